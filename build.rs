@@ -1,0 +1,5 @@
+fn main() {
+    // `include_dir!` does not notice a file being added.
+    println!("cargo::rerun-if-changed=distros");
+    println!("cargo::rerun-if-changed=recipes");
+}

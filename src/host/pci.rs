@@ -1,0 +1,50 @@
+//! PCI functions, from sysfs.
+
+use crate::sys::Root;
+use crate::types::PciAddress;
+use std::path::{Path, PathBuf};
+
+pub const MELLANOX: u32 = 0x15b3;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct PciDevice {
+    pub address: PciAddress,
+    /// Its folder, without links.
+    pub dir: PathBuf,
+    pub vendor: u32,
+    pub device: u32,
+    pub class: u32,
+}
+
+impl PciDevice {
+    pub fn all(root: &Root) -> Vec<Self> {
+        let dir = Path::new("/sys/bus/pci/devices");
+        let mut devices: Vec<_> = root.list(dir).iter().filter_map(|name| Self::owning(root, dir.join(name))).collect();
+        devices.sort_by_key(|device| device.address);
+        devices
+    }
+
+    /// The function that a sysfs path is, or lies under.
+    pub fn owning(root: &Root, path: impl AsRef<Path>) -> Option<Self> {
+        let resolved = root.resolve(path).ok()?;
+        let (dir, address) = resolved.ancestors().find_map(|dir| Some((dir, dir.file_name()?.to_str()?.parse().ok()?)))?;
+        let id = |file| root.hex(dir.join(file)).unwrap_or(0);
+        Some(Self { address, dir: dir.into(), vendor: id("vendor"), device: id("device"), class: id("class") })
+    }
+
+    pub fn numa_node(&self, root: &Root) -> Option<u32> {
+        root.number(self.dir.join("numa_node"))
+    }
+
+    /// A guest has no `physfn` link, so Mellanox's are also known by their ids.
+    pub fn is_virtual_function(&self, root: &Root) -> bool {
+        let known = self.vendor == MELLANOX && matches!(self.device, 0x1014 | 0x1016 | 0x1018 | 0x101a | 0x101c | 0x101e);
+        known || root.link_name(self.dir.join("physfn")).is_some()
+    }
+
+    /// An RDMA adapter, even while its driver is not loaded.
+    pub fn is_rdma_adapter(&self) -> bool {
+        let network = self.class >> 16 == 0x02;
+        matches!(self.class >> 8, 0x0207 | 0x0c06) || (network && self.vendor == MELLANOX) || (self.vendor, self.device) == (0x1ded, 0x107f)
+    }
+}

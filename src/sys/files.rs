@@ -1,0 +1,154 @@
+//! Files that are whole or absent, whenever the power fails.
+
+use crate::types::{Context, Error, Result};
+use indicatif::HumanBytes;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+pub const PUBLIC: u32 = 0o644;
+pub const PRIVATE: u32 = 0o600;
+pub const EXECUTABLE: u32 = 0o755;
+
+pub fn read_limited(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(512);
+    reader.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {}", HumanBytes(limit))));
+    }
+    Ok(bytes)
+}
+
+pub fn open(path: impl AsRef<Path>) -> Result<File> {
+    File::open(&path).cannot(format_args!("read {}", path.as_ref().display()))
+}
+
+pub fn read(path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>> {
+    read_limited(open(&path)?, limit).cannot(format_args!("read {}", path.as_ref().display()))
+}
+
+/// Reads a file that a person wrote. A byte-order mark picks the encoding; the default is UTF-8.
+pub fn read_text(path: impl AsRef<Path>, limit: u64) -> Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&read(path, limit)?).0.into_owned())
+}
+
+pub fn create_dir(dir: impl AsRef<Path>) -> Result<()> {
+    fs::create_dir_all(&dir).cannot(format_args!("create {}", dir.as_ref().display()))
+}
+
+pub fn write(path: impl AsRef<Path>, mode: u32, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with(path, mode, |file| file.write_all(bytes.as_ref()))
+}
+
+pub fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>, mode: u32) -> Result<()> {
+    let mut source = open(from)?;
+    write_with(to, mode, |file| io::copy(&mut source, file).map(drop))
+}
+
+/// Replaces `path` atomically and durably, creating its folder if needed.
+pub fn write_with(path: impl AsRef<Path>, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    let path = path.as_ref();
+    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    create_dir(dir)?;
+    // Beside the target for its SELinux label, and under one name so that kills leave no pile.
+    let draft = dir.join(format!(".{}.new", path.file_name().unwrap_or_default().display()));
+    let attempt = || {
+        let _ = fs::remove_file(&draft);
+        let mut file = File::options().write(true).create_new(true).mode(PRIVATE).open(&draft)?;
+        fill(&mut file)?;
+        file.set_permissions(Permissions::from_mode(mode))?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        File::open(dir)?.sync_all()
+    };
+    attempt().inspect_err(|_| drop(fs::remove_file(&draft))).cannot(format_args!("write {}", path.display()))
+}
+
+/// Writes to a kernel attribute, which must exist.
+pub fn write_attribute(path: impl AsRef<Path>, value: &str) -> Result<()> {
+    File::options()
+        .write(true)
+        .truncate(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(format!("{value}\n").as_bytes()))
+        .cannot(format_args!("write {}", path.as_ref().display()))
+}
+
+/// The older half of a log that `append_bounded` keeps.
+pub fn rotated(path: impl AsRef<Path>) -> PathBuf {
+    path.as_ref().with_added_extension("1")
+}
+
+/// Appends lines to a log, moving it to `rotated` once it has reached `limit` bytes.
+pub fn append_bounded(path: impl AsRef<Path>, lines: &str, limit: u64) -> Result<()> {
+    use std::os::unix::fs::FileExt;
+    let path = path.as_ref();
+    path.parent().map(create_dir).transpose()?;
+    let attempt = || {
+        if fs::metadata(path).is_ok_and(|metadata| metadata.len() >= limit) {
+            fs::rename(path, rotated(path))?;
+        }
+        let mut file = File::options().read(true).append(true).create(true).mode(PUBLIC).open(path)?;
+        // A line torn by a crash or a full disk must not swallow the next one.
+        let mut last = [b'\n'];
+        if let Some(end) = file.metadata()?.len().checked_sub(1) {
+            file.read_exact_at(&mut last, end)?;
+        }
+        file.write_all(format!("{}{lines}", if last == [b'\n'] { "" } else { "\n" }).as_bytes())
+    };
+    attempt().cannot(format_args!("write {}", path.display()))
+}
+
+/// True for a dangling link too.
+pub fn is_present(path: impl AsRef<Path>) -> bool {
+    path.as_ref().symlink_metadata().is_ok()
+}
+
+/// Removes a file, link or tree. One that is already gone is no error.
+pub fn remove(path: impl AsRef<Path>) -> Result<()> {
+    let path = path.as_ref();
+    match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+    .cannot(format_args!("remove {}", path.display()))
+}
+
+pub fn remove_if_empty(dirs: &[&str]) {
+    for dir in dirs {
+        let _ = fs::remove_dir(dir);
+    }
+}
+
+/// The entries of a folder in name order; none if it cannot be read.
+pub fn entries(dir: impl AsRef<Path>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Everything below `dir` that is not itself a folder. Links are not followed.
+pub fn tree(dir: impl AsRef<Path>) -> Vec<PathBuf> {
+    let walk = walkdir::WalkDir::new(dir).follow_root_links(false).sort_by_file_name().into_iter().flatten();
+    walk.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path).collect()
+}
+
+/// Refuses unless the file system that holds, or will hold, `path` has room.
+pub fn require_space(path: impl AsRef<Path>, bytes: u64) -> Result<()> {
+    const INODES: u64 = 64;
+    let path = path.as_ref();
+    let Some(stats) = path.ancestors().find_map(|dir| nix::sys::statvfs::statvfs(dir).ok()) else { return Ok(()) };
+    let blocks = if super::is_root() { stats.blocks_free() } else { stats.blocks_available() };
+    let free = blocks.saturating_mul(stats.fragment_size());
+    let shortage = if free < bytes {
+        format!("needs {} and has {} free", HumanBytes(bytes), HumanBytes(free))
+    } else if stats.files() > 0 && stats.files_free() < INODES {
+        "has run out of inodes".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::failed(format!("not enough space: {} {shortage}", path.display()))
+        .hint("free some space, then run the same command again"))
+}

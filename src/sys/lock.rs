@@ -1,0 +1,92 @@
+//! fcntl locks: the kind that dpkg and rpm use, and that can name their holder.
+
+use super::files;
+use crate::types::{Context, Error, Progress, Result, Span};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// Held until dropped. The process must not open the same file again meanwhile: closing it would unlock.
+pub struct Lock {
+    _file: File,
+    remove: Option<PathBuf>,
+}
+
+fn whole_file() -> libc::flock {
+    libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 }
+}
+
+impl Lock {
+    pub fn try_take(path: &Path) -> Result<Option<Self>> {
+        path.parent().map(files::create_dir).transpose()?;
+        let attempt = || -> std::io::Result<_> {
+            let file = File::options().write(true).create(true).truncate(false).mode(files::PRIVATE).open(path)?;
+            match fcntl(&file, FcntlArg::F_SETLK(&whole_file())) {
+                Err(Errno::EACCES | Errno::EAGAIN) => return Ok(None),
+                other => other?,
+            };
+            // The holder before us may have removed the file that we opened.
+            let inode = file.metadata()?.ino();
+            Ok(fs::metadata(path).is_ok_and(|now| now.ino() == inode).then_some(Self { _file: file, remove: None }))
+        };
+        attempt().cannot(format_args!("lock {}", path.display()))
+    }
+
+    pub fn take(path: impl AsRef<Path>, wait: Span, progress: &dyn Progress) -> Result<Self> {
+        let path = path.as_ref();
+        wait_for(path, wait, progress, || Self::try_take(path))
+    }
+
+    /// Leaves no file behind. Only for our own locks.
+    pub fn transient(path: &str, wait: Span, progress: &dyn Progress) -> Result<Self> {
+        let mut lock = Self::take(path, wait, progress)?;
+        lock.remove = Some(path.into());
+        Ok(lock)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.remove.as_ref().map(fs::remove_file);
+    }
+}
+
+/// Names the other process that holds `path`.
+pub fn holder(path: impl AsRef<Path>) -> Option<String> {
+    let mut probe = whole_file();
+    fcntl(File::open(path).ok()?, FcntlArg::F_GETLK(&mut probe)).ok()?;
+    (probe.l_type != libc::F_UNLCK as libc::c_short).then(|| match fs::read_to_string(format!("/proc/{}/comm", probe.l_pid)) {
+        Ok(name) => format!("{} (pid {})", name.trim(), probe.l_pid),
+        Err(_) => "another process".into(),
+    })
+}
+
+pub fn wait_until_free(path: impl AsRef<Path>, wait: Span, progress: &dyn Progress) -> Result<()> {
+    let path = path.as_ref();
+    wait_for(path, wait, progress, || Ok(holder(path).is_none().then_some(())))
+}
+
+fn wait_for<T>(path: &Path, wait: Span, progress: &dyn Progress, attempt: impl Fn() -> Result<Option<T>>) -> Result<T> {
+    let deadline = Instant::now() + wait.0;
+    let mut announced = None;
+    loop {
+        if let Some(done) = attempt()? {
+            return Ok(done);
+        }
+        if let Some(holder) = holder(path) {
+            if Instant::now() >= deadline {
+                return Err(Error::temporary(format!("{holder} holds {}", path.display()))
+                    .hint("run the command again when it has finished, or raise --wait"));
+            }
+            if announced.as_ref() != Some(&holder) {
+                progress.step(&format!("waiting for {holder}, which holds {}", path.display()));
+                announced = Some(holder);
+            }
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

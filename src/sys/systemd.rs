@@ -1,0 +1,90 @@
+//! systemd, through `systemctl`.
+
+use super::process::Program;
+use crate::types::Result;
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+
+pub fn is_running() -> bool {
+    Path::new("/run/systemd/system").is_dir()
+}
+
+pub fn systemctl(args: &[&str]) -> Result<String> {
+    Program::new("systemctl").args(args).run()
+}
+
+/// Tells systemd how the service is doing. Does nothing outside a unit.
+pub fn notify(state: &str) {
+    let _ = sd_notify::notify(&[sd_notify::NotifyState::Custom(state)]);
+}
+
+/// Whether the administrator's `policy-rc.d` forbids starting services, as in image builds.
+pub fn start_is_forbidden(unit: &str) -> bool {
+    Program::new("/usr/sbin/policy-rc.d").args([unit, "start"]).output().is_ok_and(|output| output.code == Some(101))
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Unit {
+    /// `active`, `inactive`, `failed` and so on; empty while systemd is not running.
+    pub active_state: String,
+    pub sub_state: String,
+    /// `enabled`, `disabled`, `masked` and so on; empty with no unit file.
+    pub file_state: String,
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    #[serde(skip)]
+    pub main_pid: u32,
+    #[serde(skip)]
+    pub has_job: bool,
+}
+
+impl Unit {
+    pub fn query(name: &str) -> Result<Self> {
+        if !is_running() {
+            let file_state = Program::new("systemctl").args(["is-enabled", name]).output()?.stdout.trim().replace("not-found", "");
+            let dirs = ["/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
+            let file = dirs.iter().map(|dir| Path::new(dir).join(name)).find(|file| file.exists());
+            return Ok(Self { file_state, file, ..Self::default() });
+        }
+        let shown = systemctl(&["show", "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job", name])?;
+        let value = |key: &str| shown.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default();
+        Ok(Self {
+            active_state: value("ActiveState").into(),
+            sub_state: value("SubState").into(),
+            file_state: value("UnitFileState").into(),
+            file: Some(value("FragmentPath")).filter(|path| !path.is_empty()).map(Into::into),
+            main_pid: value("MainPID").parse().unwrap_or(0),
+            has_job: !matches!(value("Job"), "" | "0"),
+        })
+    }
+
+    pub fn is_active(&self) -> bool {
+        matches!(self.active_state.as_str(), "active" | "reloading")
+    }
+
+    /// Stopped on purpose or never started, as opposed to failed.
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.active_state.as_str(), "inactive" | "") && !self.has_job
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.file_state.starts_with("enabled")
+    }
+
+    pub fn is_masked(&self) -> bool {
+        self.file_state.starts_with("masked")
+    }
+
+    /// The process runs a binary that has since been replaced on disk.
+    pub fn runs_replaced_binary(&self) -> bool {
+        let binary = std::fs::read_link(format!("/proc/{}/exe", self.main_pid));
+        binary.is_ok_and(|binary| binary.to_string_lossy().ends_with(" (deleted)"))
+    }
+
+    pub fn describe(&self) -> String {
+        match self.active_state.as_str() {
+            "" => "not started".into(),
+            state => format!("{state} ({})", self.sub_state),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Where things live on a host. These names are part of the public contract.
+
+pub const PACKAGE: &str = "rdma-agent";
+pub const UNIT: &str = "rdma_agent.service";
+/// The one-shot unit of the vendor's 1.0.x.
+pub const LEGACY_UNIT: &str = "rdma-agent.service";
+pub const BINARY: &str = "/usr/bin/rdma-agent";
+pub const CONFIG_DIR: &str = "/etc/rdma-agent";
+pub const CONFIG: &str = "/etc/rdma-agent/config.toml";
+pub const SYSOP_DIR: &str = "/etc/sysop/rdma_service";
+pub const CHECKER: &str = "/etc/sysop/rdma_service/agent_tobhpc/rdma-agent-check";
+pub const LOG_DIR: &str = "/var/log/rdma";
+pub const CONGESTION_LOG: &str = "/var/log/rdma/rdma_cc_tool.log";
+
+pub const STATE_DIR: &str = "/var/lib/rdma-agent";
+pub const JOURNAL: &str = "/var/lib/rdma-agent/journal.json";
+pub const TRUST: &str = "/var/lib/rdma-agent/trust.json";
+pub const MEMORY: &str = "/var/lib/rdma-agent/engine.json";
+pub const ORIGINALS: &str = "/var/lib/rdma-agent/originals.jsonl";
+pub const HISTORY: &str = "/var/lib/rdma-agent/history.jsonl";
+pub const LAST_GOOD_CONFIG: &str = "/var/lib/rdma-agent/last-good.toml";
+pub const PROPOSED_CONFIG: &str = "/var/lib/rdma-agent/proposed-config.toml";
+pub const CACHE_DIR: &str = "/var/lib/rdma-agent/cache";
+pub const BACKUP_DIR: &str = "/var/lib/rdma-agent/backups";
+/// Other people's files, which outlive even a purge.
+pub const RESCUE_DIR: &str = "/var/lib/rdma-agent/rescued";
+/// This program, kept for when a vendor's package takes the place of ours.
+pub const SPARE_BINARY: &str = "/var/lib/rdma-agent/rdma-agent";
+
+pub const RUN_DIR: &str = "/run/rdma-agent";
+pub const STATUS: &str = "/run/rdma-agent/status.json";
+pub const PASS_LOCK: &str = "/run/rdma-agent/pass.lock";
+/// For the part of a pass that waits on vendor tools, so that a hanging one delays no other repair.
+pub const TOOL_PASS_LOCK: &str = "/run/rdma-agent/tool-pass.lock";
+pub const SERVICE_LOCK: &str = "/run/rdma-agent/service.lock";
+/// Outside `RUN_DIR`, which a removal deletes while holding this.
+pub const LIFECYCLE_LOCK: &str = "/run/rdma-agent.lock";

@@ -1,0 +1,50 @@
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+pub type Dscp = Ranged<0, 63>;
+pub type Priority = Ranged<0, 7>;
+
+/// A whole number known to lie within `MIN..=MAX`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "i64", into = "u32")]
+pub struct Ranged<const MIN: u32, const MAX: u32>(u32);
+
+impl<const MIN: u32, const MAX: u32> Ranged<MIN, MAX> {
+    pub const fn of<const VALUE: u32>() -> Self {
+        const { assert!(MIN <= VALUE && VALUE <= MAX) };
+        Self(VALUE)
+    }
+
+    pub fn get(self) -> u32 {
+        self.0
+    }
+
+    pub fn byte(self) -> u8 {
+        const { assert!(MAX <= 255) };
+        self.0 as u8
+    }
+}
+
+impl<const MIN: u32, const MAX: u32> TryFrom<i64> for Ranged<MIN, MAX> {
+    type Error = String;
+
+    fn try_from(value: i64) -> Result<Self, String> {
+        u32::try_from(value)
+            .ok()
+            .filter(|value| (MIN..=MAX).contains(value))
+            .map(Self)
+            .ok_or_else(|| format!("{value} is out of range, expected {MIN} to {MAX}"))
+    }
+}
+
+impl<const MIN: u32, const MAX: u32> From<Ranged<MIN, MAX>> for u32 {
+    fn from(value: Ranged<MIN, MAX>) -> u32 {
+        value.0
+    }
+}
+
+impl<const MIN: u32, const MAX: u32> fmt::Display for Ranged<MIN, MAX> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,27 @@
+use super::Exit;
+use serde::{Deserialize, Serialize};
+
+/// The result of one check, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    NotApplicable,
+    Pass,
+    Warn,
+    Unknown,
+    Fail,
+}
+
+impl Status {
+    pub fn worst(statuses: impl IntoIterator<Item = Self>) -> Self {
+        statuses.into_iter().fold(Self::Pass, Self::max)
+    }
+
+    pub fn exit(self) -> Exit {
+        match self {
+            Self::Fail => Exit::Failed,
+            Self::Unknown => Exit::Unknown,
+            Self::NotApplicable | Self::Pass | Self::Warn => Exit::Done,
+        }
+    }
+}
