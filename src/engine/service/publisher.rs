@@ -22,7 +22,7 @@ pub struct Publisher<'a> {
 /// The items that say something else than they did in the pass before.
 fn news<'a>(items: &'a [Item], earlier: &'a [Item]) -> impl Iterator<Item = (&'a Item, Option<&'a Item>)> {
     // Passes list items in the same order, so the search nearly always ends at once.
-    let with_earlier = items.iter().enumerate().map(|(position, item)| {
+    let with_earlier = items.iter().enumerate().map(move |(position, item)| {
         (item, earlier.get(position).into_iter().chain(earlier).find(|old| old.is_same_setting(item)))
     });
     with_earlier.filter(|(item, old)| item.was.is_some() || old.is_none_or(|old| (old.status, &old.found) != (item.status, &item.found)))
