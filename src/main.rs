@@ -1,1 +1,8 @@
-mod config; mod engine; mod host; mod state; mod sys; mod types; fn main(){}
+mod config;
+mod engine;
+mod host;
+mod package;
+mod state;
+mod sys;
+mod types;
+fn main() {}

@@ -152,3 +152,13 @@ pub fn require_space(path: impl AsRef<Path>, bytes: u64) -> Result<()> {
     Err(Error::failed(format!("not enough space: {} {shortage}", path.display()))
         .hint("free some space, then run the same command again"))
 }
+
+/// Moves a finished file into place so that a crash leaves it whole or absent.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    let attempt = || -> io::Result<()> {
+        File::open(from)?.sync_all()?;
+        std::fs::rename(from, to)?;
+        to.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+    };
+    attempt().cannot(format_args!("write {}", to.display()))
+}

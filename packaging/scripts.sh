@@ -1,0 +1,102 @@
+# shellcheck shell=sh
+# Shared by the deb's and the rpm's scripts. None of these steps may fail the transaction.
+
+unit=rdma_agent.service
+sysop=/etc/sysop/rdma_service
+checker=$sysop/agent_tobhpc/rdma-agent-check
+state=/var/lib/rdma-agent
+note=/run/rdma-agent.unit-state
+
+systemd_runs() {
+    [ -d /run/systemd/system ]
+}
+
+unit_is_ours() {
+    grep -qs 'rdma-agent run' "/lib/systemd/system/$unit" "/usr/lib/systemd/system/$unit"
+}
+
+# Moves other people's files out of the way.
+rescue() {
+    mkdir -p "$state/rescued" &&
+        rescued=$(mktemp -d "$state/rescued/$(date -u +%Y%m%dT%H%M%SZ).XXXX") &&
+        mv "$1" "$rescued/" &&
+        echo "rdma-agent: moved $1, which no package owns, to $rescued"
+}
+
+# The old package's removal script may stop and disable the unit even on an upgrade.
+note_unit_state() {
+    enabled=enabled active=active
+    if systemctl cat "$unit" >/dev/null 2>&1 || unit_is_ours; then
+        systemctl -q is-enabled "$unit" 2>/dev/null || enabled=disabled
+        case $(systemctl is-active "$unit" 2>/dev/null) in
+        inactive) active=stopped ;;
+        esac
+    fi
+    echo "$enabled $active" >"$note" || true
+}
+
+forget_unit_state() {
+    rm -f "$note"
+}
+
+start_is_forbidden() {
+    [ -x /usr/sbin/policy-rc.d ] || return 1
+    verdict=0
+    /usr/sbin/policy-rc.d "$unit" start >/dev/null 2>&1 || verdict=$?
+    [ "$verdict" = 101 ]
+}
+
+activate() {
+    wanted=${RDMA_AGENT_UNIT_STATE:-$(cat "$note" 2>/dev/null || echo enabled active)}
+    forget_unit_state
+    { mkdir -p "${checker%/*}" && ln -sfn /usr/bin/rdma-agent "$checker"; } || true
+    # A vendor's copy in /etc would hide our unit.
+    copy=/etc/systemd/system/$unit
+    if grep -qs "$sysop" "$copy" && ! grep -qs 'rdma-agent run' "$copy"; then
+        rescue "$copy" || true
+        rm -f "/etc/systemd/system/multi-user.target.wants/$unit"
+    fi
+    case $wanted in
+    enabled*) systemctl -q --no-reload enable "$unit" 2>/dev/null || true ;;
+    esac
+    systemd_runs || return 0
+    systemctl daemon-reload || true
+    case $wanted in
+    *active) start_is_forbidden || timeout 60 systemctl restart "$unit" || true ;;
+    esac
+}
+
+deactivate() {
+    if systemd_runs; then
+        systemctl -q stop "$unit" 2>/dev/null || true
+    fi
+    systemctl -q --no-reload disable "$unit" 2>/dev/null || true
+}
+
+clean_up() {
+    [ ! -L "$checker" ] || rm -f "$checker"
+    if [ -n "$(find "$sysop" ! -type d 2>/dev/null)" ]; then
+        rescue "$sysop" || true
+    else
+        rm -rf "$sysop"
+    fi
+    for file in /run/nvidia-topologyd/virtualTopology.xml /etc/security/limits.d/90-rdma-agent.conf; do
+        if grep -qs 'Written by rdma-agent' "$file"; then
+            rm -f "$file"
+        fi
+    done
+    rm -rf /run/rdma-agent
+    rmdir /etc/sysop /run/nvidia-topologyd 2>/dev/null || true
+    if systemd_runs; then
+        systemctl daemon-reload || true
+        systemctl reset-failed "$unit" 2>/dev/null || true
+    fi
+}
+
+purge() {
+    # `rdma-agent uninstall` has dpkg forget the package, and decides about the data itself.
+    [ -z "${RDMA_AGENT_KEEP_DATA:-}" ] || return 0
+    rm -rf /etc/rdma-agent /var/log/rdma/rdma_cc_tool.log*
+    find "$state" -mindepth 1 -maxdepth 1 ! -name rescued -exec rm -rf {} + 2>/dev/null || true
+    rmdir "$state" /var/log/rdma 2>/dev/null || true
+}

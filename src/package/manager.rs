@@ -1,0 +1,100 @@
+//! The host's package manager, as far as our one package goes.
+
+use super::{Architecture, Identity, VerifiedPackage, dpkg::Dpkg, rpm_database::Rpm};
+use crate::host::distro::Format;
+use crate::sys::{files, lock::Lock, process::Program};
+use crate::types::{Error, Progress, Result, Span, Version, paths};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Minimal images tell the package manager to leave these out.
+const OPTIONAL_DIRS: [&str; 5] =
+    ["/usr/share/doc", "/usr/share/man", "/usr/share/info", "/usr/share/locale", "/usr/share/lintian"];
+
+#[derive(Clone, Debug)]
+pub struct OwnedFile {
+    pub path: PathBuf,
+    pub is_config: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Installed {
+    pub identity: Identity,
+    pub ours: bool,
+    /// What an interrupted package manager left, such as "half-configured".
+    pub unfinished: Option<String>,
+    /// Whether dpkg is told to keep this version. `PackageManager::hold` also knows rpm's locks.
+    pub(super) marked_held: bool,
+    /// Directories too.
+    pub files: Vec<OwnedFile>,
+}
+
+impl Installed {
+    pub(super) fn new(format: Format, version: &str, architecture: &str, provides: &str) -> Result<Self> {
+        let version = version.parse().map_err(|cause| {
+            Error::failed(format!("the installed {} has an unknown kind of version: {cause}", paths::PACKAGE))
+                .hint("remove it with `rdma-agent uninstall`")
+        })?;
+        let identity = Identity { version, format, architecture: Architecture::named(architecture) };
+        let ours = provides.contains(super::MARKER);
+        Ok(Self { identity, ours, unfinished: None, marked_held: false, files: Vec::new() })
+    }
+
+    pub fn version(&self) -> &Version {
+        &self.identity.version
+    }
+
+    pub fn owns(&self, path: &Path) -> bool {
+        // With a merged /usr, systemd and the package name one file in two ways.
+        let unmerged = |path: &Path| Path::new("/").join(path.strip_prefix("/usr").unwrap_or(path));
+        self.files.iter().any(|file| unmerged(&file.path) == unmerged(path))
+    }
+
+    pub fn missing_files(&self) -> Vec<&Path> {
+        let required = self.files.iter().filter(|file| !file.is_config).map(|file| file.path.as_path());
+        required.filter(|path| !OPTIONAL_DIRS.iter().any(|dir| path.starts_with(dir)) && !files::is_present(path)).collect()
+    }
+}
+
+/// The right to run the package manager, which ends when this is dropped.
+pub struct Turn<'a> {
+    pub(super) _lock: Option<Lock>,
+    pub(super) wait: Span,
+    pub(super) progress: &'a dyn Progress,
+}
+
+/// Variables for the package's scripts.
+pub type ScriptEnv<'a> = &'a [(&'a str, &'a str)];
+
+pub trait PackageManager: Sync {
+    fn format(&self) -> Format;
+
+    fn installed(&self) -> Result<Option<Installed>>;
+
+    /// If the operator has pinned the installed version, the command that lifts the pin.
+    fn hold(&self, installed: &Installed) -> Option<String>;
+
+    /// The installed package's scripts, each beginning with its `#!` line.
+    fn scripts(&self) -> Result<Vec<(&'static str, String)>>;
+
+    fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>>;
+
+    /// Installs, reinstalls, upgrades or downgrades.
+    fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()>;
+
+    /// Does nothing if the package is not there. `forget` also drops the package's own configuration files.
+    fn remove(&self, turn: &Turn, forget: bool) -> Result<()>;
+}
+
+pub fn for_format(format: Format) -> &'static dyn PackageManager {
+    match format {
+        Format::Deb => &Dpkg,
+        Format::Rpm => &Rpm,
+    }
+}
+
+/// A run that changes the host. It may take long, because killing it does more harm than waiting.
+pub(super) fn transaction(program: &str, env: ScriptEnv) -> Program {
+    let program = Program::new(program).timeout(Duration::from_secs(30 * 60));
+    env.iter().fold(program, |program, (name, value)| program.env(name, value))
+}

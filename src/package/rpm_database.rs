@@ -1,0 +1,132 @@
+//! rpm, the program.
+
+use super::VerifiedPackage;
+use super::manager::{Installed, OwnedFile, PackageManager, ScriptEnv, Turn, transaction};
+use crate::host::distro::Format;
+use crate::sys::{Root, files, lock, process::Program};
+use crate::types::{Error, Progress, Result, Span, paths::PACKAGE};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+const QUERY: &str = "@%{VERSION}-%{RELEASE}|%{ARCH}|[%{PROVIDENAME} ]\\n[%{FILEFLAGS:fflags}|%{FILENAMES}\\n]";
+const VERSION_LOCKS: [(&str, &str); 2] =
+    [("dnf", "/etc/dnf/plugins/versionlock.list"), ("yum", "/etc/yum/pluginconf.d/versionlock.list")];
+
+pub struct Rpm;
+
+fn parse(answer: &str) -> Result<Option<Installed>> {
+    let mut listed: Vec<Installed> = Vec::new();
+    for line in answer.lines() {
+        if let Some([version, architecture, provides]) =
+            line.strip_prefix('@').map(|head| head.split('|').collect::<Vec<_>>()).as_deref()
+        {
+            listed.push(Installed::new(Format::Rpm, version, architecture, provides)?);
+        } else if let (Some((flags, path)), Some(package)) = (line.split_once('|'), listed.last_mut()) {
+            // A ghost file need not exist, and neither need a configuration file.
+            package.files.push(OwnedFile { path: path.into(), is_config: flags.contains(['c', 'g']) });
+        }
+    }
+    let Some(mut latest) = listed.pop() else { return Ok(None) };
+    latest.unfinished = listed.first().map(|other| format!("listed beside {}", other.version()));
+    Ok(Some(latest))
+}
+
+fn lock_file() -> Result<PathBuf> {
+    Ok(Path::new(Program::new("rpm").args(["--eval", "%{_dbpath}"]).run()?.trim()).join(".rpm.lock"))
+}
+
+/// rpm waits for its lock only on a terminal, so another rpm can still get in first.
+fn run(turn: &Turn, env: ScriptEnv, args: &[&OsStr]) -> Result<()> {
+    let deadline = Instant::now() + turn.wait.0;
+    loop {
+        match transaction("rpm", env).args(args).run() {
+            Err(error) if error.message.contains("transaction lock") && Instant::now() < deadline => {
+                let lock = lock_file()?;
+                lock::holder(&lock).ok_or(error)?;
+                lock::wait_until_free(lock, turn.wait, turn.progress)?;
+            }
+            outcome => return outcome.map(|said| said.lines().for_each(|line| turn.progress.detail(line))),
+        }
+    }
+}
+
+/// A killed rpm leaves the files that it was unpacking as `NAME;TRANSACTION`.
+fn remove_litter(installed: &Installed) -> Result<()> {
+    let mut dirs: Vec<_> = installed.files.iter().filter_map(|file| file.path.parent()).collect();
+    dirs.dedup();
+    let is_litter = |path: &PathBuf| {
+        let parts = path.to_str().and_then(|path| path.rsplit_once(';'));
+        parts.is_some_and(|(name, suffix)| u32::from_str_radix(suffix, 16).is_ok() && installed.owns(Path::new(name)))
+    };
+    dirs.into_iter().flat_map(files::entries).filter(is_litter).try_for_each(files::remove)
+}
+
+impl PackageManager for Rpm {
+    fn format(&self) -> Format {
+        Format::Rpm
+    }
+
+    fn installed(&self) -> Result<Option<Installed>> {
+        let answer = Program::new("rpm").args(["--query", "--queryformat", QUERY, PACKAGE]).output()?;
+        match answer.succeeded() {
+            true => parse(&answer.stdout),
+            false if answer.stdout.contains("is not installed") && !answer.stderr.contains("error:") => Ok(None),
+            false => Err(Error::failed(format!("cannot read rpm's database: {}", answer.complaint()))),
+        }
+    }
+
+    fn hold(&self, _: &Installed) -> Option<String> {
+        // Entries read `rdma-agent-0:1.1.10-0.*` for dnf and `0:rdma-agent-1.1.10-0.*` for yum.
+        let pins = |line: &str| {
+            let name = line.trim().trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == ':');
+            name.strip_prefix("rdma-agent-").is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+        };
+        let locked = |list: &str| Root::live().text(list).is_some_and(|text| text.lines().any(pins));
+        VERSION_LOCKS.iter().find(|(_, list)| locked(list)).map(|(tool, _)| format!("{tool} versionlock delete {PACKAGE}"))
+    }
+
+    fn scripts(&self) -> Result<Vec<(&'static str, String)>> {
+        let mut scripts = Vec::new();
+        for name in ["pretrans", "prein", "postin", "preun", "postun", "posttrans"] {
+            let query = format!("%|{name}prog?{{#![%{{{name}prog}} ]\\n%|{name}?{{%{{{name}}}}}|}}|");
+            scripts.push((name, Program::new("rpm").args(["--query", "--queryformat", &query, PACKAGE]).run()?));
+        }
+        scripts.retain(|(_, text)| !text.is_empty());
+        Ok(scripts)
+    }
+
+    fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>> {
+        lock::wait_until_free(lock_file()?, wait, progress)?;
+        Ok(Turn { _lock: None, wait, progress })
+    }
+
+    fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
+        let options = ["--upgrade", "--replacepkgs", "--oldpackage"].map(OsStr::new);
+        run(turn, env, &[&options[..], &[package.path().as_os_str()]].concat())?;
+        self.installed()?.as_ref().map_or(Ok(()), remove_litter)
+    }
+
+    fn remove(&self, turn: &Turn, _: bool) -> Result<()> {
+        match self.installed() {
+            Ok(None) => return Ok(()),
+            Ok(Some(installed)) => remove_litter(&installed)?,
+            // A version that we cannot read must still be removable.
+            Err(_) => (),
+        }
+        run(turn, &[], &["--erase", "--allmatches", PACKAGE].map(OsStr::new))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_listed_versions_are_an_unfinished_upgrade() {
+        let answer = "@1.1.10-0|noarch|rdma-agent \n|/etc/a\n@2.0.0-1|x86_64|rdma-agent rdma-agent-rs \n|/usr/bin/rdma-agent\n";
+        let installed = parse(answer).unwrap().unwrap();
+        assert!(installed.ours);
+        assert_eq!(installed.unfinished.as_deref(), Some("listed beside 1.1.10-0"));
+    }
+}
