@@ -2,6 +2,7 @@ mod config;
 mod engine;
 mod host;
 mod package;
+mod repo;
 mod state;
 mod sys;
 mod types;

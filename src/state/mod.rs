@@ -45,8 +45,12 @@ pub fn load<T: DeserializeOwned>(root: &Root, path: impl AsRef<Path>) -> Result<
 }
 
 pub fn save(path: impl AsRef<Path>, content: &impl Serialize) -> Result<()> {
+    save_with_mode(path, files::PUBLIC, content)
+}
+
+pub fn save_with_mode(path: impl AsRef<Path>, mode: u32, content: &impl Serialize) -> Result<()> {
     let text = serde_json::to_string_pretty(&Stamped { format: FORMAT, content }).cannot("encode the state")?;
-    files::write(path, files::PUBLIC, text + "\n")
+    files::write(path, mode, text + "\n")
 }
 
 /// Adds one line for each record to a bounded log.
