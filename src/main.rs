@@ -1,6 +1,7 @@
 mod config;
 mod engine;
 mod host;
+mod lifecycle;
 mod package;
 mod repo;
 mod state;

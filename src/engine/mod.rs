@@ -23,4 +23,4 @@ pub use item::{Action, Item};
 pub use nic::Nic;
 pub use originals::{planned_restore, restore};
 pub use pass::{Options, Survey, apply, plan};
-pub use report::Report;
+pub use report::{Published, Report};

@@ -1,7 +1,7 @@
 //! dpkg.
 
 use super::VerifiedPackage;
-use super::manager::{Installed, OwnedFile, PackageManager, ScriptEnv, Turn, transaction};
+use super::manager::{Installed, OwnedFile, PackageManager, ScriptEnv, Turn};
 use crate::host::distro::Format;
 use crate::sys::{lock, lock::Lock, process::Program};
 use crate::types::{Error, Progress, Result, Span, paths::PACKAGE};
@@ -35,8 +35,7 @@ fn parse(answer: &str) -> Result<Option<Installed>> {
 }
 
 fn run(turn: &Turn, env: ScriptEnv, args: &[&OsStr]) -> Result<()> {
-    let dpkg = transaction("dpkg", env).env("DPKG_FRONTEND_LOCKED", "1").env("DEBIAN_FRONTEND", "noninteractive");
-    dpkg.args(args).run().map(|said| said.lines().for_each(|line| turn.progress.detail(line)))
+    turn.run("dpkg", &[env, &[("DPKG_FRONTEND_LOCKED", "1"), ("DEBIAN_FRONTEND", "noninteractive")]].concat(), args)
 }
 
 impl PackageManager for Dpkg {
@@ -67,7 +66,7 @@ impl PackageManager for Dpkg {
         let frontend = Lock::take(FRONTEND_LOCK, wait, progress)?;
         // A dpkg that has outlived its front end holds only this one.
         lock::wait_until_free(DATABASE_LOCK, wait, progress)?;
-        Ok(Turn { _lock: Some(frontend), wait, progress })
+        Ok(Turn { _lock: Some(frontend), database_lock: DATABASE_LOCK.into(), wait, progress })
     }
 
     fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
@@ -75,9 +74,9 @@ impl PackageManager for Dpkg {
         run(turn, env, &[&options[..], &[package.path().as_os_str()]].concat())
     }
 
-    fn remove(&self, turn: &Turn, forget: bool) -> Result<()> {
+    fn remove(&self, turn: &Turn, forget: bool, env: ScriptEnv) -> Result<()> {
         let action = if forget { "--purge" } else { "--remove" };
-        run(turn, &[("RDMA_AGENT_KEEP_DATA", "1")], &["--force-remove-reinstreq", action, PACKAGE].map(OsStr::new))
+        run(turn, env, &["--force-remove-reinstreq", action, PACKAGE].map(OsStr::new))
     }
 }
 

@@ -2,10 +2,14 @@
 
 use super::{Architecture, Identity, VerifiedPackage, dpkg::Dpkg, rpm_database::Rpm};
 use crate::host::distro::Format;
-use crate::sys::{files, lock::Lock, process::Program};
+use crate::sys::{files, lock, lock::Lock, process::Program};
 use crate::types::{Error, Progress, Result, Span, Version, paths};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::ffi::OsStr;
+use std::time::{Duration, Instant};
+
+/// How dpkg, old and new, and rpm say that their database is locked.
+const LOCK_COMPLAINTS: [&str; 3] = ["is locked by another", "was locked by another", ".rpm.lock (Resource temporarily unavailable)"];
 
 /// Minimal images tell the package manager to leave these out.
 const OPTIONAL_DIRS: [&str; 5] =
@@ -59,6 +63,7 @@ impl Installed {
 /// The right to run the package manager, which ends when this is dropped.
 pub struct Turn<'a> {
     pub(super) _lock: Option<Lock>,
+    pub(super) database_lock: PathBuf,
     pub(super) wait: Span,
     pub(super) progress: &'a dyn Progress,
 }
@@ -83,7 +88,7 @@ pub trait PackageManager: Sync {
     fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()>;
 
     /// Does nothing if the package is not there. `forget` also drops the package's own configuration files.
-    fn remove(&self, turn: &Turn, forget: bool) -> Result<()>;
+    fn remove(&self, turn: &Turn, forget: bool, env: ScriptEnv) -> Result<()>;
 }
 
 pub fn for_format(format: Format) -> &'static dyn PackageManager {
@@ -93,8 +98,19 @@ pub fn for_format(format: Format) -> &'static dyn PackageManager {
     }
 }
 
-/// A run that changes the host. It may take long, because killing it does more harm than waiting.
-pub(super) fn transaction(program: &str, env: ScriptEnv) -> Program {
-    let program = Program::new(program).timeout(Duration::from_secs(30 * 60));
-    env.iter().fold(program, |program, (name, value)| program.env(name, value))
+impl Turn<'_> {
+    /// A run that changes the host. Neither program waits for its lock, and another can still get in first.
+    pub(super) fn run(&self, program: &str, env: ScriptEnv, args: &[&OsStr]) -> Result<()> {
+        let deadline = Instant::now() + self.wait.0;
+        loop {
+            // Long, because killing it does more harm than waiting.
+            let command = Program::new(program).args(args).timeout(Duration::from_secs(30 * 60));
+            match env.iter().fold(command, |command, (name, value)| command.env(name, value)).run() {
+                Err(error) if LOCK_COMPLAINTS.iter().any(|words| error.message.contains(words)) && Instant::now() < deadline => {
+                    lock::wait_until_free(&self.database_lock, self.wait, self.progress)?;
+                }
+                outcome => return outcome.map(|said| said.lines().for_each(|line| self.progress.detail(line))),
+            }
+        }
+    }
 }

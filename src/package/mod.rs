@@ -12,7 +12,7 @@ mod rpm_database;
 mod verified;
 
 pub use identity::{Architecture, Identity};
-pub use ours::{IS_STATIC, Manuals, build_ours, own_version};
+pub use ours::{DYNAMIC_WARNING, IS_STATIC, Manuals, build_ours, own_version};
 pub use rebuild::rebuild;
 pub use verified::VerifiedPackage;
 

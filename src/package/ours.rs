@@ -11,6 +11,9 @@ use std::path::Path;
 
 pub const IS_STATIC: bool = cfg!(target_feature = "crt-static");
 
+pub const DYNAMIC_WARNING: &str =
+    "this binary is linked dynamically, so its package may not run on older systems; `cargo build --release` in the checkout links statically";
+
 /// What the command line says about itself.
 pub struct Manuals {
     pub man_page: Vec<u8>,
@@ -42,7 +45,7 @@ fn scripts(format: Format) -> Vec<(&'static str, String)> {
             // Only this runs after the old package's removal scripts.
             ("posttrans", "activate"),
             ("preun", r#"if [ "$1" = 0 ]; then deactivate; fi"#),
-            ("postun", r#"if [ "$1" = 0 ]; then clean_up; fi"#),
+            ("postun", r#"if [ "$1" = 0 ]; then clean_up; [ -z "${RDMA_AGENT_PURGE:-}" ] || purge; fi"#),
         ],
     };
     let library = include_str!("../../packaging/scripts.sh");

@@ -1,13 +1,13 @@
 //! rpm, the program.
 
 use super::VerifiedPackage;
-use super::manager::{Installed, OwnedFile, PackageManager, ScriptEnv, Turn, transaction};
+use super::manager::{Installed, OwnedFile, PackageManager, ScriptEnv, Turn};
 use crate::host::distro::Format;
 use crate::sys::{Root, files, lock, process::Program};
 use crate::types::{Error, Progress, Result, Span, paths::PACKAGE};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+
 
 const QUERY: &str = "@%{VERSION}-%{RELEASE}|%{ARCH}|[%{PROVIDENAME} ]\\n[%{FILEFLAGS:fflags}|%{FILENAMES}\\n]";
 const VERSION_LOCKS: [(&str, &str); 2] =
@@ -30,25 +30,6 @@ fn parse(answer: &str) -> Result<Option<Installed>> {
     let Some(mut latest) = listed.pop() else { return Ok(None) };
     latest.unfinished = listed.first().map(|other| format!("listed beside {}", other.version()));
     Ok(Some(latest))
-}
-
-fn lock_file() -> Result<PathBuf> {
-    Ok(Path::new(Program::new("rpm").args(["--eval", "%{_dbpath}"]).run()?.trim()).join(".rpm.lock"))
-}
-
-/// rpm waits for its lock only on a terminal, so another rpm can still get in first.
-fn run(turn: &Turn, env: ScriptEnv, args: &[&OsStr]) -> Result<()> {
-    let deadline = Instant::now() + turn.wait.0;
-    loop {
-        match transaction("rpm", env).args(args).run() {
-            Err(error) if error.message.contains("transaction lock") && Instant::now() < deadline => {
-                let lock = lock_file()?;
-                lock::holder(&lock).ok_or(error)?;
-                lock::wait_until_free(lock, turn.wait, turn.progress)?;
-            }
-            outcome => return outcome.map(|said| said.lines().for_each(|line| turn.progress.detail(line))),
-        }
-    }
 }
 
 /// A killed rpm leaves the files that it was unpacking as `NAME;TRANSACTION`.
@@ -97,24 +78,25 @@ impl PackageManager for Rpm {
     }
 
     fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>> {
-        lock::wait_until_free(lock_file()?, wait, progress)?;
-        Ok(Turn { _lock: None, wait, progress })
+        let database_lock = Path::new(Program::new("rpm").args(["--eval", "%{_dbpath}"]).run()?.trim()).join(".rpm.lock");
+        lock::wait_until_free(&database_lock, wait, progress)?;
+        Ok(Turn { _lock: None, database_lock, wait, progress })
     }
 
     fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
         let options = ["--upgrade", "--replacepkgs", "--oldpackage"].map(OsStr::new);
-        run(turn, env, &[&options[..], &[package.path().as_os_str()]].concat())?;
+        turn.run("rpm", env, &[&options[..], &[package.path().as_os_str()]].concat())?;
         self.installed()?.as_ref().map_or(Ok(()), remove_litter)
     }
 
-    fn remove(&self, turn: &Turn, _: bool) -> Result<()> {
+    fn remove(&self, turn: &Turn, _: bool, env: ScriptEnv) -> Result<()> {
         match self.installed() {
             Ok(None) => return Ok(()),
             Ok(Some(installed)) => remove_litter(&installed)?,
             // A version that we cannot read must still be removable.
             Err(_) => (),
         }
-        run(turn, &[], &["--erase", "--allmatches", PACKAGE].map(OsStr::new))
+        turn.run("rpm", env, &["--erase", "--allmatches", PACKAGE].map(OsStr::new))
     }
 }
 

@@ -94,6 +94,10 @@ impl Trust {
         Ok(())
     }
 
+    pub fn has_newer_root_than(&self, other: &Self) -> bool {
+        self.root_version > other.root_version
+    }
+
     pub(super) fn shares_a_root_with(&self, other: &Self) -> bool {
         self.anchors.iter().any(|anchor| other.anchors.contains(anchor))
     }

@@ -35,10 +35,19 @@ pub fn back_up(path: &Path, members: &[PathBuf]) -> Result<()> {
     })
 }
 
-/// Puts back the members of one of our own backups.
-pub fn restore(path: &Path) -> Result<()> {
+/// Puts back those members of one of our own backups that `is_wanted` picks by their absolute path.
+pub fn restore(path: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
     let mut archive = open(path)?;
     archive.set_preserve_permissions(true);
     archive.set_preserve_ownerships(true);
-    archive.unpack("/").cannot(format_args!("restore {}", path.display()))
+    let mut unpack = || -> io::Result<()> {
+        for entry in archive.entries()? {
+            let mut entry = entry?;
+            if is_wanted(&Path::new("/").join(entry.path()?)) {
+                entry.unpack_in("/")?;
+            }
+        }
+        Ok(())
+    };
+    unpack().cannot(format_args!("restore {}", path.display()))
 }

@@ -12,6 +12,12 @@ pub const CHECKER: &str = "/etc/sysop/rdma_service/agent_tobhpc/rdma-agent-check
 pub const LOG_DIR: &str = "/var/log/rdma";
 pub const CONGESTION_LOG: &str = "/var/log/rdma/rdma_cc_tool.log";
 
+/// Where NCCL looks by default.
+pub const TOPOLOGY: &str = "/run/nvidia-topologyd/virtualTopology.xml";
+pub const MEMLOCK_LIMITS: &str = "/etc/security/limits.d/90-rdma-agent.conf";
+/// Marks the two files above as ours to replace and remove.
+pub const WRITTEN_BY_US: &str = "Written by rdma-agent";
+
 pub const STATE_DIR: &str = "/var/lib/rdma-agent";
 pub const JOURNAL: &str = "/var/lib/rdma-agent/journal.json";
 pub const TRUST: &str = "/var/lib/rdma-agent/trust.json";
@@ -22,6 +28,8 @@ pub const LAST_GOOD_CONFIG: &str = "/var/lib/rdma-agent/last-good.toml";
 pub const PROPOSED_CONFIG: &str = "/var/lib/rdma-agent/proposed-config.toml";
 pub const CACHE_DIR: &str = "/var/lib/rdma-agent/cache";
 pub const BACKUP_DIR: &str = "/var/lib/rdma-agent/backups";
+/// The configuration that was last replaced.
+pub const DISPLACED_CONFIG: &str = "/var/lib/rdma-agent/backups/displaced-config.toml";
 /// Other people's files, which outlive even a purge.
 pub const RESCUE_DIR: &str = "/var/lib/rdma-agent/rescued";
 /// This program, kept for when a vendor's package takes the place of ours.
