@@ -1,3 +1,7 @@
+//! One binary that is the installer, the agent that it installs, and the operator's tool.
+//! Modules import only from those below them in docs/architecture.md.
+
+mod cli;
 mod config;
 mod engine;
 mod host;
@@ -7,4 +11,7 @@ mod repo;
 mod state;
 mod sys;
 mod types;
-fn main() {}
+
+fn main() -> std::process::ExitCode {
+    (cli::main() as u8).into()
+}

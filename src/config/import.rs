@@ -21,6 +21,12 @@ pub struct Skipped {
     pub text: String,
 }
 
+impl std::fmt::Display for Skipped {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}:{}: {}", self.file, self.line, self.text)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Import {
     draft: Draft,

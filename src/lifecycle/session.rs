@@ -39,7 +39,7 @@ impl<'a> Session<'a> {
         let may_write = !options.dry_run && sys::is_root();
         let lock = may_write.then(|| Lock::transient(paths::LIFECYCLE_LOCK, options.wait, progress)).transpose()?;
         if may_write {
-            signals::survive_hangup();
+            signals::survive_hangup()?;
         }
         Ok(Self { options, progress, manager, journal: Journal::default(), lock })
     }

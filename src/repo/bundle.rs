@@ -5,14 +5,14 @@ use super::{Catalog, Expiry, location::below};
 use crate::package::{self, Identity};
 use crate::sys::{archive, files};
 use crate::types::{Context, Error, Result, VersionRequest};
-use serde::Serialize;
+
 use std::io;
 use std::path::{Component, Path};
 use tempfile::TempDir;
 
 const MAX_UNPACKED: u64 = 8 * package::MAX_SIZE;
 
-#[derive(Serialize)]
+
 pub struct Bundled {
     pub files: Vec<String>,
     pub expiries: Vec<Expiry>,

@@ -44,7 +44,7 @@ impl Client<'_> {
                 return Err(too_long(url, limit));
             }
             file.write_all(&chunk).cannot(&writing)?;
-            self.progress.advance("downloading", done, total);
+            self.progress.advance(&format!("downloaded {}", indicatif::HumanBytes(done)), done, total);
         }
         Ok(start > 0)
     }

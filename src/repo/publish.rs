@@ -31,13 +31,10 @@ pub struct Binary {
     pub sha256: Sha256,
 }
 
-#[derive(Serialize)]
 pub struct Added {
-    pub added: Vec<String>,
+    pub names: Vec<String>,
     /// The newest for each architecture.
     pub binaries: Vec<Binary>,
-    #[serde(flatten)]
-    pub signing: Signing,
 }
 
 fn binary_name(version: &Version, architecture: &Architecture) -> String {
@@ -107,7 +104,7 @@ impl Publisher<'_> {
         signer.finish(self.dry_run)
     }
 
-    pub fn add(&self, paths: &[PathBuf]) -> Result<Added> {
+    pub fn add(&self, paths: &[PathBuf]) -> Result<(Added, Signing)> {
         let (_lock, mut signer) = self.open()?;
         let (mut added, mut yanked) = (Vec::new(), yanked_in(&signer.published.targets));
         let mut add = |signer: &mut Signer, name: String, bytes| add_file(signer, &name, bytes).map(|is_new| added.extend(is_new.then_some(name)));
@@ -127,7 +124,7 @@ impl Publisher<'_> {
         }
         set_yanked(&mut signer.published.targets, yanked);
         signer.sign_targets()?;
-        Ok(Added { added, binaries: newest_binaries(&signer.published), signing: signer.finish(self.dry_run)? })
+        Ok((Added { names: added, binaries: newest_binaries(&signer.published) }, signer.finish(self.dry_run)?))
     }
 
     /// Returns the names withdrawn. Their files stay, for clients in the middle of a download.

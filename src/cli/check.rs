@@ -1,0 +1,45 @@
+//! `check`, which is also the checker path.
+
+use super::context::{Context, Reply};
+use super::page::Cell;
+use super::settings::{self, Judged};
+use crate::engine;
+use crate::types::{Exit, Result, Span};
+use std::time::{Duration, Instant};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one line, such as a scheduler takes for a drain reason
+    #[arg(long)]
+    brief: bool,
+    /// Keep checking until the host passes, for at most this long (10m if no value is given)
+    #[arg(long, value_name = "DURATION", num_args = 0..=1, default_missing_value = "10m")]
+    wait: Option<Span>,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let (root, start) = (context.root()?, Instant::now());
+        let patience = self.wait.filter(|_| root.is_live()).map_or(Duration::ZERO, |wait| wait.0);
+        let mut announced = String::new();
+        let report = loop {
+            let report = engine::check::check(&root, &context.config(&root)?)?;
+            if report.status().exit() == Exit::Done || start.elapsed() >= patience {
+                break report;
+            }
+            if announced != report.brief() {
+                announced = report.brief();
+                context.progress.step(&format!("waiting; {announced}"));
+            }
+            std::thread::sleep(Duration::from_millis(250));
+        };
+        let reply = context.reply(&Judged::from(&report), |page| {
+            if !self.brief {
+                settings::draw(page, context, &report, false);
+            }
+            // Installers and audits quote the last line.
+            page.line(Cell::from(report.brief()).toned(report.status()));
+        })?;
+        Ok(reply.exiting(report.status().exit()))
+    }
+}

@@ -1,0 +1,138 @@
+//! `install`, `upgrade` and `rollback`.
+
+use super::context::{Context, Reply};
+use super::source::{FormatArg, SourceArgs};
+use super::{manuals, outcome};
+use crate::config::Config;
+use crate::lifecycle::{self, Options, Outcome, Request, source::Flags};
+use crate::repo::Location;
+use crate::sys::Root;
+use crate::types::{Error, Exit, Result, Sha256, Span, VersionRequest};
+
+const SETTLE: &str = "3s";
+
+#[derive(clap::Args)]
+pub struct HostArgs {
+    /// How long to wait for dpkg, rpm or another rdma-agent to finish
+    #[arg(long, value_name = "DURATION", default_value = "10m")]
+    wait: Span,
+    #[command(flatten)]
+    format: FormatArg,
+}
+
+impl HostArgs {
+    pub fn options(&self, context: &Context, settle: Span) -> Result<Options<'static>> {
+        context.refuse_sysroot()?;
+        Ok(Options { format: self.format.package_format, dry_run: context.shared.dry_run, wait: self.wait, settle, progress: context.progress })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct UpgradeArgs {
+    /// An exact version, a requirement such as "~2.0" or ">=2, <3", or "latest" [default: latest]
+    version: Option<VersionRequest>,
+    /// Configure the host with a recipe; `rdma-agent recipes` lists them
+    #[arg(long, value_name = "NAME")]
+    recipe: Option<String>,
+    /// Exit 5 unless the service is active and the check passes
+    #[arg(long)]
+    require_healthy: bool,
+    /// Allow a version below the installed one
+    #[arg(long)]
+    allow_downgrade: bool,
+    /// When migrating a host without live settings, use what the old scripts say
+    #[arg(long)]
+    import_scripts: bool,
+    /// Replace a vendor's agent although its congestion algorithm cannot be loaded after a reboot
+    #[arg(long)]
+    accept_programmable_cc: bool,
+    /// How long a new version's service must stay up before the change counts
+    #[arg(long, value_name = "DURATION", default_value = SETTLE)]
+    settle: Span,
+    #[command(flatten)]
+    host: HostArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+    /// One unsigned deb or rpm, by path or URL
+    #[arg(long, value_name = "FILE|URL", requires = "sha256", conflicts_with_all = ["repo", "bundle", "anchor"])]
+    package: Option<Location>,
+    /// The hash that the --package file must have
+    #[arg(long, value_name = "HEX", requires = "package")]
+    sha256: Option<Sha256>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rdma-agent install --recipe lossless
+  rdma-agent install 2.0.0 --repo https://mirror.example/rdma --trust 1.root.json
+
+With no source given or remembered, this very binary is installed, offline.")]
+pub struct InstallArgs {
+    /// Do nothing on a host with no accelerator and no RDMA device
+    #[arg(long)]
+    if_needed: bool,
+    #[command(flatten)]
+    change: UpgradeArgs,
+}
+
+#[derive(clap::Args)]
+pub struct RollbackArgs {
+    /// Go back even to a version that its publisher has withdrawn
+    #[arg(long)]
+    allow_yanked: bool,
+    #[command(flatten)]
+    host: HostArgs,
+}
+
+fn unhealthy(outcome: &Outcome) -> Option<Error> {
+    let health = outcome.health.as_ref().filter(|health| !health.healthy && !outcome.is_plan())?;
+    let cause = match health.failed_check() {
+        Some(check) if health.service.is_active() => format!("the check fails: {}", check.summary),
+        _ => format!("the service is {}", health.service.describe()),
+    };
+    Some(Error::new(Exit::NeedsPerson, format!("the host is not healthy: {cause}")).hint("`rdma-agent doctor` looks for the cause"))
+}
+
+impl UpgradeArgs {
+    fn converge(self, context: &Context, is_upgrade: bool, if_needed: bool) -> Result<Reply> {
+        let options = self.host.options(context, self.settle)?;
+        let config = match (&self.recipe, &context.shared.config) {
+            (Some(_), Some(_)) => {
+                return Err(Error::usage("--recipe and --config exclude each other").hint("put `recipe = \"NAME\"` in the file"));
+            }
+            (Some(recipe), None) => Some(Config::of_recipe(recipe)?),
+            (None, file) => file.as_ref().map(|_| context.config(&Root::live())).transpose()?,
+        };
+        let request = Request {
+            is_upgrade,
+            version: self.version,
+            source: Flags { package: self.package.zip(self.sha256), ..self.source.into_flags()? },
+            config,
+            if_needed,
+            allow_downgrade: self.allow_downgrade,
+            import_scripts: self.import_scripts,
+            accept_programmable_cc: self.accept_programmable_cc,
+            manuals: manuals::render,
+        };
+        let outcome = lifecycle::install(&request, options)?;
+        outcome::reply(context, &outcome, unhealthy(&outcome).filter(|_| self.require_healthy))
+    }
+
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        self.converge(context, true, false)
+    }
+}
+
+impl InstallArgs {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        self.change.converge(context, false, self.if_needed)
+    }
+}
+
+impl RollbackArgs {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        let options = self.host.options(context, SETTLE.parse().map_err(Error::failed)?)?;
+        outcome::reply(context, &lifecycle::rollback(self.allow_yanked, options)?, None)
+    }
+}

@@ -1,0 +1,145 @@
+//! The command line: each file parses one command's arguments, calls the layers below, and prints.
+
+mod check;
+mod config;
+mod context;
+mod detect;
+mod history;
+mod install;
+mod manuals;
+mod outcome;
+mod package;
+mod page;
+mod recipes;
+mod repo;
+mod settings;
+mod source;
+mod status;
+mod terminal;
+mod uninstall;
+mod versions;
+
+use crate::types::{Error, Exit, Result, paths};
+use clap::{Parser, Subcommand, error::ErrorKind};
+use context::{Context, Reply, Shared};
+use nix::sys::stat::{Mode, umask};
+use std::ffi::OsString;
+use std::path::Path;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done, or nothing to do                4   failed and rolled back
+  1  a check failed, or work was refused   5   failed, needs a person
+  2  bad usage or configuration            6   signature or checksum refused
+  3  could not tell                        75  temporary, retry later";
+
+/// Installs and runs the agent that keeps a GPU server's RDMA settings right
+#[derive(Parser)]
+#[command(name = "rdma-agent", version, after_help = EXIT_CODES, max_term_width = 110, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Install the agent as a native package, or bring it to the given version
+    Install(install::InstallArgs),
+    /// Move to a newer version, and go back by itself if that fails
+    Upgrade(install::UpgradeArgs),
+    /// Return to the version and configuration from before the last change
+    Rollback(install::RollbackArgs),
+    /// Stop the service and remove the package
+    Uninstall(uninstall::Args),
+    /// Show the installed version, its source, the service and its health
+    Status(status::Args),
+    /// List the versions that a repository offers
+    Versions(versions::Args),
+    /// Show the distribution, cloud, accelerators and RDMA devices
+    Detect(detect::Args),
+    /// Show what `apply` would change
+    Plan(settings::Args),
+    /// Make the NICs' settings match the configuration, once
+    Apply(settings::Args),
+    /// Judge the managed settings, changing nothing
+    Check(check::Args),
+    /// Keep the settings right until stopped (this is the service)
+    Run,
+    /// Show what drifted or was installed, and when
+    History(history::Args),
+    /// Show, check, capture or import a configuration
+    #[command(subcommand)]
+    Config(config::Command),
+    /// List the named fabric settings and what the switches must match
+    Recipes(recipes::Args),
+    /// Build a deb or an rpm around this binary
+    Package(package::Args),
+    /// Publish a signed repository
+    #[command(subcommand)]
+    Repo(repo::Command),
+}
+
+impl Command {
+    fn run(self, context: &Context) -> Result<Reply> {
+        match self {
+            Self::Install(args) => args.run(context),
+            Self::Upgrade(args) => args.run(context),
+            Self::Rollback(args) => args.run(context),
+            Self::Uninstall(args) => args.run(context),
+            Self::Status(args) => args.run(context),
+            Self::Versions(args) => args.run(context),
+            Self::Detect(args) => args.run(context),
+            Self::Plan(args) => args.plan(context),
+            Self::Apply(args) => args.apply(context),
+            Self::Check(args) => args.run(context),
+            Self::Run => settings::serve(context),
+            Self::History(args) => args.run(context),
+            Self::Config(command) => command.run(context),
+            Self::Recipes(args) => args.run(context),
+            Self::Package(args) => args.run(context),
+            Self::Repo(command) => command.run(context),
+        }
+    }
+}
+
+/// Under the checker's name, the program is `rdma-agent check`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.first().is_some_and(|name| Path::new(name).file_name() == Path::new(paths::CHECKER).file_name()) {
+        arguments.splice(..1, [paths::PACKAGE.into(), "check".into()]);
+    }
+    arguments
+}
+
+fn refuse_arguments(error: &clap::Error, wants_json: bool) -> Exit {
+    let is_answer = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    if wants_json && !is_answer {
+        let text = error.to_string();
+        let message: Vec<_> = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+        return Reply::of_error(Error::usage(message.join(" ")).hint("add --help to the command"), true).deliver();
+    }
+    // A closed pipe is the reader's choice.
+    let _ = error.print();
+    if is_answer { Exit::Done } else { Exit::Usage }
+}
+
+pub fn main() -> Exit {
+    umask(Mode::S_IWGRP | Mode::S_IWOTH);
+    let arguments = arguments();
+    match Cli::try_parse_from(&arguments) {
+        Err(error) => refuse_arguments(&error, arguments.iter().any(|argument| argument == "--json")),
+        Ok(Cli { command, shared }) => {
+            let context = Context::new(shared);
+            let reply = command.run(&context);
+            context.progress.finish();
+            reply.unwrap_or_else(|error| Reply::of_error(error, context.shared.json)).deliver()
+        }
+    }
+}
+
+#[test]
+fn the_command_line_is_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

@@ -1,0 +1,81 @@
+//! The flags that say where packages come from.
+
+use crate::host::{cloud::Cloud, distro::Format, region::Region, region::RegionSources};
+use crate::lifecycle::source::Flags;
+use crate::repo::{Anchor, Location};
+use crate::sys::http;
+use crate::types::{Result, Sha256, Span};
+use std::path::PathBuf;
+use url::Url;
+
+#[derive(clap::Args)]
+pub struct FormatArg {
+    /// The host's package format, where it cannot be detected
+    #[arg(long, value_name = "FORMAT")]
+    pub package_format: Option<Format>,
+}
+
+#[derive(clap::Args)]
+pub struct RegionArgs {
+    /// What {region} stands for [default: from cloud-init, then the cloud's metadata service]
+    #[arg(long, value_name = "NAME")]
+    region: Option<Region>,
+    /// The cloud whose metadata service to ask, where it cannot be identified offline
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    cloud: Option<Cloud>,
+    /// The metadata service's address, instead of the cloud's usual one
+    #[arg(long, value_name = "URL")]
+    metadata_url: Option<Url>,
+}
+
+impl From<RegionArgs> for RegionSources {
+    fn from(RegionArgs { region, cloud, metadata_url }: RegionArgs) -> Self {
+        Self { region, cloud, metadata_url }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Source")]
+pub struct SourceArgs {
+    /// A signed repository: http, https or a directory. Repeat it for mirrors. It is remembered
+    #[arg(long, value_name = "URL")]
+    repo: Vec<Location>,
+    /// A repository in one file, from `repo bundle`
+    #[arg(long, value_name = "FILE", conflicts_with = "repo")]
+    bundle: Option<PathBuf>,
+    /// The repository's root of trust, such as its 1.root.json
+    #[arg(long, value_name = "FILE", group = "anchor")]
+    trust: Option<PathBuf>,
+    /// The SHA-256 of that root, which is then fetched from the repository
+    #[arg(long, value_name = "HEX", group = "anchor")]
+    trust_sha256: Option<Sha256>,
+    /// Forget the root that this host trusts, and take the given one
+    #[arg(long, requires = "anchor")]
+    replace_trust: bool,
+    #[command(flatten)]
+    region: RegionArgs,
+    /// Also trust this certificate authority for https (PEM)
+    #[arg(long, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// Download through this proxy [default: https_proxy, http_proxy and no_proxy]
+    #[arg(long, value_name = "URL")]
+    proxy: Option<String>,
+    /// How long to keep trying a source that is down
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    retry_for: Span,
+}
+
+impl SourceArgs {
+    pub fn into_flags(self) -> Result<Flags> {
+        Ok(Flags {
+            anchor: self.trust.as_deref().map(Anchor::read).transpose()?.or(self.trust_sha256.map(Anchor::Hash)),
+            mirrors: self.repo,
+            bundle: self.bundle,
+            package: None,
+            replace_trust: self.replace_trust,
+            region: self.region.into(),
+            http: http::Options { proxy: self.proxy, ca_cert: self.ca_cert },
+            retry_for: self.retry_for,
+        })
+    }
+}
