@@ -49,8 +49,9 @@ impl Args {
             page.heading(text::count(devices.len(), "RDMA device"));
             let ports = devices.iter().flat_map(|device| device.ports.iter().map(move |port| (device, port)));
             let rows = ports.map(|(device, port)| {
-                let (pci, netdev) = (Cell::or_dash(device.pci_address()), Cell::or_dash(port.netdev.as_ref()));
-                row![&device.name, port.port, pci, netdev, &port.link_layer, &port.state, &port.rate]
+                let (pci, netdev) = (Cell::or_dash(device.pci.as_ref().map(|pci| pci.address)), Cell::or_dash(port.netdev.as_ref()));
+                let [link, state, rate] = [&port.link_layer, &port.state, &port.rate].map(|fact| Cell::or_dash(fact.as_ref()));
+                row![&device.name, port.port, pci, netdev, link, state, rate]
             });
             page.table(&["DEVICE", "PORT", "PCI", "NETDEV", "LINK", "STATE", "RATE"], rows);
         })

@@ -23,5 +23,5 @@ pub use migrate::Migration;
 pub use outcome::Outcome;
 pub use rollback::rollback;
 pub use session::{Options, manager_of_host};
-pub use status::{Status, status};
+pub use status::status;
 pub use uninstall::{Removal, uninstall};
