@@ -1,0 +1,72 @@
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from lab import DATA
+from lab.container import Container
+from lab.mirror import Mirror
+from lab.vm import Vm
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kill-points", type=int, default=2, help="kills for each operation, host and kind of kill")
+    parser.addoption("--seed", type=int, default=1)
+
+
+@pytest.fixture
+def cleanup(tmp_path):
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, tmp_path, ignore_errors=True)
+        yield stack
+
+
+@pytest.fixture
+def prepare(tmp_path, cleanup):
+    """Makes a container that has not been started."""
+
+    def make(image="debian12"):
+        host = Container(tmp_path / f"host{len(list(tmp_path.glob('host*')))}", image)
+        cleanup.callback(host.stop)
+        return host
+
+    return make
+
+
+@pytest.fixture
+def debian(prepare):
+    return prepare().start()
+
+
+@pytest.fixture(params=["debian12", "rpm"])
+def host(request, prepare):
+    return prepare(request.param).start()
+
+
+@pytest.fixture(params=["debian11", "debian12", "rpm"])
+def every_host(request, prepare):
+    return prepare(request.param).start()
+
+
+@pytest.fixture
+def serve(cleanup):
+    def start(*arguments, **options):
+        mirror = Mirror(*arguments, **options)
+        cleanup.callback(mirror.stop)
+        return mirror
+
+    return start
+
+
+@pytest.fixture
+def vm(tmp_path, cleanup):
+    machine = Vm(tmp_path / "vm")
+    cleanup.callback(machine.stop)
+    return machine.start()
+
+
+@pytest.fixture
+def data():
+    if not DATA.is_dir():
+        pytest.skip("the captures from real hosts are not there; set RDMA_AGENT_DATA")
+    return DATA

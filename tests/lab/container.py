@@ -1,0 +1,117 @@
+"""A host with real systemd and a real package manager, under systemd-nspawn, with no route out."""
+
+import ctypes
+import os
+import socket
+import subprocess
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from lab import IMAGES
+from lab.host import Host, eventually, local
+
+CLONE_NEWNET = 0x40000000
+PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+BOOT = """
+set -e
+for group in {groups}; do echo $$ >$group/cgroup.procs; done
+mount -t tmpfs run /run
+mkdir /run/layers && mount -t tmpfs layers /run/layers && cd /run/layers && mkdir upper work root
+mount -t overlay root -o lowerdir={image},upperdir=upper,workdir=work root
+if [ -d {seed} ]; then cp -a {seed}/. root/; fi
+exec systemd-nspawn -q -D root --machine={name} --register=no --keep-unit --private-network --console=passive \\
+    --link-journal=no --resolv-conf=off --timezone=off --bind={shared}:/in {command}
+"""
+
+
+def hierarchies():
+    legacy = [Path("/sys/fs/cgroup", name) for name in ("systemd", "unified")]
+    return [path for path in legacy if (path / "cgroup.procs").exists()] or [Path("/sys/fs/cgroup")]
+
+
+class Container(Host):
+    def __init__(self, folder, image):
+        super().__init__(folder, "rpm" if image == "rpm" else "deb")
+        self.image, self.name, self.process = image, f"lab-{uuid.uuid4().hex[:8]}", None
+        self.groups = [hierarchy / self.name for hierarchy in hierarchies()]
+
+    def seed(self, path, text):
+        """A file that is there at boot."""
+        target = self.folder / "seed" / path.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text)
+
+    def start(self, systemd=True, wait=True):
+        for group in self.groups:
+            group.mkdir()
+        script = BOOT.format(
+            groups=" ".join(map(str, self.groups)),
+            image=IMAGES / self.image,
+            seed=self.folder / "seed",
+            name=self.name,
+            shared=self.shared,
+            command="--boot" if systemd else "sleep infinity",
+        )
+        self.process = subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdin=subprocess.DEVNULL)
+        self.pid = eventually(lambda: self.first_process("systemd" if systemd else "sleep"))
+        if systemd and wait:
+            eventually(lambda: self.run("systemctl is-system-running", None).out.strip() in ("running", "degraded"))
+        return self
+
+    def first_process(self, name):
+        assert self.process.poll() is None, "systemd-nspawn ended"
+        return local("pgrep", "-P", self.process.pid, "-x", name, code=None).out.strip()
+
+    def stop(self):
+        if self.process:
+            if self.process.poll() is None:
+                os.kill(int(self.pid), 9)
+            self.process.wait()
+        for group in self.groups:
+            for folder, _, _ in os.walk(group, topdown=False):
+                with suppress(OSError):
+                    os.rmdir(folder)
+
+    def entry(self):
+        return ["nsenter", "-t", self.pid, "-a", "env", "-i", PATH]
+
+    def execute(self, script):
+        return local(*self.entry(), "bash", "-c", script, code=None, stdin=subprocess.DEVNULL)
+
+    def spawn(self, script):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen([*self.entry(), "bash", "-c", script], text=True, **pipes)
+
+    def listen(self, port=0):
+        """A socket on the host's loopback, for a mock that runs in this process."""
+
+        def bind():
+            with open(f"/proc/{self.pid}/ns/net") as namespace:
+                assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
+            return socket.create_server(("127.0.0.1", port))
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(bind).result()
+
+    def hold_lock(self, path):
+        """Until the returned process's stdin is closed."""
+        code = f"import fcntl, sys; f = open('{path}', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); print(flush=True); input()"
+        holder = self.spawn(f'exec python3 -c "{code}"')
+        holder.stdout.readline()
+        return holder
+
+    def add_nics(self, count):
+        """eth0 with the default route, and rails from eth1 up, all veths."""
+        commands = []
+        for number in range(count + 1):
+            address = f"10.{number}.0.2/24" if number else "192.168.0.2/24"
+            commands += [
+                f"link add eth{number} type veth peer name peer{number}",
+                f"addr add {address} dev eth{number}",
+                f"link set peer{number} up",
+                f"link set eth{number} up",
+            ]
+        self.write("/tmp/nics", "\n".join([*commands, "route add default via 192.168.0.1 dev eth0\n"]))
+        self.sh("ip -batch /tmp/nics; rm /tmp/nics")

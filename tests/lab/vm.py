@@ -1,0 +1,88 @@
+"""A real kernel with soft RoCE devices named mlx5_N, DCB from the test module, and a PCIe tree."""
+
+import select
+import socket
+import subprocess
+
+from lab import IMAGES
+from lab.host import Host, Result, eventually
+
+# eth0 is the management NIC, eth1 and eth2 sit behind a switch, and eth3 has a root port to itself.
+MACHINE = """
+-accel tcg -M q35 -cpu max -smp 1 -m 768 -nic none -display none -vga none
+-netdev hubport,id=n0,hubid=0 -device virtio-net-pci,netdev=n0,mac=52:54:00:00:00:00,addr=5,romfile=
+-device pcie-root-port,id=root1,chassis=1,addr=6 -device x3130-upstream,id=up,bus=root1
+-device xio3130-downstream,id=slot1,bus=up,chassis=2 -device xio3130-downstream,id=slot2,bus=up,chassis=3
+-device xio3130-downstream,id=slot4,bus=up,chassis=4 -device pcie-root-port,id=slot3,chassis=5,addr=7
+"""
+
+
+def nic_options(number):
+    device = f"virtio-net-pci,id=nic{number},netdev=n{number},bus=slot{number},mac=52:54:00:00:00:0{number},romfile="
+    return f"hubport,id=n{number},hubid=1", device
+
+
+class Vm(Host):
+    def start(self):
+        self.commands = 0
+        self.line, theirs = socket.socketpair()
+        self.monitor, their_monitor = socket.socketpair()
+        kernel = IMAGES / "kernel"
+        arguments = ["qemu-system-x86_64", *MACHINE.split(), "-kernel", kernel / "vmlinuz", "-initrd", kernel / "initrd"]
+        arguments += ["-append", "console=ttyS0 quiet rw mitigations=off", "-serial", f"file:{self.folder}/console"]
+        arguments += ["-chardev", f"socket,id=line,fd={theirs.fileno()}", "-serial", "chardev:line"]
+        arguments += ["-chardev", f"socket,id=monitor,fd={their_monitor.fileno()}", "-mon", "monitor"]
+        arguments += ["-drive", f"file={IMAGES}/vm-disk/root.ext4,format=raw,if=virtio,snapshot=on,cache=unsafe"]
+        arguments += ["-virtfs", f"local,path={self.shared},mount_tag=in,security_model=none"]
+        for number in (1, 2, 3):
+            netdev, device = nic_options(number)
+            arguments += ["-netdev", netdev, "-device", device]
+        self.process = subprocess.Popen(arguments, pass_fds=[theirs.fileno(), their_monitor.fileno()])
+        theirs.close()
+        their_monitor.close()
+        self.wait_for_boot()
+        return self
+
+    def read_line(self):
+        line = b""
+        while not line.endswith(b"\n"):
+            assert select.select([self.line], [], [], 300)[0], (self.folder / "console").read_text()
+            byte = self.line.recv(1)
+            assert byte, "qemu ended"
+            line += byte
+        return line.decode(errors="replace").strip()
+
+    def wait_for_boot(self):
+        while not self.read_line().endswith("ready"):
+            pass
+        self.run("systemctl is-system-running --wait", None)
+        eventually(lambda: self.succeeds("ip -4 addr show eth3 | grep -q inet && test -e /sys/class/infiniband/mlx5_3"))
+
+    def execute(self, script):
+        self.commands += 1
+        name = f"command{self.commands}"
+        (self.shared / name).write_text(script)
+        self.line.sendall(f"{name}\n".encode())
+        code = int(self.read_line())
+        return Result(code, *((self.shared / f"{name}.{end}").read_text(errors="replace") for end in ("out", "err")))
+
+    def reboot(self):
+        self.sh("sync")
+        self.monitor.sendall(b"system_reset\n")
+        self.wait_for_boot()
+
+    def unplug(self, number):
+        self.monitor.sendall(f"device_del nic{number}\n".encode())
+        eventually(lambda: not self.exists(f"/sys/class/net/eth{number}"), 60)
+
+    def plug(self, number):
+        def is_there():
+            # The slot is busy for a moment after an unplug, and a repeated id is refused.
+            self.monitor.sendall("netdev_add {}\ndevice_add {}\n".format(*nic_options(number)).encode())
+            return self.succeeds(f"sleep 1; test -e /sys/class/infiniband/mlx5_{number}")
+
+        eventually(is_there, 60)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
