@@ -80,13 +80,20 @@ clean_up() {
     else
         rm -rf "$sysop"
     fi
-    for file in /run/nvidia-topologyd/virtualTopology.xml /etc/security/limits.d/90-rdma-agent.conf; do
+    for file in \
+        /run/nvidia-topologyd/virtualTopology.xml \
+        /etc/security/limits.d/99-rdma-agent.conf \
+        /etc/systemd/system.conf.d/99-rdma-agent.conf \
+        /etc/tmpfiles.d/rdma-agent-governor.conf \
+        /etc/udev/rules.d/60-rdma-persistent-naming.rules \
+        /etc/systemd/system/multi-user.target.wants/rdma-agent-acs.service \
+        /etc/systemd/system/rdma-agent-acs.service; do
         if grep -qs 'Written by rdma-agent' "$file"; then
             rm -f "$file"
         fi
     done
     rm -rf /run/rdma-agent
-    rmdir /etc/sysop /run/nvidia-topologyd 2>/dev/null || true
+    rmdir /etc/sysop /run/nvidia-topologyd /etc/systemd/system.conf.d 2>/dev/null || true
     if systemd_runs; then
         systemctl daemon-reload || true
         systemctl reset-failed "$unit" 2>/dev/null || true

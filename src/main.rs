@@ -10,6 +10,7 @@ mod package;
 mod repo;
 mod state;
 mod sys;
+mod topology;
 mod types;
 
 fn main() -> std::process::ExitCode {

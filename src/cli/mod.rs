@@ -4,7 +4,9 @@ mod check;
 mod config;
 mod context;
 mod detect;
+mod env;
 mod history;
+mod topo;
 mod install;
 mod manuals;
 mod outcome;
@@ -74,6 +76,10 @@ enum Command {
     Config(config::Command),
     /// List the named fabric settings and what the switches must match
     Recipes(recipes::Args),
+    /// Show which NIC is near which GPU, or print NCCL's topology file
+    Topo(topo::Args),
+    /// Print the NCCL and UCX variables that match this host
+    Env(env::Args),
     /// Build a deb or an rpm around this binary
     Package(package::Args),
     /// Publish a signed repository
@@ -98,6 +104,8 @@ impl Command {
             Self::History(args) => args.run(context),
             Self::Config(command) => command.run(context),
             Self::Recipes(args) => args.run(context),
+            Self::Topo(args) => args.run(context),
+            Self::Env(args) => args.run(context),
             Self::Package(args) => args.run(context),
             Self::Repo(command) => command.run(context),
         }

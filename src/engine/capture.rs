@@ -42,7 +42,7 @@ pub fn capture(current: &Config) -> Result<Capture> {
     let config = Config::parse(&draft.to_toml(&heading)?, Some("the captured configuration"))?;
     let survey = Survey::take(&root, &config, Options::default())?;
     let mut unmanaged = BTreeSet::new();
-    for item in [Lane::Kernel, Lane::Tools].into_iter().flat_map(|lane| survey.plan(lane)).filter(|item| item.fix.is_some() && !item.setting.starts_with("topology")) {
+    for item in [Lane::Kernel, Lane::Tools].into_iter().flat_map(|lane| survey.plan(lane)).filter(|item| item.fix.is_some() && item.setting != "topology.file") {
         let owner = survey.nics().iter().find(|nic| nic.target == item.target || nic.ports.iter().any(|port| port.target == item.target));
         if let Some(name) = SettingName::covering(&item.setting).filter(|_| item.setting != "routing.leftovers") {
             draft.leave_unmanaged(owner.map(|nic| nic.target.id.as_str()), name.to_string());

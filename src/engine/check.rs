@@ -19,6 +19,12 @@ pub fn check(root: &Root, config: &Config) -> Result<Report> {
     // A service that has stopped passing vouches for nothing.
     let is_fresh = !root.is_live() || age.0 <= config.file.service.interval.0 * 3 + Span::seconds(60).0;
     let mut borrowed = 0;
+    // Without root, one item stands for all of the NPUs' ports.
+    let of_npus = |item: &Item| item.setting.starts_with("npu.");
+    if is_fresh && report.items.iter().any(|item| of_npus(item) && item.needs_root) && service.report.items.iter().any(of_npus) {
+        report.items.retain(|item| !of_npus(item));
+        report.items.extend(service.report.items.iter().filter(|item| of_npus(item)).map(|item| Item { needs_root: true, ..item.clone() }));
+    }
     for item in &mut report.items {
         let Some(theirs) = service.report.items.iter().find(|theirs| theirs.is_same_setting(item)) else { continue };
         let is_fought_over = item.status == Status::Pass && theirs.status == Status::Warn && theirs.found == item.found && theirs.note.as_ref().is_some_and(|note| note.starts_with(super::fights::MARK));

@@ -6,6 +6,7 @@ mod congestion_log;
 mod fights;
 mod firmware;
 mod item;
+pub mod job_environment;
 pub mod management;
 mod memory;
 mod metrics;

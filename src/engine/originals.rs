@@ -22,7 +22,9 @@ struct Original {
 pub(super) fn keep(items: &[Item], progress: &dyn Progress) {
     let undoable = items.iter().filter(|item| item.action == Some(Action::Change)).filter_map(|item| {
         let undo = item.fix.as_ref().map(|fix| fix.undo.clone()).filter(|undo| !undo.is_empty())?;
-        Some(Original { nic: item.target.id.clone(), setting: item.setting.clone(), value: item.found.clone(), undo })
+        // An NPU's port is no NIC of the host, so its name goes with the setting.
+        let setting = if item.target.id.is_empty() { item.label() } else { item.setting.clone() };
+        Some(Original { nic: item.target.id.clone(), setting, value: item.found.clone(), undo })
     });
     let kept = std::cell::LazyCell::new(|| state::records::<Original>(&Root::live(), paths::ORIGINALS));
     let new: Vec<_> = undoable.filter(|new| !kept.iter().any(|old| old.nic == new.nic && old.setting == new.setting)).collect();

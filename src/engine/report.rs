@@ -80,6 +80,9 @@ impl Report {
         let mut worst = self.items.iter().filter(|item| item.status == status);
         let judged = self.items.iter().filter(|item| item.status != Status::NotApplicable).count();
         match (status, worst.next()) {
+            (Status::Pass, _) if self.nics.is_empty() && self.items.iter().any(|item| item.setting.starts_with("npu.")) => {
+                format!("ok: {} right on the NPUs", text::count(judged, "setting"))
+            }
             (Status::Pass, _) if self.nics.is_empty() => "ok: no NIC to manage".into(),
             (Status::Pass, _) | (_, None) => format!("ok: {} right on {}", text::count(judged, "setting"), text::count(self.nics.len(), "NIC")),
             (_, Some(first)) => {

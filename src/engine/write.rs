@@ -8,7 +8,8 @@ use crate::sys::netlink::dcb::{self, DscpMap, Ets};
 use crate::sys::netlink::link;
 use crate::sys::netlink::route::{Route, Rule};
 use crate::sys::{files, process::Program};
-use crate::types::{Context, Result, Span};
+use crate::host::npu::NpuPort;
+use crate::types::{Context, Result, Span, paths};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,6 +34,9 @@ pub enum Write {
     AlgorithmParameter { slot: u8, index: u16, value: u32 },
     Accelerate { switch: Switch, on: bool },
     LoadModule(String),
+    /// The file's content, or `None` to remove it.
+    Topology(Option<String>),
+    Npu { number: u32, arguments: Vec<String> },
 }
 
 impl Write {
@@ -60,6 +64,9 @@ impl Write {
             Self::Algorithm { slot, enabled } => adapter()?.set_enabled(*slot, *enabled),
             Self::AlgorithmParameter { slot, index, value } => adapter()?.set_parameter(*slot, *index, *value),
             Self::Accelerate { switch, on } => adapter()?.set_switch(*switch, *on),
+            Self::Topology(Some(xml)) => files::write(paths::TOPOLOGY, files::PUBLIC, xml),
+            Self::Topology(None) => files::remove(paths::TOPOLOGY),
+            Self::Npu { number, arguments } => NpuPort { number: *number, timeout: tool_timeout }.set(arguments),
             Self::LoadModule(module) => Program::new("modprobe").args([module]).timeout(tool_timeout.0).run().map(drop),
         }
     }

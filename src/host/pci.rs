@@ -16,7 +16,41 @@ pub struct PciDevice {
     pub class: u32,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct PciLink {
+    /// Gigatransfers a second.
+    pub speed: Option<f32>,
+    pub width: Option<u32>,
+}
+
+/// From `16.0 GT/s PCIe`. A virtual function says `Unknown`.
+pub fn parse_speed(text: &str) -> Option<f32> {
+    text.split_whitespace().next()?.parse().ok().filter(|speed| (2.5..=1024.0).contains(speed))
+}
+
+/// A virtual function says 0, 63 or 255.
+pub fn parse_width(text: &str) -> Option<u32> {
+    text.trim().parse().ok().filter(|width| (1..=32).contains(width))
+}
+
+fn link_in(root: &Root, dir: &Path, which: &str) -> PciLink {
+    let read = |what: &str| root.text(dir.join(format!("{which}_link_{what}"))).unwrap_or_default();
+    PciLink { speed: parse_speed(&read("speed")), width: parse_width(&read("width")) }
+}
+
 impl PciDevice {
+    pub fn current_link(&self, root: &Root) -> PciLink {
+        link_in(root, &self.dir, "current")
+    }
+
+    /// The most that both the device and its port can do.
+    pub fn best_link(&self, root: &Root) -> PciLink {
+        let (own, port) = (link_in(root, &self.dir, "max"), link_in(root, self.dir.parent().unwrap_or(&self.dir), "max"));
+        PciLink {
+            speed: own.speed.map(|speed| speed.min(port.speed.unwrap_or(speed))),
+            width: own.width.map(|width| width.min(port.width.unwrap_or(width))),
+        }
+    }
     pub fn all(root: &Root) -> Vec<Self> {
         let dir = Path::new("/sys/bus/pci/devices");
         let mut devices: Vec<_> = root.list(dir).iter().filter_map(|name| Self::owning(root, dir.join(name))).collect();

@@ -75,6 +75,20 @@ impl PortRef {
     }
 }
 
+impl RdmaPort {
+    pub fn gigabits(&self) -> Option<u32> {
+        self.rate.as_ref()?.split([' ', '.']).next()?.parse().ok()
+    }
+
+    pub fn is_infiniband(&self) -> bool {
+        self.link_layer.as_deref() == Some("InfiniBand")
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state.as_deref() == Some("ACTIVE")
+    }
+}
+
 impl RdmaDevice {
     pub fn all(root: &Root) -> Vec<Self> {
         let describe = |port: PortRef| {

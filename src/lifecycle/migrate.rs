@@ -88,6 +88,13 @@ pub fn plan(session: &Session, request: &Request, installed: &Installed, health:
     if !to_ours {
         return Ok((migration, None));
     }
+    if files::is_present(paths::TOPOLOGY) {
+        migration.notes.push(format!(
+            "{} stays until the next boot. If it pairs GPUs with NICs on a VM, copy it to {} and name it in [topology] template.",
+            paths::TOPOLOGY,
+            paths::CONFIG_DIR
+        ));
+    }
     let unit = finished_unit(session, health)?;
     let given = request.config.clone().map_or_else(|| Config::load(&Root::live(), None), Ok)?;
     let has_live_state = systemd::is_running() && !(is_legacy && unit.active_state == "failed");

@@ -10,7 +10,7 @@ use crate::package::manager::{Installed, Turn};
 use crate::state::history::{self, Entry, Kind};
 use crate::state::journal::{Action, Snapshot, Transaction};
 use crate::sys::{Root, files};
-use crate::types::{Error, Exit, Result, Span, paths, text};
+use crate::types::{Context, Error, Exit, Result, Span, paths, text};
 use std::time::{Duration, Instant};
 
 pub struct Finished {
@@ -35,8 +35,12 @@ fn record(session: &Session, transaction: &Transaction, outcome: &str, note: Opt
 
 fn close(session: &mut Session) -> Result<()> {
     session.journal.pending = None;
-    session.journal.save()?;
-    cache::prune(&session.journal, None)
+    // The host has changed by now, so this is not a refusal.
+    session.journal.save().cannot("record the outcome").map_err(|error| error.with_exit(Exit::NeedsPerson))?;
+    cache::prune(&session.journal, None).or_else(|error| {
+        session.progress.warn(&error.message);
+        Ok(())
+    })
 }
 
 /// A vendor's agent gives no sign of having finished its first pass, so a failing check gets some time.

@@ -21,7 +21,7 @@ pub struct Removal {
 /// Files of ours that no package owns. The removal script deletes the same, if it gets to run.
 fn leftovers(purge: bool) -> Vec<PathBuf> {
     let is_marked = |path: &&str| Root::live().text(path).is_some_and(|text| text.contains(paths::WRITTEN_BY_US));
-    let marked = [paths::TOPOLOGY, paths::MEMLOCK_LIMITS].into_iter().filter(is_marked);
+    let marked = paths::MARKED_FILES.into_iter().filter(is_marked);
     let mut found: Vec<PathBuf> = [paths::SYSOP_DIR, paths::RUN_DIR].into_iter().chain(marked).map(Into::into).collect();
     if purge {
         found.extend([paths::CONFIG_DIR.into(), paths::CONGESTION_LOG.into(), files::rotated(paths::CONGESTION_LOG)]);
@@ -92,10 +92,10 @@ impl Plan {
         let data = if removal.purge { "RDMA_AGENT_PURGE" } else { "RDMA_AGENT_KEEP_DATA" };
         let removed = session.manager.remove(turn, forget, &[(data, "1")]);
         if removed.is_ok() {
+            results.extend(leftovers(removal.purge).iter().map(files::remove));
             results.push(service::reload_units());
             results.extend(self.units.iter().map(|unit| service::stop(unit)));
-            results.extend(leftovers(removal.purge).iter().map(files::remove));
-            files::remove_if_empty(&["/etc/sysop", "/run/nvidia-topologyd", paths::LOG_DIR, paths::STATE_DIR]);
+            files::remove_if_empty(&["/etc/sysop", "/run/nvidia-topologyd", "/etc/systemd/system.conf.d", paths::LOG_DIR, paths::STATE_DIR]);
         }
         results.into_iter().chain([removed]).filter_map(Result::err).collect()
     }

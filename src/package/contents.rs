@@ -10,7 +10,7 @@ use std::path::Path;
 
 /// The time of every member, so that equal contents give equal bytes.
 pub const BUILD_TIME: u32 = 1_798_156_800;
-pub const AUTHORS: &str = "The rdma-agent authors <root@localhost.localdomain>";
+pub const AUTHORS: &str = "The rdma-agent authors <rdma-agent@example.invalid>";
 pub const SUMMARY: &str = "Keeps the settings of RDMA network adapters right";
 pub const DESCRIPTION: &str = "Sets and watches the MTU, QoS, routes and congestion control of RDMA\n\
                                adapters on GPU and NPU servers, and repairs them when they drift.";

@@ -96,7 +96,11 @@ pub fn build_ours(
         Format::Rpm => {
             contents.add(&format!("/usr/lib/systemd/system/{}", paths::UNIT), PUBLIC, unit);
             contents.add("/usr/share/zsh/site-functions/_rdma-agent", PUBLIC, Body::File((&manuals.zsh).into()));
-            contents.add("/usr/share/licenses/rdma-agent", EXECUTABLE, Body::Dir);
+            // rpm removes only the folders that a package lists.
+            let shared = ["bash-completion/completions", "fish/vendor_completions.d", "zsh/site-functions", "licenses/rdma-agent"];
+            for dir in shared.iter().flat_map(|dir| Path::new(dir).ancestors().take(2)) {
+                contents.add(&format!("/usr/share/{}", dir.display()), EXECUTABLE, Body::Dir);
+            }
             contents.add("/usr/share/licenses/rdma-agent/LICENSE", PUBLIC, text(include_str!("../../LICENSE")));
         }
     }

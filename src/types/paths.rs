@@ -14,8 +14,14 @@ pub const CONGESTION_LOG: &str = "/var/log/rdma/rdma_cc_tool.log";
 
 /// Where NCCL looks by default.
 pub const TOPOLOGY: &str = "/run/nvidia-topologyd/virtualTopology.xml";
-pub const MEMLOCK_LIMITS: &str = "/etc/security/limits.d/90-rdma-agent.conf";
-/// Marks the two files above as ours to replace and remove.
+pub const LOGIN_LIMITS: &str = "/etc/security/limits.d/99-rdma-agent.conf";
+pub const SERVICE_LIMITS: &str = "/etc/systemd/system.conf.d/99-rdma-agent.conf";
+pub const GOVERNOR_AT_BOOT: &str = "/etc/tmpfiles.d/rdma-agent-governor.conf";
+pub const NAMING_RULES: &str = "/etc/udev/rules.d/60-rdma-persistent-naming.rules";
+pub const ACS_UNIT: &str = "/etc/systemd/system/rdma-agent-acs.service";
+pub const ACS_UNIT_LINK: &str = "/etc/systemd/system/multi-user.target.wants/rdma-agent-acs.service";
+/// Files that no package owns. They are ours to replace and remove only while they hold `WRITTEN_BY_US`.
+pub const MARKED_FILES: [&str; 7] = [TOPOLOGY, LOGIN_LIMITS, SERVICE_LIMITS, GOVERNOR_AT_BOOT, NAMING_RULES, ACS_UNIT_LINK, ACS_UNIT];
 pub const WRITTEN_BY_US: &str = "Written by rdma-agent";
 
 pub const STATE_DIR: &str = "/var/lib/rdma-agent";
@@ -26,6 +32,7 @@ pub const ORIGINALS: &str = "/var/lib/rdma-agent/originals.jsonl";
 pub const HISTORY: &str = "/var/lib/rdma-agent/history.jsonl";
 pub const LAST_GOOD_CONFIG: &str = "/var/lib/rdma-agent/last-good.toml";
 pub const PROPOSED_CONFIG: &str = "/var/lib/rdma-agent/proposed-config.toml";
+pub const PAUSES: &str = "/var/lib/rdma-agent/pauses.json";
 pub const CACHE_DIR: &str = "/var/lib/rdma-agent/cache";
 pub const BACKUP_DIR: &str = "/var/lib/rdma-agent/backups";
 /// The configuration that was last replaced.
@@ -43,3 +50,10 @@ pub const TOOL_PASS_LOCK: &str = "/run/rdma-agent/tool-pass.lock";
 pub const SERVICE_LOCK: &str = "/run/rdma-agent/service.lock";
 /// Outside `RUN_DIR`, which a removal deletes while holding this.
 pub const LIFECYCLE_LOCK: &str = "/run/rdma-agent.lock";
+pub const PAUSE_LOCK: &str = "/run/rdma-agent-port.lock";
+
+#[test]
+fn the_removal_script_knows_every_marked_file() {
+    let script = include_str!("../../packaging/scripts.sh");
+    assert!(MARKED_FILES.iter().chain([&WRITTEN_BY_US]).all(|text| script.contains(text)));
+}

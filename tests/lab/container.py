@@ -54,14 +54,16 @@ class Container(Host):
             shared=self.shared,
             command="--boot" if systemd else "sleep infinity",
         )
-        self.process = subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdin=subprocess.DEVNULL)
+        with open(self.folder / "console", "w") as console:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": console, "stderr": console}
+            self.process = subprocess.Popen(["unshare", "-m", "sh", "-c", script], **streams)
         self.pid = eventually(lambda: self.first_process("systemd" if systemd else "sleep"))
         if systemd and wait:
             eventually(lambda: self.run("systemctl is-system-running", None).out.strip() in ("running", "degraded"))
         return self
 
     def first_process(self, name):
-        assert self.process.poll() is None, "systemd-nspawn ended"
+        assert self.process.poll() is None, (self.folder / "console").read_text()
         return local("pgrep", "-P", self.process.pid, "-x", name, code=None).out.strip()
 
     def stop(self):

@@ -118,6 +118,7 @@ class Host:
     def files(self):
         """Every file with its mode and hash, but for the logs and databases of the system itself."""
         skipped = "/var/log/journal /var/log/dpkg.log /var/lib/dpkg /var/lib/rpm /var/lib/systemd /var/tmp/systemd-*"
+        skipped += " /var/tmp/rpm-tmp.*"
         prune = " -o ".join(f"-path '{path}'" for path in skipped.split())
         find = f"find /etc /var /opt /root /tmp /usr -xdev \\( {prune} \\) -prune -o"
         listing = self.sh(f"{find} -printf '%p %y %m %l\\n'; {find} -type f ! -path '/usr/*' -exec md5sum {{}} +")

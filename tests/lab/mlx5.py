@@ -4,7 +4,7 @@ from lab import HERE
 
 SYSFS = """
 mkdir -p /run/sys /run/fake /run/mlx
-mount --rbind /sys /run/sys
+mount --rbind /sys /run/sys && mount --make-rprivate /run/sys
 mount -t tmpfs class /sys/class && ln -s /run/sys/class/* /sys/class/
 mount -t tmpfs bus /sys/bus && mkdir -p /sys/bus/pci/devices /sys/class/infiniband
 """

@@ -8,7 +8,9 @@ mod ets;
 mod gid;
 mod link_state;
 mod mtu;
+mod npu;
 mod peermem;
+mod topology;
 mod pfc;
 pub mod roce_accl;
 pub mod routing;
@@ -64,6 +66,8 @@ pub static ALL: &[&dyn Setting] = &[
     &dcqcn::Dcqcn,
     &roce_accl::RoceAccl,
     &peermem::Peermem,
+    &topology::TopologyFile,
+    &npu::Npu,
 ];
 
 fn key(name: &str, value: impl serde::Serialize) -> (String, Value) {

@@ -1,0 +1,86 @@
+//! NCCL's distance classes, and each GPU's best NICs.
+
+use super::{Device, Function, Locality, Topology};
+use crate::types::PciAddress;
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Distance {
+    Pix,
+    Pxb,
+    Phb,
+    Sys,
+}
+
+impl Distance {
+    pub const LEGEND: [(Self, &str); 4] =
+        [(Self::Pix, "one switch"), (Self::Pxb, "several switches"), (Self::Phb, "through a CPU"), (Self::Sys, "across CPUs")];
+
+    pub fn between(one: &Device, other: &Device) -> Self {
+        let (ours, theirs) = (flattened(&one.switches), flattened(&other.switches));
+        match (ours.first(), theirs.first()) {
+            _ if one.numa_node != other.numa_node => Self::Sys,
+            (Some(_), _) if ours == theirs => Self::Pix,
+            (Some(top), Some(other_top)) if top == other_top => Self::Pxb,
+            _ => Self::Phb,
+        }
+    }
+}
+
+fn broadcom_generation(switch: &Function, level: u32) -> Option<u32> {
+    match switch.ids? {
+        [0x1000, 0xc010, 0x1000, subsystem] if subsystem >> 12 == 0xa => Some(4),
+        [0x1000, 0xc030, 0x1000, subsystem] if subsystem >> 12 == level => Some(5),
+        _ => None,
+    }
+}
+
+/// A Broadcom switch shows itself as two levels, which NCCL takes for one.
+fn flattened(switches: &[Function]) -> Vec<PciAddress> {
+    let mut parent = None;
+    let is_kept = |switch: &&Function| {
+        let is_inner = parent.is_some() && parent == broadcom_generation(switch, 1);
+        parent = broadcom_generation(switch, 0).filter(|_| !is_inner);
+        !is_inner
+    };
+    switches.iter().filter(is_kept).map(|switch| switch.address).collect()
+}
+
+#[derive(Serialize)]
+pub struct Row<'a> {
+    #[serde(skip)]
+    pub device: &'a Device,
+    pub accelerator: &'a str,
+    pub address: PciAddress,
+    /// By the NIC's label.
+    pub distances: BTreeMap<&'a str, Distance>,
+    /// Several if they are equally good, and none if locality is unknown.
+    pub best_nics: Vec<&'a str>,
+}
+
+impl Topology {
+    /// The nearest, of those the fastest, and of those the ones that share the most switches.
+    pub fn nearest_nics(&self, gpu: &Device) -> Vec<&Device> {
+        let rank = |nic: &Device| {
+            let lanes = nic.function.link_speed.unwrap_or_default() as u32 * nic.function.link_width.unwrap_or_default();
+            let shared = gpu.switches.iter().zip(&nic.switches).take_while(|(one, other)| one.address == other.address).count();
+            (Distance::between(gpu, nic), Reverse((nic.nets.iter().filter_map(|net| net.gigabits).max(), lanes, shared)))
+        };
+        let best = self.nics().map(rank).min();
+        self.nics().filter(|nic| Some(rank(nic)) == best).collect()
+    }
+
+    pub fn rows(&self) -> Vec<Row<'_>> {
+        let row = |gpu| Row {
+            device: gpu,
+            accelerator: &gpu.label,
+            address: gpu.function.address,
+            distances: self.nics().map(|nic| (nic.label.as_str(), Distance::between(gpu, nic))).collect(),
+            best_nics: self.nearest_nics(gpu).iter().filter(|_| self.locality != Locality::Unknown).map(|nic| nic.label.as_str()).collect(),
+        };
+        self.accelerators().map(row).collect()
+    }
+}
