@@ -3,7 +3,11 @@
 
 mod cli;
 mod config;
+mod doctor;
 mod engine;
+mod fleet;
+mod port;
+mod storage;
 mod host;
 mod lifecycle;
 mod package;

@@ -23,7 +23,7 @@ impl Args {
         let patience = self.wait.filter(|_| root.is_live()).map_or(Duration::ZERO, |wait| wait.0);
         let mut announced = String::new();
         let report = loop {
-            let report = engine::check::check(&root, &context.config(&root)?)?;
+            let report = engine::check::check(&root, &context.config(&root)?, engine::Options::default())?;
             if report.status().exit() == Exit::Done || start.elapsed() >= patience {
                 break report;
             }

@@ -5,7 +5,15 @@ mod config;
 mod context;
 mod detect;
 mod env;
+mod doctor;
+mod findings;
+mod fleet;
+mod fleet_output;
 mod history;
+mod input;
+mod port;
+mod storage;
+mod support_bundle;
 mod topo;
 mod install;
 mod manuals;
@@ -80,6 +88,19 @@ enum Command {
     Topo(topo::Args),
     /// Print the NCCL and UCX variables that match this host
     Env(env::Args),
+    /// Look for what makes RDMA slow or fail, explain a job's log, or apply a remedy
+    Doctor(doctor::Args),
+    /// Write this host's state into one tar.gz, without secrets
+    SupportBundle(support_bundle::Args),
+    /// Pause and resume a host's RDMA traffic, for failure tests
+    #[command(subcommand)]
+    Port(port::Command),
+    /// Check Lustre's or Ceph's RDMA settings
+    #[command(subcommand)]
+    Storage(storage::Command),
+    /// Audit many hosts
+    #[command(subcommand)]
+    Fleet(fleet::Command),
     /// Build a deb or an rpm around this binary
     Package(package::Args),
     /// Publish a signed repository
@@ -106,6 +127,11 @@ impl Command {
             Self::Recipes(args) => args.run(context),
             Self::Topo(args) => args.run(context),
             Self::Env(args) => args.run(context),
+            Self::Doctor(args) => args.run(context),
+            Self::SupportBundle(args) => args.run(context),
+            Self::Port(command) => command.run(context),
+            Self::Storage(command) => command.run(context),
+            Self::Fleet(command) => command.run(context),
             Self::Package(args) => args.run(context),
             Self::Repo(command) => command.run(context),
         }

@@ -46,6 +46,7 @@ section!(File {
     topology: Topology,
     npu: Npu,
     service: Service,
+    doctor: Doctor,
     nic: BTreeMap<String, NicSettings>,
 });
 
@@ -152,6 +153,11 @@ section!(Npu {
 section!(NpuPort {
     address: Option<ipnet::Ipv4Net>,
     gateway: Option<IpAddr>,
+});
+
+section!(Doctor {
+    /// A finding's id, and the last day on which it is waived.
+    waive: BTreeMap<String, jiff::civil::Date>,
 });
 
 section!(Service {

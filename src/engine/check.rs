@@ -6,8 +6,8 @@ use crate::config::Config;
 use crate::sys::Root;
 use crate::types::{Result, Span, Status, paths, text};
 
-pub fn check(root: &Root, config: &Config) -> Result<Report> {
-    let mut report = super::plan(root, config, Options::default())?;
+pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
+    let mut report = super::plan(root, config, options)?;
     let service = if root.is_live() { Published::of_running_service() } else { Published::load(root) };
     let Some(service) = service else { return Ok(report) };
     if service.config_digest != config.digest() {

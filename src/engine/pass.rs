@@ -25,6 +25,8 @@ pub struct Options {
     pub disrupt: bool,
     /// No person is at work, so the host may be half booted.
     pub unattended: bool,
+    /// Leave vendor tools, which are slow, to the service.
+    pub in_a_hurry: bool,
 }
 
 /// The host at the start of a pass.
@@ -37,6 +39,7 @@ pub struct Survey<'a> {
     pub(super) memory: Memory,
     pub(super) main_gateways: MainGateways,
     may_disrupt: bool,
+    in_a_hurry: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -52,7 +55,7 @@ impl<'a> Survey<'a> {
         Range::of(config).assign(&selection.managed, &network, &mut memory.slots);
         let has_rebooted = !memory.boot_id.is_empty() && memory.boot_id != host::boot_id(root) && uptime < BOOT_SECONDS;
         let may_disrupt = options.disrupt || config.file.service.allow_disruption || has_rebooted;
-        Ok(Self { root, config, network, selection, memory, main_gateways: MainGateways::default(), may_disrupt })
+        Ok(Self { root, config, network, selection, memory, main_gateways: MainGateways::default(), may_disrupt, in_a_hurry: options.in_a_hurry })
     }
 
     /// The managed NICs.
@@ -72,12 +75,17 @@ impl<'a> Survey<'a> {
         self.config.file.service.tool_timeout
     }
 
+    /// Why a vendor's tool is not to be run now.
+    pub(super) fn tools_are_off(&self) -> Option<&'static str> {
+        (!self.root.is_live() || !sys::is_root() || self.in_a_hurry).then_some("this takes the service, or `rdma-agent check` as root on the host")
+    }
+
     /// Judges `item` only where the firmware can be asked.
     pub(super) fn judge_firmware(&self, port: &Port, item: Item, judge: impl FnOnce(Item) -> Item) -> Item {
-        match port.lacks_firmware_settings() {
-            Some(why) => item.not_applicable(why),
-            None if !self.root.is_live() || !sys::is_root() => item.out_of_reach("only root on the live host can ask the firmware"),
-            None => judge(item),
+        match (port.lacks_firmware_settings(), self.tools_are_off()) {
+            (Some(why), _) => item.not_applicable(why),
+            (None, Some(why)) => item.out_of_reach(why),
+            (None, None) => judge(item),
         }
     }
 

@@ -28,6 +28,11 @@ pub struct Repository<'a> {
 }
 
 impl Flags {
+    /// For whatever repository is remembered.
+    pub fn none() -> Self {
+        let (mirrors, region, http) = Default::default();
+        Self { mirrors, bundle: None, package: None, anchor: None, replace_trust: false, region, http, retry_for: Span::seconds(0) }
+    }
     pub fn remembered(&self) -> Result<Option<Trust>> {
         match Trust::load(&Root::live()) {
             Err(_) if self.replace_trust => Ok(None),

@@ -1,4 +1,4 @@
-//! Removal. It reads no state of ours, so none can block it, and it goes on past errors.
+//! Removal. Damaged state cannot block it, and it goes on past errors.
 
 use super::session::{Options, Session};
 use super::{Outcome, backup, service, vendor};
@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::engine;
 use crate::package::manager::{Installed, Turn};
 use crate::state::history::{self, Entry, Kind};
-use crate::state::journal::Action;
+use crate::state::{journal::Action, pauses};
 use crate::sys::{Root, archive, files, systemd::Unit};
 use crate::types::{Error, Exit, Result, paths, text};
 use std::path::{Path, PathBuf};
@@ -106,6 +106,9 @@ pub fn uninstall(removal: Removal, options: Options) -> Result<Outcome> {
     let turn = session.may_write().then(|| session.wait_for_turn()).transpose()?;
     let plan = Plan::make(&session)?;
     plan.installed.as_ref().map(|installed| session.respect_hold(installed)).transpose()?;
+    if removal.purge && pauses::load(&Root::live()).is_ok_and(|paused| !paused.is_empty()) {
+        return Err(Error::failed("a purge would lose the record of ports that are paused").hint("run `rdma-agent port resume` first, or leave out --purge"));
+    }
     let steps = plan.steps(removal)?;
     let action = if steps.is_empty() { Action::None } else { Action::Uninstall };
     let mut outcome = Outcome { steps, ..Outcome::new(action, plan.installed.as_ref().map(Installed::version), None) };

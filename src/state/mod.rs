@@ -3,6 +3,7 @@
 
 pub mod history;
 pub mod journal;
+pub mod pauses;
 
 use crate::sys::{Root, files};
 use crate::types::{Context, Error, Result};

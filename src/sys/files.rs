@@ -28,9 +28,13 @@ pub fn read(path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>> {
     read_limited(open(&path)?, limit).cannot(format_args!("read {}", path.as_ref().display()))
 }
 
-/// Reads a file that a person wrote. A byte-order mark picks the encoding; the default is UTF-8.
+/// Text that a person saved. A byte-order mark picks the encoding; the default is UTF-8.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
 pub fn read_text(path: impl AsRef<Path>, limit: u64) -> Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&read(path, limit)?).0.into_owned())
+    read(path, limit).map(|bytes| decode(&bytes))
 }
 
 pub fn create_dir(dir: impl AsRef<Path>) -> Result<()> {
@@ -161,4 +165,15 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
         to.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
     };
     attempt().cannot(format_args!("write {}", to.display()))
+}
+
+/// Text of any size, a line at a time. A line longer than `limit` arrives in pieces.
+pub fn for_each_line(input: impl Read, limit: usize, mut visit: impl FnMut(&str)) -> io::Result<()> {
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(input);
+    let (mut reader, mut line) = (io::BufReader::with_capacity(1 << 16, decoded), Vec::new());
+    while io::BufRead::read_until(&mut reader.by_ref().take(limit as u64), b'\n', &mut line)? > 0 {
+        visit(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']));
+        line.clear();
+    }
+    Ok(())
 }

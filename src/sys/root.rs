@@ -3,6 +3,8 @@
 use super::files;
 use crate::types::{Error, Result};
 use std::path::{Component, Path, PathBuf};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
 const MAX_LINKS: u32 = 40;
@@ -11,7 +13,11 @@ const MAX_FILE: u64 = 16 << 20;
 #[derive(Debug, Clone, Default)]
 pub struct Root {
     captured: Option<PathBuf>,
+    trail: Option<Arc<Mutex<Trail>>>,
 }
+
+/// Every path that was looked at, without links in its parents, and whether its content was read.
+pub type Trail = BTreeMap<PathBuf, bool>;
 
 impl Root {
     pub fn live() -> Self {
@@ -23,7 +29,20 @@ impl Root {
             return Err(Error::usage(format!("--sysroot {} is not a directory", dir.display()))
                 .hint("unpack the capture, and name the folder that holds sys/ and etc/"));
         }
-        Ok(Self { captured: Some(dir.into()) })
+        Ok(Self { captured: Some(dir.into()), trail: None })
+    }
+
+    /// Runs `reader` on this host as if it were a capture, to learn what a capture of it must hold.
+    pub fn trace(reader: impl FnOnce(&Self)) -> Trail {
+        let trail = Arc::default();
+        reader(&Self { captured: Some("/".into()), trail: Some(Arc::clone(&trail)) });
+        std::mem::take(&mut trail.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn note(&self, path: &Path, is_read: bool) {
+        if let Some(trail) = &self.trail {
+            *trail.lock().unwrap_or_else(PoisonError::into_inner).entry(path.into()).or_default() |= is_read;
+        }
     }
 
     pub fn is_live(&self) -> bool {
@@ -34,7 +53,7 @@ impl Root {
     pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
         let Some(base) = &self.captured else { return fs::canonicalize(path) };
         let (mut resolved, mut links) = (PathBuf::new(), 0);
-        follow(base, path.as_ref(), &mut resolved, &mut links)?;
+        self.follow(base, path.as_ref(), &mut resolved, &mut links)?;
         Ok(Path::new("/").join(resolved))
     }
 
@@ -52,11 +71,12 @@ impl Root {
         if !self.is_live() && !path.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
+        self.note(&path, true);
         files::read_limited(fs::File::open(path)?, MAX_FILE)
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> io::Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes(path)?).trim().to_owned())
+        Ok(files::decode(&self.bytes(path)?).trim().to_owned())
     }
 
     /// The trimmed content of a file that may well be absent.
@@ -79,30 +99,40 @@ impl Root {
     /// The last component of a link's target, which need not exist.
     pub fn link_name(&self, path: impl AsRef<Path>) -> Option<String> {
         let path = path.as_ref();
-        let target = fs::read_link(self.locate(path.parent()?).ok()?.join(path.file_name()?)).ok()?;
+        let link = self.locate(path.parent()?).ok()?.join(path.file_name()?);
+        let target = fs::read_link(&link).ok()?;
+        self.note(&link, false);
         Some(target.file_name()?.to_string_lossy().into_owned())
     }
 
     /// The names in a folder, with `mlx5_2` before `mlx5_10`; none if it cannot be read.
     pub fn list(&self, dir: impl AsRef<Path>) -> Vec<String> {
         let entries = self.locate(dir).and_then(fs::read_dir).into_iter().flatten().flatten();
-        let mut names: Vec<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let mut names: Vec<_> = entries.inspect(|entry| self.note(&entry.path(), false)).map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
         names.sort_by_cached_key(|name| {
             let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
             (stem.to_owned(), name.len(), name.clone())
         });
         names
     }
-}
 
-fn follow(base: &Path, path: &Path, resolved: &mut PathBuf, links: &mut u32) -> io::Result<()> {
+    /// The `*.conf` files of a folder that others drop files into, in the order in which they are read.
+    pub fn drop_ins(&self, dir: impl AsRef<Path>) -> Vec<PathBuf> {
+        let mut files: Vec<_> = self.list(&dir).iter().filter(|name| name.ends_with(".conf")).map(|name| dir.as_ref().join(name)).collect();
+        files.sort();
+        files
+    }
+
+fn follow(&self, base: &Path, path: &Path, resolved: &mut PathBuf, links: &mut u32) -> io::Result<()> {
     for component in path.components() {
         match component {
             Component::RootDir => resolved.clear(),
             Component::ParentDir => drop(resolved.pop()),
             Component::Normal(name) => {
                 let entry = base.join(&*resolved).join(name);
-                if !entry.symlink_metadata()?.is_symlink() {
+                let is_link = entry.symlink_metadata()?.is_symlink();
+                self.note(&entry, false);
+                if !is_link {
                     resolved.push(name);
                     continue;
                 }
@@ -110,12 +140,13 @@ fn follow(base: &Path, path: &Path, resolved: &mut PathBuf, links: &mut u32) -> 
                 if *links > MAX_LINKS {
                     return Err(nix::errno::Errno::ELOOP.into());
                 }
-                follow(base, &fs::read_link(entry)?, resolved, links)?;
+                self.follow(base, &fs::read_link(entry)?, resolved, links)?;
             }
             Component::CurDir | Component::Prefix(_) => {}
         }
     }
     Ok(())
+}
 }
 
 #[cfg(test)]

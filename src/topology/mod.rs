@@ -9,7 +9,7 @@ pub mod template;
 mod tree;
 pub mod xml;
 
-pub use distance::{Distance, Row};
+pub use distance::Distance;
 pub use tree::{Branch, Node};
 
 use crate::config::schema;
@@ -104,6 +104,10 @@ impl Function {
 }
 
 impl Topology {
+    pub fn from_sysfs(root: &Root) -> Self {
+        discover::from_sysfs(root)
+    }
+
     /// From sysfs, with the pairing of the configuration or its template laid over it.
     pub fn of(root: &Root, wanted: &schema::Topology) -> Result<Self> {
         let mut topology = discover::from_sysfs(root);

@@ -3,6 +3,7 @@
 mod digest;
 mod duration;
 mod error;
+mod finding;
 pub mod paths;
 mod pci_address;
 mod progress;
@@ -14,6 +15,7 @@ mod version;
 pub use digest::Sha256;
 pub use duration::Span;
 pub use error::{Context, Error, Exit, Result, causes};
+pub use finding::Finding;
 pub use pci_address::PciAddress;
 pub use progress::Progress;
 pub use ranged::{Dscp, Priority, Ranged};

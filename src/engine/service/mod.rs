@@ -20,7 +20,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use tools::ToolLane;
 
-const OPTIONS: Options = Options { disrupt: false, unattended: true };
+const OPTIONS: Options = Options { disrupt: false, unattended: true, in_a_hurry: false };
 /// A driver that is still settling can undo a write, and a GID follows its address late.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 /// A hanging tool must not hold up the boot.

@@ -80,8 +80,8 @@ impl Setting for Npu {
             return Vec::new();
         }
         let (numbers, all) = (npu::numbers(survey.root), Item::host_wide("npu.ports", "right"));
-        if !survey.root.is_live() || !sys::is_root() {
-            return vec![all.out_of_reach("only root on the live host can ask hccn_tool")];
+        if let Some(why) = survey.tools_are_off() {
+            return vec![all.out_of_reach(why)];
         } else if numbers.is_empty() {
             return vec![all.unknown("there is no /dev/davinciN; the NPU driver is not loaded")];
         }

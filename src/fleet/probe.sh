@@ -1,0 +1,140 @@
+#!/bin/sh
+# rdma-agent's fleet probe. It reads, changes nothing, and prints one framed line.
+# Usage: sh probe.sh [NONCE]
+# shellcheck disable=SC2016
+
+field() {
+    reply="$reply|$1=$2"
+}
+
+# Sets `line` to the first line of a file, without starting a program.
+first_line() {
+    line=
+    [ -r "$1" ] && IFS= read -r line 2>/dev/null <"$1"
+    [ -n "$line" ]
+}
+
+# Sets `list` to the words of $1 and the word $2, each once.
+add_word() {
+    case " $1 " in
+    *" $2 "*) list=$1 ;;
+    *) list="${1:+$1 }$2" ;;
+    esac
+}
+
+package() {
+    if [ -s /var/lib/dpkg/status ] && command -v dpkg-query >/dev/null; then
+        listed=$(dpkg-query -W -f '${db:Status-Status} ${Version} ${Provides}' rdma-agent 2>/dev/null)
+        [ $? -le 1 ] || listed=unreadable
+    elif command -v rpm >/dev/null; then
+        listed=$(rpm -q --qf 'installed %{VERSION}-%{RELEASE} [%{PROVIDENAME} ]\n' rdma-agent 2>&1)
+        case $listed in
+        *error:*) listed=unreadable ;;
+        *"is not installed"*) listed= ;;
+        *installed*installed*) listed="listed-twice ${listed##*installed }" ;;
+        *installed*) listed="installed ${listed##*installed }" ;;
+        *) listed=unreadable ;;
+        esac
+    else
+        listed=
+    fi
+    case $listed in not-installed* | config-files*) listed= ;; esac
+    # shellcheck disable=SC2086
+    set -- $listed
+    field state "$1"
+    field version "$2"
+    case $listed in *rdma-agent-rs*) field ours 1 ;; esac
+}
+
+service() {
+    for property in $(systemctl show -p ActiveState -p MainPID rdma_agent.service 2>/dev/null); do
+        case $property in
+        ActiveState=*) field service "${property#*=}" ;;
+        MainPID=[1-9]*) case $(readlink "/proc/${property#*=}/exe") in *" (deleted)") field replaced 1 ;; esac ;;
+        esac
+    done
+    said=$(timeout 20 /etc/sysop/rdma_service/agent_tobhpc/rdma-agent-check 2>&1)
+    field check $?
+    field said "$(printf '%.200s' "${said##*
+}" | tr '|' /)"
+    [ -w /etc/passwd ] && field root 1
+}
+
+hardware() {
+    accelerators=0 adapters=0
+    for device in /sys/bus/pci/devices/*; do
+        first_line "$device/class" || continue
+        case $line in 0x02* | 0x03* | 0x0c06* | 0x12*) class=$line ;; *) continue ;; esac
+        first_line "$device/vendor"
+        case $line:$class in
+        0x10de:0x03* | 0x1002:0x0302* | 0x1002:0x0380* | 0x1002:0x12* | 0x19e5:0x12* | 0x1da3:0x12*)
+            accelerators=$((accelerators + 1))
+            first_line "$device/device" && chip=$line
+            ;;
+        0x15b3:0x02* | *:0x0207* | *:0x0c06*) adapters=$((adapters + 1)) ;;
+        esac
+    done
+    field accelerators $accelerators
+    field adapters $adapters
+    first_line /sys/class/dmi/id/product_name
+    field kind "$line${chip:+ with $chip}"
+}
+
+nics() {
+    count=0 firmware='' mtu='' tclass='' driver='' pfc=''
+    for device in /sys/class/infiniband/*; do
+        [ -e "$device" ] || continue
+        count=$((count + 1))
+        first_line "$device/fw_ver" && add_word "$firmware" "$line" && firmware=$list
+        first_line "$device/tc/1/traffic_class" && add_word "$tclass" "${line#*=}" && tclass=$list
+        first_line "$device/device/driver/module/version" && add_word "$driver" "$line" && driver=$list
+        first_line "$device/parent"
+        for net in "$device"/device/net/* "/sys/class/net/${line:-/}"; do
+            first_line "$net/mtu" || continue
+            add_word "$mtu" "$line" && mtu=$list
+            command -v dcb >/dev/null || continue
+            for word in $(dcb pfc show dev "${net##*/}" prio-pfc 2>/dev/null); do
+                case $word in *:on) add_word "$pfc" "${word%:*}" && pfc=$list ;; 7:off) pfc=${pfc:-none} ;; esac
+            done
+        done
+    done
+    field nics $count
+    [ $count -gt 0 ] || return
+    first_line /proc/sys/kernel/osrelease
+    field fact.driver "${driver:-in kernel $line}"
+    field fact.firmware "$firmware"
+    field fact.mtu "$mtu"
+    field fact.qos.pfc "$pfc"
+    field fact.qos.traffic_class "$tclass"
+}
+
+# What only our service can read, from its status file.
+settings() {
+    [ -r /run/rdma-agent/status.json ] || return
+    reply=$reply$(awk -F'"' '
+        $2 == "setting" { name = $4 }
+        $2 == "found" && $4 != "" && name ~ /^(qos\.(tos|trust|ets)|congestion\.)/ && !seen[name, $4]++ {
+            value[name] = (value[name] == "" ? "" : value[name] "; ") $4
+        }
+        END { for (name in value) printf "|fact.%s=%.200s", name, value[name] }' /run/rdma-agent/status.json)
+}
+
+probe() {
+    PATH=$PATH:/usr/sbin:/sbin LC_ALL=C
+    export PATH LC_ALL
+    reply=
+    field nonce "$1"
+    first_line /proc/sys/kernel/hostname
+    field host "$line"
+    package
+    [ -z "$listed" ] || service
+    hardware
+    nics
+    settings
+    # In two parts, so that a collector that echoes this script shows no reply.
+    printf '%s%s%s|end' '@rdma-agent-' 'probe/1' "$reply" | tr -c ' !#-[]-~' '?'
+    echo
+}
+
+echo
+probe "${1:-}" </dev/null
