@@ -55,7 +55,9 @@ fn show(context: &Context) -> Result<Reply> {
     let values = config.effective();
     context.reply(&json!({ "file": config.origin, "values": values }), |page| {
         let is_set = |value: &&config::Effective| !value.value.is_null();
-        let rows = values.iter().filter(is_set).map(|value| row![format!("{} = {}", value.key, value.value), Cell::from(format!("# {}", value.origin)).dim()]);
+        let rows = values.iter().filter(is_set).map(|value| {
+            row![format!("{} = {}", value.key, value.value), Cell::from(format!("# {}", value.origin)).dim()]
+        });
         page.table(&[], rows);
         let unset: Vec<_> = values.iter().filter(|value| !is_set(value)).map(|value| value.key.as_str()).collect();
         page.lines((!unset.is_empty()).then(|| format!("# Not set: {}", unset.join(", "))));
@@ -65,7 +67,11 @@ fn show(context: &Context) -> Result<Reply> {
 fn check(context: &Context, file: Option<PathBuf>) -> Result<Reply> {
     let config = Config::load(&context.root()?, file.as_deref().or(context.shared.config.as_deref()))?;
     context.reply(&json!({ "file": config.origin, "valid": true }), |page| {
-        page.line(config.origin.as_ref().map_or(format!("There is no {}, so the defaults apply.", paths::CONFIG), |file| format!("{file} is valid.")));
+        page.line(
+            config.origin.as_ref().map_or(format!("There is no {}, so the defaults apply.", paths::CONFIG), |file| {
+                format!("{file} is valid.")
+            }),
+        );
     })
 }
 
@@ -81,7 +87,9 @@ fn import(context: &Context, scripts: &[PathBuf], destination: &Destination) -> 
             .hint("on a host where it has run, `rdma-agent config capture` reads the result"));
     }
     let toml = import.draft().to_toml(&text::printable(&format!("Read from {names}.")))?;
-    Config::parse(&toml, Some("the imported configuration")).err().inspect(|error| context.progress.warn(&error.message));
+    Config::parse(&toml, Some("the imported configuration"))
+        .err()
+        .inspect(|error| context.progress.warn(&error.message));
     destination.deliver(context, &toml, &json!({ "config": toml, "not_understood": import.not_understood }))
 }
 
@@ -95,9 +103,15 @@ impl Command {
                 context.refuse_sysroot()?;
                 let captured = capture::capture(&context.config(&Root::live())?)?;
                 if !crate::sys::is_root() {
-                    context.progress.warn("without root, congestion control and the RoCE traffic class may be left out");
+                    context
+                        .progress
+                        .warn("without root, congestion control and the RoCE traffic class may be left out");
                 }
-                destination.deliver(context, &captured.text, &json!({ "config": captured.text, "unmanaged": captured.unmanaged }))
+                destination.deliver(
+                    context,
+                    &captured.text,
+                    &json!({ "config": captured.text, "unmanaged": captured.unmanaged }),
+                )
             }
         }
     }

@@ -49,7 +49,9 @@ struct Document<'a, T> {
 }
 
 fn document(content: impl Serialize, error: Option<&Error>) -> Result<String> {
-    serde_json::to_string_pretty(&Document { schema: SCHEMA, content, error }).map(|text| text + "\n").cannot("encode the answer")
+    serde_json::to_string_pretty(&Document { schema: SCHEMA, content, error })
+        .map(|text| text + "\n")
+        .cannot("encode the answer")
 }
 
 impl Context {
@@ -70,7 +72,8 @@ impl Context {
     pub fn refuse_sysroot(&self) -> Result<()> {
         match self.shared.sysroot {
             None => Ok(()),
-            Some(_) => Err(Error::usage("--sysroot works only with commands that just read files").hint("leave it out; --dry-run shows a plan")),
+            Some(_) => Err(Error::usage("--sysroot works only with commands that just read files")
+                .hint("leave it out; --dry-run shows a plan")),
         }
     }
 
@@ -80,7 +83,9 @@ impl Context {
 
     /// What to add to a plan that was meant to be carried out.
     pub fn lack_of_root(&self) -> Option<Error> {
-        (!self.shared.dry_run && !sys::is_root()).then(|| Error::failed("nothing was changed, because that takes root").hint("run the same command with sudo"))
+        (!self.shared.dry_run && !sys::is_root()).then(|| {
+            Error::failed("nothing was changed, because that takes root").hint("run the same command with sudo")
+        })
     }
 
     /// `content` with --json, and otherwise what `draw` makes of it.
@@ -89,7 +94,12 @@ impl Context {
     }
 
     /// An answer that comes with a failure.
-    pub fn reply_despite(&self, error: Option<Error>, content: &impl Serialize, draw: impl FnOnce(&mut Page)) -> Result<Reply> {
+    pub fn reply_despite(
+        &self,
+        error: Option<Error>,
+        content: &impl Serialize,
+        draw: impl FnOnce(&mut Page),
+    ) -> Result<Reply> {
         let exit = error.as_ref().map_or(Exit::Done, |error| error.exit);
         if self.shared.json {
             return Ok(Reply { text: document(content, error.as_ref())?, error: None, exit });

@@ -39,18 +39,29 @@ impl Args {
                 row!["Region", Cell::or_dash(region.as_ref())],
             ];
             facts.extend(distro.warning.iter().map(|warning| row!["Warning", Cell::from(warning).toned(Status::Warn)]));
-            facts.extend(distro.refusal.iter().map(|refusal| row!["Unsupported", Cell::from(refusal).toned(Status::Fail)]));
+            facts.extend(
+                distro.refusal.iter().map(|refusal| row!["Unsupported", Cell::from(refusal).toned(Status::Fail)]),
+            );
             page.table(&[], facts);
 
             page.heading(text::count(accelerators.len(), "accelerator"));
-            let rows = accelerators.iter().map(|found| row![found.pci_address, text::name_of(found.kind).to_uppercase(), &found.model, Cell::or_dash(found.numa_node)]);
+            let rows = accelerators.iter().map(|found| {
+                row![
+                    found.pci_address,
+                    text::name_of(found.kind).to_uppercase(),
+                    &found.model,
+                    Cell::or_dash(found.numa_node)
+                ]
+            });
             page.table(&["PCI", "KIND", "MODEL", "NUMA"], rows);
 
             page.heading(text::count(devices.len(), "RDMA device"));
             let ports = devices.iter().flat_map(|device| device.ports.iter().map(move |port| (device, port)));
             let rows = ports.map(|(device, port)| {
-                let (pci, netdev) = (Cell::or_dash(device.pci.as_ref().map(|pci| pci.address)), Cell::or_dash(port.netdev.as_ref()));
-                let [link, state, rate] = [&port.link_layer, &port.state, &port.rate].map(|fact| Cell::or_dash(fact.as_ref()));
+                let (pci, netdev) =
+                    (Cell::or_dash(device.pci.as_ref().map(|pci| pci.address)), Cell::or_dash(port.netdev.as_ref()));
+                let [link, state, rate] =
+                    [&port.link_layer, &port.state, &port.rate].map(|fact| Cell::or_dash(fact.as_ref()));
                 row![&device.name, port.port, pci, netdev, link, state, rate]
             });
             page.table(&["DEVICE", "PORT", "PCI", "NETDEV", "LINK", "STATE", "RATE"], rows);

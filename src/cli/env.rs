@@ -35,7 +35,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let (root, wishes) = (context.root()?, Wishes { timeout: self.timeout, retries: self.retries, gid_index: self.gid_index });
+        let (root, wishes) =
+            (context.root()?, Wishes { timeout: self.timeout, retries: self.retries, gid_index: self.gid_index });
         let environment = job_environment::environment(&root, &context.config(&root)?, &wishes)?;
         environment.notes.iter().for_each(|note| context.progress.step(note));
         let variables: BTreeMap<_, _> = environment.variables.into_iter().collect();

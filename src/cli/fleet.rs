@@ -79,12 +79,17 @@ pub enum Command {
 
 impl HostArgs {
     fn names(&self, may_read_stdin: bool) -> Result<Vec<String>> {
-        let is_piped = may_read_stdin && self.lists.is_empty() && self.hosts_file.is_empty() && !std::io::stdin().is_terminal();
+        let is_piped =
+            may_read_stdin && self.lists.is_empty() && self.hosts_file.is_empty() && !std::io::stdin().is_terminal();
         let stdin = (is_piped || self.lists.iter().any(|list| list == "-")).then_some(Path::new("-"));
         let mut names = Vec::new();
         self.lists.iter().filter(|list| *list != "-").try_for_each(|list| hostlist::expand_into(&mut names, list))?;
         for file in self.hosts_file.iter().map(PathBuf::as_path).chain(stdin) {
-            names.extend(hosts_file::parse(&input::name(file), &input::text(file, hosts_file::MAX_FILE)?, self.column.as_deref())?);
+            names.extend(hosts_file::parse(
+                &input::name(file),
+                &input::text(file, hosts_file::MAX_FILE)?,
+                self.column.as_deref(),
+            )?);
         }
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.to_ascii_lowercase()));
@@ -94,8 +99,16 @@ impl HostArgs {
     fn target(&self, context: &Context) -> Result<Version> {
         let flags = Flags::none();
         let newest = || {
-            let offers = flags.open(false, context.progress).map_err(|error| error.hint("or pass --target VERSION"))?.catalog.offers;
-            Ok(offers.into_iter().rev().map(|offer| offer.identity.version).find(|version| version.number().pre.is_empty()))
+            let offers = flags
+                .open(false, context.progress)
+                .map_err(|error| error.hint("or pass --target VERSION"))?
+                .catalog
+                .offers;
+            Ok(offers
+                .into_iter()
+                .rev()
+                .map(|offer| offer.identity.version)
+                .find(|version| version.number().pre.is_empty()))
         };
         let known = match &self.target {
             None if flags.names_a_repository(flags.remembered()?.as_ref()) => newest(),
@@ -118,7 +131,8 @@ impl Command {
                     return context.reply(&json!({ "would_ask": names }), |page| page.lines(&names));
                 }
                 let SshArgs { ssh_config, user, sudo, fanout, timeout } = ssh;
-                let (options, target) = (ssh::Options { ssh_config, user, sudo, fanout: fanout.into(), timeout }, hosts.target(context)?);
+                let (options, target) =
+                    (ssh::Options { ssh_config, user, sudo, fanout: fanout.into(), timeout }, hosts.target(context)?);
                 output.deliver(context, ssh::ask(&names, target.clone(), &options, context.progress)?, target, earlier)
             }
             Self::Report { files, hosts, output } => {

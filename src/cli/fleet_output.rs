@@ -31,9 +31,14 @@ pub struct OutputArgs {
 
 fn draw(page: &mut Page, audit: &Audit, verbose: bool) {
     let (max_rows, max_names) = if verbose { (usize::MAX, usize::MAX) } else { (MAX_ROWS, MAX_NAMES) };
-    let names = |folded: &str| if folded.len() > max_names { format!("{folded:.max_names$}...") } else { folded.into() };
-    let more = |total: usize| total.checked_sub(max_rows).filter(|rest| *rest > 0).map(|rest| format!("  and {rest} more; -v shows all"));
-    page.line(Cell::from(format!("{} against version {}", text::count(audit.hosts.len(), "host"), audit.target)).bold());
+    let names =
+        |folded: &str| if folded.len() > max_names { format!("{folded:.max_names$}...") } else { folded.into() };
+    let more = |total: usize| {
+        total.checked_sub(max_rows).filter(|rest| *rest > 0).map(|rest| format!("  and {rest} more; -v shows all"))
+    };
+    page.line(
+        Cell::from(format!("{} against version {}", text::count(audit.hosts.len(), "host"), audit.target)).bold(),
+    );
     for (verdict, count) in &audit.counts {
         let groups: Vec<_> = audit.groups.iter().filter(|group| group.verdict == *verdict).collect();
         page.gap();
@@ -47,7 +52,8 @@ fn draw(page: &mut Page, audit: &Audit, verbose: bool) {
     if !audit.outliers.is_empty() {
         page.heading("Odd ones out");
         let rows = audit.outliers.iter().take(max_rows).map(|odd| {
-            let usual = odd.usual.as_ref().map_or("no majority".into(), |usual| format!("{} have {usual}", odd.usual_count));
+            let usual =
+                odd.usual.as_ref().map_or("no majority".into(), |usual| format!("{} have {usual}", odd.usual_count));
             row![format!("  {}", odd.fact), &odd.value, Cell::from(usual).dim(), names(&odd.folded)]
         });
         page.table(&[], rows);
@@ -56,7 +62,12 @@ fn draw(page: &mut Page, audit: &Audit, verbose: bool) {
     if let Some(changes) = &audit.changes {
         page.heading(if changes.is_empty() { "No verdict or version has changed" } else { "Changes" });
         let standing = |known: &Option<String>| known.clone().unwrap_or("not audited".into());
-        page.table(&[], changes.iter().map(|change| row![format!("  {} -> {}", standing(&change.from), standing(&change.to)), names(&change.folded)]));
+        page.table(
+            &[],
+            changes.iter().map(|change| {
+                row![format!("  {} -> {}", standing(&change.from), standing(&change.to)), names(&change.folded)]
+            }),
+        );
     }
 }
 
@@ -75,21 +86,33 @@ impl OutputArgs {
 
     fn save(&self, context: &Context, audit: &Audit) -> Result<()> {
         let write = |path: &PathBuf, content: String| {
-            context.progress.step(&format!("{} {}", if context.shared.dry_run { "would write" } else { "writing" }, path.display()));
+            context.progress.step(&format!(
+                "{} {}",
+                if context.shared.dry_run { "would write" } else { "writing" },
+                path.display()
+            ));
             if context.shared.dry_run { Ok(()) } else { files::write(path, files::PUBLIC, content) }
         };
         self.csv.iter().filter(|_| !self.prints_csv()).try_for_each(|path| write(path, export::csv(audit)?))?;
         self.html.iter().try_for_each(|path| write(path, export::html(audit)?))
     }
 
-    pub fn deliver(&self, context: &Context, hosts: Vec<Host>, target: Version, earlier: Option<Earlier>) -> Result<Reply> {
+    pub fn deliver(
+        &self,
+        context: &Context,
+        hosts: Vec<Host>,
+        target: Version,
+        earlier: Option<Earlier>,
+    ) -> Result<Reply> {
         let audit = Audit::of(hosts, target, earlier.as_ref());
         let csv = self.prints_csv().then(|| export::csv(&audit)).transpose()?;
         // A file that cannot be written must not cost the audit.
         let reply = context.reply_despite(self.save(context, &audit).err(), &audit, |page| match &csv {
             Some(csv) => page.lines(csv.lines()),
             None if self.list.is_empty() => draw(page, &audit, context.shared.verbose),
-            None => page.lines(audit.hosts.iter().filter(|host| self.list.contains(&host.verdict)).map(|host| &host.host)),
+            None => {
+                page.lines(audit.hosts.iter().filter(|host| self.list.contains(&host.verdict)).map(|host| &host.host))
+            }
         })?;
         Ok(reply.exiting(audit.exit()))
     }

@@ -23,7 +23,13 @@ pub struct HostArgs {
 impl HostArgs {
     pub fn options(&self, context: &Context, settle: Span) -> Result<Options<'static>> {
         context.refuse_sysroot()?;
-        Ok(Options { format: self.format.package_format, dry_run: context.shared.dry_run, wait: self.wait, settle, progress: context.progress })
+        Ok(Options {
+            format: self.format.package_format,
+            dry_run: context.shared.dry_run,
+            wait: self.wait,
+            settle,
+            progress: context.progress,
+        })
     }
 }
 
@@ -91,7 +97,10 @@ fn unhealthy(outcome: &Outcome) -> Option<Error> {
         Some(check) if health.service.is_active() => format!("the check fails: {}", check.summary),
         _ => format!("the service is {}", health.service.describe()),
     };
-    Some(Error::new(Exit::NeedsPerson, format!("the host is not healthy: {cause}")).hint("`rdma-agent doctor` looks for the cause"))
+    Some(
+        Error::new(Exit::NeedsPerson, format!("the host is not healthy: {cause}"))
+            .hint("`rdma-agent doctor` looks for the cause"),
+    )
 }
 
 impl UpgradeArgs {
@@ -99,7 +108,8 @@ impl UpgradeArgs {
         let options = self.host.options(context, self.settle)?;
         let config = match (&self.recipe, &context.shared.config) {
             (Some(_), Some(_)) => {
-                return Err(Error::usage("--recipe and --config exclude each other").hint("put `recipe = \"NAME\"` in the file"));
+                return Err(Error::usage("--recipe and --config exclude each other")
+                    .hint("put `recipe = \"NAME\"` in the file"));
             }
             (Some(recipe), None) => Some(Config::of_recipe(recipe)?),
             (None, file) => file.as_ref().map(|_| context.config(&Root::live())).transpose()?,

@@ -4,28 +4,28 @@ mod check;
 mod config;
 mod context;
 mod detect;
-mod env;
 mod doctor;
+mod env;
 mod findings;
 mod fleet;
 mod fleet_output;
 mod history;
 mod input;
-mod port;
-mod storage;
-mod support_bundle;
-mod topo;
 mod install;
 mod manuals;
 mod outcome;
 mod package;
 mod page;
+mod port;
 mod recipes;
 mod repo;
 mod settings;
 mod source;
 mod status;
+mod storage;
+mod support_bundle;
 mod terminal;
+mod topo;
 mod uninstall;
 mod versions;
 
@@ -151,7 +151,8 @@ fn refuse_arguments(error: &clap::Error, wants_json: bool) -> Exit {
     let is_answer = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
     if wants_json && !is_answer {
         let text = error.to_string();
-        let message: Vec<_> = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+        let message: Vec<_> =
+            text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
         return Reply::of_error(Error::usage(message.join(" ")).hint("add --help to the command"), true).deliver();
     }
     // A closed pipe is the reader's choice.

@@ -9,7 +9,11 @@ use crate::types::{Error, Result, Status, paths};
 pub fn health_rows(health: &Health) -> Vec<Vec<Cell>> {
     let tone = |is_well| if is_well { Status::Pass } else { Status::Fail };
     let service = match health.unit {
-        Some(unit) => format!("{unit} is {}, {}", health.service.describe(), Some(&*health.service.file_state).filter(|state| !state.is_empty()).unwrap_or("with no unit file")),
+        Some(unit) => format!(
+            "{unit} is {}, {}",
+            health.service.describe(),
+            Some(&*health.service.file_state).filter(|state| !state.is_empty()).unwrap_or("with no unit file")
+        ),
         None => "the package has no unit of its own".into(),
     };
     let check = health.check.iter().map(|check| {
@@ -20,7 +24,8 @@ pub fn health_rows(health: &Health) -> Vec<Vec<Cell>> {
 }
 
 fn headline(outcome: &Outcome) -> String {
-    let [from, to] = [&outcome.from, &outcome.version].map(|version| version.as_ref().map(ToString::to_string).unwrap_or_default());
+    let [from, to] =
+        [&outcome.from, &outcome.version].map(|version| version.as_ref().map(ToString::to_string).unwrap_or_default());
     let name = paths::PACKAGE;
     let (planned, done, object) = match outcome.action {
         Action::Skip => return "Skipped: this host has no accelerator and no RDMA device.".into(),
@@ -43,7 +48,10 @@ fn headline(outcome: &Outcome) -> String {
 fn draw_migration(page: &mut Page, migration: &Migration, is_plan: bool) {
     page.list(if is_plan { "To carry over" } else { "Carried over" }, &migration.carried_over);
     page.list("Differences from the live host", &migration.differences);
-    page.list("Proposed from the old scripts", migration.proposed.iter().filter(|_| migration.carried_over.is_empty()).flat_map(|text| text.lines()));
+    page.list(
+        "Proposed from the old scripts",
+        migration.proposed.iter().filter(|_| migration.carried_over.is_empty()).flat_map(|text| text.lines()),
+    );
     page.list("Not understood in the old scripts", &migration.not_understood);
     page.list(if is_plan { "To retire" } else { "Retired" }, &migration.retired);
     page.list("Left alone", &migration.left_alone);
@@ -57,7 +65,8 @@ pub fn reply(context: &Context, outcome: &Outcome, failure: Option<Error>) -> Re
             page.lines(outcome.steps.iter().enumerate().map(|(index, step)| format!("  {}. {step}", index + 1)));
         } else {
             let is_worth_telling = outcome.migration.is_some() || outcome.action == Action::Uninstall;
-            let backup = outcome.backup.iter().filter(|_| is_worth_telling).map(|backup| row!["Backup", backup.display()]);
+            let backup =
+                outcome.backup.iter().filter(|_| is_worth_telling).map(|backup| row!["Backup", backup.display()]);
             page.table(&[], outcome.health.iter().flat_map(health_rows).chain(backup));
         }
         outcome.migration.iter().for_each(|migration| draw_migration(page, migration, outcome.is_plan()));

@@ -35,8 +35,14 @@ impl Args {
         let (dir, manuals) = (scratch.as_ref().map_or(self.out.as_path(), |dir| dir.path()), manuals::render()?);
         let build = |format| package::build_ours(format, version.clone(), &manuals, GZIP_LEVEL, dir);
         let built = formats.into_iter().map(build).collect::<Result<Vec<_>>>()?;
-        let files: Vec<_> = built.iter().map(|package| (self.out.join(package.identity.file_name()).display().to_string(), package)).collect();
-        let listed: Vec<_> = files.iter().map(|(path, package)| json!({ "path": path, "format": package.identity.format, "sha256": package.sha256 })).collect();
+        let files: Vec<_> = built
+            .iter()
+            .map(|package| (self.out.join(package.identity.file_name()).display().to_string(), package))
+            .collect();
+        let listed: Vec<_> = files
+            .iter()
+            .map(|(path, package)| json!({ "path": path, "format": package.identity.format, "sha256": package.sha256 }))
+            .collect();
         let content = json!({ "version": version, "static": package::IS_STATIC, "packages": listed, "changed": scratch.is_none() });
         context.reply(&content, |page| {
             page.lines(scratch.as_ref().map(|_| "Would write:"));

@@ -102,7 +102,9 @@ impl Page {
         }
         let width_of = |cell: &Cell| measure_text_width(&cell.text);
         let columns = 0..rows.iter().map(Vec::len).max().unwrap_or_default();
-        let widths: Vec<_> = columns.map(|column| rows.iter().filter_map(|row| row.get(column).map(width_of)).max().unwrap_or_default()).collect();
+        let widths: Vec<_> = columns
+            .map(|column| rows.iter().filter_map(|row| row.get(column).map(width_of)).max().unwrap_or_default())
+            .collect();
         for row in rows {
             self.spans(row.into_iter().zip(&widths).flat_map(|(cell, width)| {
                 let padding = Cell::from(" ".repeat(width - width_of(&cell) + 2));

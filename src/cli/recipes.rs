@@ -15,7 +15,13 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let chosen = self.name.as_deref().map(|name| recipes::find(name).map_err(Error::usage)).transpose()?;
-        let values = self.name.as_deref().map(Config::of_recipe).transpose()?.map(|config| config.effective()).unwrap_or_default();
+        let values = self
+            .name
+            .as_deref()
+            .map(Config::of_recipe)
+            .transpose()?
+            .map(|config| config.effective())
+            .unwrap_or_default();
         let recipes = chosen.map_or_else(recipes::all, |recipe| vec![recipe]);
         context.reply(&json!({ "recipes": recipes }), |page| {
             for recipe in &recipes {

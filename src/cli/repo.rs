@@ -74,7 +74,13 @@ pub enum Command {
 impl Repository {
     fn publisher<'a>(&'a self, context: &'a Context) -> Publisher<'a> {
         let lives = Lives { timestamp: self.expires, targets: self.targets_expires, root: self.root_expires };
-        Publisher { dir: &self.dir, keys: &self.keys, lives, dry_run: context.shared.dry_run, progress: context.progress }
+        Publisher {
+            dir: &self.dir,
+            keys: &self.keys,
+            lives,
+            dry_run: context.shared.dry_run,
+            progress: context.progress,
+        }
     }
 }
 
@@ -93,7 +99,11 @@ fn first_boot_line(url: &str, binary: &Binary, signing: &Signing) -> String {
 
 /// `verbs` are what would be done and what was done.
 fn headline(page: &mut Page, context: &Context, verbs: (&str, &str), object: impl std::fmt::Display) {
-    page.line(if context.shared.dry_run { format!("Would {} {object}.", verbs.0) } else { format!("{} {object}.", verbs.1) });
+    page.line(if context.shared.dry_run {
+        format!("Would {} {object}.", verbs.0)
+    } else {
+        format!("{} {object}.", verbs.1)
+    });
 }
 
 fn warn_of_expiry(context: &Context, expiries: &[Expiry]) {
@@ -115,7 +125,8 @@ fn reply(context: &Context, signing: &Signing, more: impl Serialize, draw: impl 
         if !context.shared.dry_run {
             page.gap();
             let root = [row!["Root of trust", signing.root.display()], row!["Its SHA-256", signing.root_sha256]];
-            let expiries = signing.expiries.iter().map(|expiry| row![format!("Expiry of {}", expiry.role), expiry.expires]);
+            let expiries =
+                signing.expiries.iter().map(|expiry| row![format!("Expiry of {}", expiry.role), expiry.expires]);
             page.table(&[], root.into_iter().chain(expiries));
             page.list("New keys; keep the root key offline", signing.new_keys.iter().map(|key| key.display()));
         }
@@ -131,15 +142,30 @@ impl Command {
             }),
             Self::Add { repository, files, url } => {
                 let (added, signing) = repository.publisher(context).add(&files)?;
-                let lines: Vec<_> = added.binaries.iter().map(|binary| first_boot_line(&url, binary, &signing)).collect();
-                reply(context, &signing, json!({ "added": added.names, "binaries": added.binaries, "first_boot": lines }), |page| {
-                    headline(page, context, ("add", "Added"), if added.names.is_empty() { "nothing new".into() } else { added.names.join(", ") });
-                    added.binaries.iter().zip(&lines).for_each(|(binary, line)| page.list(&format!("First boot on {}", binary.architecture), [line]));
-                })
+                let lines: Vec<_> =
+                    added.binaries.iter().map(|binary| first_boot_line(&url, binary, &signing)).collect();
+                reply(
+                    context,
+                    &signing,
+                    json!({ "added": added.names, "binaries": added.binaries, "first_boot": lines }),
+                    |page| {
+                        headline(
+                            page,
+                            context,
+                            ("add", "Added"),
+                            if added.names.is_empty() { "nothing new".into() } else { added.names.join(", ") },
+                        );
+                        added.binaries.iter().zip(&lines).for_each(|(binary, line)| {
+                            page.list(&format!("First boot on {}", binary.architecture), [line])
+                        });
+                    },
+                )
             }
             Self::Yank { repository, version } => {
                 let (names, signing) = repository.publisher(context).yank(&version)?;
-                reply(context, &signing, json!({ "yanked": names }), |page| headline(page, context, ("withdraw", "Withdrew"), version))
+                reply(context, &signing, json!({ "yanked": names }), |page| {
+                    headline(page, context, ("withdraw", "Withdrew"), version)
+                })
             }
             Self::Refresh(repository) => reply(context, &repository.publisher(context).refresh()?, (), |page| {
                 headline(page, context, ("renew", "Renewed"), "the metadata");
@@ -147,7 +173,12 @@ impl Command {
             Self::Rotate { repository, role } => {
                 let roles = if role.is_empty() { Role::ALL.into() } else { role };
                 reply(context, &repository.publisher(context).rotate(&roles)?, (), |page| {
-                    headline(page, context, ("replace", "Replaced"), format!("the keys of: {}", text::join(&roles, ", ")));
+                    headline(
+                        page,
+                        context,
+                        ("replace", "Replaced"),
+                        format!("the keys of: {}", text::join(&roles, ", ")),
+                    );
                 })
             }
             Self::Bundle { dir, version, out } => {
@@ -156,7 +187,12 @@ impl Command {
                 let content = json!({ "changed": !context.shared.dry_run, "path": out, "files": bundled.files, "expiries": bundled.expiries });
                 context.reply(&content, |page| {
                     let until = bundled.expiries.iter().map(|expiry| expiry.expires).min().unwrap_or_default();
-                    headline(page, context, ("write", "Wrote"), format!("{}, which hosts accept until {until}", out.display()));
+                    headline(
+                        page,
+                        context,
+                        ("write", "Wrote"),
+                        format!("{}, which hosts accept until {until}", out.display()),
+                    );
                     page.list("It holds", &bundled.files);
                 })
             }

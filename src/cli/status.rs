@@ -23,7 +23,10 @@ impl Args {
             };
             let maker = if status.ours == Some(false) { " (the vendor's)" } else { "" };
             let version = status.version.as_ref().map_or("is not installed".into(), ToString::to_string);
-            page.spans([Cell::from(format!("{} {version}{maker}", paths::PACKAGE)).bold(), Cell::from(verdict).toned(tone)]);
+            page.spans([
+                Cell::from(format!("{} {version}{maker}", paths::PACKAGE)).bold(),
+                Cell::from(verdict).toned(tone),
+            ]);
             let mut rows: Vec<_> = status.source.iter().map(|source| row!["Source", source]).collect();
             rows.extend(status.repositories.iter().map(|mirror| row!["Repository", mirror]));
             rows.extend(status.health.iter().flat_map(outcome::health_rows));

@@ -43,14 +43,26 @@ pub enum Ceph {
 
 fn bits_per_second(typed: &str) -> Result<f64, String> {
     let (number, unit) = typed.split_at(typed.find(|letter: char| letter.is_alphabetic()).unwrap_or(typed.len()));
-    let scale = match unit.to_lowercase().trim_end_matches("/s").trim_end_matches("ps").trim_end_matches("it").trim_end_matches('b') {
+    let scale = match unit
+        .to_lowercase()
+        .trim_end_matches("/s")
+        .trim_end_matches("ps")
+        .trim_end_matches("it")
+        .trim_end_matches('b')
+    {
         _ if unit.ends_with("B/s") => None,
         "" | "g" => Some(1e9),
         "m" => Some(1e6),
         "t" => Some(1e12),
         _ => None,
     };
-    let rate = number.trim().parse::<f64>().ok().filter(|number| *number > 0.0).zip(scale).map(|(number, scale)| number * scale);
+    let rate = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|number| *number > 0.0)
+        .zip(scale)
+        .map(|(number, scale)| number * scale);
     rate.ok_or_else(|| "give bits a second, such as 100G or 400Gbit/s".into())
 }
 
@@ -63,7 +75,10 @@ fn reply(context: &Context, advice: &Advice) -> Result<Reply> {
         page.lines((!advice.files.is_empty()).then(|| format!("Read {}", advice.files.join(", "))));
         page.gap();
         findings::draw(page, &advice.findings, context.shared.verbose);
-        page.list(if advice.files.is_empty() { "A configuration to start from" } else { "Corrected lines" }, &advice.suggested);
+        page.list(
+            if advice.files.is_empty() { "A configuration to start from" } else { "Corrected lines" },
+            &advice.suggested,
+        );
         findings::draw_tally(page, &advice.findings);
     })?;
     Ok(reply.exiting(findings::status_of(&advice.findings).exit()))
@@ -74,7 +89,8 @@ impl Command {
         let root = context.root()?;
         let advice = match self {
             Self::Lnet(Lnet::Check { file, bandwidth, rtt }) => {
-                let link = bandwidth.zip(rtt).map(|(bits_per_second, round_trip)| LongLink { bits_per_second, round_trip });
+                let link =
+                    bandwidth.zip(rtt).map(|(bits_per_second, round_trip)| LongLink { bits_per_second, round_trip });
                 storage::lnet::check(&root, read(file)?, link)
             }
             Self::Ceph(Ceph::Check { file }) => storage::ceph::check(&root, read(file)?, Some(&context.config(&root)?)),

@@ -27,11 +27,19 @@ impl Args {
             bundle.write(&out)?;
         }
         let files: Vec<_> = bundle.files().map(|file| file.to_string_lossy()).collect();
-        context.reply(&json!({ "changed": !context.shared.dry_run, "path": out.to_string_lossy(), "files": files }), |page| {
-            page.lines(files.iter().filter(|_| context.shared.dry_run || context.shared.verbose));
-            page.line(format!("{} {} ({}).", if context.shared.dry_run { "Would write" } else { "Wrote" }, out.display(), text::count(files.len(), "file")));
-            page.line("Passwords, tokens and keys are removed; host names, addresses and serial numbers are not.");
-            page.line("Unpack it into an empty folder, and give that to --sysroot.");
-        })
+        context.reply(
+            &json!({ "changed": !context.shared.dry_run, "path": out.to_string_lossy(), "files": files }),
+            |page| {
+                page.lines(files.iter().filter(|_| context.shared.dry_run || context.shared.verbose));
+                page.line(format!(
+                    "{} {} ({}).",
+                    if context.shared.dry_run { "Would write" } else { "Wrote" },
+                    out.display(),
+                    text::count(files.len(), "file")
+                ));
+                page.line("Passwords, tokens and keys are removed; host names, addresses and serial numbers are not.");
+                page.line("Unpack it into an empty folder, and give that to --sysroot.");
+            },
+        )
     }
 }

@@ -34,10 +34,16 @@ fn tree_rows(branches: &[Branch], indent: &str) -> Vec<Vec<Cell>> {
         match branch {
             Branch::Device(device) => {
                 let function = &device.function;
-                vec![row![Cell::from(format!("{indent}{twig}{}", device.label)), function.address, Cell::from(function.link()).dim(), device.description()]]
+                vec![row![
+                    Cell::from(format!("{indent}{twig}{}", device.label)),
+                    function.address,
+                    Cell::from(function.link()).dim(),
+                    device.description()
+                ]]
             }
             Branch::Switch(switch, below) => {
-                let own = [format!("{indent}{twig}switch"), switch.address.to_string(), switch.link()].map(|text| Cell::from(text).dim());
+                let own = [format!("{indent}{twig}switch"), switch.address.to_string(), switch.link()]
+                    .map(|text| Cell::from(text).dim());
                 [vec![own.into()], tree_rows(below, &format!("{indent}{trunk}"))].concat()
             }
         }
@@ -47,10 +53,13 @@ fn tree_rows(branches: &[Branch], indent: &str) -> Vec<Vec<Cell>> {
 
 fn draw_distances(page: &mut Page, topology: &Topology) {
     // A NIC with no name goes by its address, without the domain that all share.
-    let header: Vec<_> = [""].into_iter().chain(topology.nics().map(|nic| nic.label.trim_start_matches("0000:"))).collect();
+    let header: Vec<_> =
+        [""].into_iter().chain(topology.nics().map(|nic| nic.label.trim_start_matches("0000:"))).collect();
     let rows = topology.rows().into_iter().map(|row| {
         let cells = topology.nics().map(|nic| match Distance::between(row.device, nic) {
-            distance if row.best_nics.contains(&nic.label.as_str()) => Cell::from(format!("{}*", text::name_of(distance))).toned(Status::Pass).bold(),
+            distance if row.best_nics.contains(&nic.label.as_str()) => {
+                Cell::from(format!("{}*", text::name_of(distance))).toned(Status::Pass).bold()
+            }
             Distance::Sys => Cell::from("SYS").dim(),
             distance => Cell::from(text::name_of(distance)),
         });
@@ -78,7 +87,8 @@ impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let root = context.root()?;
         let configured = context.config(&root)?.file.topology;
-        let wanted = self.template.map_or(configured, |file| schema::Topology { template: Some(file), ..Default::default() });
+        let wanted =
+            self.template.map_or(configured, |file| schema::Topology { template: Some(file), ..Default::default() });
         let topology = Topology::of(&root, &wanted)?;
         let document = match self.format {
             Format::Text => None,

@@ -37,7 +37,8 @@ impl Draft {
     pub fn hoist_common(&mut self) {
         let first = self.nics.values().next().cloned().unwrap_or_default();
         for (key, value) in first {
-            let is_for_one_nic = matches!(key.as_str(), "routing.table" | "routing.priority") || (key.starts_with("routing.gateway") && value != "none");
+            let is_for_one_nic = matches!(key.as_str(), "routing.table" | "routing.priority")
+                || (key.starts_with("routing.gateway") && value != "none");
             if is_for_one_nic || self.nics.values().any(|values| values.get(&key) != Some(&value)) {
                 continue;
             }
@@ -53,7 +54,9 @@ impl Draft {
 
     pub fn to_toml(&self, heading: &str) -> Result<String> {
         let nested = |values: &Values| {
-            let nest = |(key, value): (&String, &Value)| key.rsplit('.').fold(value.clone(), |inner, name| json!({ name: inner }));
+            let nest = |(key, value): (&String, &Value)| {
+                key.rsplit('.').fold(value.clone(), |inner, name| json!({ name: inner }))
+            };
             merged(&values.iter().map(nest).collect::<Vec<_>>())
         };
         let mut tree = nested(&self.shared);

@@ -8,8 +8,23 @@ use std::collections::BTreeMap;
 
 /// A line that holds none of these words has nothing to do with our settings.
 const RELEVANT: [&str; 17] = [
-    "mlnx_qos", "cma_roce", "mtu", "sysctl", "/sys/", "/proc/sys", "mlxreg", "mstreg", "mlxconfig", "ip rule", "ip route", "ip -6", "dcb ", "ethtool",
-    "lldptool", "hccn_tool", "setpci",
+    "mlnx_qos",
+    "cma_roce",
+    "mtu",
+    "sysctl",
+    "/sys/",
+    "/proc/sys",
+    "mlxreg",
+    "mstreg",
+    "mlxconfig",
+    "ip rule",
+    "ip route",
+    "ip -6",
+    "dcb ",
+    "ethtool",
+    "lldptool",
+    "hccn_tool",
+    "setpci",
 ];
 /// Stops `A=$A$A` from doubling without end.
 const MAX_EXPANSION: usize = 64 << 10;
@@ -52,7 +67,11 @@ impl Import {
             let code = line.split(" #").next().filter(|code| !code.trim_start().starts_with('#')).unwrap_or_default();
             let commands = code.split(';').flat_map(|part| part.split("&&")).flat_map(|part| part.split("||"));
             if commands.filter(|command| !self.take(command, &mut variables)).count() > 0 {
-                self.not_understood.push(Skipped { file: file.into(), line: first_line, text: line.trim().chars().take(200).collect() });
+                self.not_understood.push(Skipped {
+                    file: file.into(),
+                    line: first_line,
+                    text: line.trim().chars().take(200).collect(),
+                });
             }
         }
     }
@@ -60,7 +79,8 @@ impl Import {
     /// False for a relevant command that was not understood.
     fn take(&mut self, command: &str, variables: &mut BTreeMap<String, String>) -> bool {
         let expanded = substitute(command, variables);
-        let words = shlex::split(&expanded.replace("2>&1", "").replace("2>", ">").replace('>', " > ")).unwrap_or_default();
+        let words =
+            shlex::split(&expanded.replace("2>&1", "").replace("2>", ">").replace('>', " > ")).unwrap_or_default();
         let is_filler = |word: &&str| ["sudo", "do", "then", "else", "export", "local", "readonly", "{"].contains(word);
         let mut words: Vec<_> = words.iter().map(String::as_str).skip_while(is_filler).collect();
         if let Some(position) = words.iter().position(|word| *word == "/dev/null") {
@@ -109,18 +129,29 @@ fn substitute(text: &str, variables: &BTreeMap<String, String>) -> String {
 fn understand(words: &[&str]) -> Option<Found> {
     let (program, arguments) = words.split_first()?;
     let after = |flags: &[&str]| arguments.windows(2).find(|pair| flags.contains(&pair[0])).map(|pair| pair[1]);
-    let mtu = |nic: &str| Some((Some(nic.into()), vec![("link.mtu".into(), json!(after(&["mtu"])?.parse::<u32>().ok()?))]));
+    let mtu =
+        |nic: &str| Some((Some(nic.into()), vec![("link.mtu".into(), json!(after(&["mtu"])?.parse::<u32>().ok()?))]));
     match (program.rsplit('/').next()?, arguments) {
         ("mlnx_qos", _) => mlnx_qos(arguments),
         ("cma_roce_tos", _) => Some((Some(after(&["-d"])?.into()), tos(after(&["-t"])?)?)),
         ("cma_roce_mode", _) => (after(&["-m"])? == "2").then(Found::default),
-        ("ip", ["link" | "l", "set", "dev", nic, ..] | ["link" | "l", "set", nic, ..]) | ("ifconfig", [nic, ..]) => mtu(nic),
+        ("ip", ["link" | "l", "set", "dev", nic, ..] | ["link" | "l", "set", nic, ..]) | ("ifconfig", [nic, ..]) => {
+            mtu(nic)
+        }
         ("sysctl", _) => {
-            let [assignment] = arguments.iter().filter(|word| !word.starts_with('-')).collect::<Vec<_>>()[..] else { return None };
+            let [assignment] = arguments.iter().filter(|word| !word.starts_with('-')).collect::<Vec<_>>()[..] else {
+                return None;
+            };
             let (name, value) = assignment.split_once('=')?;
             file_write(&format!("/proc/sys/{}", name.replace('.', "/")), value)
         }
-        ("echo", [value, ">", path] | ["-n", value, ">", path] | [value, "|", "tee", path] | [value, "|", "sudo", "tee", path]) => file_write(path, value),
+        (
+            "echo",
+            [value, ">", path]
+            | ["-n", value, ">", path]
+            | [value, "|", "tee", path]
+            | [value, "|", "sudo", "tee", path],
+        ) => file_write(path, value),
         _ => None,
     }
 }
@@ -142,8 +173,13 @@ fn mlnx_qos(arguments: &[&str]) -> Option<Found> {
                 continue;
             }
             ["--trust", trust @ ("dscp" | "pcp")] => ("trust".into(), json!(trust)),
-            ["-d" | "--dcbx", owner @ ("os" | "fw")] => ("dcbx".into(), json!(if owner == "os" { "host" } else { "firmware" })),
-            ["-f" | "--pfc", mask] => ("pfc".into(), (0..).zip(eight(mask)?).filter(|(_, on)| *on == 1).map(|(priority, _)| json!(priority)).collect()),
+            ["-d" | "--dcbx", owner @ ("os" | "fw")] => {
+                ("dcbx".into(), json!(if owner == "os" { "host" } else { "firmware" }))
+            }
+            ["-f" | "--pfc", mask] => (
+                "pfc".into(),
+                (0..).zip(eight(mask)?).filter(|(_, on)| *on == 1).map(|(priority, _)| json!(priority)).collect(),
+            ),
             ["--cable_len", metres] => ("cable_length".into(), json!(metres.parse::<u16>().ok()?)),
             ["-p" | "--prio_tc", list] => ("ets.prio_tc".into(), json!(eight(list)?)),
             ["-t" | "--tcbw", list] => ("ets.bandwidth".into(), json!(eight(list)?)),
@@ -164,17 +200,28 @@ fn file_write(path: &str, value: &str) -> Option<Found> {
     let one = |key: &str, value: Value| vec![(key.to_owned(), value)];
     let (nic, values) = match path.split('/').skip(1).collect::<Vec<_>>()[..] {
         ["sys", "class", "net", nic, "mtu"] => (nic, one("link.mtu", json!(number()?))),
-        ["sys", "class", "infiniband", device, "tc", _, "traffic_class"] | ["sys", "kernel", "config", "rdma_cm", device, .., "default_roce_tos"] => {
-            (device, tos(value)?)
+        ["sys", "class", "infiniband", device, "tc", _, "traffic_class"]
+        | ["sys", "kernel", "config", "rdma_cm", device, .., "default_roce_tos"] => (device, tos(value)?),
+        ["sys", "kernel", "config", "rdma_cm", device, .., "default_roce_mode"] if value == "RoCE v2" => {
+            (device, Vec::new())
         }
-        ["sys", "kernel", "config", "rdma_cm", device, .., "default_roce_mode"] if value == "RoCE v2" => (device, Vec::new()),
-        ["sys", "class", "net", nic, "ecn", _, "enable", _] if value == "1" => (nic, one("congestion.algorithm", json!("auto"))),
+        ["sys", "class", "net", nic, "ecn", _, "enable", _] if value == "1" => {
+            (nic, one("congestion.algorithm", json!("auto")))
+        }
         ["sys", "class", "net", nic, "ecn", _, "cnp_dscp"] => (nic, one("congestion.cnp_dscp", json!(number()?))),
-        ["sys", "class", "net", nic, "ecn", _, "cnp_802p_prio"] => (nic, one("congestion.cnp_priority", json!(number()?))),
-        ["sys", "class", "net", nic, "ecn", _, name] => (nic, one(&format!("congestion.dcqcn.{}", name.parse::<DcqcnParameter>().ok()?), json!(number()?))),
+        ["sys", "class", "net", nic, "ecn", _, "cnp_802p_prio"] => {
+            (nic, one("congestion.cnp_priority", json!(number()?)))
+        }
+        ["sys", "class", "net", nic, "ecn", _, name] => {
+            (nic, one(&format!("congestion.dcqcn.{}", name.parse::<DcqcnParameter>().ok()?), json!(number()?)))
+        }
         ["proc", "sys", "net", "ipv4", "conf", nic, name] => match name {
-            "arp_ignore" | "arp_announce" | "rp_filter" => (nic, one(&format!("arp.{}", name.trim_start_matches("arp_")), json!(number()?))),
-            "arp_filter" | "accept_local" => (nic, one(&format!("arp.{}", name.trim_start_matches("arp_")), json!(number()? != 0))),
+            "arp_ignore" | "arp_announce" | "rp_filter" => {
+                (nic, one(&format!("arp.{}", name.trim_start_matches("arp_")), json!(number()?)))
+            }
+            "arp_filter" | "accept_local" => {
+                (nic, one(&format!("arp.{}", name.trim_start_matches("arp_")), json!(number()? != 0)))
+            }
             _ => return None,
         },
         _ => return None,

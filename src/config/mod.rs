@@ -54,7 +54,10 @@ impl Config {
     }
 
     pub fn of_recipe(name: &str) -> Result<Self> {
-        let name = recipes::find(name).map_err(Error::usage).map_err(|error| error.hint("`rdma-agent recipes` lists them"))?.name;
+        let name = recipes::find(name)
+            .map_err(Error::usage)
+            .map_err(|error| error.hint("`rdma-agent recipes` lists them"))?
+            .name;
         Self::parse(&format!("format = 1\nrecipe = \"{name}\"\n"), Some(&format!("recipe {name}")))
     }
 
@@ -62,13 +65,27 @@ impl Config {
         let source = mistakes::Source { text, name: origin.unwrap_or("the configuration") };
         let written: Value = toml::from_str(text).map_err(|error| source.explain(&error))?;
         if let Some(format) = written["format"].as_u64().filter(|format| *format != 1) {
-            return Err(source.at_key(&["format"], &format!("format {format} is not one that this release reads")).hint("use format = 1, or upgrade"));
+            return Err(source
+                .at_key(&["format"], &format!("format {format} is not one that this release reads"))
+                .hint("use format = 1, or upgrade"));
         }
         let alone: File = toml::from_str(text).map_err(|error| source.explain(&error))?;
-        let recipe = alone.recipe.as_deref().map(recipes::find).transpose().map_err(|cause| source.at_key(&["recipe"], &cause))?;
+        let recipe = alone
+            .recipe
+            .as_deref()
+            .map(recipes::find)
+            .transpose()
+            .map_err(|cause| source.at_key(&["recipe"], &cause))?;
         let recipe = recipe.map_or_else(|| Map::new().into(), |recipe| recipe.settings);
         let file = serde_json::from_value(merged([&recipe, &written])).cannot("combine the recipe and the file")?;
-        let mut config = Self { file, base: NicSettings::default(), origin: origin.map(Into::into), text: text.into(), recipe, written };
+        let mut config = Self {
+            file,
+            base: NicSettings::default(),
+            origin: origin.map(Into::into),
+            text: text.into(),
+            recipe,
+            written,
+        };
         config.base = config.overridden(&[])?;
         mistakes::contradictions(&config, &source)?;
         Ok(config)
@@ -76,18 +93,27 @@ impl Config {
 
     /// The settings of the NIC that goes by `names`.
     pub fn for_nic(&self, names: &[String]) -> NicSettings {
-        let mut patterns: Vec<_> = self.file.nic.keys().map(String::as_str).filter(|pattern| glob::matches(pattern, names)).collect();
+        let mut patterns: Vec<_> =
+            self.file.nic.keys().map(String::as_str).filter(|pattern| glob::matches(pattern, names)).collect();
         // An exact name comes last, and so outranks a glob.
         patterns.sort_by_key(|pattern| !pattern.contains(['*', '?', '[']));
-        if patterns.is_empty() { self.base.clone() } else { self.overridden(&patterns).unwrap_or_else(|_| self.base.clone()) }
+        if patterns.is_empty() {
+            self.base.clone()
+        } else {
+            self.overridden(&patterns).unwrap_or_else(|_| self.base.clone())
+        }
     }
 
     fn overridden(&self, patterns: &[&str]) -> Result<NicSettings> {
         let overrides = patterns.iter().map(|pattern| &self.written["nic"][pattern]);
         let layers: Vec<_> = [&self.recipe, &self.written].into_iter().chain(overrides).collect();
         let mut settings = merged(layers.iter().copied());
-        settings.as_object_mut().into_iter().for_each(|sections| sections.retain(|name, _| NIC_SECTIONS.contains(&name.as_str())));
-        settings["unmanaged"] = layers.iter().filter_map(|layer| layer["unmanaged"].as_array()).flatten().cloned().collect();
+        settings
+            .as_object_mut()
+            .into_iter()
+            .for_each(|sections| sections.retain(|name, _| NIC_SECTIONS.contains(&name.as_str())));
+        settings["unmanaged"] =
+            layers.iter().filter_map(|layer| layer["unmanaged"].as_array()).flatten().cloned().collect();
         serde_json::from_value(settings).cannot("combine a NIC's settings")
     }
 
@@ -142,7 +168,8 @@ mod tests {
 
     #[test]
     fn a_nic_overrides_the_file_which_overrides_the_recipe() {
-        let text = "recipe = 'lossless'\n[qos]\npriority = 4\n[nic.'eth*'.link]\nmtu = 5000\n[nic.eth3.link]\nmtu = 9000\n";
+        let text =
+            "recipe = 'lossless'\n[qos]\npriority = 4\n[nic.'eth*'.link]\nmtu = 5000\n[nic.eth3.link]\nmtu = 9000\n";
         let config = Config::parse(text, Some("f")).unwrap();
         let mtu = |name: &str| config.for_nic(&[name.into()]).link.mtu.unwrap().get();
         assert_eq!([mtu("eth3"), mtu("eth1"), mtu("ens1")], [9000, 5000, 4200]);

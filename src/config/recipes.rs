@@ -23,14 +23,23 @@ pub fn all() -> Vec<Recipe> {
         let about = settings.as_object_mut()?.remove("about")?;
         let field = |key| about[key].as_str().map(str::to_owned);
         let name = file.path().file_stem()?.to_str()?.into();
-        Some(Recipe { name, summary: field("summary")?, switches: field("switches")?, source: field("source")?, settings })
+        Some(Recipe {
+            name,
+            summary: field("summary")?,
+            switches: field("switches")?,
+            source: field("source")?,
+            settings,
+        })
     };
     RECIPES.files().filter_map(read).collect()
 }
 
 pub fn find(name: &str) -> Result<Recipe, String> {
     all().into_iter().find(|recipe| recipe.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        format!("unknown recipe `{name}`, expected one of {}", text::join(all().iter().map(|recipe| format!("`{}`", recipe.name)), ", "))
+        format!(
+            "unknown recipe `{name}`, expected one of {}",
+            text::join(all().iter().map(|recipe| format!("`{}`", recipe.name)), ", ")
+        )
     })
 }
 

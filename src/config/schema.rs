@@ -1,6 +1,8 @@
 //! The configuration's keys. A key that is `None` leaves its setting unmanaged.
 
-use super::values::{Algorithm, DcbxOwner, DcqcnParameter, Gateway, Number, Peermem, Scheduling, SettingName, Switch, Trust};
+use super::values::{
+    Algorithm, DcbxOwner, DcqcnParameter, Gateway, Number, Peermem, Scheduling, SettingName, Switch, Trust,
+};
 use crate::types::{Dscp, PciAddress, Priority, Ranged, Span};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -123,9 +125,7 @@ section!(Congestion {
     dcqcn: BTreeMap<DcqcnParameter, u32>,
 });
 
-section!(GpuDirect {
-    peermem: Peermem,
-});
+section!(GpuDirect { peermem: Peermem });
 
 section!(Topology {
     overwrite: bool,

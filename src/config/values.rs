@@ -15,8 +15,25 @@ macro_rules! choice {
 choice!(Trust { Dscp, Pcp });
 choice!(DcbxOwner { Host, Firmware });
 choice!(Scheduling { Ets, Strict, Vendor });
-choice!(Algorithm { Auto, Dcqcn, Programmable, #[default] Unmanaged }, Default);
-choice!(Peermem { #[default] Check, Require, Load }, Default);
+choice!(
+    Algorithm {
+        Auto,
+        Dcqcn,
+        Programmable,
+        #[default]
+        Unmanaged
+    },
+    Default
+);
+choice!(
+    Peermem {
+        #[default]
+        Check,
+        Require,
+        Load
+    },
+    Default
+);
 choice!(Switch {
     RoceAdpRetransEn,
     RoceTxWindowEn,
@@ -47,9 +64,9 @@ impl FromStr for Gateway {
             "auto" => Self::Auto,
             "first-host" => Self::FirstHost,
             "none" => Self::None,
-            _ => Self::Address(
-                text.parse().map_err(|_| format!("unknown gateway `{text}`, expected `auto`, `first-host`, `none` or an address"))?,
-            ),
+            _ => Self::Address(text.parse().map_err(|_| {
+                format!("unknown gateway `{text}`, expected `auto`, `first-host`, `none` or an address")
+            })?),
         })
     }
 }
@@ -76,7 +93,11 @@ impl<const MAX: u16> TryFrom<String> for Number<MAX> {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        text.parse().ok().filter(|number| *number <= MAX).map(Self).ok_or_else(|| format!("the key `{text}` is not a number from 0 to {MAX}"))
+        text.parse()
+            .ok()
+            .filter(|number| *number <= MAX)
+            .map(Self)
+            .ok_or_else(|| format!("the key `{text}` is not a number from 0 to {MAX}"))
     }
 }
 
@@ -115,7 +136,11 @@ impl FromStr for SettingName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if Self::KNOWN.contains(&text) { Ok(Self(text.into())) } else { Err(unknown_name("setting", text, Self::KNOWN.into_iter())) }
+        if Self::KNOWN.contains(&text) {
+            Ok(Self(text.into()))
+        } else {
+            Err(unknown_name("setting", text, Self::KNOWN.into_iter()))
+        }
     }
 }
 
@@ -172,7 +197,8 @@ impl FromStr for DcqcnParameter {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut all = Self::TUNABLE.into_iter();
-        all.find(|known| known.name() == text).ok_or_else(|| unknown_name("parameter", text, Self::TUNABLE.into_iter().map(Self::name)))
+        all.find(|known| known.name() == text)
+            .ok_or_else(|| unknown_name("parameter", text, Self::TUNABLE.into_iter().map(Self::name)))
     }
 }
 

@@ -16,8 +16,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const EXTRA_FILES: [&str; 9] = [
-    "/proc/cmdline", "/proc/modules", "/proc/meminfo", "/proc/version", "/etc/hccn.conf",
-    paths::CONGESTION_LOG, paths::ORIGINALS, paths::PAUSES, paths::TRUST,
+    "/proc/cmdline",
+    "/proc/modules",
+    "/proc/meminfo",
+    "/proc/version",
+    "/etc/hccn.conf",
+    paths::CONGESTION_LOG,
+    paths::ORIGINALS,
+    paths::PAUSES,
+    paths::TRUST,
 ];
 /// These may hold anything, and only their NCCL and UCX lines are of use.
 const ENVIRONMENT_FILES: [&str; 2] = ["/etc/environment", "/etc/profile.d"];
@@ -50,8 +57,19 @@ fn read_everything(root: &Root) {
     Patient::observe(root, Config::load(root, None), None).examine();
     // These two are read by their place on disk, which only shows that they exist.
     let template = Config::load(root, None).ok().and_then(|config| config.file.topology.template);
-    EXTRA_FILES.iter().map(Path::new).chain([Path::new(paths::CONFIG)]).chain(template.as_deref()).for_each(|file| drop(root.bytes(file)));
-    drop((Distro::detect(root, None), Cloud::identify(root), host::architecture(root), Journal::load(root), history::read(root)));
+    EXTRA_FILES
+        .iter()
+        .map(Path::new)
+        .chain([Path::new(paths::CONFIG)])
+        .chain(template.as_deref())
+        .for_each(|file| drop(root.bytes(file)));
+    drop((
+        Distro::detect(root, None),
+        Cloud::identify(root),
+        host::architecture(root),
+        Journal::load(root),
+        history::read(root),
+    ));
     drop((storage::lnet::check(root, None, None), storage::ceph::check(root, None, None)));
     for port in host::rdma::PortRef::all(root) {
         host::gid::Gid::all(root, &port).for_each(drop);
@@ -65,7 +83,11 @@ fn content(path: &Path, redactor: &Redactor) -> Option<Vec<u8>> {
     }
     let mut text = String::from_utf8_lossy(&bytes).into_owned();
     if ENVIRONMENT_FILES.iter().any(|place| path.starts_with(place)) {
-        text = text.lines().filter(|line| line.contains("NCCL_") || line.contains("UCX_")).flat_map(|line| [line, "\n"]).collect();
+        text = text
+            .lines()
+            .filter(|line| line.contains("NCCL_") || line.contains("UCX_"))
+            .flat_map(|line| [line, "\n"])
+            .collect();
     } else if path.starts_with("/run/cloud-init") || path.starts_with("/etc/cloud") {
         // They hold user data and keys. support/detect.json has what was concluded from them.
         return None;
@@ -95,11 +117,19 @@ fn outputs() -> Result<Vec<(String, String)>> {
         let mut words = line.split(' ');
         Some((format!("/support/{name}.txt"), process::find(words.next()?)?, words.collect()))
     });
-    let own = OWN_COMMANDS.iter().map(|command| (format!("/support/{command}.json"), this_program.clone(), vec![*command, "--json"]));
+    let own = OWN_COMMANDS
+        .iter()
+        .map(|command| (format!("/support/{command}.json"), this_program.clone(), vec![*command, "--json"]));
     let runs: Vec<(String, PathBuf, Vec<&str>)> = others.chain(own).collect();
     let mut outputs = sys::in_parallel(&runs, 4, |(file, program, arguments)| {
         let output = Program::new(program).args(arguments).timeout(Duration::from_secs(30)).output();
-        (file.clone(), output.map_or_else(|error| error.message, |output| if output.stdout.is_empty() { output.stderr } else { output.stdout }))
+        (
+            file.clone(),
+            output.map_or_else(
+                |error| error.message,
+                |output| if output.stdout.is_empty() { output.stderr } else { output.stdout },
+            ),
+        )
     });
     outputs.extend(volatile::kernel_log(&Root::live()).map(|log| (volatile::KERNEL_LOG.into(), log)));
     outputs.push((volatile::JOB_ENVIRONMENT.into(), volatile::job_environment(&Root::live())));
@@ -109,8 +139,11 @@ fn outputs() -> Result<Vec<(String, String)>> {
 impl Bundle {
     pub fn gather() -> Result<Self> {
         let redactor = Redactor::new()?;
-        let traced = Root::trace(read_everything).into_iter().filter_map(|(path, was_read)| Some((path.clone(), member(&path, was_read, &redactor)?)));
-        let said = outputs()?.into_iter().map(|(file, output)| (file.into(), Member::File(redactor.clean(&output).into())));
+        let traced = Root::trace(read_everything)
+            .into_iter()
+            .filter_map(|(path, was_read)| Some((path.clone(), member(&path, was_read, &redactor)?)));
+        let said =
+            outputs()?.into_iter().map(|(file, output)| (file.into(), Member::File(redactor.clean(&output).into())));
         Ok(Self(traced.chain(said).collect()))
     }
 
@@ -134,7 +167,11 @@ impl Bundle {
                 header.set_size(bytes.len() as u64);
                 header.set_uid(0);
                 header.set_gid(0);
-                if let Member::Link(target) = member { tar.append_link(&mut header, name, target) } else { tar.append_data(&mut header, name, bytes) }
+                if let Member::Link(target) = member {
+                    tar.append_link(&mut header, name, target)
+                } else {
+                    tar.append_data(&mut header, name, bytes)
+                }
             })
         })
     }

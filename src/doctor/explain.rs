@@ -26,20 +26,49 @@ const fn means(meaning: &'static str, advice: &'static str, related: &'static [&
 const PATH: &[&str] = &["settings", "gid-index", "port-state", "counters"];
 const NO_ANSWER: &str = "Check the GID, route, MTU and QoS at both ends, and whether the peer died or its link flapped. \
                          A larger NCCL_IB_TIMEOUT rides out congestion.";
-const JOB_BUG: &str = "Look for an earlier error on the peer; otherwise it is a fault in the program or a mix of library versions.";
+const JOB_BUG: &str =
+    "Look for an earlier error on the peer; otherwise it is a fault in the program or a mix of library versions.";
 
 fn meaning_of_status(status: u32) -> Meaning {
     match status {
         1 => means("a message was longer than its buffer", JOB_BUG, &[]),
         2 => means("a request did not suit its queue pair", JOB_BUG, &["driver", "firmware"]),
-        4 => means("the NIC could not reach local memory", "With GPU memory, suspect ACS, the IOMMU or peer memory.", &["acs", "peer-memory"]),
-        FLUSHED => means("requests were flushed after another error", "This is an effect. Look for the first error, on any host.", &[]),
-        9 => means("the peer refused the request as invalid", "Compare the MTU and the library versions at both ends.", &["settings"]),
-        10 => means("the peer refused access to its memory", "The peer may have freed it on its way out; otherwise suspect ACS there.", &["acs", "peer-memory"]),
-        11 => means("the peer could not carry out the request", "Run `rdma-agent doctor` on the peer, and look at ACS and peer memory.", &["acs", "peer-memory"]),
+        4 => means(
+            "the NIC could not reach local memory",
+            "With GPU memory, suspect ACS, the IOMMU or peer memory.",
+            &["acs", "peer-memory"],
+        ),
+        FLUSHED => means(
+            "requests were flushed after another error",
+            "This is an effect. Look for the first error, on any host.",
+            &[],
+        ),
+        9 => means(
+            "the peer refused the request as invalid",
+            "Compare the MTU and the library versions at both ends.",
+            &["settings"],
+        ),
+        10 => means(
+            "the peer refused access to its memory",
+            "The peer may have freed it on its way out; otherwise suspect ACS there.",
+            &["acs", "peer-memory"],
+        ),
+        11 => means(
+            "the peer could not carry out the request",
+            "Run `rdma-agent doctor` on the peer, and look at ACS and peer memory.",
+            &["acs", "peer-memory"],
+        ),
         RETRIES_EXCEEDED => means("the peer did not answer", NO_ANSWER, PATH),
-        13 => means("the peer had no receive buffer ready", "The peer's process is stuck or too slow; the network is working.", &["counters"]),
-        _ => means("a work request failed", "`enum ibv_wc_status` in rdma-core's verbs.h names the status.", &["driver", "firmware"]),
+        13 => means(
+            "the peer had no receive buffer ready",
+            "The peer's process is stuck or too slow; the network is working.",
+            &["counters"],
+        ),
+        _ => means(
+            "a work request failed",
+            "`enum ibv_wc_status` in rdma-core's verbs.h names the status.",
+            &["driver", "firmware"],
+        ),
     }
 }
 
@@ -99,9 +128,15 @@ fn after<'a>(line: &'a str, words: &str) -> Option<&'a str> {
 
 /// From `status=12`, `status=ibv_wc_retry_exc_err(12)`, `failed status 12:` and `completion ... with error 12`.
 fn status_in(line: &str) -> Option<u32> {
-    let of_completion = || line.contains("completion").then(|| ["status=", "with error ", "status "].iter().find_map(|words| after(line, words)))?;
-    let rest = after(line, "failed status ").or_else(of_completion).or_else(|| after(line, "status=").filter(|_| line.contains("vendor")));
-    let named = || line.contains("retry counter exceeded").then_some(if line.contains("rnr") { 13 } else { RETRIES_EXCEEDED });
+    let of_completion = || {
+        line.contains("completion")
+            .then(|| ["status=", "with error ", "status "].iter().find_map(|words| after(line, words)))?
+    };
+    let rest = after(line, "failed status ")
+        .or_else(of_completion)
+        .or_else(|| after(line, "status=").filter(|_| line.contains("vendor")));
+    let named =
+        || line.contains("retry counter exceeded").then_some(if line.contains("rnr") { 13 } else { RETRIES_EXCEEDED });
     let number = |rest: &str| {
         let digits = if rest.starts_with(|first: char| first.is_ascii_digit()) { rest } else { after(rest, "(")? };
         digits.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
@@ -110,29 +145,63 @@ fn status_in(line: &str) -> Option<u32> {
 }
 
 fn peer_in(line: &str) -> Option<String> {
-    let word = |rest: &str| rest.split([' ', '<', ',']).next().filter(|name| (1..=253).contains(&name.len())).map(String::from);
-    let gid = || Some(word(after(line, "remotegid")?.trim_start_matches(['s', ' ']))?.parse::<IpAddr>().ok()?.to_canonical().to_string());
+    let word = |rest: &str| {
+        rest.split([' ', '<', ',']).next().filter(|name| (1..=253).contains(&name.len())).map(String::from)
+    };
+    let gid = || {
+        Some(
+            word(after(line, "remotegid")?.trim_start_matches(['s', ' ']))?
+                .parse::<IpAddr>()
+                .ok()?
+                .to_canonical()
+                .to_string(),
+        )
+    };
     after(line, "from peer ").and_then(word).or_else(gid)
 }
 
 pub fn explain(log: impl Read) -> io::Result<Explanation> {
-    let (mut lines, mut events, mut peers, mut lower) = (0, BTreeMap::<String, Event>::new(), HashMap::<String, u64>::new(), String::new());
+    let (mut lines, mut events, mut peers, mut lower) =
+        (0, BTreeMap::<String, Event>::new(), HashMap::<String, u64>::new(), String::new());
     files::for_each_line(log, MAX_LINE, |line| {
         lines += 1;
         line.clone_into(&mut lower);
         lower.make_ascii_lowercase();
         let has = |any: &[&str]| any.iter().any(|words| lower.contains(words));
         let status = status_in(&lower);
-        let of_sign = || SIGNS.iter().find(|(_, first, second, _)| has(first) && has(second)).map(|(kind, .., meaning)| ((*kind).into(), *meaning));
-        let Some((kind, meaning)) = status.map(|status| (format!("status-{status}"), meaning_of_status(status))).or_else(of_sign) else { return };
+        let of_sign = || {
+            SIGNS
+                .iter()
+                .find(|(_, first, second, _)| has(first) && has(second))
+                .map(|(kind, .., meaning)| ((*kind).into(), *meaning))
+        };
+        let Some((kind, meaning)) =
+            status.map(|status| (format!("status-{status}"), meaning_of_status(status))).or_else(of_sign)
+        else {
+            return;
+        };
         let example = || console::strip_ansi_codes(line).trim().chars().take(300).collect();
-        events.entry(kind).or_insert_with_key(|kind| Event { kind: kind.clone(), count: 0, first_line: lines, example: example(), meaning }).count += 1;
+        events
+            .entry(kind)
+            .or_insert_with_key(|kind| Event {
+                kind: kind.clone(),
+                count: 0,
+                first_line: lines,
+                example: example(),
+                meaning,
+            })
+            .count += 1;
         // A flush names whoever happened to be connected.
-        if let Some(peer) = peer_in(&lower).filter(|peer| status != Some(FLUSHED) && (peers.len() < MAX_PEERS || peers.contains_key(peer))) {
+        if let Some(peer) = peer_in(&lower)
+            .filter(|peer| status != Some(FLUSHED) && (peers.len() < MAX_PEERS || peers.contains_key(peer)))
+        {
             *peers.entry(peer).or_default() += 1;
         }
     })?;
-    let (mut events, mut peers) = (Vec::from_iter(events.into_values()), Vec::from_iter(peers.into_iter().map(|(peer, errors)| Peer { peer, errors })));
+    let (mut events, mut peers) = (
+        Vec::from_iter(events.into_values()),
+        Vec::from_iter(peers.into_iter().map(|(peer, errors)| Peer { peer, errors })),
+    );
     events.sort_by_key(|event| event.first_line);
     peers.sort_by(|one, other| other.errors.cmp(&one.errors).then(one.peer.cmp(&other.peer)));
     Ok(Explanation { lines, events, peers })
@@ -145,8 +214,14 @@ mod tests {
     #[test]
     fn each_spelling_is_understood() {
         for (line, kind) in [
-            ("NCCL WARN NET/IB : Got completion from peer 10.0.0.1<4242> with error 12, opcode 0, len 0, vendor err 129", "status-12"),
-            ("NCCL WARN NET/IB: Got completion from peer 10.0.0.1<4242> with status=12 opcode=0 len=0 vendor err 129 (Recv)", "status-12"),
+            (
+                "NCCL WARN NET/IB : Got completion from peer 10.0.0.1<4242> with error 12, opcode 0, len 0, vendor err 129",
+                "status-12",
+            ),
+            (
+                "NCCL WARN NET/IB: Got completion from peer 10.0.0.1<4242> with status=12 opcode=0 len=0 vendor err 129 (Recv)",
+                "status-12",
+            ),
             ("NET/IB: Got CQE with status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) vendor_err=129", "status-12"),
             (" Failed status 12: wr_id 0 syndrom 0x81", "status-12"),
             ("Failed status transport retry counter exceeded (12) for wr_id 2", "status-12"),

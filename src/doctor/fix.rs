@@ -30,8 +30,15 @@ impl fmt::Display for Step {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::File { path, .. } => write!(out, "write {path}"),
-            Self::Governors(files) => write!(out, "set the governor of {} to {}", crate::types::text::count(files.len(), "CPU"), governor::WANTED),
-            Self::ClearAcs { config, value, .. } => write!(out, "set ACS control to {value:#06x} in {}", config.display()),
+            Self::Governors(files) => write!(
+                out,
+                "set the governor of {} to {}",
+                crate::types::text::count(files.len(), "CPU"),
+                governor::WANTED
+            ),
+            Self::ClearAcs { config, value, .. } => {
+                write!(out, "set ACS control to {value:#06x} in {}", config.display())
+            }
             Self::EnableAcsUnit => write!(out, "enable {}, which needs the package installed", paths::ACS_UNIT),
             Self::ReloadSystemd => write!(out, "reload systemd"),
         }
@@ -44,7 +51,12 @@ impl Step {
             Self::File { path, text } => files::write(path, files::PUBLIC, text),
             Self::Governors(all) => all.iter().try_for_each(|file| files::write_attribute(file, governor::WANTED)),
             Self::ClearAcs { config, offset, value } => {
-                let write = || std::fs::File::options().write(true).open(config)?.write_all_at(&value.to_le_bytes(), *offset as u64);
+                let write = || {
+                    std::fs::File::options()
+                        .write(true)
+                        .open(config)?
+                        .write_all_at(&value.to_le_bytes(), *offset as u64)
+                };
                 write().cannot(format_args!("write {}", config.display()))
             }
             Self::EnableAcsUnit => systemd::systemctl(&["enable", paths::ACS_UNIT]).map(drop),
@@ -57,8 +69,11 @@ fn file(patient: &Patient, path: &'static str, body: &str) -> Result<Vec<Step>> 
     let text = format!("# {}, and removed with it.\n{body}\n", paths::WRITTEN_BY_US);
     match patient.root.text(path) {
         Some(present) if present == text.trim() => Ok(Vec::new()),
-        present if files::is_present(path) && !present.as_ref().is_some_and(|text| text.contains(paths::WRITTEN_BY_US)) => {
-            Err(Error::failed(format!("{path} is someone else's file")).hint(format!("edit it by hand; it should say: {body}")))
+        present
+            if files::is_present(path) && !present.as_ref().is_some_and(|text| text.contains(paths::WRITTEN_BY_US)) =>
+        {
+            Err(Error::failed(format!("{path} is someone else's file"))
+                .hint(format!("edit it by hand; it should say: {body}")))
         }
         _ => Ok(vec![Step::File { path, text }]),
     }
@@ -69,7 +84,11 @@ fn for_governor(patient: &Patient) -> Result<Vec<Step>> {
     if all.is_empty() {
         return Ok(Vec::new());
     }
-    let mut steps = file(patient, paths::GOVERNOR_AT_BOOT, &format!("w {}/cpu*/{} - - - - {}", governor::CPUS, governor::FILE, governor::WANTED))?;
+    let mut steps = file(
+        patient,
+        paths::GOVERNOR_AT_BOOT,
+        &format!("w {}/cpu*/{} - - - - {}", governor::CPUS, governor::FILE, governor::WANTED),
+    )?;
     let wrong: Vec<_> = all.into_iter().filter(|(_, found)| found != governor::WANTED).map(|(file, _)| file).collect();
     steps.extend((!wrong.is_empty()).then_some(Step::Governors(wrong)));
     Ok(steps)
@@ -103,7 +122,13 @@ fn for_acs(patient: &Patient) -> Result<Vec<Step>> {
 }
 
 pub fn plan(patient: &Patient, remedies: &[Remedy]) -> Result<Vec<Step>> {
-    let warned: Vec<_> = remedies.contains(&Remedy::All).then(|| patient.examine()).into_iter().flatten().filter(|finding| finding.status == crate::types::Status::Warn).collect();
+    let warned: Vec<_> = remedies
+        .contains(&Remedy::All)
+        .then(|| patient.examine())
+        .into_iter()
+        .flatten()
+        .filter(|finding| finding.status == crate::types::Status::Warn)
+        .collect();
     let is_wanted = |remedy, id| remedies.contains(&remedy) || warned.iter().any(|finding| finding.id == id);
     let naming = "ACTION==\"add\", SUBSYSTEM==\"infiniband\", PROGRAM=\"rdma_rename %k NAME_KERNEL\"";
     let parts = [

@@ -9,14 +9,21 @@ const RULES: [(&str, &str); 5] = [
     (r#"://[^/\s"']*@"#, "://removed@"),
     (r#"(://[^\s"'?]+\?)[^\s"']+"#, "${1}removed"),
     (r#"(?i)\b(bearer|basic) [A-Za-z0-9._~+/=-]{8,}"#, "$1 [removed]"),
-    (r#"(?i)((?:pass(?:word|wd|phrase)|secret|token|credential|api_?key|access_?key|\bkey\b|_key\b)\w*"?[ \t]*[=:][ \t]*)("[^"\n]*"|'[^'\n]*'|[^\s,"']+)"#, "$1\"[removed]\""),
+    (
+        r#"(?i)((?:pass(?:word|wd|phrase)|secret|token|credential|api_?key|access_?key|\bkey\b|_key\b)\w*"?[ \t]*[=:][ \t]*)("[^"\n]*"|'[^'\n]*'|[^\s,"']+)"#,
+        "$1\"[removed]\"",
+    ),
 ];
 
 pub struct Redactor(Vec<(Regex, &'static str)>);
 
 impl Redactor {
     pub fn new() -> Result<Self> {
-        RULES.iter().map(|(pattern, replacement)| Ok((Regex::new(pattern).cannot("prepare to remove secrets")?, *replacement))).collect::<Result<_>>().map(Self)
+        RULES
+            .iter()
+            .map(|(pattern, replacement)| Ok((Regex::new(pattern).cannot("prepare to remove secrets")?, *replacement)))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     pub fn clean(&self, text: &str) -> String {

@@ -7,7 +7,9 @@ use crate::types::{Progress, paths, text};
 const LIMIT: u64 = 1 << 20;
 
 pub fn line(message: &str, progress: &dyn Progress) {
-    if let Err(error) = files::append_bounded(paths::CONGESTION_LOG, &format!("{} {}\n", text::now(), text::printable(message)), LIMIT) {
+    if let Err(error) =
+        files::append_bounded(paths::CONGESTION_LOG, &format!("{} {}\n", text::now(), text::printable(message)), LIMIT)
+    {
         progress.warn(&error.message);
     }
 }

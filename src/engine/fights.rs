@@ -44,7 +44,8 @@ impl Fights {
         for item in items.iter_mut().filter(|item| item.action == Some(Action::Change)) {
             let record = self.0.entry(key(item)).or_default();
             let recent = record.repairs.iter().filter(|time| time.elapsed() < window).count();
-            let was_backed_off = std::mem::replace(&mut record.is_backed_off, recent >= limits.max_repairs.get() as usize);
+            let was_backed_off =
+                std::mem::replace(&mut record.is_backed_off, recent >= limits.max_repairs.get() as usize);
             if !record.is_backed_off {
                 record.repairs.push_back(Instant::now());
                 record.repairs.drain(..record.repairs.len().saturating_sub(MAX_REMEMBERED));
@@ -53,7 +54,8 @@ impl Fights {
             let why = format!("{}; backing off", record.last_failure.clone().unwrap_or_else(|| accusation(recent)));
             if !was_backed_off {
                 progress.warn(&format!("{}: {why}", item.label()));
-                let entry = Entry::new(Kind::Setting, &item.setting, item.found.clone(), item.wanted.clone(), "backed-off");
+                let entry =
+                    Entry::new(Kind::Setting, &item.setting, item.found.clone(), item.wanted.clone(), "backed-off");
                 history::record(&[Entry { nic: item.nic.clone(), note: Some(why.clone()), ..entry }], progress);
             }
             (item.action, item.note) = (Some(Action::BackedOff), Some(why));
@@ -70,7 +72,9 @@ impl Fights {
                 _ if item.status == Status::Pass && record.last_failure.take().is_some() => record.repairs.clear(),
                 _ => {}
             }
-            if item.status == Status::Pass && record.repairs.len() >= REPAIRS_WORTH_A_WARNING.max(limits.max_repairs.get() as usize / 2) {
+            if item.status == Status::Pass
+                && record.repairs.len() >= REPAIRS_WORTH_A_WARNING.max(limits.max_repairs.get() as usize / 2)
+            {
                 (item.status, item.note) = (Status::Warn, Some(accusation(record.repairs.len())));
             }
         }

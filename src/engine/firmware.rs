@@ -57,7 +57,9 @@ impl Adapter {
 
     fn run(&self, tools: [&str; 2], arguments: &[&str]) -> Result<String> {
         let tool = tools.into_iter().find(|tool| process::find(tool).is_some());
-        let tool = tool.ok_or_else(|| Error::failed(format!("neither {} is installed; the mstflint package has it", tools.join(" nor "))))?;
+        let tool = tool.ok_or_else(|| {
+            Error::failed(format!("neither {} is installed; the mstflint package has it", tools.join(" nor ")))
+        })?;
         Program::new(tool).args(["-d", &self.device]).args(arguments).timeout(self.timeout.0).run()
     }
 
@@ -66,7 +68,10 @@ impl Adapter {
     }
 
     fn ask(&self, command: u8, slot: u8, parameter: u16) -> Result<Fields> {
-        self.register("PPCC", &["--get", "--op", &format!("cmd_type={command}"), "--indexes", &indexes(slot, parameter)])
+        self.register(
+            "PPCC",
+            &["--get", "--op", &format!("cmd_type={command}"), "--indexes", &indexes(slot, parameter)],
+        )
     }
 
     fn tell(&self, fields: &str, slot: u8, parameter: u16) -> Result<()> {
@@ -76,7 +81,9 @@ impl Adapter {
     /// The slots that hold an algorithm, and whether each is enabled.
     pub fn algorithms(&self) -> Result<BTreeMap<u8, bool>> {
         let listed = match self.ask(LIST_SLOTS, 0, 0) {
-            Ok(fields) => Some(fields).filter(|fields| fields.iter().any(|(name, id)| name.starts_with("text[") && *id != 0)),
+            Ok(fields) => {
+                Some(fields).filter(|fields| fields.iter().any(|(name, id)| name.starts_with("text[") && *id != 0))
+            }
             // Older firmware lacks the list, and is asked slot by slot.
             Err(error) if error.message.contains("bad parameter") || error.message.contains("BAD_PARAM") => None,
             Err(error) => return Err(error),
@@ -101,7 +108,11 @@ impl Adapter {
     /// Reads it back at once, so that no algorithm is disabled on the strength of one that did not start.
     pub fn set_enabled(&self, slot: u8, enabled: bool) -> Result<()> {
         self.tell(&format!("cmd_type={}", if enabled { ENABLE } else { DISABLE }), slot, 0)?;
-        if self.is_enabled(slot)? == enabled { Ok(()) } else { Err(Error::failed(format!("the firmware did not switch slot {slot}"))) }
+        if self.is_enabled(slot)? == enabled {
+            Ok(())
+        } else {
+            Err(Error::failed(format!("the firmware did not switch slot {slot}")))
+        }
     }
 
     pub fn parameter(&self, slot: u8, index: u16) -> Result<u32> {
@@ -117,7 +128,9 @@ impl Adapter {
         const NAME: &str = "USER_PROGRAMMABLE_CC";
         let output = self.run(["mlxconfig", "mstconfig"], &["-e", "query", NAME])?;
         let current = output.lines().find_map(|line| line.split_once(NAME)?.1.split_whitespace().nth(1));
-        current.map(|value| value.ends_with("(1)")).ok_or_else(|| Error::failed(format!("mlxconfig did not report {NAME}")))
+        current
+            .map(|value| value.ends_with("(1)"))
+            .ok_or_else(|| Error::failed(format!("mlxconfig did not report {NAME}")))
     }
 
     /// Those of `wanted` that this firmware can configure, and their values.

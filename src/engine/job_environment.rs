@@ -32,20 +32,31 @@ struct Rail {
 fn rails(survey: &Survey) -> Vec<Rail> {
     let wanted = &survey.config.file.nics;
     let rail = |device: &RdmaDevice, port: &RdmaPort| {
-        let nic = survey.all_nics().find(|nic| nic.link.lower.is_none() && nic.target.rdma.iter().any(|own| own.device == device.name && own.port == port.port));
+        let nic = survey.all_nics().find(|nic| {
+            nic.link.lower.is_none()
+                && nic.target.rdma.iter().any(|own| own.device == device.name && own.port == port.port)
+        });
         let mut names = nic.map(|nic| nic.names.clone()).unwrap_or_default();
         names.extend(device.pci.iter().map(|pci| pci.address.to_string()).chain([device.name.clone()]));
-        let is_picked = wanted.include.as_ref().is_none_or(|include| glob::any_matches(include, &names)) && !glob::any_matches(&wanted.exclude, &names);
+        let is_picked = wanted.include.as_ref().is_none_or(|include| glob::any_matches(include, &names))
+            && !glob::any_matches(&wanted.exclude, &names);
         let is_management = !wanted.allow_management && nic.is_some_and(|nic| survey.management().carries(nic));
         // Any other letter would break the list, or the file that it goes into.
         let is_listable = device.name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter));
         (is_picked && !is_management && is_listable).then(|| Rail {
-            port: PortRef { device: device.name.clone(), port: port.port, netdev: nic.map(|nic| nic.link.name.clone()).or(port.netdev.clone()) },
+            port: PortRef {
+                device: device.name.clone(),
+                port: port.port,
+                netdev: nic.map(|nic| nic.link.name.clone()).or(port.netdev.clone()),
+            },
             is_infiniband: port.is_infiniband(),
             tos: survey.config.for_nic(&names).qos.tos(),
         })
     };
-    RdmaDevice::all(survey.root).iter().flat_map(|device| device.ports.iter().filter_map(|port| rail(device, port)).collect::<Vec<_>>()).collect()
+    RdmaDevice::all(survey.root)
+        .iter()
+        .flat_map(|device| device.ports.iter().filter_map(|port| rail(device, port)).collect::<Vec<_>>())
+        .collect()
 }
 
 impl Environment {
@@ -64,9 +75,13 @@ impl Environment {
     /// Storage and front-end NICs slow a job that is allowed to use them.
     fn leave_out_side_networks(&mut self, rails: &mut Vec<Rail>, topology: &Topology) {
         let mostly_infiniband = rails.iter().filter(|rail| rail.is_infiniband).count() * 2 >= rails.len();
-        self.keep_only(rails, "since a job cannot mix InfiniBand and RoCE", |rail| rail.is_infiniband == mostly_infiniband);
+        self.keep_only(rails, "since a job cannot mix InfiniBand and RoCE", |rail| {
+            rail.is_infiniband == mostly_infiniband
+        });
         let is_near = |gpu, nic| topology.locality != Locality::Unknown && Distance::between(gpu, nic) <= Distance::Pxb;
-        let best = topology.accelerators().flat_map(|gpu| topology.nearest_nics(gpu).into_iter().filter(move |nic| is_near(gpu, nic)));
+        let best = topology
+            .accelerators()
+            .flat_map(|gpu| topology.nearest_nics(gpu).into_iter().filter(move |nic| is_near(gpu, nic)));
         let near: BTreeSet<_> = best.flat_map(|nic| &nic.nets).map(|net| &net.name).collect();
         self.keep_only(rails, "as no GPU's best NIC", |rail| near.contains(&rail.port.device));
     }
@@ -78,9 +93,14 @@ fn shared_gid_index(root: &Root, rails: &[&Rail]) -> Result<Option<u32>> {
         [] => Ok(None),
         [Some(index)] => Ok(Some(index)),
         _ => {
-            let each = rails.iter().map(|rail| format!("{} has {}", rail.port.device, index_of(rail).map_or("none".into(), |index| index.to_string())));
-            Err(Error::failed(format!("no one GID index is RoCE v2 with a routable address on every NIC: {}", text::join(each, ", ")))
-                .hint("leave out --gid-index; NCCL 2.21 and later choose for each NIC"))
+            let each = rails.iter().map(|rail| {
+                format!("{} has {}", rail.port.device, index_of(rail).map_or("none".into(), |index| index.to_string()))
+            });
+            Err(Error::failed(format!(
+                "no one GID index is RoCE v2 with a routable address on every NIC: {}",
+                text::join(each, ", ")
+            ))
+            .hint("leave out --gid-index; NCCL 2.21 and later choose for each NIC"))
         }
     }
 }
@@ -95,11 +115,16 @@ pub fn environment(root: &Root, config: &Config, wishes: &Wishes) -> Result<Envi
         config.base.qos.roce_priority().into_iter().for_each(|priority| result.set(&["HCCL_RDMA_SL"], priority));
     }
     if rails.is_empty() && result.variables.is_empty() {
-        return Err(Error::failed("this host has no RDMA port for jobs").hint("`rdma-agent detect` lists the devices, and `plan -v` says why one is left alone"));
+        return Err(Error::failed("this host has no RDMA port for jobs")
+            .hint("`rdma-agent detect` lists the devices, and `plan -v` says why one is left alone"));
     } else if rails.is_empty() {
         return Ok(result);
     } else if rails.len() > MAX_HCA_ENTRIES {
-        return Err(Error::failed(format!("{} ports are more than the {MAX_HCA_ENTRIES} that NCCL takes", rails.len())).hint("narrow them with [nics] include"));
+        return Err(Error::failed(format!(
+            "{} ports are more than the {MAX_HCA_ENTRIES} that NCCL takes",
+            rails.len()
+        ))
+        .hint("narrow them with [nics] include"));
     }
     let list = text::join(rails.iter().map(|rail| format!("{}:{}", rail.port.device, rail.port.port)), ",");
     // Without the `=`, mlx5_1 would select mlx5_10 too.
@@ -110,11 +135,15 @@ pub fn environment(root: &Root, config: &Config, wishes: &Wishes) -> Result<Envi
         [] => (),
         [Some(tos)] => result.set(&["NCCL_IB_TC", "UCX_IB_TRAFFIC_CLASS"], tos),
         [None] => result.notes.push("No traffic class is given, because the configuration sets no DSCP.".into()),
-        _ => result.notes.push("No traffic class is given, because the NICs' DSCPs differ and a job takes only one.".into()),
+        _ => result
+            .notes
+            .push("No traffic class is given, because the NICs' DSCPs differ and a job takes only one.".into()),
     }
     if let Some(index) = wishes.gid_index.then(|| shared_gid_index(root, &roce)).transpose()?.flatten() {
         result.set(&["NCCL_IB_GID_INDEX", "UCX_IB_GID_INDEX"], index);
-        result.notes.push("The GID index holds on this host only, not in a pod, and can move when a link flaps.".into());
+        result
+            .notes
+            .push("The GID index holds on this host only, not in a pod, and can move when a link flaps.".into());
     }
     if root.exists(paths::TOPOLOGY) {
         result.set(&["NCCL_TOPO_FILE"], paths::TOPOLOGY);

@@ -19,18 +19,30 @@ pub struct Management {
 }
 
 impl Management {
-    pub(super) fn find(config: &Config, network: &Network, nics: &[Nic], remembered: &[String], is_booting: bool) -> Self {
+    pub(super) fn find(
+        config: &Config,
+        network: &Network,
+        nics: &[Nic],
+        remembered: &[String],
+        is_booting: bool,
+    ) -> Self {
         let defaults = network.routing.iter().flat_map(|routing| &routing.defaults);
         let mut routed = defaults.filter_map(|route| nics.iter().find(|nic| nic.link.index == route.interface));
         let of = |carriers: Vec<&Nic>, is_certain| {
             let ports = || carriers.iter().flat_map(|nic| &nic.ports);
-            let mut netdevs: Vec<_> = carriers.iter().map(|nic| nic.link.name.clone()).chain(ports().map(|port| port.link.name.clone())).collect();
+            let mut netdevs: Vec<_> = carriers
+                .iter()
+                .map(|nic| nic.link.name.clone())
+                .chain(ports().map(|port| port.link.name.clone()))
+                .collect();
             netdevs.sort();
             netdevs.dedup();
             Self { ids: ports().map(|port| port.target.id.clone()).collect(), netdevs, is_certain, rival: None }
         };
-        let named: Vec<_> = nics.iter().filter(|nic| glob::any_matches(&config.file.nics.management, &nic.names)).collect();
-        let known: Vec<_> = nics.iter().filter(|nic| nic.ports.iter().any(|port| remembered.contains(&port.target.id))).collect();
+        let named: Vec<_> =
+            nics.iter().filter(|nic| glob::any_matches(&config.file.nics.management, &nic.names)).collect();
+        let known: Vec<_> =
+            nics.iter().filter(|nic| nic.ports.iter().any(|port| remembered.contains(&port.target.id))).collect();
         if !config.file.nics.management.is_empty() {
             let is_present = !named.is_empty();
             of(named, is_present)
@@ -38,7 +50,8 @@ impl Management {
             let mut management = of(known, true);
             // A bond's other member may not have arrived yet.
             management.ids.extend_from_slice(remembered);
-            management.rival = routed.next().filter(|nic| !is_booting && !management.carries(nic)).map(|nic| nic.link.name.clone());
+            management.rival =
+                routed.next().filter(|nic| !is_booting && !management.carries(nic)).map(|nic| nic.link.name.clone());
             management
         } else if is_booting {
             of(routed.collect(), false)

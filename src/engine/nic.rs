@@ -49,7 +49,8 @@ impl Port {
         let of_rdma_device = || PciDevice::owning(root, format!("{}/{}/device", rdma::CLASS, rdma.first()?.device));
         let pci = network::pci_of(root, link).or_else(of_rdma_device);
         // The ports of some adapters share one PCI function.
-        let port_number = pci.as_ref().and_then(|_| root.number::<u32>(format!("/sys/class/net/{}/dev_port", link.name)));
+        let port_number =
+            pci.as_ref().and_then(|_| root.number::<u32>(format!("/sys/class/net/{}/dev_port", link.name)));
         let id = match (&pci, port_number) {
             (Some(pci), Some(number @ 1..)) => format!("{}/{number}", pci.address),
             (Some(pci), _) => pci.address.to_string(),
@@ -70,7 +71,13 @@ impl Port {
     }
 
     /// Judges `item` by the part of the DCB state that `part` picks, where the port has DCB at all.
-    pub(super) fn judge_dcb<T>(&self, root: &Root, item: Item, part: impl Fn(&Dcb) -> Option<T>, judge: impl FnOnce(Item, T) -> Item) -> Item {
+    pub(super) fn judge_dcb<T>(
+        &self,
+        root: &Root,
+        item: Item,
+        part: impl Fn(&Dcb) -> Option<T>,
+        judge: impl FnOnce(Item, T) -> Item,
+    ) -> Item {
         if self.is_virtual_function {
             return item.not_applicable("a virtual function's QoS belongs to its physical function");
         } else if !root.is_live() {
@@ -79,7 +86,9 @@ impl Port {
         match self.dcb().as_ref().map(part) {
             Ok(Some(found)) => judge(item, found),
             Ok(None) => item.unknown("the driver does not report it"),
-            Err(error) if error.kind() == io::ErrorKind::Unsupported && !self.is_mellanox => item.not_applicable("the driver has no DCB"),
+            Err(error) if error.kind() == io::ErrorKind::Unsupported && !self.is_mellanox => {
+                item.not_applicable("the driver has no DCB")
+            }
             Err(error) => item.unknown(format!("cannot read the DCB state: {error}")),
         }
     }
@@ -98,7 +107,8 @@ impl Nic {
     /// With default settings, which the caller replaces once it knows the names.
     pub(super) fn observe(root: &Root, network: &Network, link: &Link, rdma_ports: &[PortRef]) -> Self {
         let stack = network.with_lower_devices(link);
-        let is_bottom = |link: &&&Link| link.lower.is_none() && !stack.iter().any(|member| member.master == Some(link.index));
+        let is_bottom =
+            |link: &&&Link| link.lower.is_none() && !stack.iter().any(|member| member.master == Some(link.index));
         let ports: Vec<_> = stack.iter().filter(is_bottom).map(|link| Port::observe(root, link, rdma_ports)).collect();
         let is_in_stack = |port: &&PortRef| stack.iter().any(|link| port.netdev.as_ref() == Some(&link.name));
         let rdma: Vec<_> = rdma_ports.iter().filter(is_in_stack).cloned().collect();
@@ -111,7 +121,11 @@ impl Nic {
         if link.lower.is_none() {
             names.extend(target.rdma.iter().map(|port| port.device.clone()));
             for port in &ports {
-                names.extend([port.link.name.clone(), port.target.id.clone()].into_iter().chain(port.target.pci.map(|pci| pci.to_string())));
+                names.extend(
+                    [port.link.name.clone(), port.target.id.clone()]
+                        .into_iter()
+                        .chain(port.target.pci.map(|pci| pci.to_string())),
+                );
             }
         }
         Self { target, link: link.clone(), ports, names, settings: NicSettings::default() }

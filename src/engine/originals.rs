@@ -27,7 +27,8 @@ pub(super) fn keep(items: &[Item], progress: &dyn Progress) {
         Some(Original { nic: item.target.id.clone(), setting, value: item.found.clone(), undo })
     });
     let kept = std::cell::LazyCell::new(|| state::records::<Original>(&Root::live(), paths::ORIGINALS));
-    let new: Vec<_> = undoable.filter(|new| !kept.iter().any(|old| old.nic == new.nic && old.setting == new.setting)).collect();
+    let new: Vec<_> =
+        undoable.filter(|new| !kept.iter().any(|old| old.nic == new.nic && old.setting == new.setting)).collect();
     if let Err(error) = state::append(paths::ORIGINALS, &new) {
         progress.warn(&error.message);
     }
@@ -37,7 +38,10 @@ pub(super) fn keep(items: &[Item], progress: &dyn Progress) {
 pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
     let root = Root::live();
     let survey = Survey::take(&root, config, Options::default())?;
-    let targets: Vec<_> = survey.all_nics().flat_map(|nic| [&nic.target].into_iter().chain(nic.ports.iter().map(|port| &port.target))).collect();
+    let targets: Vec<_> = survey
+        .all_nics()
+        .flat_map(|nic| [&nic.target].into_iter().chain(nic.ports.iter().map(|port| &port.target)))
+        .collect();
     let host = super::nic::Target::default();
     let put_back = |original: Original| {
         let target = targets.iter().copied().chain([&host]).find(|target| target.id == original.nic)?;
@@ -47,7 +51,10 @@ pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
     let rules = survey.network.routing.as_ref().map_or(&[][..], |routing| &routing.rules);
     let places = survey.memory.slots.values().filter_map(|slot| Range::of(config).place(*slot));
     let clearing: Vec<_> = places.flat_map(|place| routing::clearing(place, rules)).collect();
-    items.extend((!clearing.is_empty()).then(|| Item::host_wide("routing", "none of ours").judged("ours", false).fixed_by(clearing, [])));
+    items.extend(
+        (!clearing.is_empty())
+            .then(|| Item::host_wide("routing", "none of ours").judged("ours", false).fixed_by(clearing, [])),
+    );
     Ok(items)
 }
 
@@ -56,7 +63,12 @@ pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> 
     let _lock = Lock::take(paths::PASS_LOCK, Span::seconds(30), progress)?;
     let mut failures = Vec::new();
     for item in planned_restore(config)? {
-        match item.fix.iter().flat_map(|fix| &fix.writes).try_for_each(|write| write.perform(&item.target, config.file.service.tool_timeout)) {
+        match item
+            .fix
+            .iter()
+            .flat_map(|fix| &fix.writes)
+            .try_for_each(|write| write.perform(&item.target, config.file.service.tool_timeout))
+        {
             Ok(()) => progress.detail(&format!("{} is back to {}", item.label(), item.wanted)),
             Err(error) => failures.push(format!("{}: {error}", item.label())),
         }

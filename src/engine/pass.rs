@@ -46,7 +46,8 @@ impl<'a> Survey<'a> {
     pub fn take(root: &'a Root, config: &'a Config, options: Options) -> Result<Self> {
         let (network, mut memory) = (Network::observe(root)?, Memory::load(root));
         let uptime = host::uptime_seconds(root).unwrap_or(u64::MAX);
-        let selection = Selection::make(root, config, &network, &memory.management, options.unattended && uptime < DHCP_SECONDS);
+        let selection =
+            Selection::make(root, config, &network, &memory.management, options.unattended && uptime < DHCP_SECONDS);
         if selection.management.is_certain {
             memory.management.clone_from(&selection.management.ids);
             memory.management.sort();
@@ -55,7 +56,16 @@ impl<'a> Survey<'a> {
         Range::of(config).assign(&selection.managed, &network, &mut memory.slots);
         let has_rebooted = !memory.boot_id.is_empty() && memory.boot_id != host::boot_id(root) && uptime < BOOT_SECONDS;
         let may_disrupt = options.disrupt || config.file.service.allow_disruption || has_rebooted;
-        Ok(Self { root, config, network, selection, memory, main_gateways: MainGateways::default(), may_disrupt, in_a_hurry: options.in_a_hurry })
+        Ok(Self {
+            root,
+            config,
+            network,
+            selection,
+            memory,
+            main_gateways: MainGateways::default(),
+            may_disrupt,
+            in_a_hurry: options.in_a_hurry,
+        })
     }
 
     /// The managed NICs.
@@ -77,7 +87,8 @@ impl<'a> Survey<'a> {
 
     /// Why a vendor's tool is not to be run now.
     pub(super) fn tools_are_off(&self) -> Option<&'static str> {
-        (!self.root.is_live() || !sys::is_root() || self.in_a_hurry).then_some("this takes the service, or `rdma-agent check` as root on the host")
+        (!self.root.is_live() || !sys::is_root() || self.in_a_hurry)
+            .then_some("this takes the service, or `rdma-agent check` as root on the host")
     }
 
     /// Judges `item` only where the firmware can be asked.
@@ -98,16 +109,28 @@ impl<'a> Survey<'a> {
         let in_lane = || settings::ALL.iter().filter(|setting| setting.lane() == lane);
         let of_nic = |nic: &Nic| -> Vec<Item> {
             let items = in_lane().flat_map(|setting| setting.on_nic(self, nic));
-            items.filter(|item| nic.settings.manages(&item.setting)).map(|item| self.deferred_if_busy(nic, item)).collect()
+            items
+                .filter(|item| nic.settings.manages(&item.setting))
+                .map(|item| self.deferred_if_busy(nic, item))
+                .collect()
         };
         let mut items = if lane == Lane::Kernel { self.selection.items.clone() } else { Vec::new() };
-        items.extend(in_lane().flat_map(|setting| setting.on_host(self)).filter(|item| self.config.base.manages(&item.setting)));
+        items.extend(
+            in_lane().flat_map(|setting| setting.on_host(self)).filter(|item| self.config.base.manages(&item.setting)),
+        );
         // One adapter whose tool hangs must not hold up the others.
-        let in_parallel = lane == Lane::Tools && self.nics().iter().flat_map(|nic| &nic.ports).any(|port| port.is_mellanox);
-        let per_nic = if in_parallel { sys::in_parallel(self.nics(), 16, of_nic) } else { self.nics().iter().map(of_nic).collect() };
+        let in_parallel =
+            lane == Lane::Tools && self.nics().iter().flat_map(|nic| &nic.ports).any(|port| port.is_mellanox);
+        let per_nic = if in_parallel {
+            sys::in_parallel(self.nics(), 16, of_nic)
+        } else {
+            self.nics().iter().map(of_nic).collect()
+        };
         // A VLAN and its parent share their ports.
         let mut seen = std::collections::BTreeSet::new();
-        items.extend(per_nic.into_iter().flatten().filter(|item| seen.insert((item.target.index, item.setting.clone()))));
+        items.extend(
+            per_nic.into_iter().flatten().filter(|item| seen.insert((item.target.index, item.setting.clone()))),
+        );
         items
     }
 
@@ -120,13 +143,17 @@ impl<'a> Survey<'a> {
             Ok(pairs) => format!("{} in use", text::count(pairs, "queue pair")),
             Err(error) => format!("cannot tell whether jobs use it ({error})"),
         };
-        Item { action: Some(Action::Deferred), ..item.note(format!("deferred: {why}; `rdma-agent apply --disrupt` applies it now")) }
+        Item {
+            action: Some(Action::Deferred),
+            ..item.note(format!("deferred: {why}; `rdma-agent apply --disrupt` applies it now"))
+        }
     }
 
     /// Stores what later passes need to know.
     fn remember(&self, progress: &dyn Progress) {
         let mut memory = Memory { boot_id: host::boot_id(self.root), ..self.memory.clone() };
-        let at_wanted_mtu = self.nics().iter().filter(|nic| nic.settings.link.mtu.is_some_and(|mtu| mtu.get() == nic.link.mtu));
+        let at_wanted_mtu =
+            self.nics().iter().filter(|nic| nic.settings.link.mtu.is_some_and(|mtu| mtu.get() == nic.link.mtu));
         memory.mtu.extend(at_wanted_mtu.map(|nic| (nic.target.id.clone(), nic.link.mtu)));
         memory.mtu.retain(|id, _| memory.slots.contains_key(id));
         if memory != Memory::load(self.root)
@@ -156,8 +183,15 @@ pub fn apply(config: &Config, options: Options, progress: &dyn Progress) -> Resu
     Ok(report.with(tools.items))
 }
 
-pub(super) fn run(config: &Config, lane: Lane, options: Options, fights: &mut Fights, progress: &dyn Progress) -> Result<Report> {
-    let _lock = Lock::take(if lane == Lane::Kernel { paths::PASS_LOCK } else { paths::TOOL_PASS_LOCK }, LOCK_WAIT, progress)?;
+pub(super) fn run(
+    config: &Config,
+    lane: Lane,
+    options: Options,
+    fights: &mut Fights,
+    progress: &dyn Progress,
+) -> Result<Report> {
+    let _lock =
+        Lock::take(if lane == Lane::Kernel { paths::PASS_LOCK } else { paths::TOOL_PASS_LOCK }, LOCK_WAIT, progress)?;
     let root = Root::live();
     let mut survey = Survey::take(&root, config, options)?;
     let mut items = survey.plan(lane);
@@ -210,7 +244,11 @@ fn read_back(items: &mut Vec<Item>, planned: &[Item], attempts: Vec<(Item, Resul
         let outcome = if failure.is_some() { "failed" } else { "changed" };
         let note = failure.clone().or(before.note.clone());
         let to = if failure.is_some() { &before.wanted } else { &after.found };
-        entries.push(Entry { nic: before.nic.clone(), note, ..Entry::new(Kind::Setting, &before.setting, before.found.clone(), to.clone(), outcome) });
+        entries.push(Entry {
+            nic: before.nic.clone(),
+            note,
+            ..Entry::new(Kind::Setting, &before.setting, before.found.clone(), to.clone(), outcome)
+        });
         match failure {
             Some(why) => {
                 progress.warn(&format!("{}: {why}", before.label()));

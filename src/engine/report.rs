@@ -32,14 +32,19 @@ pub struct Report {
 impl Report {
     pub(super) fn of(survey: &Survey, items: Vec<Item>) -> Self {
         let nics = survey.nics();
-        let is_unset = |test: fn(&crate::config::schema::NicSettings) -> bool| !nics.is_empty() && nics.iter().all(|nic| test(&nic.settings));
+        let is_unset = |test: fn(&crate::config::schema::NicSettings) -> bool| {
+            !nics.is_empty() && nics.iter().all(|nic| test(&nic.settings))
+        };
         let waiting = [
             ("QoS", is_unset(|settings| settings.qos.effective_dcbx().is_none())),
             ("MTU", is_unset(|settings| settings.link.mtu.is_none())),
             ("congestion control", is_unset(|settings| settings.congestion.algorithm == Algorithm::Unmanaged)),
         ];
         let waiting: Vec<_> = waiting.into_iter().filter_map(|(name, is_unset)| is_unset.then_some(name)).collect();
-        let note = format!("Unmanaged until a recipe or the configuration sets them, as they must match the switches: {}.", waiting.join(", "));
+        let note = format!(
+            "Unmanaged until a recipe or the configuration sets them, as they must match the switches: {}.",
+            waiting.join(", ")
+        );
         let describe = |nic: &super::Nic| ManagedNic {
             name: nic.link.name.clone(),
             pci_address: nic.target.pci,
@@ -80,13 +85,20 @@ impl Report {
         let mut worst = self.items.iter().filter(|item| item.status == status);
         let judged = self.items.iter().filter(|item| item.status != Status::NotApplicable).count();
         match (status, worst.next()) {
-            (Status::Pass, _) if self.nics.is_empty() && self.items.iter().any(|item| item.setting.starts_with("npu.")) => {
+            (Status::Pass, _)
+                if self.nics.is_empty() && self.items.iter().any(|item| item.setting.starts_with("npu.")) =>
+            {
                 format!("ok: {} right on the NPUs", text::count(judged, "setting"))
             }
             (Status::Pass, _) if self.nics.is_empty() => "ok: no NIC to manage".into(),
-            (Status::Pass, _) | (_, None) => format!("ok: {} right on {}", text::count(judged, "setting"), text::count(self.nics.len(), "NIC")),
+            (Status::Pass, _) | (_, None) => {
+                format!("ok: {} right on {}", text::count(judged, "setting"), text::count(self.nics.len(), "NIC"))
+            }
             (_, Some(first)) => {
-                let more = Some(worst.count()).filter(|more| *more > 0).map(|more| format!(" (and {more} more)")).unwrap_or_default();
+                let more = Some(worst.count())
+                    .filter(|more| *more > 0)
+                    .map(|more| format!(" (and {more} more)"))
+                    .unwrap_or_default();
                 format!("{}: {}{more}", text::name_of(status), first.complaint().chars().take(160).collect::<String>())
             }
         }

@@ -8,7 +8,10 @@ use std::collections::BTreeSet;
 const RIVALS: [(&str, &str); 5] = [
     ("lldpad", "lldpad (stop it, or set its adminStatus to disabled on this NIC)"),
     ("NetworkManager", "NetworkManager (mark the NIC unmanaged, and disable nm-cloud-setup)"),
-    ("systemd-network", "systemd-networkd (set ManageForeignRoutes=no and ManageForeignRoutingPolicyRules=no in networkd.conf)"),
+    (
+        "systemd-network",
+        "systemd-networkd (set ManageForeignRoutes=no and ManageForeignRoutingPolicyRules=no in networkd.conf)",
+    ),
     ("dhclient", "dhclient (drop interface-mtu from its request)"),
     ("tuned", "tuned (check its profile's sysctls)"),
 ];
@@ -32,11 +35,16 @@ pub fn running(root: &Root) -> String {
 pub fn file_with_other_mtu(root: &Root, netdev: &str, wanted: u32) -> Option<String> {
     let disagrees = |text: String| {
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let words: Vec<_> = lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> = lines
+            .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)))
+            .filter(|word| !word.is_empty())
+            .collect();
         let is_key = |word: &str| word.eq_ignore_ascii_case("mtu") || word == "MTUBytes";
-        let mtus: Vec<u32> = words.windows(2).filter(|pair| is_key(pair[0])).filter_map(|pair| pair[1].parse().ok()).collect();
+        let mtus: Vec<u32> =
+            words.windows(2).filter(|pair| is_key(pair[0])).filter_map(|pair| pair[1].parse().ok()).collect();
         words.contains(&netdev) && !mtus.is_empty() && !mtus.contains(&wanted)
     };
-    let mut files = NETWORK_CONFIG_DIRS.iter().flat_map(|dir| root.list(dir).into_iter().map(move |name| format!("{dir}/{name}")));
+    let mut files =
+        NETWORK_CONFIG_DIRS.iter().flat_map(|dir| root.list(dir).into_iter().map(move |name| format!("{dir}/{name}")));
     files.find(|file| root.text(file).is_some_and(disagrees))
 }

@@ -4,11 +4,11 @@ use super::firmware::Adapter;
 use super::nic::Target;
 use super::settings::{dcqcn, traffic_class};
 use crate::config::values::Switch;
+use crate::host::npu::NpuPort;
 use crate::sys::netlink::dcb::{self, DscpMap, Ets};
 use crate::sys::netlink::link;
 use crate::sys::netlink::route::{Route, Rule};
 use crate::sys::{files, process::Program};
-use crate::host::npu::NpuPort;
 use crate::types::{Context, Result, Span, paths};
 use serde::{Deserialize, Serialize};
 
@@ -22,21 +22,44 @@ pub enum Write {
     CableLength(u16),
     Ets(Ets),
     /// Under `net.ipv4.conf.all` when the target is the host.
-    Sysctl { name: String, value: u32 },
-    RdmaCm { file: String, value: String },
+    Sysctl {
+        name: String,
+        value: u32,
+    },
+    RdmaCm {
+        file: String,
+        value: String,
+    },
     TrafficClass(Option<u8>),
-    Dcqcn { ofed: String, debugfs: String, value: u32 },
+    Dcqcn {
+        ofed: String,
+        debugfs: String,
+        value: u32,
+    },
     AddRule(Rule),
     DeleteRule(Rule),
     AddRoute(Route),
     DeleteRoute(Route),
-    Algorithm { slot: u8, enabled: bool },
-    AlgorithmParameter { slot: u8, index: u16, value: u32 },
-    Accelerate { switch: Switch, on: bool },
+    Algorithm {
+        slot: u8,
+        enabled: bool,
+    },
+    AlgorithmParameter {
+        slot: u8,
+        index: u16,
+        value: u32,
+    },
+    Accelerate {
+        switch: Switch,
+        on: bool,
+    },
     LoadModule(String),
     /// The file's content, or `None` to remove it.
     Topology(Option<String>),
-    Npu { number: u32, arguments: Vec<String> },
+    Npu {
+        number: u32,
+        arguments: Vec<String>,
+    },
 }
 
 impl Write {
@@ -48,14 +71,17 @@ impl Write {
             Self::Dcbx(mode) => dcb::set_dcbx(netdev, *mode).cannot("set the DCBX mode"),
             Self::DscpMap(map) => dcb::set_dscp_map(netdev, map).cannot("set the DSCP map"),
             Self::Pfc(mask) => dcb::edit_pfc(netdev, |pfc| pfc.enabled = *mask).cannot("set PFC"),
-            Self::CableLength(metres) => dcb::edit_pfc(netdev, |pfc| pfc.delay = *metres).cannot("set the cable length"),
+            Self::CableLength(metres) => {
+                dcb::edit_pfc(netdev, |pfc| pfc.delay = *metres).cannot("set the cable length")
+            }
             Self::Ets(ets) => dcb::set_ets(netdev, ets).cannot("set ETS"),
             Self::Sysctl { name, value } => files::write_attribute(sysctl_path(target, name), &value.to_string()),
-            Self::RdmaCm { file, value } => target.rdma.iter().try_for_each(|port| traffic_class::write_rdma_cm(port, file, value)),
-            Self::TrafficClass(tos) => target
-                .rdma
-                .iter()
-                .try_for_each(|port| files::write_attribute(traffic_class::ofed_path(port), &tos.map_or(-1, i32::from).to_string())),
+            Self::RdmaCm { file, value } => {
+                target.rdma.iter().try_for_each(|port| traffic_class::write_rdma_cm(port, file, value))
+            }
+            Self::TrafficClass(tos) => target.rdma.iter().try_for_each(|port| {
+                files::write_attribute(traffic_class::ofed_path(port), &tos.map_or(-1, i32::from).to_string())
+            }),
             Self::Dcqcn { ofed, debugfs, value } => dcqcn::write(target, ofed, debugfs, *value),
             Self::AddRule(rule) => rule.add().cannot(format_args!("add the rule {rule}")),
             Self::DeleteRule(rule) => rule.delete().cannot(format_args!("delete the rule {rule}")),

@@ -55,15 +55,20 @@ struct EarlierHost {
 
 impl Earlier {
     pub fn read(path: &Path) -> Result<Self> {
-        serde_json::from_str(&files::read_text(path, MAX_SAVED_AUDIT).map_err(|error| error.with_exit(Exit::Usage))?).map_err(|error| {
-            Error::usage(format!("{} is not a saved audit: {error}", path.display())).hint("--diff takes what `fleet audit --json` printed")
-        })
+        serde_json::from_str(&files::read_text(path, MAX_SAVED_AUDIT).map_err(|error| error.with_exit(Exit::Usage))?)
+            .map_err(|error| {
+                Error::usage(format!("{} is not a saved audit: {error}", path.display()))
+                    .hint("--diff takes what `fleet audit --json` printed")
+            })
     }
 }
 
 fn changes(earlier: &Earlier, hosts: &[Host]) -> Vec<Change> {
-    let standing = |verdict: &dyn std::fmt::Display, version: Option<String>| Some(format!("{verdict} {}", version.unwrap_or_default()).trim_end().to_owned());
-    let mut before: BTreeMap<_, _> = earlier.hosts.iter().map(|host| (host.host.as_str(), standing(&host.verdict, host.version.clone()))).collect();
+    let standing = |verdict: &dyn std::fmt::Display, version: Option<String>| {
+        Some(format!("{verdict} {}", version.unwrap_or_default()).trim_end().to_owned())
+    };
+    let mut before: BTreeMap<_, _> =
+        earlier.hosts.iter().map(|host| (host.host.as_str(), standing(&host.verdict, host.version.clone()))).collect();
     let mut moves: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for host in hosts {
         let now = standing(&host.verdict, host.version.as_ref().map(ToString::to_string));

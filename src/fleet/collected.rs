@@ -28,7 +28,9 @@ fn as_label(word: &str) -> Option<&str> {
 /// `HOST | CHANGED | rc=0 >>` and `HOST | UNREACHABLE! => {`, or a playbook's `ok: [HOST] => {`.
 fn ansible_label(line: &str) -> Option<&str> {
     const OUTCOMES: [&str; 4] = ["CHANGED", "SUCCESS", "FAILED", "UNREACHABLE"];
-    let of_playbook = || ["ok: [", "changed: [", "fatal: ["].iter().find_map(|start| Some(line.strip_prefix(start)?.split_once(']')?.0));
+    let of_playbook = || {
+        ["ok: [", "changed: [", "fatal: ["].iter().find_map(|start| Some(line.strip_prefix(start)?.split_once(']')?.0))
+    };
     let ad_hoc = line.split_once(" | ").filter(|(_, rest)| OUTCOMES.iter().any(|outcome| rest.starts_with(outcome)));
     ad_hoc.map(|(host, _)| host).or_else(of_playbook).and_then(as_label)
 }
@@ -37,10 +39,15 @@ fn ansible_label(line: &str) -> Option<&str> {
 fn complaint(line: &str) -> Option<(&str, &str)> {
     let (first, rest) = line.split_once(": ")?;
     match first {
-        "clush" => rest.split_once(": ").map(|(hosts, said)| (hosts.split(' ').next().unwrap_or(hosts), said)).filter(|(_, said)| said.starts_with("exited") || said.contains("timeout")),
+        "clush" => rest
+            .split_once(": ")
+            .map(|(hosts, said)| (hosts.split(' ').next().unwrap_or(hosts), said))
+            .filter(|(_, said)| said.starts_with("exited") || said.contains("timeout")),
         "srun" => rest.strip_prefix("error: ")?.split_once(": ").filter(|(_, said)| said.starts_with("task")),
         _ if first.starts_with("pdsh@") => rest.split_once(": "),
-        _ => as_label(first).filter(|host| *host != "ssh" && ssh::cause_of_failure(rest).is_some()).map(|host| (host, rest)),
+        _ => as_label(first)
+            .filter(|host| *host != "ssh" && ssh::cause_of_failure(rest).is_some())
+            .map(|host| (host, rest)),
     }
 }
 
@@ -58,11 +65,21 @@ impl Collection {
 
     fn take_reply(&mut self, prefix: &str, reply: Reply) {
         let labelled = ansible_label(prefix).or_else(|| as_label(prefix.split_once(": ")?.0));
-        let Some(name) = labelled.or(self.heading.as_deref()).or(reply.get("host").filter(|name| hostlist::is_host_name(name))) else { return };
+        let Some(name) =
+            labelled.or(self.heading.as_deref()).or(reply.get("host").filter(|name| hostlist::is_host_name(name)))
+        else {
+            return;
+        };
         let host = self.judge.judge(name, reply);
         let entry = self.replies.entry(host.host.clone());
         let differs = Host::unknown(&host.host, "two replies with this name differ");
-        entry.and_modify(|earlier| if *earlier != host { *earlier = differs }).or_insert(host);
+        entry
+            .and_modify(|earlier| {
+                if *earlier != host {
+                    *earlier = differs
+                }
+            })
+            .or_insert(host);
     }
 
     fn take_line(&mut self, line: &str, previous: &str) {
@@ -71,7 +88,10 @@ impl Collection {
             self.take_reply(prefix, reply);
         } else if let Some(host) = ansible_label(&line) {
             self.heading = Some(host.into());
-            self.note_failure(host, line.split_once(" | ").map_or(&line, |(_, outcome)| outcome.trim_end_matches([' ', '{', '=', '>'])));
+            self.note_failure(
+                host,
+                line.split_once(" | ").map_or(&line, |(_, outcome)| outcome.trim_end_matches([' ', '{', '=', '>'])),
+            );
         } else if let Some((hosts, said)) = complaint(&line) {
             hostlist::expand(hosts).unwrap_or_default().iter().for_each(|host| self.note_failure(host, said));
         } else if previous.starts_with("-----") && !line.is_empty() && !line.starts_with('-') {
@@ -101,7 +121,8 @@ impl Collection {
             self.replies.entry(host).or_insert_with_key(|host| Host::unknown(host, &cause));
         }
         match self.replies.len() {
-            0 => Err(Error::usage("the input holds no reply of the probe").hint("collect them like this: rdma-agent fleet probe | clush -w HOSTS sh")),
+            0 => Err(Error::usage("the input holds no reply of the probe")
+                .hint("collect them like this: rdma-agent fleet probe | clush -w HOSTS sh")),
             count if count > hostlist::MAX_HOSTS => Err(hostlist::too_many()),
             _ => Ok(self.replies.into_values().collect()),
         }
@@ -115,7 +136,12 @@ mod tests {
     fn read(text: &str) -> Vec<String> {
         let mut collection = Collection::new("2.0.0".parse().unwrap());
         collection.read(text.replace("REPLY", "@rdma-agent-probe/1|host=own|nics=0|end").as_bytes()).unwrap();
-        let mut hosts: Vec<_> = collection.into_hosts(&[]).unwrap_or_default().iter().map(|host| format!("{} {}", host.host, host.verdict)).collect();
+        let mut hosts: Vec<_> = collection
+            .into_hosts(&[])
+            .unwrap_or_default()
+            .iter()
+            .map(|host| format!("{} {}", host.host, host.verdict))
+            .collect();
         hosts.sort();
         hosts
     }

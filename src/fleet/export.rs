@@ -19,7 +19,14 @@ pub fn csv(audit: &Audit) -> Result<String> {
     writer.write_record(header.iter().chain(&facts).map(|title| inert(title))).cannot("write the CSV")?;
     for host in &audit.hosts {
         let (verdict, version) = (host.verdict.to_string(), host.version.as_ref().map(ToString::to_string));
-        let known = [Some(&host.host), Some(&verdict), version.as_ref(), host.cause.as_ref(), oddities.get(host.host.as_str()), Some(&host.kind)];
+        let known = [
+            Some(&host.host),
+            Some(&verdict),
+            version.as_ref(),
+            host.cause.as_ref(),
+            oddities.get(host.host.as_str()),
+            Some(&host.kind),
+        ];
         let cells = known.into_iter().chain(facts.iter().map(|fact| host.facts.get(*fact)));
         writer.write_record(cells.map(|cell| inert(cell.map_or("", String::as_str)))).cannot("write the CSV")?;
     }
@@ -28,9 +35,15 @@ pub fn csv(audit: &Audit) -> Result<String> {
 
 pub fn html(audit: &Audit) -> Result<String> {
     let oddities = audit.oddities();
-    let rows: Vec<_> = audit.hosts.iter().map(|host| (&host.host, host.verdict, &host.version, &host.cause, oddities.get(host.host.as_str()))).collect();
-    let outliers: Vec<_> = audit.outliers.iter().map(|odd| json!([odd.fact, odd.value, odd.usual, odd.hosts.len(), odd.folded])).collect();
-    let data = serde_json::to_string(&(audit.time, &audit.target, rows, outliers, &audit.changes)).cannot("encode the report")?;
+    let rows: Vec<_> = audit
+        .hosts
+        .iter()
+        .map(|host| (&host.host, host.verdict, &host.version, &host.cause, oddities.get(host.host.as_str())))
+        .collect();
+    let outliers: Vec<_> =
+        audit.outliers.iter().map(|odd| json!([odd.fact, odd.value, odd.usual, odd.hosts.len(), odd.folded])).collect();
+    let data = serde_json::to_string(&(audit.time, &audit.target, rows, outliers, &audit.changes))
+        .cannot("encode the report")?;
     // With no `<` in it, the data cannot end its script element. The page puts it on screen as text only.
     Ok(include_str!("report.html").replace("\"DATA\"", &data.replace('<', "\\u003c")))
 }

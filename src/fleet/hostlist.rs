@@ -8,7 +8,8 @@ const MAX_NAME: usize = 253;
 const MAX_DIGITS: usize = 18;
 
 pub fn too_many() -> Error {
-    Error::usage(format!("that is more than {MAX_HOSTS} hosts")).hint("check the ranges for a slip, or audit the fleet in parts")
+    Error::usage(format!("that is more than {MAX_HOSTS} hosts"))
+        .hint("check the ranges for a slip, or audit the fleet in parts")
 }
 
 /// Safe as an argument of ssh, and in the commands that an ssh configuration builds from it.
@@ -30,10 +31,14 @@ pub fn patterns(list: &str) -> impl Iterator<Item = &str> {
 fn numbers(ranges: &str, room: usize) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for range in ranges.split(',') {
-        let (first, last) = range.split_once('-').map_or((range.trim(), range.trim()), |(first, last)| (first.trim(), last.trim()));
-        let number = |digits: &str| digits.parse::<u64>().ok().filter(|_| digits.len() <= MAX_DIGITS && !digits.starts_with('+'));
+        let (first, last) =
+            range.split_once('-').map_or((range.trim(), range.trim()), |(first, last)| (first.trim(), last.trim()));
+        let number = |digits: &str| {
+            digits.parse::<u64>().ok().filter(|_| digits.len() <= MAX_DIGITS && !digits.starts_with('+'))
+        };
         let (low, high) = number(first).zip(number(last)).filter(|(low, high)| low <= high).ok_or_else(|| {
-            Error::usage(format!("[{ranges:.60}] is not a range of numbers from low to high")).hint("write ranges like gpu[001-010,015]")
+            Error::usage(format!("[{ranges:.60}] is not a range of numbers from low to high"))
+                .hint("write ranges like gpu[001-010,015]")
         })?;
         if high - low >= room.saturating_sub(found.len()) as u64 {
             return Err(too_many());
@@ -44,12 +49,17 @@ fn numbers(ranges: &str, room: usize) -> Result<Vec<String>> {
 }
 
 fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>> {
-    let invalid = || Error::usage(format!("`{pattern:.60}` is not a host name or range")).hint("names have letters, digits and . _ - : only, and ranges read gpu[001-010]");
+    let invalid = || {
+        Error::usage(format!("`{pattern:.60}` is not a host name or range"))
+            .hint("names have letters, digits and . _ - : only, and ranges read gpu[001-010]")
+    };
     let (mut names, mut rest) = (vec![String::new()], pattern);
     while let Some((before, inside)) = rest.split_once('[') {
-        let (ranges, after) = inside.split_once(']').filter(|_| names[0].len() + before.len() < MAX_NAME).ok_or_else(invalid)?;
+        let (ranges, after) =
+            inside.split_once(']').filter(|_| names[0].len() + before.len() < MAX_NAME).ok_or_else(invalid)?;
         let numbers = numbers(ranges, room / names.len())?;
-        names = names.iter().flat_map(|name| numbers.iter().map(move |number| format!("{name}{before}{number}"))).collect();
+        names =
+            names.iter().flat_map(|name| numbers.iter().map(move |number| format!("{name}{before}{number}"))).collect();
         rest = after;
     }
     if rest.len() > MAX_NAME {
@@ -99,14 +109,23 @@ pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
         let mut runs: Vec<(&str, &str)> = Vec::new();
         for digits in &numbers {
             // The next in a run is written as wide as the run's first.
-            let follows = |first: &str, last: &str| last.parse::<u64>().is_ok_and(|last| format!("{:0width$}", last + 1, width = first.len()) == *digits);
+            let follows = |first: &str, last: &str| {
+                last.parse::<u64>().is_ok_and(|last| format!("{:0width$}", last + 1, width = first.len()) == *digits)
+            };
             match runs.last_mut() {
                 Some((first, last)) if follows(first, last) => *last = digits,
                 _ => runs.push((digits, digits)),
             }
         }
-        let ranges: Vec<_> = runs.iter().map(|(first, last)| if first == last { (*first).into() } else { format!("{first}-{last}") }).collect();
-        if numbers.len() == 1 { format!("{prefix}{}{suffix}", numbers[0]) } else { format!("{prefix}[{}]{suffix}", ranges.join(",")) }
+        let ranges: Vec<_> = runs
+            .iter()
+            .map(|(first, last)| if first == last { (*first).into() } else { format!("{first}-{last}") })
+            .collect();
+        if numbers.len() == 1 {
+            format!("{prefix}{}{suffix}", numbers[0])
+        } else {
+            format!("{prefix}[{}]{suffix}", ranges.join(","))
+        }
     };
     families.into_iter().map(fold_family).collect::<Vec<_>>().join(",")
 }

@@ -8,9 +8,31 @@ pub const MAX_FILE: u64 = 64 << 20;
 const HEADER_SEARCH: usize = 20;
 /// In order of preference: a console's instance name often does not resolve.
 const HOST_COLUMNS: [&str; 25] = [
-    "hostname", "hostnames", "host", "hosts", "fqdn", "主机名", "node", "nodes", "nodename", "nodelist", "server", "privateip", "privateipaddress",
-    "privateipv4address", "primaryprivateip", "primaryipv4address", "internalip", "私网ip", "主ipv4地址", "ip", "ipaddress", "address",
-    "instancename", "实例名称", "name",
+    "hostname",
+    "hostnames",
+    "host",
+    "hosts",
+    "fqdn",
+    "主机名",
+    "node",
+    "nodes",
+    "nodename",
+    "nodelist",
+    "server",
+    "privateip",
+    "privateipaddress",
+    "privateipv4address",
+    "primaryprivateip",
+    "primaryipv4address",
+    "internalip",
+    "私网ip",
+    "主ipv4地址",
+    "ip",
+    "ipaddress",
+    "address",
+    "instancename",
+    "实例名称",
+    "name",
 ];
 
 fn plain(title: &str) -> String {
@@ -21,7 +43,11 @@ fn plain(title: &str) -> String {
 fn rows(text: &str, separator: u8) -> impl Iterator<Item = (u64, csv::StringRecord)> {
     let mut builder = csv::ReaderBuilder::new();
     builder.has_headers(false).flexible(true).delimiter(separator).comment(Some(b'#')).trim(csv::Trim::All);
-    builder.from_reader(text.as_bytes()).into_records().flatten().map(|row| (row.position().map_or(0, csv::Position::line), row))
+    builder
+        .from_reader(text.as_bytes())
+        .into_records()
+        .flatten()
+        .map(|row| (row.position().map_or(0, csv::Position::line), row))
 }
 
 struct Layout {
@@ -32,7 +58,9 @@ struct Layout {
 
 fn layout(text: &str, column: Option<&str>) -> Option<Layout> {
     let number = column.and_then(|column| column.parse::<usize>().ok()?.checked_sub(1));
-    let titles: Vec<_> = column.filter(|_| number.is_none()).map_or_else(|| HOST_COLUMNS.map(String::from).into(), |title| vec![plain(title)]);
+    let titles: Vec<_> = column
+        .filter(|_| number.is_none())
+        .map_or_else(|| HOST_COLUMNS.map(String::from).into(), |title| vec![plain(title)]);
     let with_separator = |separator: u8| {
         let top: Vec<_> = rows(text, separator).take(HEADER_SEARCH).map(|(_, row)| row).collect();
         let width_of = |row: &csv::StringRecord| row.iter().filter(|cell| !cell.is_empty()).count();
@@ -41,9 +69,17 @@ fn layout(text: &str, column: Option<&str>) -> Option<Layout> {
             Some((width_of(row), Layout { separator, column: number.unwrap_or(found), rows_to_skip: position + 1 }))
         });
         let widest = headers.rev().max_by_key(|(width, _)| *width);
-        widest.or_else(|| number.map(|column| (top.iter().map(width_of).max().unwrap_or_default(), Layout { separator, column, rows_to_skip: 0 })))
+        widest.or_else(|| {
+            number.map(|column| {
+                (top.iter().map(width_of).max().unwrap_or_default(), Layout { separator, column, rows_to_skip: 0 })
+            })
+        })
     };
-    b"|\t;,".iter().filter_map(|separator| with_separator(*separator)).max_by_key(|(width, _)| *width).map(|(_, layout)| layout)
+    b"|\t;,"
+        .iter()
+        .filter_map(|separator| with_separator(*separator))
+        .max_by_key(|(width, _)| *width)
+        .map(|(_, layout)| layout)
 }
 
 fn at_line(name: &str, line: u64, error: Error) -> Error {
@@ -52,12 +88,18 @@ fn at_line(name: &str, line: u64, error: Error) -> Error {
 
 fn from_table(name: &str, text: &str, layout: &Layout) -> Result<Vec<String>> {
     let mut hosts = Vec::new();
-    for (line, row) in rows(text, layout.separator).skip(layout.rows_to_skip).filter(|(_, row)| row.iter().any(|cell| !cell.is_empty())) {
+    for (line, row) in rows(text, layout.separator)
+        .skip(layout.rows_to_skip)
+        .filter(|(_, row)| row.iter().any(|cell| !cell.is_empty()))
+    {
         let cell = row.get(layout.column).unwrap_or_default();
         let expanded = match hostlist::patterns(cell).count() {
             1 => hostlist::expand_into(&mut hosts, cell),
-            0 => Err(Error::usage("the host's cell is empty").hint("fill it in, or choose another column with --column")),
-            _ => Err(Error::usage(format!("`{cell:.60}` is not one host")).hint("delete the row, or choose another column with --column")),
+            0 => {
+                Err(Error::usage("the host's cell is empty").hint("fill it in, or choose another column with --column"))
+            }
+            _ => Err(Error::usage(format!("`{cell:.60}` is not one host"))
+                .hint("delete the row, or choose another column with --column")),
         };
         expanded.map_err(|error| at_line(name, line, error))?;
     }
@@ -71,8 +113,16 @@ fn from_list(name: &str, text: &str) -> Result<Vec<String>> {
     for (number, line) in &lines {
         // A title or a row of a table would otherwise be taken for hosts, and contacted.
         if lines.len() > 1 && hostlist::patterns(line).nth(1).is_some() {
-            let cause = format!("`{:.60}` is not one host or range, and no column has a title like Hostname or Private IP", line.trim());
-            return Err(at_line(name, *number, Error::usage(cause).hint("put # before a title line, or name the hosts' column with --column TITLE or NUMBER")));
+            let cause = format!(
+                "`{:.60}` is not one host or range, and no column has a title like Hostname or Private IP",
+                line.trim()
+            );
+            return Err(at_line(
+                name,
+                *number,
+                Error::usage(cause)
+                    .hint("put # before a title line, or name the hosts' column with --column TITLE or NUMBER"),
+            ));
         }
         hostlist::expand_into(&mut hosts, line).map_err(|error| at_line(name, *number, error))?;
     }
@@ -85,8 +135,10 @@ pub fn parse(name: &str, text: &str, column: Option<&str>) -> Result<Vec<String>
     match (layout(&text, column), column) {
         (Some(layout), _) => from_table(name, &text, &layout),
         (None, None) => from_list(name, &text),
-        (None, Some(column)) => Err(Error::usage(format!("{name} has no column {column}"))
-            .hint(format!("it begins: {:.120}", text::printable(text.trim_start().lines().next().unwrap_or_default())))),
+        (None, Some(column)) => Err(Error::usage(format!("{name} has no column {column}")).hint(format!(
+            "it begins: {:.120}",
+            text::printable(text.trim_start().lines().next().unwrap_or_default())
+        ))),
     }
 }
 
@@ -113,7 +165,9 @@ mod tests {
 
     #[test]
     fn what_is_no_host_is_named_and_never_contacted() {
-        for (text, line) in [("Our GPU hosts\ngpu01\n", 1), ("gpu01,running\ngpu02,stopped\n", 1), ("id,host\n1,gpu01\n2,\n", 3)] {
+        for (text, line) in
+            [("Our GPU hosts\ngpu01\n", 1), ("gpu01,running\ngpu02,stopped\n", 1), ("id,host\n1,gpu01\n2,\n", 3)]
+        {
             assert!(parse("f", text, None).unwrap_err().message.starts_with(&format!("f, line {line}:")), "{text}");
         }
     }

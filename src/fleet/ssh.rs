@@ -21,7 +21,12 @@ pub struct Options {
 
 fn run_probe(host: &str, nonce: &str, options: &Options) -> Result<Output> {
     // Batch mode turns every prompt into a failure, also the one about an unknown host key.
-    let settings = ["BatchMode=yes", "ClearAllForwardings=yes", "RemoteCommand=none", &format!("ConnectTimeout={}", options.timeout.0.as_secs().max(1))];
+    let settings = [
+        "BatchMode=yes",
+        "ClearAllForwardings=yes",
+        "RemoteCommand=none",
+        &format!("ConnectTimeout={}", options.timeout.0.as_secs().max(1)),
+    ];
     Program::new("ssh")
         .args(options.ssh_config.iter().flat_map(|file| ["-F".as_ref(), file.as_os_str()]))
         .args(options.user.iter().flat_map(|user| ["-l", user]))
@@ -53,7 +58,12 @@ pub(super) fn cause_of_failure(said: &str) -> Option<&'static str> {
 
 pub fn ask(hosts: &[String], target: Version, options: &Options, progress: &dyn Progress) -> Result<Vec<Host>> {
     process::find("ssh").ok_or_else(|| Error::failed("ssh is not installed").hint("install OpenSSH's client"))?;
-    options.ssh_config.as_ref().map(files::open).transpose().map_err(|error| error.with_exit(crate::types::Exit::Usage))?;
+    options
+        .ssh_config
+        .as_ref()
+        .map(files::open)
+        .transpose()
+        .map_err(|error| error.with_exit(crate::types::Exit::Usage))?;
     // A banner cannot know it, so it cannot pass for the reply.
     let nonce = format!("{:032x}", fastrand::u128(..));
     let tally = Mutex::new((Judge::new(target), 0, 0));
@@ -62,13 +72,26 @@ pub fn ask(hosts: &[String], target: Version, options: &Options, progress: &dyn 
         let (judge, done, unknown) = &mut *tally.lock().unwrap_or_else(PoisonError::into_inner);
         let answer = match &output {
             Err(error) => Host::unknown(host, error.message.trim_start_matches("cannot run ssh: ")),
-            Ok(output) => match output.stdout.lines().filter_map(Reply::find).find(|(_, reply)| reply.get("nonce") == Some(&nonce)) {
+            Ok(output) => match output
+                .stdout
+                .lines()
+                .filter_map(Reply::find)
+                .find(|(_, reply)| reply.get("nonce") == Some(&nonce))
+            {
                 Some((_, reply)) => judge.judge(host, reply),
-                None => Host::unknown(host, &cause_of_failure(&output.stderr).map_or_else(|| format!("no reply: {}", output.complaint()), Into::into)),
+                None => Host::unknown(
+                    host,
+                    &cause_of_failure(&output.stderr)
+                        .map_or_else(|| format!("no reply: {}", output.complaint()), Into::into),
+                ),
             },
         };
         (*done, *unknown) = (*done + 1, *unknown + u64::from(answer.verdict == super::Verdict::Unknown));
-        progress.advance(&format!("{done} of {} hosts, {unknown} unknown", hosts.len()), *done, Some(hosts.len() as u64));
+        progress.advance(
+            &format!("{done} of {} hosts, {unknown} unknown", hosts.len()),
+            *done,
+            Some(hosts.len() as u64),
+        );
         answer
     });
     progress.finish();

@@ -67,23 +67,41 @@ struct Fields<'a> {
 fn verdict_of(found: &Fields, version: Option<&Version>, target: &Version) -> (Verdict, Option<String>) {
     let because = |verdict, cause: &str| (verdict, Some(excerpt(cause)));
     let Some(state) = found.state else {
-        return if found.has_hardware { because(Verdict::Absent, "it has the hardware and no agent") } else { (Verdict::NotNeeded, None) };
+        return if found.has_hardware {
+            because(Verdict::Absent, "it has the hardware and no agent")
+        } else {
+            (Verdict::NotNeeded, None)
+        };
     };
     let Some(version) = version else {
-        let cause = if state == "unreadable" { "its package database cannot be read".into() } else { format!("`{}` is not a version", found.version) };
+        let cause = if state == "unreadable" {
+            "its package database cannot be read".into()
+        } else {
+            format!("`{}` is not a version", found.version)
+        };
         return because(Verdict::Unknown, &cause);
     };
     match found {
         _ if !found.ours && version.is_legacy() => because(Verdict::Legacy, "urgent: its settings do not persist"),
-        _ if state != "installed" && !state.starts_with("triggers-") => because(Verdict::Unhealthy, &format!("the package is {state}")),
+        _ if state != "installed" && !state.starts_with("triggers-") => {
+            because(Verdict::Unhealthy, &format!("the package is {state}"))
+        }
         Fields { service: "", .. } => because(Verdict::Unknown, "systemd did not answer"),
-        Fields { service, .. } if !["active", "reloading"].contains(service) => because(Verdict::Unhealthy, &format!("the service is {service}")),
-        Fields { replaced: true, .. } => because(Verdict::Unhealthy, "the service runs a binary that has been replaced"),
+        Fields { service, .. } if !["active", "reloading"].contains(service) => {
+            because(Verdict::Unhealthy, &format!("the service is {service}"))
+        }
+        Fields { replaced: true, .. } => {
+            because(Verdict::Unhealthy, "the service runs a binary that has been replaced")
+        }
         Fields { check: "0", .. } if version < target => (Verdict::Outdated, None),
         Fields { check: "0", .. } => (Verdict::Current, None),
         Fields { check: "124", .. } => because(Verdict::Unknown, "the checker did not finish"),
-        Fields { check: "3", ours: true, .. } => because(Verdict::Unknown, &format!("the check could not tell: {}", found.said)),
-        Fields { ours: false, root: false, said, .. } if ["ermission denied", "not permitted", "root"].iter().any(|words| said.contains(words)) => {
+        Fields { check: "3", ours: true, .. } => {
+            because(Verdict::Unknown, &format!("the check could not tell: {}", found.said))
+        }
+        Fields { ours: false, root: false, said, .. }
+            if ["ermission denied", "not permitted", "root"].iter().any(|words| said.contains(words)) =>
+        {
             because(Verdict::Unknown, "the vendor's checker needs root; add --sudo")
         }
         _ => because(Verdict::Unhealthy, &format!("the check fails: {}", found.said)),
@@ -126,7 +144,10 @@ impl Judge {
         }
         facts.sort_unstable();
         let key: String = facts.iter().flat_map(|(name, value)| [name, "=", value, "|"]).collect();
-        let facts = self.known.entry(key).or_insert_with(|| Arc::new(facts.iter().map(|(name, value)| (excerpt(name), excerpt(value))).collect()));
+        let facts = self
+            .known
+            .entry(key)
+            .or_insert_with(|| Arc::new(facts.iter().map(|(name, value)| (excerpt(name), excerpt(value))).collect()));
         let version = found.state.and_then(|_| found.version.parse().ok());
         let (verdict, cause) = verdict_of(&found, version.as_ref(), &self.target);
         Host { host: host.into(), verdict, version, cause, kind: text::printable(kind), facts: facts.clone() }
@@ -135,7 +156,14 @@ impl Judge {
 
 impl Host {
     pub fn unknown(host: &str, cause: &str) -> Self {
-        Self { host: host.into(), verdict: Verdict::Unknown, version: None, cause: Some(excerpt(cause)), kind: String::new(), facts: Arc::default() }
+        Self {
+            host: host.into(),
+            verdict: Verdict::Unknown,
+            version: None,
+            cause: Some(excerpt(cause)),
+            kind: String::new(),
+            facts: Arc::default(),
+        }
     }
 }
 
@@ -144,7 +172,8 @@ mod tests {
     use super::*;
 
     fn judged(fields: &str) -> Host {
-        Judge::new("1.1.10".parse().unwrap()).judge("h", Reply::find(&format!("@rdma-agent-probe/1|{fields}|end")).unwrap().1)
+        Judge::new("1.1.10".parse().unwrap())
+            .judge("h", Reply::find(&format!("@rdma-agent-probe/1|{fields}|end")).unwrap().1)
     }
 
     #[test]

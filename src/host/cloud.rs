@@ -48,7 +48,10 @@ impl Cloud {
     fn from_cloud_init(root: &Root) -> Option<Self> {
         let dir = "/etc/cloud/cloud.cfg.d";
         let names = root.list(dir).into_iter().filter(|name| name.ends_with(".cfg"));
-        let mut texts = names.map(|name| format!("{dir}/{name}")).chain(["/etc/cloud/cloud.cfg".into()]).filter_map(|path| root.text(path));
+        let mut texts = names
+            .map(|name| format!("{dir}/{name}"))
+            .chain(["/etc/cloud/cloud.cfg".into()])
+            .filter_map(|path| root.text(path));
         let names_volcengine = |line: &str| {
             let setting = line.split('#').next().unwrap_or_default();
             setting.contains("VolcStack") || setting.contains("100.96.0.96")

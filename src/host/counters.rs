@@ -33,5 +33,10 @@ const WATCHED: [(&str, &str, &str); 16] = [
 
 /// Those that the port has.
 pub fn read(root: &Root, port: &PortRef) -> Vec<(Counter, u64)> {
-    WATCHED.iter().filter_map(|&(dir, name, meaning)| Some((Counter { name, meaning }, root.number(port.dir().join(dir).join(name))?))).collect()
+    WATCHED
+        .iter()
+        .filter_map(|&(dir, name, meaning)| {
+            Some((Counter { name, meaning }, root.number(port.dir().join(dir).join(name))?))
+        })
+        .collect()
 }

@@ -25,12 +25,13 @@ impl Format {
     }
 
     fn database_is_populated(self, root: &Root) -> bool {
-        let has_content = |path: String| root.locate(path).and_then(|path| path.metadata()).is_ok_and(|file| file.len() > 0);
+        let has_content =
+            |path: String| root.locate(path).and_then(|path| path.metadata()).is_ok_and(|file| file.len() > 0);
         match self {
             Self::Deb => has_content("/var/lib/dpkg/status".into()),
-            Self::Rpm => ["/var/lib/rpm", "/usr/lib/sysimage/rpm"]
-                .iter()
-                .any(|dir| ["rpmdb.sqlite", "Packages", "Packages.db"].iter().any(|file| has_content(format!("{dir}/{file}")))),
+            Self::Rpm => ["/var/lib/rpm", "/usr/lib/sysimage/rpm"].iter().any(|dir| {
+                ["rpmdb.sqlite", "Packages", "Packages.db"].iter().any(|file| has_content(format!("{dir}/{file}")))
+            }),
         }
     }
 }
@@ -89,7 +90,9 @@ impl Distro {
             (by_database(), Some("going by its package database".into()))
         };
         let is_among = |releases: &[String]| {
-            releases.iter().any(|listed| release.version_id == *listed || release.version_id.starts_with(&format!("{listed}.")))
+            releases
+                .iter()
+                .any(|listed| release.version_id == *listed || release.version_id.starts_with(&format!("{listed}.")))
         };
         let package_format = forced.or(format);
         let systemd_version = systemd_version(root);
@@ -106,7 +109,9 @@ impl Distro {
         };
         Self {
             tested: own.is_some_and(|entry| is_among(&entry.tested)),
-            warning: basis.filter(|_| forced.is_none() && refusal.is_none()).map(|basis| format!("{name} is untested; {basis}")),
+            warning: basis
+                .filter(|_| forced.is_none() && refusal.is_none())
+                .map(|basis| format!("{name} is untested; {basis}")),
             id: Some(release.id).filter(|id| !id.is_empty()),
             version: Some(release.version_id).filter(|version| !version.is_empty()),
             name,
@@ -120,11 +125,14 @@ impl Distro {
     pub fn supported_format(&self) -> Result<Format> {
         match (self.package_format, &self.refusal) {
             (Some(format), None) => Ok(format),
-            (format, refusal) => Err(Error::failed(format!("cannot install here: {}", refusal.as_deref().unwrap_or_default()))
-                .hint(match format {
-                    None => "if it does use one of them, pass --package-format; `rdma-agent apply` needs no package",
-                    Some(_) => "use a newer release; `rdma-agent apply` needs no service",
-                })),
+            (format, refusal) => Err(Error::failed(format!(
+                "cannot install here: {}",
+                refusal.as_deref().unwrap_or_default()
+            ))
+            .hint(match format {
+                None => "if it does use one of them, pass --package-format; `rdma-agent apply` needs no package",
+                Some(_) => "use a newer release; `rdma-agent apply` needs no service",
+            })),
         }
     }
 }

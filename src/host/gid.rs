@@ -22,7 +22,8 @@ impl Gid {
     }
 
     pub fn all(root: &Root, port: &PortRef) -> impl Iterator<Item = Self> {
-        let mut indexes: Vec<u32> = root.list(port.dir().join("gids")).iter().filter_map(|name| name.parse().ok()).collect();
+        let mut indexes: Vec<u32> =
+            root.list(port.dir().join("gids")).iter().filter_map(|name| name.parse().ok()).collect();
         indexes.sort_unstable();
         indexes.into_iter().filter_map(|index| Self::at(root, port, index))
     }

@@ -9,13 +9,13 @@ pub mod gid;
 pub mod memlock;
 pub mod nccl;
 pub mod network;
-pub mod volatile;
 pub mod npu;
 pub mod numa;
-pub mod peer_memory;
 pub mod pci;
+pub mod peer_memory;
 pub mod rdma;
 pub mod region;
+pub mod volatile;
 
 use crate::sys::Root;
 
@@ -40,6 +40,9 @@ pub fn processes(root: &Root) -> impl Iterator<Item = (u32, String)> {
 /// By the CPU's flag, or by devices that only hypervisors offer: QEMU, VMware, Hyper-V and Xen.
 pub fn is_virtual_machine(root: &Root, devices: &[pci::PciDevice]) -> bool {
     const HYPERVISOR_BIT: &str = ",009F";
-    let has_flag = root.text("/sys/devices/system/cpu/modalias").is_some_and(|features| features.contains(HYPERVISOR_BIT));
-    has_flag || root.exists("/sys/bus/vmbus") || devices.iter().any(|device| matches!(device.vendor, 0x1b36 | 0x15ad | 0x1414 | 0x5853))
+    let has_flag =
+        root.text("/sys/devices/system/cpu/modalias").is_some_and(|features| features.contains(HYPERVISOR_BIT));
+    has_flag
+        || root.exists("/sys/bus/vmbus")
+        || devices.iter().any(|device| matches!(device.vendor, 0x1b36 | 0x15ad | 0x1414 | 0x5853))
 }

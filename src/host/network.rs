@@ -51,7 +51,9 @@ impl Network {
         let mut found = vec![link];
         let mut next = 0;
         while let Some(&upper) = found.get(next) {
-            for lower in self.links.iter().filter(|lower| lower.master == Some(upper.index) || upper.lower == Some(lower.index)) {
+            for lower in
+                self.links.iter().filter(|lower| lower.master == Some(upper.index) || upper.lower == Some(lower.index))
+            {
                 if !found.iter().any(|known| known.index == lower.index) {
                     found.push(lower);
                 }
@@ -78,7 +80,9 @@ fn captured_links(root: &Root) -> Vec<Link> {
     let read = |(position, name): (usize, String)| {
         let file = |file: &str| format!("/sys/class/net/{name}/{file}");
         let index = root.number(file("ifindex")).unwrap_or(u32::MAX - position as u32);
-        let kind = root.text(file("uevent")).and_then(|text| Some(text.lines().find_map(|line| line.strip_prefix("DEVTYPE="))?.to_owned()));
+        let kind = root
+            .text(file("uevent"))
+            .and_then(|text| Some(text.lines().find_map(|line| line.strip_prefix("DEVTYPE="))?.to_owned()));
         Some(Link {
             index,
             mtu: root.number(file("mtu"))?,

@@ -12,7 +12,9 @@ pub const NOT_SET: &str = "none";
 
 /// Inference cards have no RoCE port.
 pub fn is_present(root: &Root) -> bool {
-    let has_port = |found: &Accelerator| found.vendor == Vendor::Huawei && !["19e5:d100", "19e5:d500"].contains(&found.model.as_str());
+    let has_port = |found: &Accelerator| {
+        found.vendor == Vendor::Huawei && !["19e5:d100", "19e5:d500"].contains(&found.model.as_str())
+    };
     Accelerator::all(root).iter().any(has_port)
 }
 
@@ -28,17 +30,26 @@ pub struct NpuPort {
 
 /// The value in `name:value` or `name: value, ...`.
 fn field<'a>(output: &'a str, name: &str) -> Option<&'a str> {
-    output.lines().find_map(|line| line.trim().strip_prefix(name)?.trim_start().strip_prefix(':')?.split(',').next()).map(str::trim)
+    output
+        .lines()
+        .find_map(|line| line.trim().strip_prefix(name)?.trim_start().strip_prefix(':')?.split(',').next())
+        .map(str::trim)
 }
 
 /// The words after the first, in the row of a table that begins with `label`.
 fn row<'a>(output: &'a str, label: &str) -> Option<Vec<&'a str>> {
-    output.lines().map(str::split_whitespace).find_map(|mut words| (words.next() == Some(label)).then(|| words.collect()))
+    output
+        .lines()
+        .map(str::split_whitespace)
+        .find_map(|mut words| (words.next() == Some(label)).then(|| words.collect()))
 }
 
 impl NpuPort {
     fn program(&self) -> Result<Program> {
-        let tool = TOOLS.iter().find_map(process::find).ok_or_else(|| Error::failed("hccn_tool is not installed; it comes with the NPU driver"))?;
+        let tool = TOOLS
+            .iter()
+            .find_map(process::find)
+            .ok_or_else(|| Error::failed("hccn_tool is not installed; it comes with the NPU driver"))?;
         Ok(Program::new(tool).args(["-i", &self.number.to_string()]).timeout(self.timeout.0))
     }
 
@@ -47,7 +58,8 @@ impl NpuPort {
         let said = format!("{}\n{}", output.stdout, output.stderr).to_lowercase();
         let unset = said.contains("was preset there").then(|| NOT_SET.into());
         let understood = understand(&output.stdout).filter(|_| output.succeeded()).or(unset);
-        understood.ok_or_else(|| Error::failed(format!("hccn_tool's answer was not recognised: {}", output.complaint())))
+        understood
+            .ok_or_else(|| Error::failed(format!("hccn_tool's answer was not recognised: {}", output.complaint())))
     }
 
     pub fn set(&self, arguments: &[String]) -> Result<()> {
@@ -55,16 +67,22 @@ impl NpuPort {
     }
 
     pub fn link(&self) -> Result<String> {
-        self.get(&["-link", "-g"], |output| field(output, "link status").map(str::to_lowercase).filter(|state| state == "up" || state == "down"))
+        self.get(&["-link", "-g"], |output| {
+            field(output, "link status").map(str::to_lowercase).filter(|state| state == "up" || state == "down")
+        })
     }
 
     pub fn address(&self) -> Result<String> {
         let part = |output: &str, name| field(output, name)?.parse::<Ipv4Addr>().ok();
-        self.get(&["-ip", "-g"], |output| Some(Ipv4Net::with_netmask(part(output, "ipaddr")?, part(output, "netmask")?).ok()?.to_string()))
+        self.get(&["-ip", "-g"], |output| {
+            Some(Ipv4Net::with_netmask(part(output, "ipaddr")?, part(output, "netmask")?).ok()?.to_string())
+        })
     }
 
     pub fn gateway(&self) -> Result<String> {
-        self.get(&["-gateway", "-g"], |output| Some(field(output, "default gateway")?.parse::<IpAddr>().ok()?.to_string()))
+        self.get(&["-gateway", "-g"], |output| {
+            Some(field(output, "default gateway")?.parse::<IpAddr>().ok()?.to_string())
+        })
     }
 
     pub fn mtu(&self) -> Result<String> {
@@ -74,14 +92,17 @@ impl NpuPort {
     /// The priorities with PFC, such as `3,4`.
     pub fn pfc(&self) -> Result<String> {
         self.get(&["-pfc", "-g"], |output| {
-            let flags = row(output, "enabled").filter(|flags| flags.len() == 8 && flags.iter().all(|flag| ["0", "1"].contains(flag)))?;
+            let flags = row(output, "enabled")
+                .filter(|flags| flags.len() == 8 && flags.iter().all(|flag| ["0", "1"].contains(flag)))?;
             Some(priorities((0..8).filter(|priority| flags[usize::from(*priority)] == "1")))
         })
     }
 
     pub fn traffic_class_of(&self, dscp: u8) -> Result<String> {
         let dscp = dscp.to_string();
-        self.get(&["-dscp_to_tc", "-g", "dscp", &dscp], |output| Some(row(output, &dscp)?.first()?.parse::<u8>().ok()?.to_string()))
+        self.get(&["-dscp_to_tc", "-g", "dscp", &dscp], |output| {
+            Some(row(output, &dscp)?.first()?.parse::<u8>().ok()?.to_string())
+        })
     }
 }
 

@@ -10,10 +10,12 @@ pub fn nodes(root: &Root) -> Vec<u32> {
 
 /// Such as `0-55,112-167`; `None` for a node with no CPU.
 pub fn cpu_list(root: &Root, node: u32) -> Option<String> {
-    let is_list = |list: &String| !list.is_empty() && list.chars().all(|letter| letter.is_ascii_digit() || ",-".contains(letter));
+    let is_list =
+        |list: &String| !list.is_empty() && list.chars().all(|letter| letter.is_ascii_digit() || ",-".contains(letter));
     root.text(format!("{NODES}/node{node}/cpulist")).filter(is_list)
 }
 
 pub fn cpu_mask(root: &Root, node: u32) -> Option<String> {
-    root.text(format!("{NODES}/node{node}/cpumap")).filter(|mask| mask.chars().all(|letter| letter.is_ascii_hexdigit() || letter == ','))
+    root.text(format!("{NODES}/node{node}/cpumap"))
+        .filter(|mask| mask.chars().all(|letter| letter.is_ascii_hexdigit() || letter == ','))
 }

@@ -45,7 +45,8 @@ impl PciDevice {
 
     /// The most that both the device and its port can do.
     pub fn best_link(&self, root: &Root) -> PciLink {
-        let (own, port) = (link_in(root, &self.dir, "max"), link_in(root, self.dir.parent().unwrap_or(&self.dir), "max"));
+        let (own, port) =
+            (link_in(root, &self.dir, "max"), link_in(root, self.dir.parent().unwrap_or(&self.dir), "max"));
         PciLink {
             speed: own.speed.map(|speed| speed.min(port.speed.unwrap_or(speed))),
             width: own.width.map(|width| width.min(port.width.unwrap_or(width))),
@@ -61,7 +62,8 @@ impl PciDevice {
     /// The function that a sysfs path is, or lies under.
     pub fn owning(root: &Root, path: impl AsRef<Path>) -> Option<Self> {
         let resolved = root.resolve(path).ok()?;
-        let (dir, address) = resolved.ancestors().find_map(|dir| Some((dir, dir.file_name()?.to_str()?.parse().ok()?)))?;
+        let (dir, address) =
+            resolved.ancestors().find_map(|dir| Some((dir, dir.file_name()?.to_str()?.parse().ok()?)))?;
         let id = |file| root.hex(dir.join(file)).unwrap_or(0);
         Some(Self { address, dir: dir.into(), vendor: id("vendor"), device: id("device"), class: id("class") })
     }
@@ -72,13 +74,16 @@ impl PciDevice {
 
     /// A guest has no `physfn` link, so Mellanox's are also known by their ids.
     pub fn is_virtual_function(&self, root: &Root) -> bool {
-        let known = self.vendor == MELLANOX && matches!(self.device, 0x1014 | 0x1016 | 0x1018 | 0x101a | 0x101c | 0x101e);
+        let known =
+            self.vendor == MELLANOX && matches!(self.device, 0x1014 | 0x1016 | 0x1018 | 0x101a | 0x101c | 0x101e);
         known || root.link_name(self.dir.join("physfn")).is_some()
     }
 
     /// An RDMA adapter, even while its driver is not loaded.
     pub fn is_rdma_adapter(&self) -> bool {
         let network = self.class >> 16 == 0x02;
-        matches!(self.class >> 8, 0x0207 | 0x0c06) || (network && self.vendor == MELLANOX) || (self.vendor, self.device) == (0x1ded, 0x107f)
+        matches!(self.class >> 8, 0x0207 | 0x0c06)
+            || (network && self.vendor == MELLANOX)
+            || (self.vendor, self.device) == (0x1ded, 0x107f)
     }
 }

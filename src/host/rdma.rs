@@ -57,14 +57,17 @@ impl PortRef {
                 .iter()
                 .find(|name| {
                     let attribute = |file: &str| dir.join("device/net").join(name).join(file);
-                    let is_representor = root.text(attribute("phys_port_name")).is_some_and(|name| name.starts_with("pf"));
+                    let is_representor =
+                        root.text(attribute("phys_port_name")).is_some_and(|name| name.starts_with("pf"));
                     root.number(attribute("dev_port")) == port.checked_sub(1) && !is_representor
                 })
                 .cloned()
                 .or_else(|| root.text(dir.join("parent")))
                 .or_else(|| {
                     let ndevs = dir.join(format!("ports/{port}/gid_attrs/ndevs"));
-                    root.list(&ndevs).iter().find_map(|slot| root.text(ndevs.join(slot)).filter(|name| !name.is_empty()))
+                    root.list(&ndevs)
+                        .iter()
+                        .find_map(|slot| root.text(ndevs.join(slot)).filter(|name| !name.is_empty()))
                 }),
         };
         ports.iter().map(|&port| Self { device: device.into(), port, netdev: netdev(port) }).collect()
@@ -99,7 +102,8 @@ impl RdmaDevice {
         root.list(CLASS)
             .into_iter()
             .map(|name| Self {
-                pci: PciDevice::owning(root, format!("{CLASS}/{name}/device")).or_else(|| PciDevice::owning(root, format!("{CLASS}/{name}"))),
+                pci: PciDevice::owning(root, format!("{CLASS}/{name}/device"))
+                    .or_else(|| PciDevice::owning(root, format!("{CLASS}/{name}"))),
                 firmware: root.text(format!("{CLASS}/{name}/fw_ver")).filter(|version| !version.is_empty()),
                 ports: PortRef::of_device(root, &name).into_iter().map(describe).collect(),
                 name,

@@ -91,19 +91,31 @@ fn json_field(reply: &str, pointer: &str) -> Option<String> {
 
 impl Service {
     fn of(cloud: Cloud) -> Self {
-        let plain =
-            Self { base: "http://169.254.169.254", path: "", token_header: None, header: None, extract: |reply| Some(reply.into()) };
+        let plain = Self {
+            base: "http://169.254.169.254",
+            path: "",
+            token_header: None,
+            header: None,
+            extract: |reply| Some(reply.into()),
+        };
         match cloud {
-            Cloud::Volcengine => {
-                Self { base: "http://100.96.0.96", path: "/latest/region_id", token_header: Some("X-volc-ecs-metadata-token"), ..plain }
-            }
+            Cloud::Volcengine => Self {
+                base: "http://100.96.0.96",
+                path: "/latest/region_id",
+                token_header: Some("X-volc-ecs-metadata-token"),
+                ..plain
+            },
             Cloud::Alibaba => Self {
                 base: "http://100.100.100.200",
                 path: "/latest/meta-data/region-id",
                 token_header: Some("X-aliyun-ecs-metadata-token"),
                 ..plain
             },
-            Cloud::Aws => Self { path: "/latest/meta-data/placement/region", token_header: Some("X-aws-ec2-metadata-token"), ..plain },
+            Cloud::Aws => Self {
+                path: "/latest/meta-data/placement/region",
+                token_header: Some("X-aws-ec2-metadata-token"),
+                ..plain
+            },
             Cloud::Azure => Self {
                 path: "/metadata/instance?api-version=2021-08-01",
                 header: Some(("Metadata", "true")),
@@ -135,8 +147,12 @@ impl Service {
         let token = self.token_header.and_then(|name| {
             Some((name, ask(Method::PUT, "/latest/api/token", &[(&format!("{name}-ttl-seconds"), "60")]).ok()?))
         });
-        let headers: Vec<_> = self.header.into_iter().chain(token.as_ref().map(|(name, token)| (*name, token.as_str()))).collect();
+        let headers: Vec<_> =
+            self.header.into_iter().chain(token.as_ref().map(|(name, token)| (*name, token.as_str()))).collect();
         let reply = ask(Method::GET, self.path, &headers)?;
-        (self.extract)(&reply).ok_or_else(|| "the reply names no region".to_owned()).and_then(|name| name.parse()).map_err(Error::failed)
+        (self.extract)(&reply)
+            .ok_or_else(|| "the reply names no region".to_owned())
+            .and_then(|name| name.parse())
+            .map_err(Error::failed)
     }
 }

@@ -8,7 +8,11 @@ pub const JOB_ENVIRONMENT: &str = "/support/environment.txt";
 
 /// `None` without the right to read it.
 pub fn kernel_log(root: &Root) -> Option<String> {
-    if root.is_live() { Program::new("dmesg").timeout(Duration::from_secs(2)).run().ok() } else { root.text(KERNEL_LOG) }
+    if root.is_live() {
+        Program::new("dmesg").timeout(Duration::from_secs(2)).run().ok()
+    } else {
+        root.text(KERNEL_LOG)
+    }
 }
 
 /// The caller's NCCL and UCX variables, as lines.

@@ -21,7 +21,8 @@ fn owned_files(installed: &Installed) -> impl Iterator<Item = PathBuf> {
 }
 
 fn members(installed: &Installed) -> Vec<PathBuf> {
-    let mut members: BTreeSet<_> = files::tree(paths::SYSOP_DIR).into_iter().chain(AGENT_STATE.map(PathBuf::from)).collect();
+    let mut members: BTreeSet<_> =
+        files::tree(paths::SYSOP_DIR).into_iter().chain(AGENT_STATE.map(PathBuf::from)).collect();
     if !installed.ours {
         members.extend(owned_files(installed).chain(vendor::companions()).chain([paths::TOPOLOGY.into()]));
     }
@@ -59,12 +60,17 @@ pub fn take(session: &Session, installed: &Installed, health: &Health) -> Result
 pub fn restore_bystanders(snapshot: &Snapshot) -> Result<()> {
     let is_bystander = |path: &&PathBuf| path.starts_with(paths::SYSOP_DIR) || *path == Path::new(paths::TOPOLOGY);
     let lost: Vec<_> = snapshot.unowned.iter().filter(is_bystander).filter(|path| !files::is_present(path)).collect();
-    if lost.is_empty() { Ok(()) } else { archive::restore(&snapshot.backup, |path| lost.iter().any(|lost| *lost == path)) }
+    if lost.is_empty() {
+        Ok(())
+    } else {
+        archive::restore(&snapshot.backup, |path| lost.iter().any(|lost| *lost == path))
+    }
 }
 
 /// Before the old package returns, since its scripts start its service.
 pub fn restore_state(snapshot: &Snapshot) -> Result<()> {
-    let (kept, added): (Vec<_>, Vec<_>) = AGENT_STATE.map(PathBuf::from).into_iter().partition(|path| snapshot.unowned.contains(path));
+    let (kept, added): (Vec<_>, Vec<_>) =
+        AGENT_STATE.map(PathBuf::from).into_iter().partition(|path| snapshot.unowned.contains(path));
     archive::restore(&snapshot.backup, |path| kept.iter().any(|kept| kept == path))?;
     added.into_iter().try_for_each(files::remove)?;
     files::remove_if_empty(&[paths::CONFIG_DIR]);
@@ -73,7 +79,9 @@ pub fn restore_state(snapshot: &Snapshot) -> Result<()> {
 
 /// After the old package has returned: its own files as they were, local edits included, and what is missing.
 pub fn restore_files(snapshot: &Snapshot) -> Result<()> {
-    archive::restore(&snapshot.backup, |path| !snapshot.unowned.iter().any(|unowned| unowned == path) || !files::is_present(path))
+    archive::restore(&snapshot.backup, |path| {
+        !snapshot.unowned.iter().any(|unowned| unowned == path) || !files::is_present(path)
+    })
 }
 
 /// Keeps the configuration that is about to be replaced or removed, and returns it.

@@ -33,9 +33,14 @@ pub fn release_of(package: &VerifiedPackage, source: String) -> Release {
 pub fn prune(journal: &Journal, also: Option<Sha256>) -> Result<()> {
     let pending = journal.pending.as_ref();
     let snapshots: Vec<_> = journal.previous.iter().chain(pending.and_then(|pending| pending.from.as_ref())).collect();
-    let releases = snapshots.iter().map(|snapshot| &snapshot.release).chain(&journal.current).chain(pending.map(|pending| &pending.to));
+    let releases = snapshots
+        .iter()
+        .map(|snapshot| &snapshot.release)
+        .chain(&journal.current)
+        .chain(pending.map(|pending| &pending.to));
     let needed: Vec<_> = releases.map(|release| release.sha256).chain(also).map(|hash| hash.to_string()).collect();
-    let is_needed = |file: &PathBuf| file.file_stem().is_some_and(|stem| needed.iter().any(|hash| stem == hash.as_str()));
+    let is_needed =
+        |file: &PathBuf| file.file_stem().is_some_and(|stem| needed.iter().any(|hash| stem == hash.as_str()));
     let mut spare: Vec<_> = files::entries(paths::CACHE_DIR).into_iter().filter(|file| !is_needed(file)).collect();
 
     let mut backups = files::entries(paths::BACKUP_DIR);

@@ -27,7 +27,8 @@ impl Check {
             Err(error) => failure(error.message),
             Ok(output) => {
                 let last_line = output.stdout.lines().rfind(|line| !line.trim().is_empty());
-                let summary = last_line.map_or_else(|| output.complaint(), |line| line.trim().chars().take(300).collect());
+                let summary =
+                    last_line.map_or_else(|| output.complaint(), |line| line.trim().chars().take(300).collect());
                 Self { passed: output.succeeded(), exit: output.code, summary }
             }
         }
@@ -51,7 +52,12 @@ impl Health {
             other => (other, other.map(Unit::query).transpose()?.unwrap_or_default()),
         };
         let check = Some(check).filter(|_| !vendor::is_legacy(installed) || files::is_present(paths::CHECKER));
-        Ok(Self { healthy: service.is_active() && check.as_ref().is_none_or(|check| check.passed), unit, service, check })
+        Ok(Self {
+            healthy: service.is_active() && check.as_ref().is_none_or(|check| check.passed),
+            unit,
+            service,
+            check,
+        })
     }
 
     pub fn of(installed: &Installed) -> Result<Self> {

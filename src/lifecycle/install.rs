@@ -42,7 +42,9 @@ impl Request {
 fn has_use_for_an_agent() -> bool {
     let root = Root::live();
     !RdmaDevice::all(&root).is_empty()
-        || PciDevice::all(&root).iter().any(|device| device.is_rdma_adapter() || Accelerator::of(&root, device).is_some())
+        || PciDevice::all(&root)
+            .iter()
+            .any(|device| device.is_rdma_adapter() || Accelerator::of(&root, device).is_some())
 }
 
 fn refuse_config_for_vendor(request: &Request, ours: bool, version: &Version) -> Result<()> {
@@ -60,7 +62,9 @@ fn tend(session: &Session, request: &Request, installed: &Installed, health: Hea
     let mut wanted = service::wanted_state(&health.service, false);
     wanted.active |= wanted.enabled && !request.is_upgrade;
     let new_config = request.config.as_ref().filter(|config| !backup::is_current_config(&config.text));
-    let runs_another = |config: &Config| Published::of_running_service().is_some_and(|service| service.config_digest != config.digest());
+    let runs_another = |config: &Config| {
+        Published::of_running_service().is_some_and(|service| service.config_digest != config.digest())
+    };
     let is_stale = request.config.as_ref().is_some_and(runs_another) || health.service.runs_replaced_binary();
     let is_due = new_config.is_some() || is_stale || !health.service.is_active();
     let rests = health.unit.filter(|_| is_due).and_then(|unit| service::reason_to_rest(unit, &health.service, wanted));
@@ -85,7 +89,8 @@ fn tend(session: &Session, request: &Request, installed: &Installed, health: Hea
 }
 
 fn config_step(origin: Option<&str>) -> String {
-    let kept = files::is_present(paths::CONFIG).then(|| format!(", keeping the present one as {}", paths::DISPLACED_CONFIG));
+    let kept =
+        files::is_present(paths::CONFIG).then(|| format!(", keeping the present one as {}", paths::DISPLACED_CONFIG));
     format!("write {} from {}{}", paths::CONFIG, origin.unwrap_or("the defaults"), kept.unwrap_or_default())
 }
 
@@ -108,8 +113,12 @@ fn action_for(installed: Option<&Installed>, package: &VerifiedPackage) -> Actio
 
 fn allow_change(session: &Session, request: &Request, installed: &Installed, candidate: &Candidate) -> Result<()> {
     if *installed.version() > candidate.version && !request.allow_downgrade {
-        return Err(Error::failed(format!("{} is older than the installed {}", candidate.version, installed.version()))
-            .hint("add --allow-downgrade, or use `rdma-agent rollback` to return to the version before"));
+        return Err(Error::failed(format!(
+            "{} is older than the installed {}",
+            candidate.version,
+            installed.version()
+        ))
+        .hint("add --allow-downgrade, or use `rdma-agent rollback` to return to the version before"));
     }
     // A repair counts too, since dpkg drops the hold of a package that it installs.
     session.respect_hold(installed)
@@ -125,7 +134,13 @@ fn unit_state(session: &Session, present: Option<&(Installed, Health)>) -> UnitS
     }
 }
 
-fn change(session: &mut Session, request: &Request, package: &VerifiedPackage, source: String, present: Option<(Installed, Health)>) -> Result<Outcome> {
+fn change(
+    session: &mut Session,
+    request: &Request,
+    package: &VerifiedPackage,
+    source: String,
+    present: Option<(Installed, Health)>,
+) -> Result<Outcome> {
     let version = &package.identity.version;
     refuse_config_for_vendor(request, package.ours, version)?;
     let action = action_for(present.as_ref().map(|(installed, _)| installed), package);
@@ -143,11 +158,27 @@ fn change(session: &mut Session, request: &Request, package: &VerifiedPackage, s
     let unit = unit_state(session, present.as_ref());
 
     let steps = &mut outcome.steps;
-    steps.extend(replaced.map(|(old, _)| format!("keep {} and its configuration in {}", old.version(), paths::STATE_DIR)));
-    steps.extend(config.iter().filter(|config| !backup::is_current_config(&config.text)).map(|config| config_step(config.origin.as_deref())));
-    let flaw = present.as_ref().and_then(|(installed, _)| placement::flaw(installed)).filter(|_| action == Action::Repair);
-    steps.push(format!("install {} from {source}{}", package.identity.file_name(), flaw.map(|flaw| format!(" again: {flaw}")).unwrap_or_default()));
-    steps.push(format!("leave the service {} and {}", if unit.enabled { "enabled" } else { "disabled" }, if unit.active { "running" } else { "stopped" }));
+    steps.extend(
+        replaced.map(|(old, _)| format!("keep {} and its configuration in {}", old.version(), paths::STATE_DIR)),
+    );
+    steps.extend(
+        config
+            .iter()
+            .filter(|config| !backup::is_current_config(&config.text))
+            .map(|config| config_step(config.origin.as_deref())),
+    );
+    let flaw =
+        present.as_ref().and_then(|(installed, _)| placement::flaw(installed)).filter(|_| action == Action::Repair);
+    steps.push(format!(
+        "install {} from {source}{}",
+        package.identity.file_name(),
+        flaw.map(|flaw| format!(" again: {flaw}")).unwrap_or_default()
+    ));
+    steps.push(format!(
+        "leave the service {} and {}",
+        if unit.enabled { "enabled" } else { "disabled" },
+        if unit.active { "running" } else { "stopped" }
+    ));
     steps.extend(replaced.map(|(old, _)| format!("go back to {} if the service or the check fails", old.version())));
     outcome.source = Some(source.clone());
     if !session.may_write() {
@@ -156,19 +187,36 @@ fn change(session: &mut Session, request: &Request, package: &VerifiedPackage, s
 
     let turn = session.wait_for_turn()?;
     let fingerprint = |installed: &Installed| (installed.identity.clone(), installed.unfinished.clone());
-    if action != Action::Install && session.manager.installed()?.as_ref().map(fingerprint) != present.as_ref().map(|(old, _)| fingerprint(old)) {
+    if action != Action::Install
+        && session.manager.installed()?.as_ref().map(fingerprint) != present.as_ref().map(|(old, _)| fingerprint(old))
+    {
         return Err(Error::temporary("another program has changed the package meanwhile").hint("run the command again"));
     }
-    let require_room = || files::require_space(paths::BINARY, package.installed_size + SPARE_ROOM).and(files::require_space(paths::STATE_DIR, SPARE_ROOM));
+    let require_room = || {
+        files::require_space(paths::BINARY, package.installed_size + SPARE_ROOM)
+            .and(files::require_space(paths::STATE_DIR, SPARE_ROOM))
+    };
     require_room()?;
     // After a return that failed, the version to go back to is still the one from before.
-    let inherited = session.journal.pending.as_ref().and_then(|pending| pending.from.clone()).filter(|from| from.release.version != *version);
-    let from = inherited.map(Ok).or_else(|| replaced.map(|(installed, health)| backup::take(session, installed, health))).transpose()?;
+    let inherited = session
+        .journal
+        .pending
+        .as_ref()
+        .and_then(|pending| pending.from.clone())
+        .filter(|from| from.release.version != *version);
+    let from = inherited
+        .map(Ok)
+        .or_else(|| replaced.map(|(installed, health)| backup::take(session, installed, health)))
+        .transpose()?;
     require_room()?;
     outcome.migration.as_ref().map(migrate::write_proposal).transpose()?;
     outcome.backup = from.as_ref().map(|from| from.backup.clone());
     let (to, config) = (cache::release_of(package, source), config.map(|config| config.text));
-    let finished = transaction::run(session, &turn, Transaction { action, started: text::now(), to, from, unit, config, going_back: None })?;
+    let finished = transaction::run(
+        session,
+        &turn,
+        Transaction { action, started: text::now(), to, from, unit, config, going_back: None },
+    )?;
     Ok(Outcome { changed: true, health: Some(finished.health), notes: finished.notes, ..outcome })
 }
 
@@ -182,7 +230,10 @@ fn converge(session: &mut Session, request: &Request, dir: &Path) -> Result<Outc
     if let Some((installed, health)) = &present {
         if is_same_release(installed, &candidate.version, candidate.ours) && placement::flaw(installed).is_none() {
             candidate.remember(session)?;
-            return Ok(Outcome { source: Some(candidate.source), ..tend(session, request, installed, health.clone())? });
+            return Ok(Outcome {
+                source: Some(candidate.source),
+                ..tend(session, request, installed, health.clone())?
+            });
         }
         allow_change(session, request, installed, &candidate)?;
     }
@@ -197,7 +248,8 @@ pub fn install(request: &Request, options: Options) -> Result<Outcome> {
     let mut session = Session::open(options)?;
     let resumed = transaction::resume(&mut session)?;
     let scratch = (!session.may_write()).then(tempfile::tempdir).transpose().cannot("make a temporary folder")?;
-    let converged = converge(&mut session, request, scratch.as_ref().map_or(Path::new(paths::CACHE_DIR), |dir| dir.path()));
+    let converged =
+        converge(&mut session, request, scratch.as_ref().map_or(Path::new(paths::CACHE_DIR), |dir| dir.path()));
     if session.may_write() && converged.is_err() {
         files::remove_if_empty(&[paths::CACHE_DIR, paths::BACKUP_DIR, paths::STATE_DIR]);
     }

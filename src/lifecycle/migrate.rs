@@ -36,26 +36,36 @@ fn finished_unit(session: &Session, health: &Health) -> Result<Unit> {
         session.progress.step(&format!("waiting for {name} to finish its work"));
     }
     service::wait_until_settled(name, session.options.wait)?.ok_or_else(|| {
-        Error::temporary(format!("{name} is still starting, so its settings cannot be captured yet")).hint("run the command again later, or raise --wait")
+        Error::temporary(format!("{name} is still starting, so its settings cannot be captured yet"))
+            .hint("run the command again later, or raise --wait")
     })
 }
 
 fn guard_programmable_algorithm(request: &Request, config: &Config, migration: &mut Migration) -> Result<()> {
     let (running, unknown) = capture::programmable_algorithms(config)?;
     if !running.is_empty() {
-        let risk = format!("a programmable congestion algorithm runs on {}, and this agent cannot load it again after a reboot", text::join(&running, ", "));
+        let risk = format!(
+            "a programmable congestion algorithm runs on {}, and this agent cannot load it again after a reboot",
+            text::join(&running, ", ")
+        );
         if !request.accept_programmable_cc {
-            return Err(Error::failed(risk).hint("stay on the vendor's agent, or add --accept-programmable-cc if something else loads it"));
+            return Err(Error::failed(risk)
+                .hint("stay on the vendor's agent, or add --accept-programmable-cc if something else loads it"));
         }
         migration.notes.push(format!("Accepted: {risk}."));
     }
-    migration.notes.extend(unknown.first().map(|cause| format!("Could not tell whether a programmable congestion algorithm runs ({cause}).")));
+    migration.notes.extend(
+        unknown
+            .first()
+            .map(|cause| format!("Could not tell whether a programmable congestion algorithm runs ({cause}).")),
+    );
     Ok(())
 }
 
 fn read_scripts(installed: &Installed) -> Import {
     let owned = installed.files.iter().map(|file| file.path.clone());
-    let candidates: BTreeSet<PathBuf> = owned.chain(files::tree(paths::SYSOP_DIR)).filter(|path| path.is_file()).collect();
+    let candidates: BTreeSet<PathBuf> =
+        owned.chain(files::tree(paths::SYSOP_DIR)).filter(|path| path.is_file()).collect();
     let mut import = Import::default();
     for path in candidates {
         let Ok(script) = files::read_text(&path, config::MAX_FILE) else { continue };
@@ -69,15 +79,36 @@ fn read_scripts(installed: &Installed) -> Import {
 
 fn differences(winner: &Config, live: &Config) -> Result<Vec<String>> {
     let plan = engine::plan(&Root::live(), winner, engine::Options::default())?;
-    let changes = plan.items.iter().filter(|item| item.action.is_some()).map(|item| format!("{}: {} becomes {}", item.label(), item.found, item.wanted));
-    let setting_of = |key: &str| key.strip_prefix("nic.").and_then(|rest| rest.split_once('.')).map_or(key, |(_, setting)| setting).to_owned();
-    let managed: BTreeSet<_> = winner.effective().into_iter().filter(|value| !value.value.is_null()).map(|value| setting_of(&value.key)).collect();
-    let dropped = written_values(live).into_iter().filter(|value| !managed.contains(&setting_of(&value.key)) && !value.key.ends_with("unmanaged"));
-    Ok(changes.chain(dropped.map(|value| format!("{} = {} is not kept, so a reboot loses it", value.key, value.value))).collect())
+    let changes = plan
+        .items
+        .iter()
+        .filter(|item| item.action.is_some())
+        .map(|item| format!("{}: {} becomes {}", item.label(), item.found, item.wanted));
+    let setting_of = |key: &str| {
+        key.strip_prefix("nic.").and_then(|rest| rest.split_once('.')).map_or(key, |(_, setting)| setting).to_owned()
+    };
+    let managed: BTreeSet<_> = winner
+        .effective()
+        .into_iter()
+        .filter(|value| !value.value.is_null())
+        .map(|value| setting_of(&value.key))
+        .collect();
+    let dropped = written_values(live)
+        .into_iter()
+        .filter(|value| !managed.contains(&setting_of(&value.key)) && !value.key.ends_with("unmanaged"));
+    Ok(changes
+        .chain(dropped.map(|value| format!("{} = {} is not kept, so a reboot loses it", value.key, value.value)))
+        .collect())
 }
 
 /// Also returns the configuration to write, if the host has none and the user gave none.
-pub fn plan(session: &Session, request: &Request, installed: &Installed, health: &Health, to_ours: bool) -> Result<(Migration, Option<Config>)> {
+pub fn plan(
+    session: &Session,
+    request: &Request,
+    installed: &Installed,
+    health: &Health,
+    to_ours: bool,
+) -> Result<(Migration, Option<Config>)> {
     let (mut migration, is_legacy) = (Migration::default(), vendor::is_legacy(installed));
     if is_legacy {
         let owns_unit = health.unit == Some(paths::LEGACY_UNIT);
@@ -102,8 +133,13 @@ pub fn plan(session: &Session, request: &Request, installed: &Installed, health:
         guard_programmable_algorithm(request, &given, &mut migration)?;
     }
     let captured = has_live_state.then(|| capture::capture(&given)).transpose()?;
-    let is_telling = |captured: &capture::Capture| captured.found_settings || (unit.is_active() && !captured.unmanaged.is_empty() && !request.import_scripts);
-    let live = captured.filter(is_telling).map(|captured| Config::parse(&captured.text, Some("the live settings"))).transpose()?;
+    let is_telling = |captured: &capture::Capture| {
+        captured.found_settings || (unit.is_active() && !captured.unmanaged.is_empty() && !request.import_scripts)
+    };
+    let live = captured
+        .filter(is_telling)
+        .map(|captured| Config::parse(&captured.text, Some("the live settings")))
+        .transpose()?;
 
     if let Some(origin) = &given.origin {
         migration.notes.push(format!("Nothing is carried over, because {origin} takes precedence."));
@@ -116,8 +152,13 @@ pub fn plan(session: &Session, request: &Request, installed: &Installed, health:
         None => None,
     };
     match &carried {
-        Some(config) => migration.carried_over = written_values(config).iter().map(|value| format!("{} = {}", value.key, value.value)).collect(),
-        None => migration.notes.push("No live settings were found to carry over, so QoS, MTU and congestion control are unmanaged.".into()),
+        Some(config) => {
+            migration.carried_over =
+                written_values(config).iter().map(|value| format!("{} = {}", value.key, value.value)).collect()
+        }
+        None => migration.notes.push(
+            "No live settings were found to carry over, so QoS, MTU and congestion control are unmanaged.".into(),
+        ),
     }
     Ok((migration, carried))
 }
@@ -134,7 +175,12 @@ fn from_scripts(request: &Request, installed: &Installed, migration: &mut Migrat
             paths::PROPOSED_CONFIG
         ));
     }
-    migration.proposed.as_deref().filter(|_| request.import_scripts).map(|text| Config::parse(text, Some("the old scripts"))).transpose()
+    migration
+        .proposed
+        .as_deref()
+        .filter(|_| request.import_scripts)
+        .map(|text| Config::parse(text, Some("the old scripts")))
+        .transpose()
 }
 
 pub fn write_proposal(migration: &Migration) -> Result<()> {

@@ -25,7 +25,18 @@ impl Outcome {
     pub(super) fn new(action: Action, from: Option<&Version>, version: Option<&Version>) -> Self {
         let (steps, notes) = Default::default();
         let (from, version) = (from.cloned(), version.cloned());
-        Self { action, changed: false, from, version, source: None, steps, migration: None, backup: None, health: None, notes }
+        Self {
+            action,
+            changed: false,
+            from,
+            version,
+            source: None,
+            steps,
+            migration: None,
+            backup: None,
+            health: None,
+            notes,
+        }
     }
 
     pub fn is_plan(&self) -> bool {

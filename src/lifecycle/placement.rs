@@ -15,7 +15,9 @@ pub fn flaw(installed: &Installed) -> Option<String> {
         (Some(state), _) => Some(format!("the package is {state}")),
         (None, 0) => None,
         (None, 1) => Some(format!("{} is missing", missing[0].display())),
-        (None, more) => Some(format!("{} and {} are missing", missing[0].display(), text::count(more - 1, "other file"))),
+        (None, more) => {
+            Some(format!("{} and {} are missing", missing[0].display(), text::count(more - 1, "other file")))
+        }
     }
 }
 
@@ -44,7 +46,11 @@ pub fn place(session: &Session, turn: &Turn, placement: &Placement) -> Result<(I
     if !package.ours && files::is_present(paths::BINARY) {
         files::copy("/proc/self/exe", paths::SPARE_BINARY, files::EXECUTABLE)?;
     }
-    let state = format!("{} {}", if unit.enabled { "enabled" } else { "disabled" }, if unit.active { "active" } else { "stopped" });
+    let state = format!(
+        "{} {}",
+        if unit.enabled { "enabled" } else { "disabled" },
+        if unit.active { "active" } else { "stopped" }
+    );
     let install = || manager.install(turn, package, &[("RDMA_AGENT_UNIT_STATE", &state)]);
 
     session.progress.step(&format!("installing {}", package.identity.file_name()));

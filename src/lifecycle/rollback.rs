@@ -8,7 +8,8 @@ use crate::sys::{Root, files};
 use crate::types::{Error, Result, paths, text};
 
 fn nothing_to_return_to(why: &str) -> Error {
-    Error::failed(format!("there is no version to go back to: {why}")).hint("use `rdma-agent install VERSION --allow-downgrade`")
+    Error::failed(format!("there is no version to go back to: {why}"))
+        .hint("use `rdma-agent install VERSION --allow-downgrade`")
 }
 
 pub fn rollback(allow_yanked: bool, options: Options) -> Result<Outcome> {
@@ -16,7 +17,10 @@ pub fn rollback(allow_yanked: bool, options: Options) -> Result<Outcome> {
     let turn = session.may_write().then(|| session.wait_for_turn()).transpose()?;
     let present = health::observe(session.manager)?;
     let (installed, journal) = (present.as_ref().map(|(installed, _)| installed), &session.journal);
-    let interrupted = journal.pending.clone().filter(|pending| pending.from.is_some() && !transaction::is_overtaken(pending, installed));
+    let interrupted = journal
+        .pending
+        .clone()
+        .filter(|pending| pending.from.is_some() && !transaction::is_overtaken(pending, installed));
     let going_back = Some("it was asked for".to_owned());
 
     let transaction = match (interrupted, &present) {
@@ -24,24 +28,39 @@ pub fn rollback(allow_yanked: bool, options: Options) -> Result<Outcome> {
         (None, None) => return Err(nothing_to_return_to("nothing is installed")),
         (None, Some((installed, health))) => {
             let version = installed.version();
-            let current = journal.release_of(version).ok_or_else(|| nothing_to_return_to(&format!("{version} was not installed by this program")))?;
+            let current = journal
+                .release_of(version)
+                .ok_or_else(|| nothing_to_return_to(&format!("{version} was not installed by this program")))?;
             if journal.rolled_back {
                 let notes = vec![format!("The host has gone back to {version} already.")];
-                return Ok(Outcome { health: Some(health.clone()), notes, ..Outcome::new(Action::None, Some(version), Some(version)) });
+                return Ok(Outcome {
+                    health: Some(health.clone()),
+                    notes,
+                    ..Outcome::new(Action::None, Some(version), Some(version))
+                });
             }
             session.respect_hold(installed)?;
             let unit = service::wanted_state(&health.service, vendor::is_legacy(installed));
             let from = journal.previous.clone();
-            Transaction { action: Action::Rollback, started: text::now(), to: current.clone(), from, unit, config: None, going_back }
+            Transaction {
+                action: Action::Rollback,
+                started: text::now(),
+                to: current.clone(),
+                from,
+                unit,
+                config: None,
+                going_back,
+            }
         }
     };
-    let snapshot = transaction.from.as_ref().ok_or_else(|| nothing_to_return_to("this is the first that was installed"))?;
+    let snapshot =
+        transaction.from.as_ref().ok_or_else(|| nothing_to_return_to("this is the first that was installed"))?;
     let old = &snapshot.release.version;
     if !allow_yanked && Trust::load(&Root::live()).ok().flatten().is_some_and(|trust| trust.yanked.contains(old)) {
-        return Err(Error::failed(format!("{old} was withdrawn by its publisher")).hint("add --allow-yanked to go back to it anyway"));
+        return Err(Error::failed(format!("{old} was withdrawn by its publisher"))
+            .hint("add --allow-yanked to go back to it anyway"));
     }
     let package = cache::package_of(&snapshot.release, session.manager.format())
-
         .map_err(|error| error.hint(format!("fetch it again with `rdma-agent install {old} --allow-downgrade`")))?;
 
     let mut outcome = Outcome::new(Action::Rollback, Some(&transaction.to.version), Some(old));

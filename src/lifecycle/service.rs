@@ -1,9 +1,9 @@
 //! Puts a unit into the state that the operator had it in, and watches it come up.
 
 use crate::state::journal::UnitState;
+use crate::sys::files;
 use crate::sys::systemd::{self, Unit, systemctl};
 use crate::types::{Error, Exit, Result, Span};
-use crate::sys::files;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -24,7 +24,9 @@ pub fn wanted_state(unit: &Unit, is_one_shot: bool) -> UnitState {
 pub fn reason_to_rest(name: &str, unit: &Unit, wanted: UnitState) -> Option<String> {
     let reason = match () {
         () if unit.is_masked() => "it is masked",
-        () if !systemd::is_running() && wanted.enabled => "systemd is not running; it is enabled and starts at the next boot",
+        () if !systemd::is_running() && wanted.enabled => {
+            "systemd is not running; it is enabled and starts at the next boot"
+        }
         () if !wanted.active && !wanted.enabled => "it was disabled",
         () if !wanted.active || !systemd::is_running() => "it was stopped",
         () if systemd::start_is_forbidden(name) => "policy-rc.d forbids it",

@@ -31,7 +31,16 @@ impl Flags {
     /// For whatever repository is remembered.
     pub fn none() -> Self {
         let (mirrors, region, http) = Default::default();
-        Self { mirrors, bundle: None, package: None, anchor: None, replace_trust: false, region, http, retry_for: Span::seconds(0) }
+        Self {
+            mirrors,
+            bundle: None,
+            package: None,
+            anchor: None,
+            replace_trust: false,
+            region,
+            http,
+            retry_for: Span::seconds(0),
+        }
     }
     pub fn remembered(&self) -> Result<Option<Trust>> {
         match Trust::load(&Root::live()) {
@@ -59,7 +68,9 @@ impl Flags {
 
     /// Whether these flags say nothing that the host does not remember.
     pub fn add_nothing_to(&self, trust: &Trust) -> bool {
-        !self.replace_trust && self.source(Some(trust)) == trust.source && self.anchor.as_ref().is_none_or(|anchor| anchor.is_known_to(trust))
+        !self.replace_trust
+            && self.source(Some(trust)) == trust.source
+            && self.anchor.as_ref().is_none_or(|anchor| anchor.is_known_to(trust))
     }
 
     /// With `may_write`, a root that follows from the remembered one is kept at once, whatever happens next.
@@ -81,10 +92,15 @@ impl Flags {
             }
         };
         let unpacked = self.bundle.as_deref().map(bundle::unpack).transpose()?;
-        let locations = unpacked.as_ref().map_or_else(|| source.mirrors.clone(), |dir| vec![Location::of_dir(dir.path())]);
+        let locations =
+            unpacked.as_ref().map_or_else(|| source.mirrors.clone(), |dir| vec![Location::of_dir(dir.path())]);
         let metadata_url = source.metadata_url.as_deref().and_then(|url| url.parse().ok());
-        let mirrors = Location::resolve(&locations, &RegionSources { region: source.region.clone(), cloud: source.cloud, metadata_url })?;
-        let label = self.bundle.as_deref().map_or_else(|| text::join(&source.mirrors, ", "), |file| file.display().to_string());
+        let mirrors = Location::resolve(
+            &locations,
+            &RegionSources { region: source.region.clone(), cloud: source.cloud, metadata_url },
+        )?;
+        let label =
+            self.bundle.as_deref().map_or_else(|| text::join(&source.mirrors, ", "), |file| file.display().to_string());
         progress.step(&format!("verifying {label}"));
 
         let by_bundle_name = |error: Error| match unpacked.as_ref().map(TempDir::path).and_then(Path::to_str) {

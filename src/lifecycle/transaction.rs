@@ -19,8 +19,9 @@ pub struct Finished {
 }
 
 pub fn spare_binary_note() -> Option<String> {
-    (files::is_present(paths::SPARE_BINARY) && !files::is_present(paths::BINARY))
-        .then(|| format!("The vendor's package has no {}, so a copy is kept at {}.", paths::BINARY, paths::SPARE_BINARY))
+    (files::is_present(paths::SPARE_BINARY) && !files::is_present(paths::BINARY)).then(|| {
+        format!("The vendor's package has no {}, so a copy is kept at {}.", paths::BINARY, paths::SPARE_BINARY)
+    })
 }
 
 fn record(session: &Session, transaction: &Transaction, outcome: &str, note: Option<&str>) {
@@ -62,7 +63,8 @@ fn switch(session: &Session, turn: &Turn, transaction: &Transaction) -> Result<(
         engine::management::remember(&config)?;
     }
     let old_unit = transaction.from.as_ref().and_then(|from| from.unit.as_deref());
-    let (installed, unit) = place(session, turn, &Placement { package: &package, unit: transaction.unit, old_unit, insist: false })?;
+    let (installed, unit) =
+        place(session, turn, &Placement { package: &package, unit: transaction.unit, old_unit, insist: false })?;
     transaction.from.as_ref().map(backup::restore_bystanders).transpose()?;
     if old_unit == Some(paths::LEGACY_UNIT) && unit != old_unit {
         vendor::retirable_hook().map(files::remove).transpose()?;
@@ -73,7 +75,8 @@ fn switch(session: &Session, turn: &Turn, transaction: &Transaction) -> Result<(
 fn prove(session: &Session, transaction: &Transaction, installed: &Installed, unit: Option<&str>) -> Result<Finished> {
     let settle = if transaction.from.is_some() { session.options.settle } else { Span::seconds(0) };
     // Our own scripts have restarted the service. Nobody knows whether a vendor's have.
-    let rests = unit.map(|unit| service::bring_up(unit, transaction.unit, !installed.ours, settle)).transpose()?.flatten();
+    let rests =
+        unit.map(|unit| service::bring_up(unit, transaction.unit, !installed.ours, settle)).transpose()?.flatten();
     let must_pass = rests.is_none() && transaction.from.as_ref().is_some_and(|from| from.check_passed);
     let health = health_within(installed, if must_pass { settle.0 * 3 } else { Duration::ZERO })?;
     match health.failed_check().filter(|_| must_pass) {
@@ -88,34 +91,60 @@ fn put_back(session: &Session, turn: &Turn, transaction: &Transaction, snapshot:
     // Stopped first, so that it cannot write over the state that is being restored.
     service::stop(paths::UNIT)?;
     backup::restore_state(snapshot)?;
-    let (installed, unit) = place(session, turn, &Placement { package: &package, unit: transaction.unit, old_unit: Some(paths::UNIT), insist: true })?;
+    let (installed, unit) = place(
+        session,
+        turn,
+        &Placement { package: &package, unit: transaction.unit, old_unit: Some(paths::UNIT), insist: true },
+    )?;
     backup::restore_files(snapshot)?;
     if !installed.ours {
         service::reload_units()?;
     }
-    let rests = unit.map(|unit| service::bring_up(unit, transaction.unit, !installed.ours, Span::seconds(0))).transpose()?.flatten();
+    let rests = unit
+        .map(|unit| service::bring_up(unit, transaction.unit, !installed.ours, Span::seconds(0)))
+        .transpose()?
+        .flatten();
     let patience = if snapshot.check_passed && rests.is_none() { session.options.settle.0 * 3 } else { Duration::ZERO };
-    Ok(Finished { health: health_within(&installed, patience)?, notes: rests.into_iter().chain(spare_binary_note()).collect() })
+    Ok(Finished {
+        health: health_within(&installed, patience)?,
+        notes: rests.into_iter().chain(spare_binary_note()).collect(),
+    })
 }
 
-fn go_back(session: &mut Session, turn: &Turn, transaction: &Transaction, snapshot: &Snapshot, reason: &str) -> Result<Finished> {
+fn go_back(
+    session: &mut Session,
+    turn: &Turn,
+    transaction: &Transaction,
+    snapshot: &Snapshot,
+    reason: &str,
+) -> Result<Finished> {
     let (new, old) = (&transaction.to.version, &snapshot.release.version);
     let is_requested = transaction.action == Action::Rollback;
     let failure = if is_requested { String::new() } else { format!("{new} failed: {reason}; ") };
     let finished = put_back(session, turn, transaction, snapshot).map_err(|error| {
         record(session, transaction, "failed", Some(&format!("{failure}{error}")));
-        Error::new(Exit::NeedsPerson, format!("{failure}going back to {old} failed: {error}"))
-            .hint(format!("remove the cause and run `rdma-agent rollback`; the old files are in {}", snapshot.backup.display()))
+        Error::new(Exit::NeedsPerson, format!("{failure}going back to {old} failed: {error}")).hint(format!(
+            "remove the cause and run `rdma-agent rollback`; the old files are in {}",
+            snapshot.backup.display()
+        ))
     })?;
     session.journal.current = Some(snapshot.release.clone());
     session.journal.rolled_back = is_requested || session.journal.previous.is_none();
     session.journal.previous.take_if(|_| is_requested);
     close(session)?;
-    record(session, transaction, if is_requested { "done" } else { "rolled back" }, Some(reason).filter(|_| !is_requested));
+    record(
+        session,
+        transaction,
+        if is_requested { "done" } else { "rolled back" },
+        Some(reason).filter(|_| !is_requested),
+    );
     if is_requested {
         return Ok(finished);
     }
-    let state = finished.health.failed_check().map_or(finished.health.service.describe(), |check| format!("its check fails: {}", check.summary));
+    let state = finished
+        .health
+        .failed_check()
+        .map_or(finished.health.service.describe(), |check| format!("its check fails: {}", check.summary));
     let notes: String = finished.notes.iter().map(|note| format!(" {note}")).collect();
     Err(Error::new(Exit::RolledBack, format!("{failure}went back to {old}, {state}"))
         .hint(format!("`journalctl -u {}` shows what {new} said.{notes}", paths::UNIT)))
@@ -123,7 +152,9 @@ fn go_back(session: &mut Session, turn: &Turn, transaction: &Transaction, snapsh
 
 /// With nothing to go back to, a package that would not install is taken off again.
 fn give_up(session: &mut Session, turn: &Turn, transaction: &Transaction, error: Error) -> Error {
-    let undone = transaction.action == Action::Install && session.manager.remove(turn, false, &[]).is_ok() && close(session).is_ok();
+    let undone = transaction.action == Action::Install
+        && session.manager.remove(turn, false, &[]).is_ok()
+        && close(session).is_ok();
     record(session, transaction, if undone { "rolled back" } else { "failed" }, Some(&error.message));
     let exit = if undone { Exit::RolledBack } else { Exit::NeedsPerson };
     error.with_exit(exit).hint("remove the cause and run the same command again")
@@ -135,7 +166,12 @@ fn commit(session: &mut Session, transaction: &Transaction, failure: Option<&Err
         (session.journal.previous, session.journal.rolled_back) = (transaction.from.clone(), false);
     }
     close(session)?;
-    record(session, transaction, if failure.is_some() { "failed" } else { "done" }, failure.map(|error| error.message.as_str()));
+    record(
+        session,
+        transaction,
+        if failure.is_some() { "failed" } else { "done" },
+        failure.map(|error| error.message.as_str()),
+    );
     if transaction.to.ours { files::remove(paths::SPARE_BINARY) } else { Ok(()) }
 }
 
@@ -150,7 +186,8 @@ fn finish(session: &mut Session, turn: &Turn, transaction: &Transaction) -> Resu
     };
     match (proof, &transaction.from) {
         (Err(error), Some(snapshot)) => {
-            session.journal.pending = Some(Transaction { going_back: Some(error.message.clone()), ..transaction.clone() });
+            session.journal.pending =
+                Some(Transaction { going_back: Some(error.message.clone()), ..transaction.clone() });
             // On a full disk, going back matters more than having said so.
             session.journal.save().unwrap_or_else(|error| session.progress.warn(&error.message));
             go_back(session, turn, transaction, snapshot, &error.message)
@@ -168,14 +205,20 @@ pub fn run(session: &mut Session, turn: &Turn, transaction: Transaction) -> Resu
 pub fn describe(transaction: &Transaction) -> String {
     match (&transaction.from, &transaction.going_back) {
         (Some(from), Some(_)) => format!("the return to {}", from.release.version),
-        _ => format!("the {} of {}", if transaction.action == Action::Repair { "repair" } else { "installation" }, transaction.to.version),
+        _ => format!(
+            "the {} of {}",
+            if transaction.action == Action::Repair { "repair" } else { "installation" },
+            transaction.to.version
+        ),
     }
 }
 
 /// Whether someone has installed a third version by hand since, which ends our claim on the host.
 pub fn is_overtaken(transaction: &Transaction, installed: Option<&Installed>) -> bool {
     let known = [Some(&transaction.to), transaction.from.as_ref().map(|from| &from.release)];
-    installed.is_some_and(|installed| installed.unfinished.is_none() && known.iter().flatten().all(|release| release.version != *installed.version()))
+    installed.is_some_and(|installed| {
+        installed.unfinished.is_none() && known.iter().flatten().all(|release| release.version != *installed.version())
+    })
 }
 
 /// Finishes what an earlier command left, and returns it if that worked. A failure is only a warning,

@@ -26,18 +26,26 @@ pub fn unit_of(installed: &Installed) -> Result<Option<&'static str>> {
 
 fn restarts_old_unit(line: &str) -> bool {
     let words: Vec<_> = line.split(|letter: char| letter.is_whitespace() || ";&".contains(letter)).collect();
-    words.iter().any(|word| word.ends_with("start")) && words.iter().any(|word| [paths::LEGACY_UNIT, paths::PACKAGE].contains(word))
+    words.iter().any(|word| word.ends_with("start"))
+        && words.iter().any(|word| [paths::LEGACY_UNIT, paths::PACKAGE].contains(word))
 }
 
 /// Whether the script restarts the old unit and does no other work.
 fn only_restarts_old_unit(script: &str) -> bool {
-    const SCAFFOLDING: [&str; 16] =
-        ["if", "then", "else", "elif", "fi", "case", "esac", ";;", "for", "do", "done", "sleep", "exit", "set", "echo", "logger"];
+    const SCAFFOLDING: [&str; 16] = [
+        "if", "then", "else", "elif", "fi", "case", "esac", ";;", "for", "do", "done", "sleep", "exit", "set", "echo",
+        "logger",
+    ];
     let is_scaffolding = |line: &str| {
         let first = line.split_whitespace().next().unwrap_or("#");
-        first.starts_with('#') || (first == line.trim() && first.ends_with(')')) || (SCAFFOLDING.contains(&first) && !line.contains('>'))
+        first.starts_with('#')
+            || (first == line.trim() && first.ends_with(')'))
+            || (SCAFFOLDING.contains(&first) && !line.contains('>'))
     };
-    let mut work = script.lines().filter(|line| !line.trim_start().starts_with('#') && (restarts_old_unit(line) || !is_scaffolding(line))).peekable();
+    let mut work = script
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#') && (restarts_old_unit(line) || !is_scaffolding(line)))
+        .peekable();
     work.peek().is_some() && work.all(restarts_old_unit)
 }
 
@@ -56,14 +64,17 @@ pub fn companions() -> Vec<PathBuf> {
 pub fn left_alone(owns_unit: bool) -> Vec<String> {
     let (root, mut found) = (Root::live(), Vec::new());
     let is_masked_netplan = |file: &PathBuf| {
-        file.to_string_lossy().contains("/10-netplan-") && file.read_link().is_ok_and(|target| target == Path::new("/dev/null"))
+        file.to_string_lossy().contains("/10-netplan-")
+            && file.read_link().is_ok_and(|target| target == Path::new("/dev/null"))
     };
     let masked = files::entries("/etc/systemd/network").into_iter().filter(is_masked_netplan);
     found.extend(masked.map(|file| format!("{}: keeps networkd away from a NIC", file.display())));
     let rc_local = root.text("/etc/rc.local").unwrap_or_default();
     let dhclient = rc_local.lines().map(str::trim).filter(|line| !line.starts_with('#') && line.contains("dhclient"));
     found.extend(dhclient.map(|line| format!("/etc/rc.local: `{line}` gives a NIC its address")));
-    if root.text(HOOK).is_some_and(|script| script.lines().any(restarts_old_unit)) && (retirable_hook().is_none() || !owns_unit) {
+    if root.text(HOOK).is_some_and(|script| script.lines().any(restarts_old_unit))
+        && (retirable_hook().is_none() || !owns_unit)
+    {
         found.push(format!("{HOOK}: does more than restart the package's unit; edit it by hand"));
     }
     if !owns_unit && Unit::query(paths::LEGACY_UNIT).is_ok_and(|unit| unit.file.is_some()) {
@@ -80,7 +91,9 @@ mod tests {
     fn a_hook_is_retired_only_if_restarting_the_old_unit_is_all_it_does() {
         let restart = "systemctl restart rdma-agent.service";
         assert!(only_restarts_old_unit(&format!("#!/bin/bash\n{restart}\n")));
-        assert!(only_restarts_old_unit(&format!("#!/bin/sh\r\nif [ $IFACE = eth1 ]; then\r\n sleep 1\r\n {restart}\r\nfi\r\n")));
+        assert!(only_restarts_old_unit(&format!(
+            "#!/bin/sh\r\nif [ $IFACE = eth1 ]; then\r\n sleep 1\r\n {restart}\r\nfi\r\n"
+        )));
         assert!(!only_restarts_old_unit(&format!("#!/bin/sh\n{restart}\nip route add 10.0.0.0/8 dev eth0\n")));
         assert!(!only_restarts_old_unit(&format!("#!/bin/sh\n# {restart}\n")));
         assert!(!only_restarts_old_unit("#!/bin/sh\nsystemctl restart rdma-agent-exporter\n"));

@@ -78,8 +78,10 @@ pub fn build(contents: &Contents) -> io::Result<Vec<u8>> {
     let mut members: BTreeMap<_, _> = parents.map(|dir| (dir, (EXECUTABLE, &Body::Dir))).collect();
     members.extend(contents.entries.iter().map(|(path, entry)| (path.as_str(), (entry.mode, &entry.body))));
     let data = tar_gz(contents.gzip_level, members)?;
-    let control: Vec<_> =
-        control_files(contents).into_iter().map(|(name, mode, text)| (name, mode, Body::File(text.into_bytes().into()))).collect();
+    let control: Vec<_> = control_files(contents)
+        .into_iter()
+        .map(|(name, mode, text)| (name, mode, Body::File(text.into_bytes().into())))
+        .collect();
     let control = tar_gz(9, control.iter().map(|(name, mode, body)| (*name, (*mode, body))))?;
 
     let mut ar = ar::Builder::new(Vec::new());
@@ -121,7 +123,8 @@ pub fn extract(path: &Path, wanted: &str) -> io::Result<Vec<u8>> {
 pub fn header(path: &Path) -> io::Result<Header> {
     let control = String::from_utf8_lossy(&member(path, "control", "control", MAX_CONTROL)?).into_owned();
     let field = |name: &str| {
-        let found = control.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.eq_ignore_ascii_case(name));
+        let found =
+            control.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.eq_ignore_ascii_case(name));
         found.map_or("", |(_, value)| value.trim()).to_owned()
     };
     Ok(Header {

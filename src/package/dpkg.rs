@@ -9,8 +9,7 @@ use std::ffi::OsStr;
 
 const FRONTEND_LOCK: &str = "/var/lib/dpkg/lock-frontend";
 const DATABASE_LOCK: &str = "/var/lib/dpkg/lock";
-const QUERY: &str =
-    "${db:Status-Want}|${db:Status-Status}|${Version}|${Architecture}|${Provides}\\n${Conffiles}\\n|\\n${db-fsys:Files}";
+const QUERY: &str = "${db:Status-Want}|${db:Status-Status}|${Version}|${Architecture}|${Provides}\\n${Conffiles}\\n|\\n${db-fsys:Files}";
 
 pub struct Dpkg;
 
@@ -58,8 +57,12 @@ impl PackageManager for Dpkg {
 
     fn scripts(&self) -> Result<Vec<(&'static str, String)>> {
         let present = Program::new("dpkg-query").args(["--control-list", PACKAGE]).run()?;
-        let names = ["preinst", "postinst", "prerm", "postrm"].into_iter().filter(|name| present.lines().any(|line| line == *name));
-        names.map(|name| Ok((name, Program::new("dpkg-query").args(["--control-show", PACKAGE, name]).run()?))).collect()
+        let names = ["preinst", "postinst", "prerm", "postrm"]
+            .into_iter()
+            .filter(|name| present.lines().any(|line| line == *name));
+        names
+            .map(|name| Ok((name, Program::new("dpkg-query").args(["--control-show", PACKAGE, name]).run()?)))
+            .collect()
     }
 
     fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>> {
@@ -91,7 +94,8 @@ mod tests {
 
     #[test]
     fn holds_unfinished_states_and_conffiles_are_read() {
-        let installed = parse("hold|half-configured|1.1.10-0|all|\n /etc/a 0f\n|\n /.\n /etc/a\n /usr/b c\n").unwrap().unwrap();
+        let installed =
+            parse("hold|half-configured|1.1.10-0|all|\n /etc/a 0f\n|\n /.\n /etc/a\n /usr/b c\n").unwrap().unwrap();
         assert!(installed.marked_held && !installed.ours);
         assert_eq!(installed.unfinished.as_deref(), Some("half-configured"));
         let files: Vec<_> = installed.files.iter().map(|file| (file.path.to_str().unwrap(), file.is_config)).collect();

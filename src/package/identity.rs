@@ -75,7 +75,9 @@ impl Identity {
     }
 
     fn checked(format: Format, version: &str, architecture: &str) -> Result<Self, String> {
-        if architecture.is_empty() || !architecture.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
+        if architecture.is_empty()
+            || !architecture.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+        {
             return Err(format!("{architecture:?} is not an architecture"));
         }
         Ok(Self { version: version.parse()?, format, architecture: Architecture::named(architecture) })
@@ -119,7 +121,8 @@ mod tests {
 
     #[test]
     fn other_names_are_no_packages() {
-        for name in ["rdma-agent-2.0.0-1-x86_64", "rdma-agent-tools-1.0.0-1.noarch.rpm", "rdma-agent_2.0.0-1_../x.deb"] {
+        for name in ["rdma-agent-2.0.0-1-x86_64", "rdma-agent-tools-1.0.0-1.noarch.rpm", "rdma-agent_2.0.0-1_../x.deb"]
+        {
             assert_eq!(Identity::from_file_name(name), None, "{name}");
         }
     }

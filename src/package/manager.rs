@@ -4,12 +4,13 @@ use super::{Architecture, Identity, VerifiedPackage, dpkg::Dpkg, rpm_database::R
 use crate::host::distro::Format;
 use crate::sys::{files, lock, lock::Lock, process::Program};
 use crate::types::{Error, Progress, Result, Span, Version, paths};
-use std::path::{Path, PathBuf};
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// How dpkg, old and new, and rpm say that their database is locked.
-const LOCK_COMPLAINTS: [&str; 3] = ["is locked by another", "was locked by another", ".rpm.lock (Resource temporarily unavailable)"];
+const LOCK_COMPLAINTS: [&str; 3] =
+    ["is locked by another", "was locked by another", ".rpm.lock (Resource temporarily unavailable)"];
 
 /// Minimal images tell the package manager to leave these out.
 const OPTIONAL_DIRS: [&str; 5] =
@@ -56,7 +57,9 @@ impl Installed {
 
     pub fn missing_files(&self) -> Vec<&Path> {
         let required = self.files.iter().filter(|file| !file.is_config).map(|file| file.path.as_path());
-        required.filter(|path| !OPTIONAL_DIRS.iter().any(|dir| path.starts_with(dir)) && !files::is_present(path)).collect()
+        required
+            .filter(|path| !OPTIONAL_DIRS.iter().any(|dir| path.starts_with(dir)) && !files::is_present(path))
+            .collect()
     }
 }
 
@@ -106,7 +109,10 @@ impl Turn<'_> {
             // Long, because killing it does more harm than waiting.
             let command = Program::new(program).args(args).timeout(Duration::from_secs(30 * 60));
             match env.iter().fold(command, |command, (name, value)| command.env(name, value)).run() {
-                Err(error) if LOCK_COMPLAINTS.iter().any(|words| error.message.contains(words)) && Instant::now() < deadline => {
+                Err(error)
+                    if LOCK_COMPLAINTS.iter().any(|words| error.message.contains(words))
+                        && Instant::now() < deadline =>
+                {
                     lock::wait_until_free(&self.database_lock, self.wait, self.progress)?;
                 }
                 outcome => return outcome.map(|said| said.lines().for_each(|line| self.progress.detail(line))),

@@ -11,8 +11,7 @@ use std::path::Path;
 
 pub const IS_STATIC: bool = cfg!(target_feature = "crt-static");
 
-pub const DYNAMIC_WARNING: &str =
-    "this binary is linked dynamically, so its package may not run on older systems; `cargo build --release` in the checkout links statically";
+pub const DYNAMIC_WARNING: &str = "this binary is linked dynamically, so its package may not run on older systems; `cargo build --release` in the checkout links statically";
 
 /// What the command line says about itself.
 pub struct Manuals {
@@ -68,7 +67,8 @@ pub fn build_ours(
 ) -> Result<VerifiedPackage> {
     let program = files::read("/proc/self/exe", super::MAX_SIZE)?;
     let identity = Identity { version: version.clone(), format, architecture: Architecture::of_this_program() };
-    let mut contents = Contents { identity, ours: true, entries: Default::default(), scripts: scripts(format), gzip_level };
+    let mut contents =
+        Contents { identity, ours: true, entries: Default::default(), scripts: scripts(format), gzip_level };
     let text = |text: &'static str| Body::File(text.as_bytes().into());
     let unit = text(include_str!("../../packaging/rdma_agent.service"));
 
@@ -83,12 +83,17 @@ pub fn build_ours(
     match format {
         Format::Deb => {
             let date = jiff::Timestamp::constant(BUILD_TIME.into(), 0).strftime("%a, %d %b %Y %T +0000");
-            let changelog =
-                format!("rdma-agent ({version}) stable; urgency=medium\n\n  * Release {version}.\n\n -- {AUTHORS}  {date}\n");
+            let changelog = format!(
+                "rdma-agent ({version}) stable; urgency=medium\n\n  * Release {version}.\n\n -- {AUTHORS}  {date}\n"
+            );
             // Debian 10 without a merged /usr looks for units in /lib only.
             contents.add(&format!("/lib/systemd/system/{}", paths::UNIT), PUBLIC, unit);
             contents.add("/usr/share/zsh/vendor-completions/_rdma-agent", PUBLIC, Body::File((&manuals.zsh).into()));
-            contents.add("/usr/share/doc/rdma-agent/copyright", PUBLIC, text(include_str!("../../packaging/copyright")));
+            contents.add(
+                "/usr/share/doc/rdma-agent/copyright",
+                PUBLIC,
+                text(include_str!("../../packaging/copyright")),
+            );
             contents.add("/usr/share/doc/rdma-agent/changelog.Debian.gz", PUBLIC, gzipped(changelog.as_bytes())?);
             let overrides = text(include_str!("../../packaging/lintian-overrides"));
             contents.add("/usr/share/lintian/overrides/rdma-agent", PUBLIC, overrides);
@@ -97,7 +102,12 @@ pub fn build_ours(
             contents.add(&format!("/usr/lib/systemd/system/{}", paths::UNIT), PUBLIC, unit);
             contents.add("/usr/share/zsh/site-functions/_rdma-agent", PUBLIC, Body::File((&manuals.zsh).into()));
             // rpm removes only the folders that a package lists.
-            let shared = ["bash-completion/completions", "fish/vendor_completions.d", "zsh/site-functions", "licenses/rdma-agent"];
+            let shared = [
+                "bash-completion/completions",
+                "fish/vendor_completions.d",
+                "zsh/site-functions",
+                "licenses/rdma-agent",
+            ];
             for dir in shared.iter().flat_map(|dir| Path::new(dir).ancestors().take(2)) {
                 contents.add(&format!("/usr/share/{}", dir.display()), EXECUTABLE, Body::Dir);
             }

@@ -19,7 +19,11 @@ fn assemble(contents: &Contents) -> Result<Vec<u8>, rpm::Error> {
     builder.group("System Environment/Daemons").build_host("rdma-agent.invalid");
     if contents.ours {
         builder.provides(Dependency::any(MARKER)).recommends(Dependency::any("mstflint"));
-        builder.add_changelog_entry(format!("{AUTHORS} - {full_version}"), format!("- Release {full_version}"), BUILD_TIME);
+        builder.add_changelog_entry(
+            format!("{AUTHORS} - {full_version}"),
+            format!("- Release {full_version}"),
+            BUILD_TIME,
+        );
     }
     for (path, entry) in &contents.entries {
         let mode = entry.mode as u16;

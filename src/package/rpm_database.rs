@@ -8,7 +8,6 @@ use crate::types::{Error, Progress, Result, Span, paths::PACKAGE};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-
 const QUERY: &str = "@%{VERSION}-%{RELEASE}|%{ARCH}|[%{PROVIDENAME} ]\\n[%{FILEFLAGS:fflags}|%{FILENAMES}\\n]";
 const VERSION_LOCKS: [(&str, &str); 2] =
     [("dnf", "/etc/dnf/plugins/versionlock.list"), ("yum", "/etc/yum/pluginconf.d/versionlock.list")];
@@ -64,7 +63,10 @@ impl PackageManager for Rpm {
             name.strip_prefix("rdma-agent-").is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
         };
         let locked = |list: &str| Root::live().text(list).is_some_and(|text| text.lines().any(pins));
-        VERSION_LOCKS.iter().find(|(_, list)| locked(list)).map(|(tool, _)| format!("{tool} versionlock delete {PACKAGE}"))
+        VERSION_LOCKS
+            .iter()
+            .find(|(_, list)| locked(list))
+            .map(|(tool, _)| format!("{tool} versionlock delete {PACKAGE}"))
     }
 
     fn scripts(&self) -> Result<Vec<(&'static str, String)>> {
@@ -78,7 +80,8 @@ impl PackageManager for Rpm {
     }
 
     fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>> {
-        let database_lock = Path::new(Program::new("rpm").args(["--eval", "%{_dbpath}"]).run()?.trim()).join(".rpm.lock");
+        let database_lock =
+            Path::new(Program::new("rpm").args(["--eval", "%{_dbpath}"]).run()?.trim()).join(".rpm.lock");
         lock::wait_until_free(&database_lock, wait, progress)?;
         Ok(Turn { _lock: None, database_lock, wait, progress })
     }
@@ -106,7 +109,8 @@ mod tests {
 
     #[test]
     fn two_listed_versions_are_an_unfinished_upgrade() {
-        let answer = "@1.1.10-0|noarch|rdma-agent \n|/etc/a\n@2.0.0-1|x86_64|rdma-agent rdma-agent-rs \n|/usr/bin/rdma-agent\n";
+        let answer =
+            "@1.1.10-0|noarch|rdma-agent \n|/etc/a\n@2.0.0-1|x86_64|rdma-agent rdma-agent-rs \n|/usr/bin/rdma-agent\n";
         let installed = parse(answer).unwrap().unwrap();
         assert!(installed.ours);
         assert_eq!(installed.unfinished.as_deref(), Some("listed beside 1.1.10-0"));

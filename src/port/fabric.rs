@@ -58,7 +58,13 @@ fn node(line: &str) -> Option<Node> {
     let (head, comment) = line.split_once('#')?;
     let (description, rest) = comment.split_once('"')?.1.rsplit_once('"')?;
     let guid = hex(between(head, "-", '"')?)?;
-    Some(Node { is_switch: line.starts_with("Switch"), guid, description: description.into(), lid: lid_in(rest).unwrap_or_default(), links: Vec::new() })
+    Some(Node {
+        is_switch: line.starts_with("Switch"),
+        guid,
+        description: description.into(),
+        lid: lid_in(rest).unwrap_or_default(),
+        links: Vec::new(),
+    })
 }
 
 /// `[1](<port guid>) "S-<guid>"[7] # lid 9 lmc 0 "<description>" lid 3 4xNDR`, where a switch has no own GUID or LID.
@@ -105,7 +111,8 @@ impl Node {
         let short = self.host_name().split('.').next().unwrap_or_default();
         let hosts = [self.host_name(), short].map(String::from).into_iter().filter(|_| !self.is_switch);
         let lid = if self.is_switch { Some(self.lid) } else { link.lid };
-        let numbers = [Some(self.guid), link.guid].into_iter().flatten().map(guid_text).chain(lid.map(|lid| lid.to_string()));
+        let numbers =
+            [Some(self.guid), link.guid].into_iter().flatten().map(guid_text).chain(lid.map(|lid| lid.to_string()));
         let mut names: Vec<_> = [self.description.clone()].into_iter().chain(hosts).chain(numbers).collect();
         names.dedup();
         names

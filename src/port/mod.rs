@@ -32,19 +32,31 @@ fn is_named(pause: &Pause, name: &str) -> bool {
 }
 
 fn record(pause: &Pause, from: &str, to: &str, progress: &dyn Progress) {
-    history::record(&[Entry { nic: Some(pause.target.clone()), ..Entry::new(Kind::Setting, "port", from.into(), to.into(), "changed") }], progress);
+    history::record(
+        &[Entry {
+            nic: Some(pause.target.clone()),
+            ..Entry::new(Kind::Setting, "port", from.into(), to.into(), "changed")
+        }],
+        progress,
+    );
 }
 
 pub fn warning(duration: Option<Span>) -> Option<String> {
-    let outlasted = PATIENCE.iter().filter(|(_, seconds)| duration.is_none_or(|duration| duration.0.as_secs_f64() > *seconds));
+    let outlasted =
+        PATIENCE.iter().filter(|(_, seconds)| duration.is_none_or(|duration| duration.0.as_secs_f64() > *seconds));
     let names = text::join(outlasted.map(|(name, seconds)| format!("{name} (about {seconds} s)")), " and ");
-    (!names.is_empty()).then(|| format!("this pause can outlast the default retries of {names}, which then fail with status 12"))
+    (!names.is_empty())
+        .then(|| format!("this pause can outlast the default retries of {names}, which then fail with status 12"))
 }
 
 /// The ports that `pause` would take down, or the reason to refuse.
 pub fn plan(config: &Config, request: &Request) -> Result<Vec<Pause>> {
-    if let Some(known) = pauses::load(&Root::live())?.iter().find(|pause| request.switch_port.is_none() && is_named(pause, &request.target)) {
-        return Err(Error::failed(format!("{} has been paused since {}", known.target, known.since)).hint("`rdma-agent port resume` ends that"));
+    if let Some(known) = pauses::load(&Root::live())?
+        .iter()
+        .find(|pause| request.switch_port.is_none() && is_named(pause, &request.target))
+    {
+        return Err(Error::failed(format!("{} has been paused since {}", known.target, known.since))
+            .hint("`rdma-agent port resume` ends that"));
     }
     roce::plan(config, &request.target)?.map_or_else(|| infiniband::plan(request), |pause| Ok(vec![pause]))
 }
@@ -66,7 +78,11 @@ pub fn pause(config: &Config, request: &Request, progress: &dyn Progress) -> Res
             Place::Roce { netdev, .. } => roce::take_down(netdev),
             Place::Infiniband { port, sender } => infiniband::disable(port, sender),
         }
-        .map_err(|error| error.with_exit(Exit::NeedsPerson).hint("the port may be down all the same; it is recorded, and `rdma-agent port resume` brings it back"))?;
+        .map_err(|error| {
+            error
+                .with_exit(Exit::NeedsPerson)
+                .hint("the port may be down all the same; it is recorded, and `rdma-agent port resume` brings it back")
+        })?;
         record(pause, "up", "paused", progress);
     }
     Ok(new)
@@ -74,7 +90,10 @@ pub fn pause(config: &Config, request: &Request, progress: &dyn Progress) -> Res
 
 /// With no names, all of them.
 pub fn recorded(root: &Root, names: &[String]) -> Result<Vec<Pause>> {
-    Ok(pauses::load(root)?.into_iter().filter(|pause| names.is_empty() || names.iter().any(|name| is_named(pause, name))).collect())
+    Ok(pauses::load(root)?
+        .into_iter()
+        .filter(|pause| names.is_empty() || names.iter().any(|name| is_named(pause, name)))
+        .collect())
 }
 
 /// Goes on past a port that fails, whose record stays.
@@ -97,7 +116,8 @@ pub fn resume(names: &[String], progress: &dyn Progress) -> Result<Vec<Pause>> {
     }
     match failures[..] {
         [] => Ok(resumed),
-        _ => Err(Error::new(Exit::NeedsPerson, format!("cannot resume {}", failures.join("; "))).hint("`rdma-agent port list` shows what is still paused")),
+        _ => Err(Error::new(Exit::NeedsPerson, format!("cannot resume {}", failures.join("; ")))
+            .hint("`rdma-agent port list` shows what is still paused")),
     }
 }
 
@@ -110,5 +130,12 @@ pub fn wait_until_due(names: &[String]) -> Result<()> {
 }
 
 fn new_pause(target: &str, aliases: Vec<String>, place: Place) -> Pause {
-    Pause { id: format!("p{:08x}", fastrand::u32(..)), target: target.into(), aliases, place, since: text::now(), until: None }
+    Pause {
+        id: format!("p{:08x}", fastrand::u32(..)),
+        target: target.into(),
+        aliases,
+        place,
+        since: text::now(),
+        until: None,
+    }
 }

@@ -17,7 +17,12 @@ fn own_link(target: &str) -> Error {
 fn main_routes(interface: u32) -> Result<Vec<Route>> {
     let mut routes = Vec::new();
     for family in [route::ANY_V4, route::ANY_V6] {
-        routes.extend(route::table(family, route::MAIN_TABLE).cannot("read the routes")?.into_iter().filter(|route| route.interface == interface));
+        routes.extend(
+            route::table(family, route::MAIN_TABLE)
+                .cannot("read the routes")?
+                .into_iter()
+                .filter(|route| route.interface == interface),
+        );
     }
     Ok(routes)
 }
@@ -25,7 +30,10 @@ fn main_routes(interface: u32) -> Result<Vec<Route>> {
 /// `None` if the target is no interface or RDMA device of this host.
 pub fn plan(config: &Config, target: &str) -> Result<Option<Pause>> {
     let root = Root::live();
-    if RdmaDevice::all(&root).iter().any(|device| device.name == target && device.ports.iter().all(|port| port.is_infiniband())) {
+    if RdmaDevice::all(&root)
+        .iter()
+        .any(|device| device.name == target && device.ports.iter().all(|port| port.is_infiniband()))
+    {
         return Err(own_link(target));
     }
     let survey = Survey::take(&root, config, Options::default())?;
@@ -37,13 +45,22 @@ pub fn plan(config: &Config, target: &str) -> Result<Option<Pause>> {
     let is_managed = survey.nics().iter().any(|managed| managed.link == nic.link);
     let (cause, hint) = match () {
         () if link.infiniband => return Err(own_link(target)),
-        () if management.carries(nic) => ("is on the management path", "pause a rail instead; `rdma-agent plan` lists them"),
+        () if management.carries(nic) => {
+            ("is on the management path", "pause a rail instead; `rdma-agent plan` lists them")
+        }
         () if !nic.is_roce() && !is_managed => ("carries no RDMA device", "`rdma-agent detect` lists those that do"),
-        () if !is_managed && !management.is_certain => ("may be the management path, as there is no default route to tell by", "name the rails in [nics] include"),
+        () if !is_managed && !management.is_certain => {
+            ("may be the management path, as there is no default route to tell by", "name the rails in [nics] include")
+        }
         () if !link.up => ("is down already", "there is nothing to pause"),
         () => {
-            let place = Place::Roce { netdev: name.clone(), boot_id: host::boot_id(&root), routes: main_routes(link.index)? };
-            return Ok(Some(super::new_pause(name, if *link == nic.link { nic.names.clone() } else { Vec::new() }, place)));
+            let place =
+                Place::Roce { netdev: name.clone(), boot_id: host::boot_id(&root), routes: main_routes(link.index)? };
+            return Ok(Some(super::new_pause(
+                name,
+                if *link == nic.link { nic.names.clone() } else { Vec::new() },
+                place,
+            )));
         }
     };
     Err(Error::failed(format!("{name} {cause}")).hint(hint))
@@ -54,7 +71,11 @@ fn switch(netdev: &str, up: bool) -> Result<Option<u32>> {
     let find = || Network::observe(&Root::live()).map(|network| network.named(netdev).cloned());
     let Some(found) = find()? else { return Ok(None) };
     link::set_up(found.index, up).cannot(format_args!("switch {netdev}"))?;
-    if find()?.is_some_and(|link| link.up == up) { Ok(Some(found.index)) } else { Err(Error::failed(format!("something switched {netdev} back at once"))) }
+    if find()?.is_some_and(|link| link.up == up) {
+        Ok(Some(found.index))
+    } else {
+        Err(Error::failed(format!("something switched {netdev} back at once")))
+    }
 }
 
 pub fn take_down(netdev: &str) -> Result<()> {

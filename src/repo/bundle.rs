@@ -12,7 +12,6 @@ use tempfile::TempDir;
 
 const MAX_UNPACKED: u64 = 8 * package::MAX_SIZE;
 
-
 pub struct Bundled {
     pub files: Vec<String>,
     pub expiries: Vec<Expiry>,
@@ -36,7 +35,9 @@ pub fn write(dir: &Path, only: Option<&VersionRequest>, out: &Path, dry_run: boo
         archive::create(out, files::PUBLIC, |tar| {
             tar.follow_symlinks(true);
             let named = |member: &str, error: io::Error| io::Error::new(error.kind(), format!("{member}: {error}"));
-            members.iter().try_for_each(|member| tar.append_path_with_name(dir.join(member), member).map_err(|error| named(member, error)))
+            members.iter().try_for_each(|member| {
+                tar.append_path_with_name(dir.join(member), member).map_err(|error| named(member, error))
+            })
         })?;
     }
     Ok(Bundled { files: targets.into_iter().map(|(name, _)| name).collect(), expiries: published.expiries() })
@@ -45,7 +46,8 @@ pub fn write(dir: &Path, only: Option<&VersionRequest>, out: &Path, dry_run: boo
 /// Takes only plain files directly under metadata/ and targets/. Nothing in it is trusted yet.
 pub fn unpack(bundle: &Path) -> Result<TempDir> {
     // /tmp is often held in memory.
-    let dir = tempfile::Builder::new().prefix("rdma-agent-").tempdir_in("/var/tmp").cannot("make a folder in /var/tmp")?;
+    let dir =
+        tempfile::Builder::new().prefix("rdma-agent-").tempdir_in("/var/tmp").cannot("make a folder in /var/tmp")?;
     let mut archive = archive::open(bundle)?;
     let mut unpack_all = || -> io::Result<()> {
         let mut room = MAX_UNPACKED;
@@ -60,7 +62,11 @@ pub fn unpack(bundle: &Path) -> Result<TempDir> {
                 io::copy(&mut entry, &mut std::fs::File::create(dir.path().join(folder).join(name))?)?;
             }
         }
-        dir.path().join("metadata/timestamp.json").metadata().map(drop).map_err(|_| io::Error::other("it holds no repository"))
+        dir.path()
+            .join("metadata/timestamp.json")
+            .metadata()
+            .map(drop)
+            .map_err(|_| io::Error::other("it holds no repository"))
     };
     let hint = "--bundle takes the tar.gz that `rdma-agent repo bundle` wrote; copy it again";
     unpack_all().cannot(format_args!("unpack {}", bundle.display())).map_err(|error| error.hint(hint))?;
@@ -69,6 +75,7 @@ pub fn unpack(bundle: &Path) -> Result<TempDir> {
 
 /// A bundle's metadata lists the whole repository, also what was left out.
 pub fn keep_bundled(catalog: &mut Catalog) {
-    let is_there = |path: &str| catalog.mirrors.iter().any(|dir| below(dir, path).to_file_path().is_ok_and(files::is_present));
+    let is_there =
+        |path: &str| catalog.mirrors.iter().any(|dir| below(dir, path).to_file_path().is_ok_and(files::is_present));
     catalog.offers.retain(|offer| is_there(&offer.path));
 }

@@ -50,7 +50,9 @@ impl Catalog {
     }
 
     pub fn for_this_host(&self, format: Format) -> impl DoubleEndedIterator<Item = &Offer> {
-        self.offers.iter().filter(move |offer| offer.identity.format == format && offer.identity.architecture.runs_here())
+        self.offers
+            .iter()
+            .filter(move |offer| offer.identity.format == format && offer.identity.architecture.runs_here())
     }
 
     pub fn choose(&self, request: &VersionRequest, format: Format) -> Result<&Offer> {

@@ -39,10 +39,15 @@ fn refused(mirror: &Url, refusal: &Refusal) -> Error {
     let (cause, hint) = match refusal {
         Refusal::ExpiredMetadata { role, .. } => (
             format!("its {role} metadata has expired"),
-            format!("its publisher renews it with `rdma-agent repo refresh`; also check this host's clock, which reads {}", text::now()),
+            format!(
+                "its publisher renews it with `rdma-agent repo refresh`; also check this host's clock, which reads {}",
+                text::now()
+            ),
         ),
         Refusal::OlderMetadata { role, current_version, new_version, .. } => (
-            format!("its {role} metadata is version {new_version}, older than version {current_version}, which this host has seen"),
+            format!(
+                "its {role} metadata is version {new_version}, older than version {current_version}, which this host has seen"
+            ),
             "the mirror is stale or replays old files; update it, or name another with --repo".into(),
         ),
         Refusal::VerifyMetadata { role, .. } => (
@@ -66,7 +71,9 @@ impl<'a> Client<'a> {
     async fn load(&self, mirror: &Url, trust: &mut Trust) -> Result<tough::Repository> {
         let datastore = tempfile::tempdir().cannot("make a temporary folder")?;
         for (name, text) in [("timestamp.json", &trust.timestamp), ("snapshot.json", &trust.snapshot)] {
-            text.iter().try_for_each(|text| std::fs::write(datastore.path().join(name), text)).cannot("write a temporary file")?;
+            text.iter()
+                .try_for_each(|text| std::fs::write(datastore.path().join(name), text))
+                .cannot("write a temporary file")?;
         }
         let transport = Transport::new(&self.fetcher, mirror);
         // The transport knows the mirror. These only carry file names, and keep secrets out of tough's messages.
@@ -118,14 +125,19 @@ impl<'a> Client<'a> {
         let mut retry = Retry::new(self.patience, self.progress);
         loop {
             let mut attempts = http::block_on(self.round(mirrors, trust))?;
-            let failures: Vec<_> = attempts.iter().rev().filter_map(|attempt| attempt.outcome.as_ref().err().cloned()).collect();
+            let failures: Vec<_> =
+                attempts.iter().rev().filter_map(|attempt| attempt.outcome.as_ref().err().cloned()).collect();
             let Some(best) = attempts.pop() else { return Err(Error::usage("no repository was named")) };
             *trust = best.trust;
             if let Ok(repository) = best.outcome {
                 failures.iter().for_each(|failure| self.progress.warn(&format!("{failure}; using another mirror")));
                 let others = mirrors.iter().filter(|mirror| **mirror != best.mirror);
                 let catalog = Catalog::of(&repository, [&best.mirror].into_iter().chain(others).cloned().collect());
-                catalog.expiries.iter().filter_map(super::Expiry::warning).for_each(|warning| self.progress.warn(&warning));
+                catalog
+                    .expiries
+                    .iter()
+                    .filter_map(super::Expiry::warning)
+                    .for_each(|warning| self.progress.warn(&warning));
                 return Ok(catalog);
             }
             // A mirror that passed under an older root has to pass again under the newer one.
@@ -138,7 +150,9 @@ impl<'a> Client<'a> {
     async fn root_with_hash(&self, mirror: &Url, hash: Sha256) -> Result<Trust> {
         for version in 1..MAX_ROOTS {
             match self.fetcher.read(&below(mirror, &format!("metadata/{version}.root.json")), MAX_METADATA).await? {
-                Some(bytes) if Sha256::of(&bytes) == hash => return Trust::starting_at(String::from_utf8_lossy(&bytes).into()),
+                Some(bytes) if Sha256::of(&bytes) == hash => {
+                    return Trust::starting_at(String::from_utf8_lossy(&bytes).into());
+                }
                 Some(_) => (),
                 None if version == 1 => {
                     return Err(Error::failed(format!("{} has no metadata/1.root.json", shown(mirror)))
@@ -161,7 +175,8 @@ impl<'a> Client<'a> {
         loop {
             let mut failures = Vec::new();
             let found = http::block_on(async {
-                let mut running: FuturesUnordered<_> = mirrors.iter().map(|mirror| self.root_with_hash(mirror, hash)).collect();
+                let mut running: FuturesUnordered<_> =
+                    mirrors.iter().map(|mirror| self.root_with_hash(mirror, hash)).collect();
                 while let Ok(Some(outcome)) = tokio::time::timeout(METADATA_DEADLINE, running.next()).await {
                     match outcome {
                         Ok(trust) => return Ok(Some(trust)),

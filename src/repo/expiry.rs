@@ -42,7 +42,10 @@ impl Expiry {
         let left = self.expires.duration_since(text::now());
         let tense = if left.is_negative() { "expired" } else { "expires" };
         (left < SignedDuration::from_hours(24 * notice_days)).then(|| {
-            format!("the repository's {} metadata {tense} at {}; its publisher renews it with `rdma-agent {remedy}`", self.role, self.expires)
+            format!(
+                "the repository's {} metadata {tense} at {}; its publisher renews it with `rdma-agent {remedy}`",
+                self.role, self.expires
+            )
         })
     }
 }

@@ -48,7 +48,9 @@ pub struct Key {
 
 impl Key {
     fn from_der(der: Vec<u8>) -> Result<Self> {
-        let pair = tough::sign::parse_keypair(&der.clone()).map(|pair| Box::new(pair) as Box<dyn Sign>).cannot("read the key")?;
+        let pair = tough::sign::parse_keypair(&der.clone())
+            .map(|pair| Box::new(pair) as Box<dyn Sign>)
+            .cannot("read the key")?;
         Ok(Self { id: pair.tuf_key().key_id().cannot("name the key")?, pair, der })
     }
 
@@ -72,15 +74,19 @@ pub struct KeyDir(PathBuf);
 /// With links resolved, as far as the path exists.
 fn real_path(path: &Path) -> Result<PathBuf> {
     let path = std::path::absolute(path).cannot(format_args!("find {}", path.display()))?;
-    let resolved = path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
+    let resolved =
+        path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
     Ok(resolved.unwrap_or(path))
 }
 
 impl KeyDir {
     pub fn outside(repository: &Path, dir: &Path) -> Result<Self> {
         if real_path(dir)?.starts_with(real_path(repository)?) {
-            return Err(Error::usage(format!("{} is inside the repository, so the keys would be published", dir.display()))
-                .hint("give --keys a folder outside it"));
+            return Err(Error::usage(format!(
+                "{} is inside the repository, so the keys would be published",
+                dir.display()
+            ))
+            .hint("give --keys a folder outside it"));
         }
         Ok(Self(dir.into()))
     }
@@ -103,10 +109,13 @@ impl KeyDir {
         };
         let path = self.file(role, id);
         if !files::is_present(&path) {
-            return Err(Error::failed(format!("the {role} key, {}, is missing", path.display()))
-                .hint("give --keys the folder of this repository; `repo rotate` replaces any lost key but the root key"));
+            return Err(Error::failed(format!("the {role} key, {}, is missing", path.display())).hint(
+                "give --keys the folder of this repository; `repo rotate` replaces any lost key but the root key",
+            ));
         }
         let key = Key::from_der(files::read(&path, MAX_KEY_FILE)?).cannot(format_args!("use {}", path.display()))?;
-        (key.id == *id).then_some(key).ok_or_else(|| Error::untrusted(format!("{} is not the {role} key", path.display())))
+        (key.id == *id)
+            .then_some(key)
+            .ok_or_else(|| Error::untrusted(format!("{} is not the {role} key", path.display())))
     }
 }

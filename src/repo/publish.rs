@@ -58,23 +58,36 @@ fn add_file(signer: &mut Signer, name: &str, bytes: Vec<u8>) -> Result<bool> {
     let (sha256, folder) = (Sha256::of(&bytes), signer.published.dir.join("targets"));
     let path = folder.join(format!("{sha256}.{name}"));
     let listed = signer.published.files().get(name).copied();
-    let was_yanked = Identity::from_file_name(name).is_some_and(|file| yanked_in(&signer.published.targets).contains(&file.version));
+    let was_yanked =
+        Identity::from_file_name(name).is_some_and(|file| yanked_in(&signer.published.targets).contains(&file.version));
     let is_namesake = |other: &PathBuf| *other != path && other.to_string_lossy().ends_with(&format!(".{name}"));
     if listed.map_or_else(|| was_yanked && files::entries(&folder).iter().any(is_namesake), |listed| listed != sha256) {
         return Err(Error::failed(format!("{name} was published before, with other content"))
             .hint("build it with a new version: hosts that have this one would never take the change"));
     }
-    let target = Target { length: bytes.len() as u64, hashes: hashes(sha256), custom: Default::default(), _extra: Default::default() };
+    let target = Target {
+        length: bytes.len() as u64,
+        hashes: hashes(sha256),
+        custom: Default::default(),
+        _extra: Default::default(),
+    };
     signer.published.targets.targets.insert(TargetName::new(name).cannot("name the file")?, target);
     signer.new_files.push((path, bytes));
     Ok(listed.is_none())
 }
 
 fn newest_binaries(published: &Published) -> Vec<Binary> {
-    let mut all: Vec<_> = published.files().into_iter().filter_map(|(name, hash)| Some((binary_named(&name)?, name, hash))).collect();
+    let mut all: Vec<_> =
+        published.files().into_iter().filter_map(|(name, hash)| Some((binary_named(&name)?, name, hash))).collect();
     all.sort_by_key(|((version, architecture), ..)| (architecture.clone(), std::cmp::Reverse(version.clone())));
     all.dedup_by_key(|((_, architecture), ..)| architecture.clone());
-    all.into_iter().map(|((_, architecture), name, sha256)| Binary { architecture, path: format!("targets/{sha256}.{name}"), sha256 }).collect()
+    all.into_iter()
+        .map(|((_, architecture), name, sha256)| Binary {
+            architecture,
+            path: format!("targets/{sha256}.{name}"),
+            sha256,
+        })
+        .collect()
 }
 
 impl Publisher<'_> {
@@ -96,7 +109,15 @@ impl Publisher<'_> {
         }
         let (version, expires) = (NonZeroU64::MIN, self.lives.end(Role::Root));
         let (listed_keys, roles, _extra) = Default::default();
-        let root = Root { spec_version: SPEC_VERSION.into(), consistent_snapshot: true, version, expires, keys: listed_keys, roles, _extra };
+        let root = Root {
+            spec_version: SPEC_VERSION.into(),
+            consistent_snapshot: true,
+            version,
+            expires,
+            keys: listed_keys,
+            roles,
+            _extra,
+        };
         let targets = Targets { delegations: None, ..Targets::new(SPEC_VERSION.into(), version, expires) };
         let mut signer = Signer::new(Published { dir: self.dir.into(), root, targets }, keys, self.lives);
         signer.replace_keys(&Role::ALL)?;
@@ -107,7 +128,9 @@ impl Publisher<'_> {
     pub fn add(&self, paths: &[PathBuf]) -> Result<(Added, Signing)> {
         let (_lock, mut signer) = self.open()?;
         let (mut added, mut yanked) = (Vec::new(), yanked_in(&signer.published.targets));
-        let mut add = |signer: &mut Signer, name: String, bytes| add_file(signer, &name, bytes).map(|is_new| added.extend(is_new.then_some(name)));
+        let mut add = |signer: &mut Signer, name: String, bytes| {
+            add_file(signer, &name, bytes).map(|is_new| added.extend(is_new.then_some(name)))
+        };
         for path in paths {
             let VerifiedPackage { identity, ours, .. } = VerifiedPackage::vouched_for(path)?;
             add(&mut signer, identity.file_name(), files::read(path, package::MAX_SIZE)?)?;
@@ -133,7 +156,9 @@ impl Publisher<'_> {
             return Err(Error::usage(format!("{request} is not one version")).hint("name it in full, like 2.0.1"));
         }
         let (_lock, mut signer) = self.open()?;
-        let version_of = |name: &str| Identity::from_file_name(name).map(|file| file.version).or_else(|| Some(binary_named(name)?.0));
+        let version_of = |name: &str| {
+            Identity::from_file_name(name).map(|file| file.version).or_else(|| Some(binary_named(name)?.0))
+        };
         let mut names: Vec<_> = signer.published.files().into_keys().collect();
         names.retain(|name| version_of(name).is_some_and(|version| request.matches(&version)));
         let mut yanked = yanked_in(&signer.published.targets);

@@ -16,7 +16,8 @@ pub struct Published {
 }
 
 fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::untrusted(format!("{} is damaged or was changed: {cause}", path.display())).hint("restore it from a mirror or a backup")
+    Error::untrusted(format!("{} is damaged or was changed: {cause}", path.display()))
+        .hint("restore it from a mirror or a backup")
 }
 
 fn read<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Signed<T>> {
@@ -51,7 +52,8 @@ impl Published {
 
     pub fn open(dir: &Path) -> Result<Self> {
         if !Self::exists(dir) {
-            return Err(Error::usage(format!("{} is not a repository", dir.display())).hint("make one with `rdma-agent repo init`"));
+            return Err(Error::usage(format!("{} is not a repository", dir.display()))
+                .hint("make one with `rdma-agent repo init`"));
         }
         let mut root = read::<Root>(dir, "1.root.json")?.signed;
         for version in 1..=newest(dir, Role::Root) {
@@ -67,7 +69,8 @@ impl Published {
     /// A version that no file of the role has had.
     pub fn next_version(&self, role: Role) -> NonZeroU64 {
         let timestamp = read::<Timestamp>(&self.dir, "timestamp.json").ok().filter(|_| role == Role::Snapshot);
-        NonZeroU64::MIN.saturating_add(newest(&self.dir, role).max(timestamp.map_or(0, |file| file.signed.version.get())))
+        NonZeroU64::MIN
+            .saturating_add(newest(&self.dir, role).max(timestamp.map_or(0, |file| file.signed.version.get())))
     }
 
     pub fn metadata_file(&self, name: &str) -> PathBuf {
@@ -88,7 +91,8 @@ impl Published {
     }
 
     pub fn expiries(&self) -> Vec<Expiry> {
-        let timestamp = read::<Timestamp>(&self.dir, "timestamp.json").ok().map(|file| (Role::Timestamp, file.signed.expires));
+        let timestamp =
+            read::<Timestamp>(&self.dir, "timestamp.json").ok().map(|file| (Role::Timestamp, file.signed.expires));
         let all = [(Role::Root, self.root.expires), (Role::Targets, self.targets.expires)].into_iter().chain(timestamp);
         all.map(|(role, expires)| Expiry { role, expires }).collect()
     }

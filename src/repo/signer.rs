@@ -17,7 +17,12 @@ pub fn hashes(sha256: Sha256) -> Hashes {
 }
 
 fn describe(version: NonZeroU64, bytes: &[u8]) -> Metafile {
-    Metafile { length: Some(bytes.len() as u64), hashes: Some(hashes(Sha256::of(bytes))), version, _extra: Default::default() }
+    Metafile {
+        length: Some(bytes.len() as u64),
+        hashes: Some(hashes(Sha256::of(bytes))),
+        version,
+        _extra: Default::default(),
+    }
 }
 
 fn signed<T: tough::schema::Role + Clone + Serialize>(role: &T, keys: &[&Key]) -> Result<Vec<u8>> {
@@ -50,7 +55,15 @@ pub struct Signing {
 
 impl Signer {
     pub fn new(published: Published, keys: KeyDir, lives: Lives) -> Self {
-        Self { published, keys, lives, new_keys: Vec::new(), targets_file: None, root_file: None, new_files: Vec::new() }
+        Self {
+            published,
+            keys,
+            lives,
+            new_keys: Vec::new(),
+            targets_file: None,
+            root_file: None,
+            new_files: Vec::new(),
+        }
     }
 
     pub fn holds(&self, role: Role) -> bool {
@@ -73,7 +86,8 @@ impl Signer {
         for role in Role::ALL.into_iter().filter(|role| roles.contains(role)) {
             let key = Key::generate()?;
             root.keys.insert(key.id.clone(), key.public());
-            let listed = RoleKeys { keyids: vec![key.id.clone()], threshold: NonZeroU64::MIN, _extra: Default::default() };
+            let listed =
+                RoleKeys { keyids: vec![key.id.clone()], threshold: NonZeroU64::MIN, _extra: Default::default() };
             root.roles.insert(role.in_tough(), listed);
             self.new_keys.push((role, key));
         }
@@ -100,7 +114,9 @@ impl Signer {
         let (serial, expires) = (self.published.next_version(Role::Snapshot), self.lives.end(Role::Timestamp));
 
         let mut snapshot = Snapshot::new(SPEC_VERSION.into(), serial, expires);
-        snapshot.meta.insert("targets.json".into(), describe(targets.version, &current(&self.targets_file, &targets_path)?));
+        snapshot
+            .meta
+            .insert("targets.json".into(), describe(targets.version, &current(&self.targets_file, &targets_path)?));
         let snapshot = self.sign_as(Role::Snapshot, &snapshot)?;
         let mut timestamp = Timestamp::new(SPEC_VERSION.into(), serial, expires);
         timestamp.meta.insert("snapshot.json".into(), describe(serial, &snapshot));

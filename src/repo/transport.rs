@@ -51,7 +51,9 @@ impl tough::Transport for Transport {
                 (Ok(bytes.into()), None)
             }
             // Every walk along the roots ends at one that is not there.
-            Ok(None) => (Err(TransportErrorKind::FileNotFound), (!name.ends_with(".root.json")).then(|| self.missing(name))),
+            Ok(None) => {
+                (Err(TransportErrorKind::FileNotFound), (!name.ends_with(".root.json")).then(|| self.missing(name)))
+            }
             Err(error) => (Err(TransportErrorKind::Other), Some(error)),
         };
         self.record().failure = failure;

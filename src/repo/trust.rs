@@ -30,7 +30,8 @@ pub enum Anchor {
 impl Anchor {
     pub fn read(path: &Path) -> Result<Self> {
         let trust = Trust::starting_at(files::read_text(path, MAX_METADATA)?).map_err(|error| {
-            Error::usage(format!("{}: {error}", path.display())).hint("--trust takes a repository's metadata/1.root.json")
+            Error::usage(format!("{}: {error}", path.display()))
+                .hint("--trust takes a repository's metadata/1.root.json")
         })?;
         Ok(Self::Root(trust.into()))
     }
@@ -89,7 +90,8 @@ impl Trust {
         if parse(&self.root).is_ok_and(|old| online_keys(&old) != online_keys(&root)) {
             (self.timestamp, self.snapshot) = (None, None);
         }
-        self.anchors.extend([Sha256::of(text.as_bytes()), Sha256::of(&root.canonical_form().cannot("encode the root")?)]);
+        self.anchors
+            .extend([Sha256::of(text.as_bytes()), Sha256::of(&root.canonical_form().cannot("encode the root")?)]);
         (self.root, self.root_version) = (text, root.version.get());
         Ok(())
     }

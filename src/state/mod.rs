@@ -40,7 +40,8 @@ pub fn load<T: DeserializeOwned>(root: &Root, path: impl AsRef<Path>) -> Result<
     match root.bytes(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         bytes => parse(&bytes.cannot(format_args!("read {}", path.display()))?).map(Some).map_err(|cause| {
-            Error::failed(format!("cannot read {}: {cause}", path.display())).hint("restore the file, or move it away to start afresh")
+            Error::failed(format!("cannot read {}: {cause}", path.display()))
+                .hint("restore the file, or move it away to start afresh")
         }),
     }
 }
@@ -60,7 +61,11 @@ pub fn append<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
         return Ok(());
     }
     let line = |content| serde_json::to_string(&Stamped { format: FORMAT, content }).map(|line| line + "\n");
-    files::append_bounded(path, &records.iter().map(line).collect::<Result<String, _>>().cannot("encode the log")?, LOG_LIMIT)
+    files::append_bounded(
+        path,
+        &records.iter().map(line).collect::<Result<String, _>>().cannot("encode the log")?,
+        LOG_LIMIT,
+    )
 }
 
 /// A log's records, oldest first. A line torn by a crash is skipped.

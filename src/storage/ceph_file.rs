@@ -32,7 +32,10 @@ impl Conf {
 
     /// One for each OSD with messenger settings of its own, else one for all.
     pub fn views(&self) -> Vec<View<'_>> {
-        let own = self.0.iter().filter(|(name, values)| name.starts_with("osd.") && values.keys().any(|key| key.starts_with("ms_")));
+        let own = self
+            .0
+            .iter()
+            .filter(|(name, values)| name.starts_with("osd.") && values.keys().any(|key| key.starts_with("ms_")));
         let mut sections: Vec<_> = own.map(|(name, _)| name.as_str()).collect();
         sections.extend(sections.is_empty().then_some("osd"));
         sections.into_iter().map(|section| View { conf: self, section }).collect()
@@ -57,9 +60,14 @@ mod tests {
 
     #[test]
     fn spellings_are_alike_and_the_narrowest_section_wins() {
-        let conf = Conf::parse("Our cluster\r\n[Global]\r\n  MS Cluster-Type = \"async+rdma\" ; fast\r\nms_x = 1\r\n\r\n[osd.2]\r\nms  x = \\\r\n 2\r\n");
+        let conf = Conf::parse(
+            "Our cluster\r\n[Global]\r\n  MS Cluster-Type = \"async+rdma\" ; fast\r\nms_x = 1\r\n\r\n[osd.2]\r\nms  x = \\\r\n 2\r\n",
+        );
         let views = conf.views();
-        assert_eq!((views[0].get("ms_cluster_type"), views[0].find("ms_x")), (Some("async+rdma"), Some(("2", "osd.2"))));
+        assert_eq!(
+            (views[0].get("ms_cluster_type"), views[0].find("ms_x")),
+            (Some("async+rdma"), Some(("2", "osd.2")))
+        );
     }
 
     proptest::proptest! {

@@ -22,7 +22,9 @@ fn words(line: &str) -> Vec<String> {
             '"' | '\'' | '“' | '”' if quote.is_none() => quote = Some(if letter == '“' { '”' } else { letter }),
             _ if quote == Some(letter) => quote = None,
             '#' if quote.is_none() => break,
-            _ if letter.is_whitespace() && quote.is_none() && depth == 0 => is_open = is_open && words.last().is_some_and(|word| word.ends_with(['=', ','])),
+            _ if letter.is_whitespace() && quote.is_none() && depth == 0 => {
+                is_open = is_open && words.last().is_some_and(|word| word.ends_with(['=', ',']))
+            }
             _ => {
                 depth = (depth + usize::from(letter == '(')).saturating_sub(usize::from(letter == ')'));
                 match words.last_mut().filter(|_| is_open || letter == '=') {
@@ -47,7 +49,9 @@ impl Options {
             }
             // A bare list of parameters, as people paste it from a mail.
             [first, ..] if first.starts_with("networks=") || first.starts_with("ip2nets=") => ("lnet", &words[..]),
-            [first, ..] if first.split_once('=').is_some_and(|(name, _)| super::lnet::is_driver_parameter(name)) => ("ko2iblnd", &words[..]),
+            [first, ..] if first.split_once('=').is_some_and(|(name, _)| super::lnet::is_driver_parameter(name)) => {
+                ("ko2iblnd", &words[..])
+            }
             _ => return,
         };
         let values = if module == "lnet" { &mut self.lnet } else { &mut self.driver };
@@ -93,8 +97,15 @@ pub fn networks(list: &str) -> Vec<Net> {
     });
     let net = |entry: &str| {
         let inside = entry.split_once('(').map_or("", |(_, rest)| rest.split(')').next().unwrap_or_default());
-        let interfaces = inside.split(',').filter_map(|name| name.split('[').next()).map(str::trim).filter(|name| name.starts_with(char::is_alphabetic));
-        Net { name: entry.split(['(', '[']).next().unwrap_or_default().trim().to_lowercase(), interfaces: interfaces.map(Into::into).collect() }
+        let interfaces = inside
+            .split(',')
+            .filter_map(|name| name.split('[').next())
+            .map(str::trim)
+            .filter(|name| name.starts_with(char::is_alphabetic));
+        Net {
+            name: entry.split(['(', '[']).next().unwrap_or_default().trim().to_lowercase(),
+            interfaces: interfaces.map(Into::into).collect(),
+        }
     };
     entries.map(net).filter(|net| !net.name.is_empty()).collect()
 }

@@ -41,9 +41,14 @@ impl Host {
     /// `None` in a capture, which holds no addresses. Those of a VLAN on the interface count too.
     fn addresses_on(&self, netdev: &str) -> Option<Vec<IpNet>> {
         let routing = self.network.routing.as_ref()?;
-        let carries = |upper: &&crate::sys::netlink::link::Link| self.network.with_lower_devices(upper).iter().any(|lower| lower.name == netdev);
+        let carries = |upper: &&crate::sys::netlink::link::Link| {
+            self.network.with_lower_devices(upper).iter().any(|lower| lower.name == netdev)
+        };
         let all = self.network.links.iter().filter(carries).flat_map(|link| routing.addresses_of(link.index));
-        Some(all.filter(|net| !matches!(net.addr(), std::net::IpAddr::V6(address) if address.is_unicast_link_local())).collect())
+        Some(
+            all.filter(|net| !matches!(net.addr(), std::net::IpAddr::V6(address) if address.is_unicast_link_local()))
+                .collect(),
+        )
     }
 
     /// The first active port's device and interface, for a configuration to start from.

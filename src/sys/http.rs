@@ -64,8 +64,10 @@ pub struct Body {
 impl Downloader {
     pub fn new(options: &Options) -> Result<Self> {
         // Bundled roots join the system's, so that a host with no CA store works.
-        let mut roots: Vec<_> =
-            webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().filter_map(|root| Certificate::from_der(root).ok()).collect();
+        let mut roots: Vec<_> = webpki_root_certs::TLS_SERVER_ROOT_CERTS
+            .iter()
+            .filter_map(|root| Certificate::from_der(root).ok())
+            .collect();
         if let Some(path) = &options.ca_cert {
             let extra = Certificate::from_pem_bundle(&files::read(path, MAX_CA_FILE)?).unwrap_or_default();
             if extra.is_empty() {
@@ -74,10 +76,13 @@ impl Downloader {
             }
             roots.extend(extra);
         }
-        let mut client =
-            builder().tls_certs_merge(roots).connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(30));
+        let mut client = builder()
+            .tls_certs_merge(roots)
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(Duration::from_secs(30));
         if let Some(proxy) = &options.proxy {
-            let proxy = Proxy::all(proxy).map_err(|_| Error::usage("--proxy is not a URL like http://proxy.example:3128"))?;
+            let proxy =
+                Proxy::all(proxy).map_err(|_| Error::usage("--proxy is not a URL like http://proxy.example:3128"))?;
             client = client.proxy(proxy.no_proxy(NoProxy::from_env()));
         }
         client.build().map(Self).cannot("set up the HTTP client")
@@ -117,7 +122,8 @@ impl Body {
 /// One short exchange with a cloud's metadata service: never proxied and never redirected.
 pub fn ask_metadata(method: Method, url: &Url, headers: &[(&str, &str)], timeout: Duration) -> Result<String> {
     block_on(async {
-        let client = builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none()).timeout(timeout);
+        let client =
+            builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none()).timeout(timeout);
         let mut request = client.build().cannot("set up the HTTP client")?.request(method.clone(), url.clone());
         if method == Method::PUT {
             request = request.header(header::CONTENT_LENGTH, 0);

@@ -59,9 +59,11 @@ impl Drop for Lock {
 pub fn holder(path: impl AsRef<Path>) -> Option<String> {
     let mut probe = whole_file();
     fcntl(File::open(path).ok()?, FcntlArg::F_GETLK(&mut probe)).ok()?;
-    (probe.l_type != libc::F_UNLCK as libc::c_short).then(|| match fs::read_to_string(format!("/proc/{}/comm", probe.l_pid)) {
-        Ok(name) => format!("{} (pid {})", name.trim(), probe.l_pid),
-        Err(_) => "another process".into(),
+    (probe.l_type != libc::F_UNLCK as libc::c_short).then(|| {
+        match fs::read_to_string(format!("/proc/{}/comm", probe.l_pid)) {
+            Ok(name) => format!("{} (pid {})", name.trim(), probe.l_pid),
+            Err(_) => "another process".into(),
+        }
     })
 }
 

@@ -25,7 +25,8 @@ fn search_path() -> OsString {
 }
 
 pub fn find(program: impl AsRef<Path>) -> Option<PathBuf> {
-    let runnable = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let runnable =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     std::env::split_paths(&search_path()).map(|dir| dir.join(&program)).find(runnable)
 }
 
@@ -65,7 +66,13 @@ pub struct Program {
 impl Program {
     pub fn new(name: impl AsRef<Path>) -> Self {
         let command = find(&name).map(Command::new);
-        Self { name: name.as_ref().display().to_string(), command, timeout: Duration::from_secs(120), input: "", max_output: MAX_OUTPUT }
+        Self {
+            name: name.as_ref().display().to_string(),
+            command,
+            timeout: Duration::from_secs(120),
+            input: "",
+            max_output: MAX_OUTPUT,
+        }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -120,9 +127,9 @@ impl Program {
                     break io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {}", Span(timeout)));
                 }
             };
-                let _ = killpg(nix::unistd::Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
-                // A tool stuck in the kernel outlives even SIGKILL.
-                std::thread::Builder::new().spawn(move || child.wait())?;
+            let _ = killpg(nix::unistd::Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
+            // A tool stuck in the kernel outlives even SIGKILL.
+            std::thread::Builder::new().spawn(move || child.wait())?;
             Err(failure)
         };
         attempt().cannot(format_args!("run {name}"))
@@ -132,7 +139,11 @@ impl Program {
     pub fn run(self) -> Result<String> {
         let name = self.name.clone();
         let output = self.output()?;
-        if output.succeeded() { Ok(output.stdout) } else { Err(Error::failed(format!("{name} failed: {}", output.complaint()))) }
+        if output.succeeded() {
+            Ok(output.stdout)
+        } else {
+            Err(Error::failed(format!("{name} failed: {}", output.complaint())))
+        }
     }
 }
 

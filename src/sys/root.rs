@@ -2,8 +2,8 @@
 
 use super::files;
 use crate::types::{Error, Result};
-use std::path::{Component, Path, PathBuf};
 use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
@@ -108,7 +108,10 @@ impl Root {
     /// The names in a folder, with `mlx5_2` before `mlx5_10`; none if it cannot be read.
     pub fn list(&self, dir: impl AsRef<Path>) -> Vec<String> {
         let entries = self.locate(dir).and_then(fs::read_dir).into_iter().flatten().flatten();
-        let mut names: Vec<_> = entries.inspect(|entry| self.note(&entry.path(), false)).map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let mut names: Vec<_> = entries
+            .inspect(|entry| self.note(&entry.path(), false))
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect();
         names.sort_by_cached_key(|name| {
             let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
             (stem.to_owned(), name.len(), name.clone())
@@ -118,35 +121,36 @@ impl Root {
 
     /// The `*.conf` files of a folder that others drop files into, in the order in which they are read.
     pub fn drop_ins(&self, dir: impl AsRef<Path>) -> Vec<PathBuf> {
-        let mut files: Vec<_> = self.list(&dir).iter().filter(|name| name.ends_with(".conf")).map(|name| dir.as_ref().join(name)).collect();
+        let mut files: Vec<_> =
+            self.list(&dir).iter().filter(|name| name.ends_with(".conf")).map(|name| dir.as_ref().join(name)).collect();
         files.sort();
         files
     }
 
-fn follow(&self, base: &Path, path: &Path, resolved: &mut PathBuf, links: &mut u32) -> io::Result<()> {
-    for component in path.components() {
-        match component {
-            Component::RootDir => resolved.clear(),
-            Component::ParentDir => drop(resolved.pop()),
-            Component::Normal(name) => {
-                let entry = base.join(&*resolved).join(name);
-                let is_link = entry.symlink_metadata()?.is_symlink();
-                self.note(&entry, false);
-                if !is_link {
-                    resolved.push(name);
-                    continue;
+    fn follow(&self, base: &Path, path: &Path, resolved: &mut PathBuf, links: &mut u32) -> io::Result<()> {
+        for component in path.components() {
+            match component {
+                Component::RootDir => resolved.clear(),
+                Component::ParentDir => drop(resolved.pop()),
+                Component::Normal(name) => {
+                    let entry = base.join(&*resolved).join(name);
+                    let is_link = entry.symlink_metadata()?.is_symlink();
+                    self.note(&entry, false);
+                    if !is_link {
+                        resolved.push(name);
+                        continue;
+                    }
+                    *links += 1;
+                    if *links > MAX_LINKS {
+                        return Err(nix::errno::Errno::ELOOP.into());
+                    }
+                    self.follow(base, &fs::read_link(entry)?, resolved, links)?;
                 }
-                *links += 1;
-                if *links > MAX_LINKS {
-                    return Err(nix::errno::Errno::ELOOP.into());
-                }
-                self.follow(base, &fs::read_link(entry)?, resolved, links)?;
+                Component::CurDir | Component::Prefix(_) => {}
             }
-            Component::CurDir | Component::Prefix(_) => {}
         }
+        Ok(())
     }
-    Ok(())
-}
 }
 
 #[cfg(test)]

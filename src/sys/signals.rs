@@ -7,7 +7,9 @@ use std::sync::{Arc, atomic::AtomicBool};
 /// Lets the work go on when the terminal or the SSH connection goes away.
 pub fn survive_hangup() -> Result<()> {
     // A handler, unlike a mask or SIG_IGN, is not handed down to dpkg's scripts.
-    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(AtomicBool::new(false))).map(drop).cannot("catch SIGHUP")
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(AtomicBool::new(false)))
+        .map(drop)
+        .cannot("catch SIGHUP")
 }
 
 pub enum Request {

@@ -41,13 +41,16 @@ pub struct Unit {
 impl Unit {
     pub fn query(name: &str) -> Result<Self> {
         if !is_running() {
-            let file_state = Program::new("systemctl").args(["is-enabled", name]).output()?.stdout.trim().replace("not-found", "");
+            let file_state =
+                Program::new("systemctl").args(["is-enabled", name]).output()?.stdout.trim().replace("not-found", "");
             let dirs = ["/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
             let file = dirs.iter().map(|dir| Path::new(dir).join(name)).find(|file| file.exists());
             return Ok(Self { file_state, file, ..Self::default() });
         }
-        let shown = systemctl(&["show", "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job", name])?;
-        let value = |key: &str| shown.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default();
+        let shown =
+            systemctl(&["show", "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job", name])?;
+        let value =
+            |key: &str| shown.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default();
         Ok(Self {
             active_state: value("ActiveState").into(),
             sub_state: value("SubState").into(),

@@ -11,14 +11,18 @@ use std::path::Path;
 
 fn function(root: &Root, device: &PciDevice) -> Function {
     let subsystem = |file| root.hex(device.dir.join(file));
-    let ids = subsystem("subsystem_vendor").zip(subsystem("subsystem_device")).map(|(vendor, id)| [device.vendor, device.device, vendor, id]);
+    let ids = subsystem("subsystem_vendor")
+        .zip(subsystem("subsystem_device"))
+        .map(|(vendor, id)| [device.vendor, device.device, vendor, id]);
     let link = device.best_link(root);
     Function { address: device.address, class: device.class, ids, link_speed: link.speed, link_width: link.width }
 }
 
 /// NCCL takes only the twelve-character form for a bus id.
 fn is_bus_id(dir: &Path) -> bool {
-    dir.file_name().and_then(|name| name.to_str()).is_some_and(|name| name.len() == 12 && name.parse::<PciAddress>().is_ok())
+    dir.file_name()
+        .and_then(|name| name.to_str())
+        .is_some_and(|name| name.len() == 12 && name.parse::<PciAddress>().is_ok())
 }
 
 /// Two levels at a time, so that root ports and downstream ports vanish and a switch is its upstream port.
@@ -49,7 +53,8 @@ pub fn from_sysfs(root: &Root) -> Topology {
     let (mut devices, mut virtual_functions): (Vec<Device>, _) = (Vec::new(), 0);
     for pci in &functions {
         let accelerator = Accelerator::of(root, pci);
-        let nets: Vec<_> = rdma.iter().filter(|(address, _)| *address == Some(pci.address)).map(|(_, net)| net.clone()).collect();
+        let nets: Vec<_> =
+            rdma.iter().filter(|(address, _)| *address == Some(pci.address)).map(|(_, net)| net.clone()).collect();
         if accelerator.is_none() && nets.is_empty() && !pci.is_rdma_adapter() {
             continue;
         } else if accelerator.is_none() && root.link_name(pci.dir.join("physfn")).is_some() {
@@ -58,7 +63,8 @@ pub fn from_sysfs(root: &Root) -> Topology {
         }
         let label = match &accelerator {
             Some(found) => {
-                let is_alike = |other: &&Device| other.accelerator.as_ref().is_some_and(|other| other.kind == found.kind);
+                let is_alike =
+                    |other: &&Device| other.accelerator.as_ref().is_some_and(|other| other.kind == found.kind);
                 format!("{}{}", text::name_of(found.kind).to_uppercase(), devices.iter().filter(is_alike).count())
             }
             None if nets.is_empty() => pci.address.to_string(),
@@ -69,10 +75,15 @@ pub fn from_sysfs(root: &Root) -> Topology {
         let switches = switches.iter().map(|switch| function(root, switch)).collect();
         devices.push(Device { label, function: function(root, pci), numa_node, switches, accelerator, nets });
     }
-    let numa_nodes = numa::nodes(root).into_iter().map(|node| (node, Cpus { list: numa::cpu_list(root, node), mask: numa::cpu_mask(root, node) }));
-    let mut topology = Topology { locality: Locality::Sysfs, numa_nodes: numa_nodes.collect(), devices, notes: Vec::new() };
+    let numa_nodes = numa::nodes(root)
+        .into_iter()
+        .map(|node| (node, Cpus { list: numa::cpu_list(root, node), mask: numa::cpu_mask(root, node) }));
+    let mut topology =
+        Topology { locality: Locality::Sysfs, numa_nodes: numa_nodes.collect(), devices, notes: Vec::new() };
 
-    let shares_a_switch = |gpu: &Device| topology.nics().any(|nic| !gpu.switches.is_empty() && gpu.switches.first() == nic.switches.first());
+    let shares_a_switch = |gpu: &Device| {
+        topology.nics().any(|nic| !gpu.switches.is_empty() && gpu.switches.first() == nic.switches.first())
+    };
     let knows_numa = topology.devices.iter().all(|device| device.numa_node.is_some());
     if !topology.accelerators().any(shares_a_switch) && (!knows_numa || host::is_virtual_machine(root, &functions)) {
         topology.locality = Locality::Unknown;
@@ -83,9 +94,20 @@ pub fn from_sysfs(root: &Root) -> Topology {
         functions.is_empty().then(|| "No PCI device is listed in /sys/bus/pci/devices.".into()),
         topology.accelerators().next().is_none().then(|| "No GPU or NPU was found.".into()),
         (rdma.is_empty() && unnamed == 0).then(|| "No RDMA device was found.".into()),
-        (!unplaced.is_empty()).then(|| format!("Without a PCI address, and so not placed: {}.", text::join(unplaced, ", "))),
-        (unnamed > 0).then(|| format!("{} without a device in /sys/class/infiniband can be shown by address only.", text::count(unnamed, "RDMA adapter"))),
-        (virtual_functions > 0).then(|| format!("Left for NCCL to place: {} of this host's own adapters.", text::count(virtual_functions, "virtual function"))),
+        (!unplaced.is_empty())
+            .then(|| format!("Without a PCI address, and so not placed: {}.", text::join(unplaced, ", "))),
+        (unnamed > 0).then(|| {
+            format!(
+                "{} without a device in /sys/class/infiniband can be shown by address only.",
+                text::count(unnamed, "RDMA adapter")
+            )
+        }),
+        (virtual_functions > 0).then(|| {
+            format!(
+                "Left for NCCL to place: {} of this host's own adapters.",
+                text::count(virtual_functions, "virtual function")
+            )
+        }),
     ];
     topology.notes = notes.into_iter().flatten().collect();
     topology

@@ -16,8 +16,12 @@ pub enum Distance {
 }
 
 impl Distance {
-    pub const LEGEND: [(Self, &str); 4] =
-        [(Self::Pix, "one switch"), (Self::Pxb, "several switches"), (Self::Phb, "through a CPU"), (Self::Sys, "across CPUs")];
+    pub const LEGEND: [(Self, &str); 4] = [
+        (Self::Pix, "one switch"),
+        (Self::Pxb, "several switches"),
+        (Self::Phb, "through a CPU"),
+        (Self::Sys, "across CPUs"),
+    ];
 
     pub fn between(one: &Device, other: &Device) -> Self {
         let (ours, theirs) = (flattened(&one.switches), flattened(&other.switches));
@@ -65,9 +69,14 @@ impl Topology {
     /// The nearest, of those the fastest, and of those the ones that share the most switches.
     pub fn nearest_nics(&self, gpu: &Device) -> Vec<&Device> {
         let rank = |nic: &Device| {
-            let lanes = nic.function.link_speed.unwrap_or_default() as u32 * nic.function.link_width.unwrap_or_default();
-            let shared = gpu.switches.iter().zip(&nic.switches).take_while(|(one, other)| one.address == other.address).count();
-            (Distance::between(gpu, nic), Reverse((nic.nets.iter().filter_map(|net| net.gigabits).max(), lanes, shared)))
+            let lanes =
+                nic.function.link_speed.unwrap_or_default() as u32 * nic.function.link_width.unwrap_or_default();
+            let shared =
+                gpu.switches.iter().zip(&nic.switches).take_while(|(one, other)| one.address == other.address).count();
+            (
+                Distance::between(gpu, nic),
+                Reverse((nic.nets.iter().filter_map(|net| net.gigabits).max(), lanes, shared)),
+            )
         };
         let best = self.nics().map(rank).min();
         self.nics().filter(|nic| Some(rank(nic)) == best).collect()
@@ -79,7 +88,12 @@ impl Topology {
             accelerator: &gpu.label,
             address: gpu.function.address,
             distances: self.nics().map(|nic| (nic.label.as_str(), Distance::between(gpu, nic))).collect(),
-            best_nics: self.nearest_nics(gpu).iter().filter(|_| self.locality != Locality::Unknown).map(|nic| nic.label.as_str()).collect(),
+            best_nics: self
+                .nearest_nics(gpu)
+                .iter()
+                .filter(|_| self.locality != Locality::Unknown)
+                .map(|nic| nic.label.as_str())
+                .collect(),
         };
         self.accelerators().map(row).collect()
     }

@@ -14,22 +14,36 @@ fn names(nic: &Device) -> Vec<String> {
 
 /// In the domain that cloud vendors use for theirs, which no real device has.
 fn invented_address(position: usize) -> PciAddress {
-    PciAddress { domain: 0xffff, bus: 0xff - (position / 31 % 256) as u8, device: (position % 31 + 1) as u8, function: 0 }
+    PciAddress {
+        domain: 0xffff,
+        bus: 0xff - (position / 31 % 256) as u8,
+        device: (position % 31 + 1) as u8,
+        function: 0,
+    }
 }
 
 pub fn apply(topology: &mut Topology, groups: &[Group]) -> Result<()> {
-    let misfit = |cause: String| Error::usage(format!("[[topology.groups]] {cause}")).hint("`rdma-agent detect` lists the GPUs and NICs");
+    let misfit = |cause: String| {
+        Error::usage(format!("[[topology.groups]] {cause}")).hint("`rdma-agent detect` lists the GPUs and NICs")
+    };
     let mut placed = BTreeSet::new();
     for (position, group) in groups.iter().enumerate() {
-        if let Some(gpu) = group.gpus.iter().find(|gpu| topology.accelerators().all(|found| found.function.address != **gpu)) {
+        if let Some(gpu) =
+            group.gpus.iter().find(|gpu| topology.accelerators().all(|found| found.function.address != **gpu))
+        {
             return Err(misfit(format!("names {gpu}, which is not a GPU of this host")));
         }
-        if let Some(node) = group.numa_node.filter(|node| !topology.numa_nodes.is_empty() && !topology.numa_nodes.contains_key(node)) {
+        if let Some(node) =
+            group.numa_node.filter(|node| !topology.numa_nodes.is_empty() && !topology.numa_nodes.contains_key(node))
+        {
             return Err(misfit(format!("names NUMA node {node}, which this host does not have")));
         }
         // A NIC may be unplugged for a while.
-        let absent: Vec<_> = group.nics.iter().filter(|name| !topology.nics().any(|nic| glob::matches(name, &names(nic)))).collect();
-        topology.notes.extend(absent.iter().map(|name| format!("The configuration names the NIC {name}, which is not there.")));
+        let absent: Vec<_> =
+            group.nics.iter().filter(|name| !topology.nics().any(|nic| glob::matches(name, &names(nic)))).collect();
+        topology
+            .notes
+            .extend(absent.iter().map(|name| format!("The configuration names the NIC {name}, which is not there.")));
 
         let is_member = |device: &&mut Device| match device.accelerator {
             Some(_) => group.gpus.contains(&device.function.address),
@@ -51,8 +65,14 @@ pub fn apply(topology: &mut Topology, groups: &[Group]) -> Result<()> {
             (member.switches, member.numa_node) = (vec![switch.clone()], numa_node);
         }
     }
-    let left_out: Vec<_> = topology.accelerators().filter(|gpu| !placed.contains(&gpu.function.address)).map(|gpu| gpu.label.clone()).collect();
-    topology.notes.extend((!left_out.is_empty()).then(|| format!("In no group of the configuration: {}.", left_out.join(", "))));
+    let left_out: Vec<_> = topology
+        .accelerators()
+        .filter(|gpu| !placed.contains(&gpu.function.address))
+        .map(|gpu| gpu.label.clone())
+        .collect();
+    topology
+        .notes
+        .extend((!left_out.is_empty()).then(|| format!("In no group of the configuration: {}.", left_out.join(", "))));
     topology.locality = Locality::Configuration;
     Ok(())
 }

@@ -90,15 +90,22 @@ impl Device {
     pub fn description(&self) -> String {
         let netdevs = self.nets.iter().filter_map(|net| net.netdev.clone());
         let rate = self.nets.iter().filter_map(|net| net.gigabits).max().map(|rate| format!("{rate} Gb/s"));
-        self.accelerator.as_ref().map_or_else(|| netdevs.chain(rate).collect::<Vec<_>>().join(" "), |found| found.model.clone())
+        self.accelerator
+            .as_ref()
+            .map_or_else(|| netdevs.chain(rate).collect::<Vec<_>>().join(" "), |found| found.model.clone())
     }
 }
 
 impl Function {
     /// Such as "Gen5 x16".
     pub fn link(&self) -> String {
-        let generation = self.link_speed.and_then(|speed| [2.5, 5.0, 8.0, 16.0, 32.0, 64.0].iter().rposition(|known| *known <= speed));
-        let parts = generation.map(|index| format!("Gen{}", index + 1)).into_iter().chain(self.link_width.map(|width| format!("x{width}")));
+        let generation = self
+            .link_speed
+            .and_then(|speed| [2.5, 5.0, 8.0, 16.0, 32.0, 64.0].iter().rposition(|known| *known <= speed));
+        let parts = generation
+            .map(|index| format!("Gen{}", index + 1))
+            .into_iter()
+            .chain(self.link_width.map(|width| format!("x{width}")));
         parts.collect::<Vec<_>>().join(" ")
     }
 }
@@ -112,15 +119,21 @@ impl Topology {
     pub fn of(root: &Root, wanted: &schema::Topology) -> Result<Self> {
         let mut topology = discover::from_sysfs(root);
         match (&wanted.template, &wanted.groups[..]) {
-            (Some(_), [_, ..]) => return Err(Error::usage("[topology] has both a template and groups").hint("keep one of them")),
+            (Some(_), [_, ..]) => {
+                return Err(Error::usage("[topology] has both a template and groups").hint("keep one of them"));
+            }
             (Some(path), []) => {
                 let file = root.locate(path).ok().filter(|file| file.exists()).unwrap_or_else(|| path.clone());
-                template::apply(&mut topology, &template::read(&file)?).cannot(format_args!("use {} as the template", path.display()))?;
+                template::apply(&mut topology, &template::read(&file)?)
+                    .cannot(format_args!("use {} as the template", path.display()))?;
             }
             (None, [_, ..]) => groups::apply(&mut topology, &wanted.groups)?,
             (None, []) => (),
         }
-        if topology.locality == Locality::Unknown && topology.accelerators().next().is_some() && topology.nics().next().is_some() {
+        if topology.locality == Locality::Unknown
+            && topology.accelerators().next().is_some()
+            && topology.nics().next().is_some()
+        {
             let advice = "set [topology] template or [[topology.groups]]";
             topology.notes.push(format!("Locality is unknown: the PCI tree is flat, so it does not show which NIC belongs to which GPU; {advice}."));
         }

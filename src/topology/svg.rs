@@ -25,7 +25,8 @@ struct Figure {
 
 impl Figure {
     fn rect(&mut self, class: &str, (x, y): (usize, usize), (width, height): (usize, usize)) {
-        self.shapes += &format!("<rect class=\"{class}\" x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{height}\"/>\n");
+        self.shapes +=
+            &format!("<rect class=\"{class}\" x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{height}\"/>\n");
         (self.width, self.height) = (self.width.max(x + width), self.height.max(y + height));
     }
 
@@ -66,7 +67,8 @@ impl Figure {
 }
 
 fn chip(device: &Device) -> Figure {
-    let (mut figure, short) = (Figure::default(), |words: &str, letters| words.chars().take(letters).collect::<String>());
+    let (mut figure, short) =
+        (Figure::default(), |words: &str, letters| words.chars().take(letters).collect::<String>());
     figure.rect(if device.accelerator.is_some() { "gpu" } else { "nic" }, (0, 0), CHIP);
     figure.text("b", (PAD, 17), &short(&device.label, 14));
     if device.label != device.function.address.to_string() {
@@ -88,7 +90,11 @@ fn branch(of: &Branch) -> Figure {
 }
 
 fn node(of: &Node) -> Figure {
-    Figure::framed("numa", ("b", &of.title), &Figure::grid(&of.branches.iter().map(branch).collect::<Vec<_>>(), COLUMNS, PAD))
+    Figure::framed(
+        "numa",
+        ("b", &of.title),
+        &Figure::grid(&of.branches.iter().map(branch).collect::<Vec<_>>(), COLUMNS, PAD),
+    )
 }
 
 fn table(topology: &Topology) -> Figure {
@@ -114,8 +120,15 @@ pub fn render(topology: &Topology) -> String {
     let mut parts = vec![Figure::line("h", "PCI topology")];
     parts.extend(topology.tree(|_| true).iter().map(node));
     if topology.accelerators().next().is_some() && topology.nics().next().is_some() {
-        let legend = text::join(Distance::LEGEND.map(|(distance, meaning)| format!("{}: {meaning}", text::name_of(distance))), ".  ");
-        parts.extend([Figure::line("h", "Distances"), table(topology), Figure::line("s", &format!("{legend}.  Outlined: the best NIC."))]);
+        let legend = text::join(
+            Distance::LEGEND.map(|(distance, meaning)| format!("{}: {meaning}", text::name_of(distance))),
+            ".  ",
+        );
+        parts.extend([
+            Figure::line("h", "Distances"),
+            table(topology),
+            Figure::line("s", &format!("{legend}.  Outlined: the best NIC.")),
+        ]);
     }
     parts.extend(topology.notes.iter().map(|note| Figure::line("", note)));
     let content = Figure::grid(&parts, 1, 14);
@@ -123,5 +136,8 @@ pub fn render(topology: &Topology) -> String {
     page.rect("page", (0, 0), size);
     page.add((MARGIN, MARGIN), &content);
     let frame = format!("width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\"", size.0, size.1);
-    format!("<svg xmlns=\"http://www.w3.org/2000/svg\" {frame} role=\"img\">\n<title>PCI topology</title>\n<style>{STYLE}</style>\n{}</svg>\n", page.shapes)
+    format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" {frame} role=\"img\">\n<title>PCI topology</title>\n<style>{STYLE}</style>\n{}</svg>\n",
+        page.shapes
+    )
 }

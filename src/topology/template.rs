@@ -56,14 +56,25 @@ fn entries(document: &Document) -> Result<Vec<Entry>, String> {
         seen.insert(address).then_some(()).ok_or(format!("it lists {address} twice"))?;
     }
     let entry = |element: Node| {
-        let above = element.ancestors().skip(1).filter(is_pci).map(|switch| function(switch).map(|found| Function { class: BRIDGE_CLASS, ..found }));
+        let above = element
+            .ancestors()
+            .skip(1)
+            .filter(is_pci)
+            .map(|switch| function(switch).map(|found| Function { class: BRIDGE_CLASS, ..found }));
         let mut switches = above.collect::<Result<Vec<_>, _>>()?;
         switches.reverse();
         let numa_node = element.ancestors().find_map(|node| node.attribute("numaid")?.trim().parse().ok());
-        let nets = element.descendants().filter(|node| node.has_tag_name("net")).filter_map(|net| net.attribute("name").map(Into::into));
+        let nets = element
+            .descendants()
+            .filter(|node| node.has_tag_name("net"))
+            .filter_map(|net| net.attribute("name").map(Into::into));
         Ok(Entry { function: function(element)?, numa_node, switches, nets: nets.collect() })
     };
-    document.descendants().filter(|node| is_pci(node) && !node.children().any(|child| is_pci(&child))).map(entry).collect()
+    document
+        .descendants()
+        .filter(|node| is_pci(node) && !node.children().any(|child| is_pci(&child)))
+        .map(entry)
+        .collect()
 }
 
 fn place(topology: &mut Topology, entries: &[Entry]) -> Result<(), String> {
@@ -72,7 +83,10 @@ fn place(topology: &mut Topology, entries: &[Entry]) -> Result<(), String> {
     let is_gpu = |entry: &&Entry| entry.function.class >> 16 == 0x03;
     if let Some(entry) = entries.iter().filter(is_gpu).find(|entry| !gpus.contains(&entry.function.address)) {
         let (theirs, ours) = (text::count(entries.iter().filter(is_gpu).count(), "GPU"), gpus.len());
-        return Err(format!("it lists a GPU at {}, where this host has none ({theirs} there, {ours} here)", entry.function.address));
+        return Err(format!(
+            "it lists a GPU at {}, where this host has none ({theirs} there, {ours} here)",
+            entry.function.address
+        ));
     }
     if let Some(gpu) = gpus.iter().find(|gpu| !listed.contains_key(gpu)) {
         return Err(format!("it does not list this host's GPU at {gpu}"));
@@ -100,13 +114,20 @@ fn place(topology: &mut Topology, entries: &[Entry]) -> Result<(), String> {
     for device in topology.devices.iter_mut().filter(|device| unlisted.contains(&device.label)) {
         device.switches.retain(|switch| !moved.contains(&switch.address));
     }
-    topology.notes.extend((!unlisted.is_empty()).then(|| format!("Not in the template, so its locality is unknown: {}.", unlisted.join(", "))));
-    topology.notes.extend((!unused.is_empty()).then(|| format!("In the template, but no GPU or RDMA NIC here: {}.", text::join(unused.keys(), ", "))));
+    topology.notes.extend(
+        (!unlisted.is_empty())
+            .then(|| format!("Not in the template, so its locality is unknown: {}.", unlisted.join(", "))),
+    );
+    topology.notes.extend(
+        (!unused.is_empty())
+            .then(|| format!("In the template, but no GPU or RDMA NIC here: {}.", text::join(unused.keys(), ", "))),
+    );
     topology.locality = Locality::Template;
     Ok(())
 }
 
 pub fn apply(topology: &mut Topology, xml: &str) -> Result<()> {
-    let placed = parse(xml.trim_start()).and_then(|document| entries(&document)).and_then(|entries| place(topology, &entries));
+    let placed =
+        parse(xml.trim_start()).and_then(|document| entries(&document)).and_then(|entries| place(topology, &entries));
     placed.map_err(|cause| Error::usage(cause).hint("use the vendor's file for this machine type"))
 }

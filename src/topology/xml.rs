@@ -4,18 +4,27 @@ use super::{Branch, Device, Function, Topology, dialect};
 use crate::types::{Error, Result, paths};
 
 /// The spellings that every NCCL release knows. Any other silently counts as 8 GT/s.
-const SPEEDS: [(f32, &str); 6] =
-    [(64.0, "64.0 GT/s PCIe"), (32.0, "32 GT/s"), (16.0, "16 GT/s"), (8.0, "8 GT/s"), (5.0, "5 GT/s"), (2.5, "2.5 GT/s")];
+const SPEEDS: [(f32, &str); 6] = [
+    (64.0, "64.0 GT/s PCIe"),
+    (32.0, "32 GT/s"),
+    (16.0, "16 GT/s"),
+    (8.0, "8 GT/s"),
+    (5.0, "5 GT/s"),
+    (2.5, "2.5 GT/s"),
+];
 
 /// NCCL reads no entities, so a value that would need one is left out.
 fn is_plain(value: &str) -> bool {
-    (1..=dialect::MAX_VALUE).contains(&value.len()) && value.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.,:".contains(letter))
+    (1..=dialect::MAX_VALUE).contains(&value.len())
+        && value.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.,:".contains(letter))
 }
 
 fn attributes(function: &Function) -> String {
     let mut text = format!("busid=\"{}\"", function.address);
     text.extend((function.class != 0).then(|| format!(" class=\"{:#08x}\"", function.class)));
-    let ids = ["vendor", "device", "subsystem_vendor", "subsystem_device"].into_iter().zip(function.ids.into_iter().flatten());
+    let ids = ["vendor", "device", "subsystem_vendor", "subsystem_device"]
+        .into_iter()
+        .zip(function.ids.into_iter().flatten());
     text.extend(ids.map(|(name, id)| format!(" {name}=\"{id:#06x}\"")));
     let speed = function.link_speed.and_then(|speed| SPEEDS.iter().find(|(known, _)| *known <= speed));
     text.extend(speed.map(|(_, spelling)| format!(" link_speed=\"{spelling}\"")));
@@ -33,12 +42,16 @@ fn element(name: &str, attributes: &str, children: Vec<String>) -> Vec<String> {
 }
 
 fn is_same_nic(one: &Device, other: &Device) -> bool {
-    let slot = |device: &Device| (device.function.address.domain, device.function.address.bus, device.function.address.device);
+    let slot =
+        |device: &Device| (device.function.address.domain, device.function.address.bus, device.function.address.device);
     one.accelerator.is_none() && other.accelerator.is_none() && slot(one) == slot(other)
 }
 
 fn elements(branches: &[Branch]) -> Vec<String> {
-    let devices: Vec<_> = branches.iter().filter_map(|branch| if let Branch::Device(device) = branch { Some(*device) } else { None }).collect();
+    let devices: Vec<_> = branches
+        .iter()
+        .filter_map(|branch| if let Branch::Device(device) = branch { Some(*device) } else { None })
+        .collect();
     let of_branch = |branch: &Branch| match branch {
         Branch::Switch(switch, below) => element("pci", &attributes(switch), elements(below)),
         Branch::Device(device) => {
@@ -47,7 +60,8 @@ fn elements(branches: &[Branch]) -> Vec<String> {
             if card.first().is_some_and(|first| first.function.address != device.function.address) {
                 return Vec::new();
             }
-            let names = card.iter().flat_map(|function| &function.nets).map(|net| &net.name).filter(|name| is_plain(name));
+            let names =
+                card.iter().flat_map(|function| &function.nets).map(|net| &net.name).filter(|name| is_plain(name));
             let nets: Vec<_> = names.flat_map(|name| element("net", &format!("name=\"{name}\""), Vec::new())).collect();
             element("pci", &attributes(&device.function), if nets.is_empty() { nets } else { element("nic", "", nets) })
         }
@@ -57,12 +71,25 @@ fn elements(branches: &[Branch]) -> Vec<String> {
 
 pub fn render(topology: &Topology) -> Result<String> {
     let cpu = |node: super::Node| {
-        let mask = node.numa_node.and_then(|node| topology.numa_nodes.get(&node)?.mask.as_ref()).filter(|mask| is_plain(mask));
+        let mask =
+            node.numa_node.and_then(|node| topology.numa_nodes.get(&node)?.mask.as_ref()).filter(|mask| is_plain(mask));
         let affinity = mask.map(|mask| format!(" affinity=\"{mask}\"")).unwrap_or_default();
-        element("cpu", &format!("numaid=\"{}\"{affinity}", node.numa_node.map_or(-1, i64::from)), elements(&node.branches))
+        element(
+            "cpu",
+            &format!("numaid=\"{}\"{affinity}", node.numa_node.map_or(-1, i64::from)),
+            elements(&node.branches),
+        )
     };
-    let cpus = topology.tree(|device| device.accelerator.is_none() || device.is_nvidia_gpu()).into_iter().flat_map(cpu).collect();
-    let xml = format!("<!-- {}. Edits are overwritten. -->\n{}\n", paths::WRITTEN_BY_US, element("system", "version=\"1\"", cpus).join("\n"));
+    let cpus = topology
+        .tree(|device| device.accelerator.is_none() || device.is_nvidia_gpu())
+        .into_iter()
+        .flat_map(cpu)
+        .collect();
+    let xml = format!(
+        "<!-- {}. Edits are overwritten. -->\n{}\n",
+        paths::WRITTEN_BY_US,
+        element("system", "version=\"1\"", cpus).join("\n")
+    );
     dialect::fault(&xml).map_or(Ok(xml), |fault| {
         Err(Error::failed(format!("this host's topology does not fit into a file for NCCL: {fault}"))
             .hint("NCCL detects the topology itself when there is no file; add \"topology\" to `unmanaged`"))
@@ -84,11 +111,22 @@ mod tests {
             let address = PciAddress { domain, bus, device: 0, function: 0 };
             Function { address, class, ids: Some([0x1000, 0xc030, 0, 1]), link_speed, link_width: Some(16) }
         };
-        let switch_domain = |depth| path[..depth].iter().fold(numa_node.map_or(1, |node| node + 2), |domain, step| domain * 4 + u32::from(*step) + 1);
+        let switch_domain = |depth| {
+            path[..depth]
+                .iter()
+                .fold(numa_node.map_or(1, |node| node + 2), |domain, step| domain * 4 + u32::from(*step) + 1)
+        };
         let switches = (0..path.len()).map(|depth| function(switch_domain(depth), path[depth], 0x060400)).collect();
         let function = function(0, position as u8, if is_gpu { 0x030200 } else { 0x020700 });
-        let gpu = Accelerator { kind: Kind::Gpu, vendor: Vendor::Nvidia, model: "<\">".into(), pci_address: function.address, numa_node };
-        let nets = names.into_iter().filter(|_| !is_gpu).map(|name| Net { name, netdev: None, gigabits: None }).collect();
+        let gpu = Accelerator {
+            kind: Kind::Gpu,
+            vendor: Vendor::Nvidia,
+            model: "<\">".into(),
+            pci_address: function.address,
+            numa_node,
+        };
+        let nets =
+            names.into_iter().filter(|_| !is_gpu).map(|name| Net { name, netdev: None, gigabits: None }).collect();
         Device { label: String::new(), function, numa_node, switches, accelerator: is_gpu.then_some(gpu), nets }
     }
 
@@ -109,7 +147,10 @@ mod tests {
                 continue;
             }
             let (parent, children) = open.last_mut().unwrap();
-            assert!(["/system", "system/cpu", "cpu/pci", "pci/pci", "pci/nic", "nic/net"].contains(&format!("{parent}/{name}").as_str()));
+            assert!(
+                ["/system", "system/cpu", "cpu/pci", "pci/pci", "pci/nic", "nic/net"]
+                    .contains(&format!("{parent}/{name}").as_str())
+            );
             (*children, elements) = (*children + 1, elements + 1);
             assert!(*children <= 32 && elements <= 256);
             open.extend((!line.ends_with("/>")).then_some((name, 0)));

@@ -38,7 +38,8 @@ impl Finding {
     pub fn fault(&mut self, status: Status, evidence: impl Display, remedy: impl Display) {
         self.see(status, evidence);
         let (known, remedy) = (self.remedy.take().unwrap_or_default(), remedy.to_string());
-        self.remedy = Some(if known.contains(&remedy) { known } else { format!("{known} {remedy}").trim_start().into() });
+        self.remedy =
+            Some(if known.contains(&remedy) { known } else { format!("{known} {remedy}").trim_start().into() });
     }
 
     /// Evidence for when there is no other.

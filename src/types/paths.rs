@@ -21,7 +21,8 @@ pub const NAMING_RULES: &str = "/etc/udev/rules.d/60-rdma-persistent-naming.rule
 pub const ACS_UNIT: &str = "/etc/systemd/system/rdma-agent-acs.service";
 pub const ACS_UNIT_LINK: &str = "/etc/systemd/system/multi-user.target.wants/rdma-agent-acs.service";
 /// Files that no package owns. They are ours to replace and remove only while they hold `WRITTEN_BY_US`.
-pub const MARKED_FILES: [&str; 7] = [TOPOLOGY, LOGIN_LIMITS, SERVICE_LIMITS, GOVERNOR_AT_BOOT, NAMING_RULES, ACS_UNIT_LINK, ACS_UNIT];
+pub const MARKED_FILES: [&str; 7] =
+    [TOPOLOGY, LOGIN_LIMITS, SERVICE_LIMITS, GOVERNOR_AT_BOOT, NAMING_RULES, ACS_UNIT_LINK, ACS_UNIT];
 pub const WRITTEN_BY_US: &str = "Written by rdma-agent";
 
 pub const STATE_DIR: &str = "/var/lib/rdma-agent";

@@ -52,5 +52,9 @@ pub fn now() -> jiff::Timestamp {
 
 /// Text for SVG or HTML content.
 pub fn markup_safe(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace(['\u{fffe}', '\u{ffff}'], "")
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace(['\u{fffe}', '\u{ffff}'], "")
 }

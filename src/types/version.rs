@@ -42,8 +42,11 @@ impl FromStr for Version {
         if !release.starts_with(|c: char| c.is_ascii_digit()) {
             return Err(invalid());
         }
-        let mut number =
-            semver::Version::new(parts.next().ok_or_else(invalid)?, parts.next().unwrap_or(0), parts.next().unwrap_or(0));
+        let mut number = semver::Version::new(
+            parts.next().ok_or_else(invalid)?,
+            parts.next().unwrap_or(0),
+            parts.next().unwrap_or(0),
+        );
         number.pre = semver::Prerelease::new(&pre.replace('~', "-")).map_err(|_| invalid())?;
         Ok(Self { number, revision: parts.chain(numbers(revision)).collect(), text: text.into() })
     }
@@ -91,7 +94,8 @@ impl FromStr for VersionRequest {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
-        let has_revision = text.rsplit_once('-').is_some_and(|(_, last)| last.starts_with(|c: char| c.is_ascii_digit()));
+        let has_revision =
+            text.rsplit_once('-').is_some_and(|(_, last)| last.starts_with(|c: char| c.is_ascii_digit()));
         if text.eq_ignore_ascii_case("latest") {
             Ok(Self::Latest)
         } else if let (true, Ok(version)) = (has_revision, text.parse()) {

@@ -9,7 +9,7 @@ from lab.host import Host, Result, eventually
 
 # eth0 is the management NIC, eth1 and eth2 sit behind a switch, and eth3 has a root port to itself.
 MACHINE = """
--accel tcg -M q35 -cpu max -smp 1 -m 768 -nic none -display none -vga none
+-accel tcg -M q35 -cpu qemu64 -smp 1 -m 768 -nic none -display none -vga none
 -netdev hubport,id=n0,hubid=0 -device virtio-net-pci,netdev=n0,mac=52:54:00:00:00:00,addr=5,romfile=
 -device pcie-root-port,id=root1,chassis=1,addr=6 -device x3130-upstream,id=up,bus=root1
 -device xio3130-downstream,id=slot1,bus=up,chassis=2 -device xio3130-downstream,id=slot2,bus=up,chassis=3
@@ -29,7 +29,7 @@ class Vm(Host):
         self.monitor, their_monitor = socket.socketpair()
         kernel = IMAGES / "kernel"
         arguments = ["qemu-system-x86_64", *MACHINE.split(), "-kernel", kernel / "vmlinuz", "-initrd", kernel / "initrd"]
-        arguments += ["-append", "console=ttyS0 quiet rw mitigations=off", "-serial", f"file:{self.folder}/console"]
+        arguments += ["-append", "console=ttyS0 quiet rw mitigations=off modprobe.blacklist=kvm_amd,cfg80211,ahci systemd.mask=systemd-logind.service", "-serial", f"file:{self.folder}/console"]
         arguments += ["-chardev", f"socket,id=line,fd={theirs.fileno()}", "-serial", "chardev:line"]
         arguments += ["-chardev", f"socket,id=monitor,fd={their_monitor.fileno()}", "-mon", "monitor"]
         arguments += ["-drive", f"file={IMAGES}/vm-disk/root.ext4,format=raw,if=virtio,snapshot=on,cache=unsafe"]

@@ -6,9 +6,15 @@ use std::time::Duration;
 const GLANCE: Duration = Duration::from_millis(200);
 
 pub fn check(patient: &Patient) -> Finding {
-    let (root, mut finding) = (patient.root, Finding::new("counters", "Error counters that grow show loss that is happening now."));
+    let (root, mut finding) =
+        (patient.root, Finding::new("counters", "Error counters that grow show loss that is happening now."));
     let ports = PortRef::all(root);
-    let sample = || ports.iter().flat_map(|port| counters::read(root, port).into_iter().map(move |(counter, value)| (port, counter, value))).collect::<Vec<_>>();
+    let sample = || {
+        ports
+            .iter()
+            .flat_map(|port| counters::read(root, port).into_iter().map(move |(counter, value)| (port, counter, value)))
+            .collect::<Vec<_>>()
+    };
     let before = sample();
     if before.is_empty() {
         return finding.or_else(Status::NotApplicable, "no port has error counters");
@@ -30,7 +36,11 @@ pub fn check(patient: &Patient) -> Finding {
             0 => totals.extend((value > 0).then(|| format!("{name} stands at {value}"))),
             growth => {
                 let rate = growth as f64 / window.as_secs_f64();
-                finding.fault(Status::Warn, format!("{name} grows by {rate:.1} a second"), format!("{}: {}.", counter.name, counter.meaning));
+                finding.fault(
+                    Status::Warn,
+                    format!("{name} grows by {rate:.1} a second"),
+                    format!("{}: {}.", counter.name, counter.meaning),
+                );
             }
         }
     }

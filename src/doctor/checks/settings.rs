@@ -2,7 +2,10 @@ use super::{Finding, Patient, Status};
 use crate::engine::{self, Options};
 
 pub fn check(patient: &Patient) -> Finding {
-    let mut finding = Finding::new("settings", "One NIC with the wrong MTU, QoS, route or ARP setting stalls every job that uses it.");
+    let mut finding = Finding::new(
+        "settings",
+        "One NIC with the wrong MTU, QoS, route or ARP setting stalls every job that uses it.",
+    );
     let options = Options { in_a_hurry: true, ..Options::default() };
     let report = match patient.config.clone().and_then(|config| engine::check::check(patient.root, &config, options)) {
         Ok(report) => report,
@@ -13,7 +16,11 @@ pub fn check(patient: &Patient) -> Finding {
     };
     for item in report.items.iter().filter(|item| item.status > Status::Pass) {
         match item.status {
-            Status::Fail => finding.fault(item.status, item.complaint(), "Run `rdma-agent apply`; `rdma-agent install` keeps the settings right."),
+            Status::Fail => finding.fault(
+                item.status,
+                item.complaint(),
+                "Run `rdma-agent apply`; `rdma-agent install` keeps the settings right.",
+            ),
             _ => finding.see(item.status, item.complaint()),
         }
     }

@@ -17,10 +17,16 @@ pub fn check(patient: &Patient) -> Finding {
     let remedy = "Replace it with the output of `rdma-agent topo --format xml`, or remove it.";
     match root.bytes(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()) {
         Err(_) if named.is_none() => finding.see(Status::Pass, "there is none, so NCCL detects the topology"),
-        Err(error) => finding.fault(Status::Warn, format!("{name} cannot be read: {error}"), "Correct or remove NCCL_TOPO_FILE."),
+        Err(error) => {
+            finding.fault(Status::Warn, format!("{name} cannot be read: {error}"), "Correct or remove NCCL_TOPO_FILE.")
+        }
         Ok(xml) => match (dialect::fault(&xml), template::apply(&mut Topology::from_sysfs(root), &xml)) {
-            (Some(fault), _) => finding.fault(Status::Fail, format!("NCCL cannot parse {name} because {fault}"), remedy),
-            (None, Err(misfit)) => finding.fault(Status::Warn, format!("{name} does not fit this host: {misfit}"), remedy),
+            (Some(fault), _) => {
+                finding.fault(Status::Fail, format!("NCCL cannot parse {name} because {fault}"), remedy)
+            }
+            (None, Err(misfit)) => {
+                finding.fault(Status::Warn, format!("{name} does not fit this host: {misfit}"), remedy)
+            }
             (None, Ok(())) => finding.see(Status::Pass, format!("{name} fits this host")),
         },
     }
@@ -28,7 +34,12 @@ pub fn check(patient: &Patient) -> Finding {
         let text = root.text(&graph.value).unwrap_or_default();
         let listed: BTreeSet<_> = text.split("<gpu dev=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
         if listed.len() > gpus {
-            let evidence = format!("{}, named in {}, is for {} GPUs, and this host has {gpus}", graph.value, graph.origin, listed.len());
+            let evidence = format!(
+                "{}, named in {}, is for {} GPUs, and this host has {gpus}",
+                graph.value,
+                graph.origin,
+                listed.len()
+            );
             finding.fault(Status::Fail, evidence, "Remove NCCL_GRAPH_FILE.");
         }
     }

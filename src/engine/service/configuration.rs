@@ -20,7 +20,9 @@ impl<'a> Configuration<'a> {
         let (config, error) = match Config::load(&root, file) {
             Ok(config) => (config, None),
             Err(error) if file.is_some() => return Err(error),
-            Err(error) => (Config::load(&root, Some(Path::new(paths::LAST_GOOD_CONFIG))).map_err(|_| error.clone())?, Some(error)),
+            Err(error) => {
+                (Config::load(&root, Some(Path::new(paths::LAST_GOOD_CONFIG))).map_err(|_| error.clone())?, Some(error))
+            }
         };
         let mut configuration = Self { current: Arc::new(config), error: None, file, progress };
         configuration.settle(error);
@@ -37,11 +39,14 @@ impl<'a> Configuration<'a> {
 
     fn settle(&mut self, error: Option<Error>) {
         self.error = error.map(|error| error.message);
-        let is_stored = || std::fs::read_to_string(paths::LAST_GOOD_CONFIG).is_ok_and(|stored| stored == self.current.text);
+        let is_stored =
+            || std::fs::read_to_string(paths::LAST_GOOD_CONFIG).is_ok_and(|stored| stored == self.current.text);
         let complaint = match &self.error {
             Some(error) => Some(format!("{error}; the last good configuration stays in force")),
             None if self.file.is_some() || is_stored() => None,
-            None => files::write(paths::LAST_GOOD_CONFIG, files::PUBLIC, &self.current.text).err().map(|error| error.message),
+            None => files::write(paths::LAST_GOOD_CONFIG, files::PUBLIC, &self.current.text)
+                .err()
+                .map(|error| error.message),
         };
         complaint.inspect(|complaint| self.progress.warn(complaint));
     }

@@ -43,14 +43,20 @@ struct Service<'a> {
 pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Result<()> {
     let signals = Signals::catch()?;
     let _lock = Lock::try_take(Path::new(paths::SERVICE_LOCK))?.ok_or_else(|| {
-        Error::failed(format!("the service is already running as {}", lock::holder(paths::SERVICE_LOCK).unwrap_or_default()))
-            .hint(format!("`systemctl status {}` shows it", paths::UNIT))
+        Error::failed(format!(
+            "the service is already running as {}",
+            lock::holder(paths::SERVICE_LOCK).unwrap_or_default()
+        ))
+        .hint(format!("`systemctl status {}` shows it", paths::UNIT))
     })?;
     // Before the first pass, so that no change falls between them.
     let events = Events::subscribe().cannot("listen to the kernel")?;
     let (configuration, started) = (Configuration::start(config_file, progress)?, Instant::now());
     let algorithm = crate::types::text::name_of(configuration.current.base.congestion.algorithm);
-    congestion_log::line(&format!("rdma-agent {} started; congestion control: {algorithm}", env!("CARGO_PKG_VERSION")), progress);
+    congestion_log::line(
+        &format!("rdma-agent {} started; congestion control: {algorithm}", env!("CARGO_PKG_VERSION")),
+        progress,
+    );
     let mut tools = ToolLane::start(progress)?;
     let mut service = Service {
         configuration,
@@ -86,7 +92,8 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
             Some(Request::Stop) => return files::remove(paths::STATUS),
             Some(Request::Reload) => {
                 service.configuration.reload();
-                (service.fights, service.next_pass, service.next_tool_pass) = (Fights::default(), Instant::now(), Instant::now());
+                (service.fights, service.next_pass, service.next_tool_pass) =
+                    (Fights::default(), Instant::now(), Instant::now());
             }
             None => {}
         }
@@ -110,7 +117,8 @@ impl Service<'_> {
             }
         }
         let pause = if std::mem::take(&mut self.wants_second_look) { SECOND_LOOK } else { Duration::MAX };
-        self.next_pass = Instant::now() + pause.min(limits.interval.0).min(self.fights.next_chance(limits).unwrap_or(Duration::MAX));
+        self.next_pass =
+            Instant::now() + pause.min(limits.interval.0).min(self.fights.next_chance(limits).unwrap_or(Duration::MAX));
         self.rested_at = Instant::now() + (started.elapsed() * REST_FACTOR).min(Duration::from_millis(20));
     }
 
@@ -128,9 +136,11 @@ impl Service<'_> {
     fn concerns(&self, route: &Route) -> bool {
         let is_on_managed_nic = self.publisher.kernel.nics.iter().any(|nic| nic.index == route.interface);
         let config = &self.configuration.current;
-        let is_adopted = config.file.nic.values().any(|nic| nic.routing.table.is_some_and(|table| table.get() == route.table));
+        let is_adopted =
+            config.file.nic.values().any(|nic| nic.routing.table.is_some_and(|table| table.get() == route.table));
         Range::of(config).slot_of(route.table).is_some()
             || is_adopted
-            || (route.table == MAIN_TABLE && (route.destination.prefix_len() == 0 || (is_on_managed_nic && route.gateway.is_some())))
+            || (route.table == MAIN_TABLE
+                && (route.destination.prefix_len() == 0 || (is_on_managed_nic && route.gateway.is_some())))
     }
 }

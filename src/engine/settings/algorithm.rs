@@ -31,7 +31,10 @@ fn wanted_slot(wanted: &Congestion) -> u8 {
 /// Enables before it disables, so that traffic is never without an algorithm.
 fn switch(from: &[u8], to: &[u8]) -> Vec<Write> {
     let only_in = |one: &[u8], other: &[u8], enabled| {
-        one.iter().filter(|slot| !other.contains(slot)).map(|&slot| Write::Algorithm { slot, enabled }).collect::<Vec<_>>()
+        one.iter()
+            .filter(|slot| !other.contains(slot))
+            .map(|&slot| Write::Algorithm { slot, enabled })
+            .collect::<Vec<_>>()
     };
     [only_in(to, from, true), only_in(from, to, false)].concat()
 }
@@ -61,12 +64,18 @@ fn decide(item: Item, wanted: &Congestion, slots: &Slots, is_programmable: impl 
         Choice::Auto if wanted.slot.is_some() && slots.contains_key(&slot) => vec![slot],
         _ => vec![DCQCN_SLOT],
     };
-    let item = Item { wanted: describe(&goal), ..item }.found(describe(&running)).fixed_by(switch(&running, &goal), switch(&goal, &running));
+    let item = Item { wanted: describe(&goal), ..item }
+        .found(describe(&running))
+        .fixed_by(switch(&running, &goal), switch(&goal, &running));
     if running.is_empty() { item.note("programmable congestion control is on with no algorithm enabled") } else { item }
 }
 
 fn judge_port(survey: &Survey, port: &Port, wanted: &Congestion) -> Vec<Item> {
-    let label = if wanted.algorithm == Choice::Programmable { describe(&[wanted_slot(wanted)]) } else { text::name_of(wanted.algorithm) };
+    let label = if wanted.algorithm == Choice::Programmable {
+        describe(&[wanted_slot(wanted)])
+    } else {
+        text::name_of(wanted.algorithm)
+    };
     let adapter = Adapter::of(&port.target, survey.tool_timeout());
     let algorithm = survey.judge_firmware(port, Item::new(&port.target, NAME, label), |item| {
         match adapter.as_ref().map_err(Clone::clone).and_then(|adapter| Ok((adapter, adapter.algorithms()?))) {
@@ -111,7 +120,12 @@ impl Setting for Algorithm {
 
     /// `auto` with the slot: it is enabled again if it survives a reboot, and DCQCN takes over if not.
     fn capture(&self, survey: &Survey, nic: &Nic) -> Captured {
-        programmable_slot(survey, nic).ok().flatten().iter().flat_map(|slot| [key(NAME, "auto"), key("congestion.slot", slot)]).collect()
+        programmable_slot(survey, nic)
+            .ok()
+            .flatten()
+            .iter()
+            .flat_map(|slot| [key(NAME, "auto"), key("congestion.slot", slot)])
+            .collect()
     }
 }
 

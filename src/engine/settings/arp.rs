@@ -30,7 +30,11 @@ fn host_wide(arp: &schema::Arp) -> [(&'static str, u32); 2] {
 /// Judges an interface, given the value that `all` has once this pass is done.
 fn judge(item: Item, name: &str, wanted: u32, all: u32, own: u32) -> Item {
     let item = item.found(all.max(own));
-    if all > wanted { item.note(format!("net.ipv4.conf.all.{name} = {all} overrides the interface")) } else { set(item, name, wanted, own) }
+    if all > wanted {
+        item.note(format!("net.ipv4.conf.all.{name} = {all} overrides the interface"))
+    } else {
+        set(item, name, wanted, own)
+    }
 }
 
 impl Setting for Arp {
@@ -38,7 +42,9 @@ impl Setting for Arp {
         let judge = |(name, wanted): (&str, u32)| {
             let item = Item::host_wide(setting_name(name), wanted);
             match read(survey, &Target::default(), name) {
-                Some(found) => set(item.found(found), name, wanted, found).note(format!("net.ipv4.conf.all.{name} is host-wide")),
+                Some(found) => {
+                    set(item.found(found), name, wanted, found).note(format!("net.ipv4.conf.all.{name} is host-wide"))
+                }
                 None => item.unknown(format!("cannot read net.ipv4.conf.all.{name}")),
             }
         };
@@ -54,9 +60,17 @@ impl Setting for Arp {
                 items.push(judge(Item::new(&nic.target, setting_name(name), wanted), name, wanted, all, own));
             }
         }
-        let own_only = [("rp_filter", arp.rp_filter.map(|mode| mode.get())), ("accept_local", arp.accept_local.map(u32::from)), ("arp_filter", arp.filter.map(u32::from))];
+        let own_only = [
+            ("rp_filter", arp.rp_filter.map(|mode| mode.get())),
+            ("accept_local", arp.accept_local.map(u32::from)),
+            ("arp_filter", arp.filter.map(u32::from)),
+        ];
         for (name, wanted) in own_only.into_iter().filter(|(name, wanted)| wanted.is_some() || *name == "rp_filter") {
-            let item = Item::new(&nic.target, setting_name(name), wanted.map_or("not strict".into(), |wanted| wanted.to_string()));
+            let item = Item::new(
+                &nic.target,
+                setting_name(name),
+                wanted.map_or("not strict".into(), |wanted| wanted.to_string()),
+            );
             items.push(match (read(survey, &Target::default(), name).zip(read(survey, &nic.target, name)), wanted) {
                 (None, _) => item.unknown(format!("cannot read {}", sysctl_path(&nic.target, name))),
                 (Some((all, own)), Some(wanted)) => judge(item, name, wanted, all, own),
@@ -67,8 +81,13 @@ impl Setting for Arp {
     }
 
     fn capture(&self, survey: &Survey, nic: &Nic) -> Captured {
-        let tuned = |name| Some(read(survey, &Target::default(), name)?.max(read(survey, &nic.target, name)?)).filter(|value| *value != 0);
-        let numbers = host_wide(&schema::Arp::default()).map(|(name, usual)| tuned(name).filter(|value| *value != usual).map(|value| key(&setting_name(name), value)));
+        let tuned = |name| {
+            Some(read(survey, &Target::default(), name)?.max(read(survey, &nic.target, name)?))
+                .filter(|value| *value != 0)
+        };
+        let numbers = host_wide(&schema::Arp::default()).map(|(name, usual)| {
+            tuned(name).filter(|value| *value != usual).map(|value| key(&setting_name(name), value))
+        });
         let flags = ["accept_local", "arp_filter"].map(|name| tuned(name).map(|_| key(&setting_name(name), true)));
         numbers.into_iter().chain(flags).flatten().collect()
     }

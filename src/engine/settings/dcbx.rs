@@ -20,7 +20,9 @@ impl Setting for Dcbx {
             item.found(name_of(found)).fixed_by(write(wanted), write(found))
         };
         nic.ethernet_ports()
-            .map(|port| port.judge_dcb(survey.root, Item::new(&port.target, "qos.dcbx", name_of(wanted)), |dcb| dcb.dcbx, judge))
+            .map(|port| {
+                port.judge_dcb(survey.root, Item::new(&port.target, "qos.dcbx", name_of(wanted)), |dcb| dcb.dcbx, judge)
+            })
             .collect()
     }
 }

@@ -55,14 +55,18 @@ fn judge_priorities(root: &Root, port: &Port, priorities: &[u8]) -> Item {
         return item.not_applicable("only OFED's driver can switch it; the firmware's ROCE_CC_PRIO_MASK decides");
     }
     let mut off = Vec::new();
-    for file in priorities.iter().flat_map(|priority| ["roce_rp", "roce_np"].map(|side| format!("{side}/enable/{priority}"))) {
+    for file in
+        priorities.iter().flat_map(|priority| ["roce_rp", "roce_np"].map(|side| format!("{side}/enable/{priority}")))
+    {
         match read(root, &port.target, &file, "") {
             Ok(0) => off.push(file),
             Ok(_) => {}
             Err(error) => return unreadable(item, error),
         }
     }
-    let writes = |value| off.iter().map(|file| Write::Dcqcn { ofed: file.clone(), debugfs: String::new(), value }).collect::<Vec<_>>();
+    let writes = |value| {
+        off.iter().map(|file| Write::Dcqcn { ofed: file.clone(), debugfs: String::new(), value }).collect::<Vec<_>>()
+    };
     let found = if off.is_empty() { item.wanted.clone() } else { format!("off in {}", off.join(", ")) };
     item.found(found).fixed_by(writes(1), writes(0))
 }
@@ -76,7 +80,13 @@ impl Setting for Dcqcn {
         let wanted = &nic.settings.congestion;
         let priorities: Vec<u8> = match &wanted.priorities {
             Some(listed) => listed.iter().map(|priority| priority.byte()).collect(),
-            None => nic.settings.qos.roce_priority().filter(|_| wanted.algorithm != Algorithm::Unmanaged).into_iter().collect(),
+            None => nic
+                .settings
+                .qos
+                .roce_priority()
+                .filter(|_| wanted.algorithm != Algorithm::Unmanaged)
+                .into_iter()
+                .collect(),
         };
         let cnp = [
             wanted.cnp_dscp.map(|dscp| ("cnp_dscp", DcqcnParameter::CNP_DSCP, dscp.get())),
@@ -87,21 +97,36 @@ impl Setting for Dcqcn {
         let mut items = Vec::new();
         for port in nic.ethernet_ports() {
             items.extend((!priorities.is_empty()).then(|| judge_priorities(survey.root, port, &priorities)));
-            items.extend(parameters.iter().map(|&(name, parameter, value)| judge_parameter(survey.root, port, name, parameter, value)));
+            items.extend(
+                parameters
+                    .iter()
+                    .map(|&(name, parameter, value)| judge_parameter(survey.root, port, name, parameter, value)),
+            );
         }
         items
     }
 
     fn capture(&self, survey: &Survey, nic: &Nic) -> Captured {
-        let Some(port) = nic.ethernet_ports().find(|port| port.lacks_firmware_settings().is_none()) else { return Vec::new() };
+        let Some(port) = nic.ethernet_ports().find(|port| port.lacks_firmware_settings().is_none()) else {
+            return Vec::new();
+        };
         let tuned = |(name, parameter): (String, DcqcnParameter)| {
             let value = read(survey.root, &port.target, parameter.ofed, parameter.debugfs).ok();
             value.filter(|value| *value != parameter.default).map(|value| key(&format!("congestion.{name}"), value))
         };
-        let cnp = [("cnp_dscp".into(), DcqcnParameter::CNP_DSCP), ("cnp_priority".into(), DcqcnParameter::CNP_PRIORITY)];
-        let is_on = |priority: &u8| read(survey.root, &port.target, &format!("roce_rp/enable/{priority}"), "").is_ok_and(|on| on == 1);
+        let cnp =
+            [("cnp_dscp".into(), DcqcnParameter::CNP_DSCP), ("cnp_priority".into(), DcqcnParameter::CNP_PRIORITY)];
+        let is_on = |priority: &u8| {
+            read(survey.root, &port.target, &format!("roce_rp/enable/{priority}"), "").is_ok_and(|on| on == 1)
+        };
         let priorities: Vec<u8> = (0..8).filter(is_on).collect();
         let chosen = (1..8).contains(&priorities.len()).then(|| key("congestion.priorities", priorities));
-        DcqcnParameter::TUNABLE.map(|parameter| (format!("dcqcn.{parameter}"), parameter)).into_iter().chain(cnp).filter_map(tuned).chain(chosen).collect()
+        DcqcnParameter::TUNABLE
+            .map(|parameter| (format!("dcqcn.{parameter}"), parameter))
+            .into_iter()
+            .chain(cnp)
+            .filter_map(tuned)
+            .chain(chosen)
+            .collect()
     }
 }

@@ -18,12 +18,20 @@ fn scheduling(tsa: u8) -> Scheduling {
 
 /// Drivers read back 0 or 100 for a class that has no share.
 fn without_idle_shares(ets: dcb::Ets) -> dcb::Ets {
-    dcb::Ets { bandwidth: std::array::from_fn(|class| if ets.tsa[class] == TSA_ETS { ets.bandwidth[class] } else { 0 }), ..ets }
+    dcb::Ets {
+        bandwidth: std::array::from_fn(|class| if ets.tsa[class] == TSA_ETS { ets.bandwidth[class] } else { 0 }),
+        ..ets
+    }
 }
 
 fn describe(ets: &dcb::Ets) -> String {
-    let class = |(tsa, share): (u8, u8)| if tsa == TSA_ETS { format!("{share}%") } else { text::name_of(scheduling(tsa)) };
-    format!("{} for classes {}", text::join(ets.tsa.into_iter().zip(ets.bandwidth).map(class), ","), text::join(ets.prio_tc, ""))
+    let class =
+        |(tsa, share): (u8, u8)| if tsa == TSA_ETS { format!("{share}%") } else { text::name_of(scheduling(tsa)) };
+    format!(
+        "{} for classes {}",
+        text::join(ets.tsa.into_iter().zip(ets.bandwidth).map(class), ","),
+        text::join(ets.prio_tc, "")
+    )
 }
 
 impl Setting for Ets {
@@ -38,18 +46,35 @@ impl Setting for Ets {
                 Scheduling::Vendor => TSA_VENDOR,
             }),
         });
-        let judge = |item: Item, found| item.judged(describe(&found), found == wanted).fixed_by([Write::Ets(wanted)], [Write::Ets(found)]);
+        let judge = |item: Item, found| {
+            item.judged(describe(&found), found == wanted).fixed_by([Write::Ets(wanted)], [Write::Ets(found)])
+        };
         nic.ethernet_ports()
-            .map(|port| port.judge_dcb(survey.root, Item::new(&port.target, "qos.ets", describe(&wanted)), |dcb| dcb.ets.map(without_idle_shares), judge))
+            .map(|port| {
+                port.judge_dcb(
+                    survey.root,
+                    Item::new(&port.target, "qos.ets", describe(&wanted)),
+                    |dcb| dcb.ets.map(without_idle_shares),
+                    judge,
+                )
+            })
             .collect()
     }
 
     fn capture(&self, _survey: &Survey, nic: &Nic) -> Captured {
         let is_tuned = |ets: &dcb::Ets| ets.tsa != [TSA_VENDOR; 8] || ets.prio_tc != [1, 0, 2, 3, 4, 5, 6, 7];
-        let is_valid = |ets: &dcb::Ets| !ets.tsa.contains(&TSA_ETS) || ets.bandwidth.iter().copied().map(u32::from).sum::<u32>() == 100;
+        let is_valid = |ets: &dcb::Ets| {
+            !ets.tsa.contains(&TSA_ETS) || ets.bandwidth.iter().copied().map(u32::from).sum::<u32>() == 100
+        };
         let ets = first_dcb(nic).and_then(|dcb| dcb.ets).map(without_idle_shares).filter(is_tuned).filter(is_valid);
         ets.iter()
-            .flat_map(|ets| [key("qos.ets.tsa", ets.tsa.map(scheduling)), key("qos.ets.bandwidth", ets.bandwidth), key("qos.ets.prio_tc", ets.prio_tc)])
+            .flat_map(|ets| {
+                [
+                    key("qos.ets.tsa", ets.tsa.map(scheduling)),
+                    key("qos.ets.bandwidth", ets.bandwidth),
+                    key("qos.ets.prio_tc", ets.prio_tc),
+                ]
+            })
             .collect()
     }
 }

@@ -10,10 +10,10 @@ mod link_state;
 mod mtu;
 mod npu;
 mod peermem;
-mod topology;
 mod pfc;
 pub mod roce_accl;
 pub mod routing;
+mod topology;
 pub mod traffic_class;
 mod trust;
 

@@ -23,7 +23,10 @@ fn judge(item: Item, found: Result<String>, decide: impl FnOnce(Item, String) ->
 fn command(setting: &str, value: &str) -> Option<Vec<String>> {
     let words = match setting {
         _ if value == NOT_SET => return None,
-        "address" => value.parse::<Ipv4Net>().ok().map(|net| format!("-ip -s address {} netmask {}", net.addr(), net.netmask()))?,
+        "address" => value
+            .parse::<Ipv4Net>()
+            .ok()
+            .map(|net| format!("-ip -s address {} netmask {}", net.addr(), net.netmask()))?,
         "gateway" => format!("-gateway -s gateway {value}"),
         _ => format!("-mtu -s size {value}"),
     };
@@ -47,7 +50,11 @@ fn judge_port(port: &NpuPort, wanted: &Wanted) -> Vec<Item> {
             None if found == NOT_SET && setting == "address" => item.found(found).warn("the port has no address"),
             None => item.judged(found, true),
             Some(value) => {
-                let write = |value: &str| Vec::from_iter(command(setting, value).map(|arguments| Write::Npu { number: port.number, arguments }));
+                let write = |value: &str| {
+                    Vec::from_iter(
+                        command(setting, value).map(|arguments| Write::Npu { number: port.number, arguments }),
+                    )
+                };
                 item.found(&found).fixed_by(write(value), write(&found))
             }
         })
@@ -63,7 +70,11 @@ fn judge_port(port: &NpuPort, wanted: &Wanted) -> Vec<Item> {
         writable("address", port.address(), own.and_then(|own| own.address).map(|net| net.to_string())),
         writable("gateway", port.gateway(), own.and_then(|own| own.gateway).map(|gateway| gateway.to_string())),
         writable("mtu", port.mtu(), wanted.mtu.map(|mtu| mtu.to_string())),
-        checked("pfc", port.pfc(), wanted.pfc.as_ref().map(|enabled| npu::priorities(enabled.iter().map(|priority| priority.byte())))),
+        checked(
+            "pfc",
+            port.pfc(),
+            wanted.pfc.as_ref().map(|enabled| npu::priorities(enabled.iter().map(|priority| priority.byte()))),
+        ),
     ];
     let class = wanted.traffic_class.map(|class| class.to_string());
     items.extend(wanted.dscp.map(|dscp| checked("dscp", port.traffic_class_of(dscp.byte()), class)));
@@ -85,7 +96,9 @@ impl Setting for Npu {
         } else if numbers.is_empty() {
             return vec![all.unknown("there is no /dev/davinciN; the NPU driver is not loaded")];
         }
-        let of_port = |number: &u32| judge_port(&NpuPort { number: *number, timeout: survey.tool_timeout() }, &survey.config.file.npu);
+        let of_port = |number: &u32| {
+            judge_port(&NpuPort { number: *number, timeout: survey.tool_timeout() }, &survey.config.file.npu)
+        };
         sys::in_parallel(&numbers, 8, of_port).concat()
     }
 }

@@ -19,7 +19,9 @@ impl Setting for Peermem {
         let item = match (found, policy) {
             (PeerMemory::NoGpuDriver, values::Peermem::Check) => return Vec::new(),
             (PeerMemory::NoGpuDriver, _) => item.not_applicable("the NVIDIA driver is not loaded"),
-            (PeerMemory::Missing, values::Peermem::Check) => item.warn("GPUDirect RDMA is off; [gpudirect] peermem = \"load\" loads the module"),
+            (PeerMemory::Missing, values::Peermem::Check) => {
+                item.warn("GPUDirect RDMA is off; [gpudirect] peermem = \"load\" loads the module")
+            }
             (_, values::Peermem::Load) => item.fixed_by([Write::LoadModule(MODULE.into())], []),
             _ => item,
         };

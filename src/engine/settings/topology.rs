@@ -16,15 +16,23 @@ impl Setting for TopologyFile {
         let (wanted, item) = (&survey.config.file.topology, Item::host_wide("topology.file", "current"));
         let found = survey.root.bytes(paths::TOPOLOGY).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let is_ours = found.as_ref().is_some_and(|text| text.contains(paths::WRITTEN_BY_US));
-        let has_gpu = crate::host::accelerator::Accelerator::all(survey.root).iter().any(|gpu| gpu.vendor == crate::host::accelerator::Vendor::Nvidia);
+        let has_gpu = crate::host::accelerator::Accelerator::all(survey.root)
+            .iter()
+            .any(|gpu| gpu.vendor == crate::host::accelerator::Vendor::Nvidia);
         if !has_gpu {
-            let surplus = Item::host_wide("topology.file", "absent, with no GPU").found("present").fixed_by([Write::Topology(None)], []);
+            let surplus = Item::host_wide("topology.file", "absent, with no GPU")
+                .found("present")
+                .fixed_by([Write::Topology(None)], []);
             return Vec::from_iter(is_ours.then_some(surplus));
         } else if found.is_some() && !is_ours && !wanted.overwrite {
             return vec![item.not_applicable("someone else wrote it; [topology] overwrite = true replaces it")];
         }
         let topology = match Topology::of(survey.root, wanted) {
-            Ok(topology) if found.is_none() && topology.nics().next().is_none() && topology.locality != Locality::Template => return Vec::new(),
+            Ok(topology)
+                if found.is_none() && topology.nics().next().is_none() && topology.locality != Locality::Template =>
+            {
+                return Vec::new();
+            }
             Ok(topology) => topology,
             Err(error) => return vec![item.judged("unusable", false).note(error)],
         };
@@ -39,7 +47,12 @@ impl Setting for TopologyFile {
                 item.found(state).fixed_by([Write::Topology(Some(text))], Vec::from_iter(undo))
             }
         };
-        let is_blind = item.status == Status::Pass && topology.locality == Locality::Unknown && topology.nics().next().is_some();
-        vec![if is_blind { item.warn("locality is unknown on a flat PCI tree; set [topology] template or groups") } else { item }]
+        let is_blind =
+            item.status == Status::Pass && topology.locality == Locality::Unknown && topology.nics().next().is_some();
+        vec![if is_blind {
+            item.warn("locality is unknown on a flat PCI tree; set [topology] template or groups")
+        } else {
+            item
+        }]
     }
 }

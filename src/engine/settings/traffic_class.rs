@@ -45,7 +45,8 @@ fn read_rdma_cm(port: &PortRef) -> io::Result<[String; 2]> {
 }
 
 pub fn write_rdma_cm(port: &PortRef, file: &str, value: &str) -> Result<()> {
-    in_configfs(port, |dir| files::write_attribute(dir.join(file), value).map_err(io::Error::other)).cannot("set rdma_cm's default")
+    in_configfs(port, |dir| files::write_attribute(dir.join(file), value).map_err(io::Error::other))
+        .cannot("set rdma_cm's default")
 }
 
 /// `None` without OFED; `Some(None)` while it is unset.
@@ -85,14 +86,16 @@ impl Setting for TrafficClass {
                     let write = |file: &str, value: &str| [Write::RdmaCm { file: file.into(), value: value.into() }];
                     let [tos_item, mode_item] = pair;
                     [
-                        judge_tos(tos_item, found_tos.parse().ok(), tos).fixed_by(write(TOS_FILE, &tos.to_string()), write(TOS_FILE, &found_tos)),
+                        judge_tos(tos_item, found_tos.parse().ok(), tos)
+                            .fixed_by(write(TOS_FILE, &tos.to_string()), write(TOS_FILE, &found_tos)),
                         mode_item.found(&found_mode).fixed_by(write(MODE_FILE, ROCE_V2), write(MODE_FILE, &found_mode)),
                     ]
                 }
             }
         });
         items.extend(read_ofed(survey, port).map(|found| {
-            judge_tos(Item::new(&nic.target, "qos.traffic_class", tos), found, tos).fixed_by([Write::TrafficClass(Some(tos))], [Write::TrafficClass(found)])
+            judge_tos(Item::new(&nic.target, "qos.traffic_class", tos), found, tos)
+                .fixed_by([Write::TrafficClass(Some(tos))], [Write::TrafficClass(found)])
         }));
         items
     }

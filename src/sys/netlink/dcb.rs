@@ -70,14 +70,18 @@ fn parse(reply: &[u8]) -> Dcb {
     let eight = |bytes: &[u8], at: usize| bytes.get(at..)?.first_chunk().copied();
     Dcb {
         dcbx: attribute(reply, ATTR_DCBX).and_then(|mode| mode.first().copied()),
-        pfc: attribute(ieee, IEEE_PFC)
-            .and_then(|pfc| eight(pfc, 0))
-            .map(|pfc: [u8; 8]| Pfc { capability: pfc[0], enabled: pfc[1], delay: u16::from_ne_bytes([pfc[4], pfc[5]]) }),
+        pfc: attribute(ieee, IEEE_PFC).and_then(|pfc| eight(pfc, 0)).map(|pfc: [u8; 8]| Pfc {
+            capability: pfc[0],
+            enabled: pfc[1],
+            delay: u16::from_ne_bytes([pfc[4], pfc[5]]),
+        }),
         ets: attribute(ieee, IEEE_ETS)
             .and_then(|ets| Some(Ets { bandwidth: eight(ets, 3)?, tsa: eight(ets, 19)?, prio_tc: eight(ets, 27)? })),
         dscp_map: attributes(attribute(ieee, IEEE_APP_TABLE).unwrap_or_default())
             .filter_map(|(_, entry)| match *entry {
-                [SELECTOR_DSCP, priority, low, high] => Some((u16::from_ne_bytes([low, high]).try_into().ok()?, priority)),
+                [SELECTOR_DSCP, priority, low, high] => {
+                    Some((u16::from_ne_bytes([low, high]).try_into().ok()?, priority))
+                }
                 _ => None,
             })
             .collect(),
@@ -85,7 +89,8 @@ fn parse(reply: &[u8]) -> Dcb {
 }
 
 fn change(command: u8, netdev: &str, part: u16, value: Vec<u8>) -> io::Result<()> {
-    let reply = exchange(libc::RTM_SETDCB, command, netdev, &encode_attribute(ATTR_IEEE, encode_attribute(part, value)))?;
+    let reply =
+        exchange(libc::RTM_SETDCB, command, netdev, &encode_attribute(ATTR_IEEE, encode_attribute(part, value)))?;
     // The driver's verdict is not in the acknowledgement but here, as an errno cut to one byte.
     match attribute(&reply, ATTR_IEEE) {
         Some([0]) => Ok(()),

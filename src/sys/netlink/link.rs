@@ -86,7 +86,8 @@ pub struct Address {
 /// Every address of global scope.
 pub fn addresses() -> io::Result<Vec<Address>> {
     Request::dump(libc::RTM_GETADDR, encode(&AddressMessage::default())).collect(|payload| {
-        let message = AddressMessage::parse(payload).ok().filter(|message| message.header.scope == AddressScope::Universe)?;
+        let message =
+            AddressMessage::parse(payload).ok().filter(|message| message.header.scope == AddressScope::Universe)?;
         // Where both are given, `Address` is the far end of a point-to-point link.
         let address = message.attributes.iter().fold(None, |found, attribute| match attribute {
             AddressAttribute::Local(local) => Some(*local),

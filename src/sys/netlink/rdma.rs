@@ -25,8 +25,11 @@ pub fn busy_queue_pairs(device: &str) -> io::Result<usize> {
         (string(attribute(reply, ATTR_DEVICE_NAME)?) == device).then(|| number(attribute(reply, ATTR_DEVICE_INDEX)?))?
     })?;
     let index = indexes.first().ok_or_else(|| io::Error::other(format!("the kernel lists no RDMA device {device}")))?;
-    let is_busy = |pair: &[u8]| attribute(pair, ATTR_KERNEL_OWNER).is_none() || attribute(pair, ATTR_TYPE) == Some(&[TYPE_RELIABLE]);
-    let counts = dump(GET_QUEUE_PAIRS, encode_attribute(ATTR_DEVICE_INDEX, index.to_ne_bytes()))
-        .collect(|reply| Some(attributes(attribute(reply, ATTR_QUEUE_PAIRS)?).filter(|(_, pair)| is_busy(pair)).count()))?;
+    let is_busy = |pair: &[u8]| {
+        attribute(pair, ATTR_KERNEL_OWNER).is_none() || attribute(pair, ATTR_TYPE) == Some(&[TYPE_RELIABLE])
+    };
+    let counts = dump(GET_QUEUE_PAIRS, encode_attribute(ATTR_DEVICE_INDEX, index.to_ne_bytes())).collect(|reply| {
+        Some(attributes(attribute(reply, ATTR_QUEUE_PAIRS)?).filter(|(_, pair)| is_busy(pair)).count())
+    })?;
     Ok(counts.iter().sum())
 }

@@ -4,7 +4,9 @@ use super::{Request, encode};
 use ipnet::IpNet;
 use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, Parseable};
 use netlink_packet_route::AddressFamily;
-use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteProtocol, RouteScope, RouteType};
+use netlink_packet_route::route::{
+    RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteProtocol, RouteScope, RouteType,
+};
 use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
 use nix::libc;
 use serde::{Deserialize, Serialize};
@@ -96,10 +98,15 @@ pub(super) fn parse(payload: &[u8]) -> Option<Vec<Route>> {
     if hops.is_empty() {
         return Some(vec![route]);
     }
-    let gateway = |attribute: &RouteAttribute| if let RouteAttribute::Gateway(address) = attribute { ip(address) } else { None };
+    let gateway =
+        |attribute: &RouteAttribute| if let RouteAttribute::Gateway(address) = attribute { ip(address) } else { None };
     Some(
         hops.iter()
-            .map(|hop| Route { interface: hop.interface_index, gateway: hop.attributes.iter().find_map(gateway), ..route.clone() })
+            .map(|hop| Route {
+                interface: hop.interface_index,
+                gateway: hop.attributes.iter().find_map(gateway),
+                ..route.clone()
+            })
             .collect(),
     )
 }
@@ -160,7 +167,8 @@ pub fn lookup(source: IpAddr, destination: IpAddr) -> io::Result<Option<u32>> {
 impl Route {
     fn message(&self) -> RouteMessage {
         let address = self.destination.network();
-        let mut message = route_message(address, [RouteAttribute::Table(self.table), RouteAttribute::Destination(address.into())]);
+        let mut message =
+            route_message(address, [RouteAttribute::Table(self.table), RouteAttribute::Destination(address.into())]);
         message.header.destination_prefix_length = self.destination.prefix_len();
         message.attributes.extend((self.interface != 0).then_some(RouteAttribute::Oif(self.interface)));
         message.attributes.extend((self.metric != 0).then_some(RouteAttribute::Priority(self.metric)));
@@ -225,8 +233,11 @@ impl Rule {
         message.header.family = family(self.source.addr());
         message.header.src_len = self.source.prefix_len();
         message.header.action = RuleAction::ToTable;
-        message.attributes =
-            vec![RuleAttribute::Priority(self.priority), RuleAttribute::Source(self.source.addr()), RuleAttribute::Table(self.table)];
+        message.attributes = vec![
+            RuleAttribute::Priority(self.priority),
+            RuleAttribute::Source(self.source.addr()),
+            RuleAttribute::Table(self.table),
+        ];
         message
     }
 

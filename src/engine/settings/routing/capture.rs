@@ -9,8 +9,11 @@ pub fn existing(survey: &Survey, nic: &Nic) -> Option<Captured> {
     let routing = survey.network.routing.as_ref()?;
     let addresses = routing.addresses_of(nic.link.index);
     let is_own_table = |table| !(253..=255).contains(&table);
-    let rule = routing.rules.iter().find(|rule| !rule.selective && is_own_table(rule.table) && addresses.iter().any(|address| is_source_rule_for(rule, address)))?;
-    let routes: Vec<_> = routes_in(rule.table).ok()?.into_iter().filter(|route| route.interface == nic.link.index).collect();
+    let rule = routing.rules.iter().find(|rule| {
+        !rule.selective && is_own_table(rule.table) && addresses.iter().any(|address| is_source_rule_for(rule, address))
+    })?;
+    let routes: Vec<_> =
+        routes_in(rule.table).ok()?.into_iter().filter(|route| route.interface == nic.link.index).collect();
     let mut captured = Vec::new();
     if Range::of(survey.config).slot_of(rule.table).is_none() {
         captured.push(key("routing.table", rule.table));
@@ -22,11 +25,15 @@ pub fn existing(survey: &Survey, nic: &Nic) -> Option<Captured> {
             captured.push(key(name, gateway.map_or("none".into(), |gateway| gateway.to_string())));
         }
     }
-    let destinations: Vec<_> = routes.iter().filter(|route| route.gateway.is_some()).map(|route| route.destination).collect();
+    let destinations: Vec<_> =
+        routes.iter().filter(|route| route.gateway.is_some()).map(|route| route.destination).collect();
     if destinations.iter().any(|destination| destination.prefix_len() > 0) {
         captured.push(key("routing.destinations", destinations));
     }
-    if !routes.iter().any(|route| route.gateway.is_none() && addresses.iter().any(|address| address.trunc() == route.destination)) {
+    if !routes
+        .iter()
+        .any(|route| route.gateway.is_none() && addresses.iter().any(|address| address.trunc() == route.destination))
+    {
         captured.push(key("routing.subnet", false));
     }
     Some(captured)
