@@ -10,8 +10,8 @@ from lab.vm import Vm
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kill-points", type=int, default=2, help="kills for each operation, host and kind of kill")
     parser.addoption("--seed", type=int, default=1)
+    parser.addoption("--full", action="store_true", help="200 kills, and a reboot after every migration")
 
 
 @pytest.fixture

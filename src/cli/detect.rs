@@ -56,6 +56,10 @@ impl Args {
             page.table(&["PCI", "KIND", "MODEL", "NUMA"], rows);
 
             page.heading(text::count(devices.len(), "RDMA device"));
+            let portless = devices
+                .iter()
+                .filter(|device| device.ports.is_empty())
+                .map(|device| row![&device.name, "-", Cell::or_dash(device.pci.as_ref().map(|pci| pci.address))]);
             let ports = devices.iter().flat_map(|device| device.ports.iter().map(move |port| (device, port)));
             let rows = ports.map(|(device, port)| {
                 let (pci, netdev) =
@@ -64,7 +68,7 @@ impl Args {
                     [&port.link_layer, &port.state, &port.rate].map(|fact| Cell::or_dash(fact.as_ref()));
                 row![&device.name, port.port, pci, netdev, link, state, rate]
             });
-            page.table(&["DEVICE", "PORT", "PCI", "NETDEV", "LINK", "STATE", "RATE"], rows);
+            page.table(&["DEVICE", "PORT", "PCI", "NETDEV", "LINK", "STATE", "RATE"], rows.chain(portless));
         })
     }
 }

@@ -17,7 +17,7 @@ type RulePriority = Ranged<1, 32765>;
 
 /// Declares a table whose keys are all optional and whose misspelt keys are errors.
 macro_rules! section {
-    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty $(= $default:expr)?,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty $(= $default:expr)?),* $(,)? }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields, expecting = "a [section]")]

@@ -31,3 +31,8 @@ impl Memory {
         state::save(paths::MEMORY, self)
     }
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    state::assert_opens_whole::<Memory>("engine.json");
+}

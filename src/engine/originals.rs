@@ -78,3 +78,8 @@ pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> 
     }
     Ok(failures)
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    state::assert_opens_whole::<Original>("originals.jsonl");
+}

@@ -110,3 +110,8 @@ impl Trust {
         self.anchors.extend(earlier);
     }
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    state::assert_opens_whole::<Trust>("trust.json");
+}

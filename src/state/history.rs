@@ -43,3 +43,8 @@ pub fn record(entries: &[Entry], progress: &dyn Progress) {
 pub fn read(root: &Root) -> Vec<Entry> {
     super::records(root, paths::HISTORY)
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    super::assert_opens_whole::<Entry>("history.jsonl");
+}

@@ -89,3 +89,8 @@ impl Journal {
         self.current.as_ref().filter(|current| current.version == *version)
     }
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    super::assert_opens_whole::<Journal>("journal.json");
+}

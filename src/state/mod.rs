@@ -73,3 +73,27 @@ pub fn records<T: DeserializeOwned>(root: &Root, path: &str) -> Vec<T> {
     let halves = [files::rotated(path), path.into()].map(|half| root.bytes(half).unwrap_or_default());
     halves.iter().flat_map(|half| half.split(|byte| *byte == b'\n')).filter_map(|line| parse(line).ok()).collect()
 }
+
+/// Reads `name` as each released format stored it, and compares all that it holds with what was read.
+#[cfg(test)]
+pub fn assert_opens_whole<T: DeserializeOwned + Serialize>(name: &str) {
+    use serde_json::Value;
+    fn holds(read: &Value, stored: &Value) -> bool {
+        match stored {
+            Value::Object(fields) => fields.iter().all(|(key, field)| holds(&read[key], field)),
+            Value::Array(list) => list.iter().enumerate().all(|(index, element)| holds(&read[index], element)),
+            _ => read == stored,
+        }
+    }
+    let formats = files::entries(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats"));
+    assert_eq!(formats.len(), FORMAT as usize);
+    for format in formats {
+        let bytes = std::fs::read(format.join(name)).unwrap();
+        for mut stored in serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>().map(Result::unwrap) {
+            stored["from_a_later_release"] = true.into();
+            let read = serde_json::to_value(parse::<T>(stored.to_string().as_bytes()).unwrap()).unwrap();
+            stored.as_object_mut().unwrap().retain(|key, _| key != "format" && key != "from_a_later_release");
+            assert!(holds(&read, &stored), "{stored} was read as {read}");
+        }
+    }
+}

@@ -68,3 +68,8 @@ pub fn save(pauses: &[Pause]) -> Result<()> {
         super::save(paths::PAUSES, &Stored { pauses: pauses.into() })
     }
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    super::assert_opens_whole::<Stored>("pauses.json");
+}

@@ -86,13 +86,13 @@ class Container(Host):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen([*self.entry(), "bash", "-c", script], text=True, **pipes)
 
-    def listen(self, port=0):
+    def listen(self, port=0, address="127.0.0.1"):
         """A socket on the host's loopback, for a mock that runs in this process."""
 
         def bind():
             with open(f"/proc/{self.pid}/ns/net") as namespace:
                 assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
-            return socket.create_server(("127.0.0.1", port))
+            return socket.create_server((address, port))
 
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(bind).result()

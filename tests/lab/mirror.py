@@ -1,5 +1,6 @@
 """A web server on a test host's loopback, which a test can make misbehave."""
 
+import socket
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -49,13 +50,13 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Mirror(ThreadingHTTPServer):
-    """`special` maps the end of a path to a function that answers in place of the file."""
+    """With no host, on this machine. `special` maps the end of a path to a function that answers for the file."""
 
-    def __init__(self, host, folder, port=0, tls=None):
+    def __init__(self, host, folder, port=0, tls=None, address="127.0.0.1"):
         super().__init__(("", 0), Handler, bind_and_activate=False)
         self.socket.close()
-        self.socket = host.listen(port)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.socket.getsockname()[1]}"
+        self.socket = host.listen(port, address) if host else socket.create_server((address, port))
+        self.url = f"{'https' if tls else 'http'}://{address}:{self.socket.getsockname()[1]}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.folder, self.requests, self.special = folder, [], {}

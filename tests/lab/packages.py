@@ -91,6 +91,7 @@ def broken(package_format, fault):
     command = {"crash": "/bin/false", "late-crash": "/bin/sleep 0.5"}.get(fault, "/bin/sleep infinity")
     files = {
         unit_path(package_format, UNIT): f"[Service]\nExecStart={command}\n{INSTALL}",
+        "/usr/bin/rdma-agent": "#!/bin/sh\nexit 1\n",
         CHECKER: f"#!/bin/sh\necho the {fault} release\nexit {int(fault == 'check')}\n",
     }
     scripts = {"postinst": start(UNIT)} | ({"preinst": "exit 1"} if fault == "script" else {})

@@ -138,7 +138,7 @@ def from_nccl_dump(folder, system):
 
 def flat_guest(folder, system):
     """The devices of a vendor's file, as its VM shows them: no switch and no NUMA node."""
-    tree = Tree(folder, numa_nodes=len(system))
+    tree = Tree(folder, numa_nodes=1 + max(int(cpu.get("numaid")) for cpu in system))
     for number, element in enumerate(leaf for leaf in system.iter("pci") if leaf.find("pci") is None):
         is_nic = element.get("class", "").startswith("0x02") or element.get("busid") == "0000:00:15.0"
         pci = tree.pci(None, element.get("busid"), NIC if is_nic else GPU, numa_node=-1)

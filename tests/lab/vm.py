@@ -14,7 +14,11 @@ MACHINE = """
 -device pcie-root-port,id=root1,chassis=1,addr=6 -device x3130-upstream,id=up,bus=root1
 -device xio3130-downstream,id=slot1,bus=up,chassis=2 -device xio3130-downstream,id=slot2,bus=up,chassis=3
 -device xio3130-downstream,id=slot4,bus=up,chassis=4 -device pcie-root-port,id=slot3,chassis=5,addr=7
+-device pcie-root-port,id=slot5,chassis=6,addr=8
 """
+
+
+PINGPONG = "ibv_rc_pingpong -d mlx5_1 -g 1 -s 512"
 
 
 def nic_options(number):
@@ -82,6 +86,18 @@ class Vm(Host):
             return self.succeeds(f"sleep 1; test -e /sys/class/infiniband/mlx5_{number}")
 
         eventually(is_there, 60)
+
+    def add_gpu(self, slot):
+        """QEMU has no GPU, so another device is given one's identity. Returns its address."""
+        self.monitor.sendall(f"device_add virtio-rng-pci,bus={slot}\n".encode())
+        gpu = eventually(lambda: self.sh("lspci -Dd 1af4:1044 | cut -d' ' -f1"))
+        for name, value in (("vendor", "0x10de"), ("class", "0x030200")):
+            self.sh(f"echo {value} >/run/{name}; mount --bind /run/{name} /sys/bus/pci/devices/{gpu}/{name}")
+        return gpu
+
+    def pingpong(self):
+        server = f"timeout 20 {PINGPONG} -n 20 & sleep 2"
+        return self.succeeds(f"{server}; timeout 8 {PINGPONG} -n 20 127.0.0.1; ended=$?; kill $!; wait; exit $ended")
 
     def stop(self):
         self.process.kill()

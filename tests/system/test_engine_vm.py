@@ -2,9 +2,9 @@
 
 from lab import CONFIG, LEGACY_UNIT, SYSOP, packages
 from lab.host import eventually
+from lab.vm import PINGPONG
 
 WRITES = "/sys/module/labdcb/parameters/writes"
-PINGPONG = "ibv_rc_pingpong -d mlx5_1 -g 1 -s 512"
 QOS = """
 dcb dcbx set dev eth$n host ieee
 dcb app add dev eth$n dscp-prio 40:5
@@ -33,19 +33,15 @@ def is_lossless(vm, number):
     return all(words in said for words in ("4200\n", "host", "2:off 3:on 4:off", " 26:3 ", "tos 106", "4096", "table 70"))
 
 
-def pingpong(vm):
-    return vm.succeeds(f"timeout 20 {PINGPONG} -n 20 & sleep 2; timeout 8 {PINGPONG} -n 20 10.1.0.2; ended=$?; kill $!; wait; exit $ended")
-
-
 def test_the_lossless_recipe_is_applied_kept_and_restored(vm):
     before = [witness(vm, number) for number in range(4)]
     vm.agent("install --recipe lossless --require-healthy")
     assert all(is_lossless(vm, number) for number in (1, 2, 3)), witness(vm, 1)
     assert witness(vm, 0) == before[0]
-    assert pingpong(vm)
+    assert vm.pingpong()
 
     writes = vm.sh(f"cat {WRITES}")
-    vm.sh("strace -f -o /tmp/trace -e trace=sendto,sendmsg,write,openat -y rdma-agent apply")
+    vm.sh("modprobe netlink_diag; strace -f -o /tmp/trace -e trace=sendto,sendmsg,write,openat -y rdma-agent apply")
     trace = vm.sh("cat /tmp/trace")
     assert "RTM_GETLINK" in trace and vm.sh(f"cat {WRITES}") == writes
     assert not [line for line in trace.splitlines() if "type=RTM_" in line and "type=RTM_GET" not in line]
@@ -109,7 +105,7 @@ def test_a_bond_gets_qos_on_its_members_and_routes_on_itself(vm):
     assert "degraded" in vm.agent("check").out
 
 
-def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(vm):
+def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(vm, request):
     for version in ("1.0.2", "1.1.10", "1.1.11"):
         vm.write(f"{SYSOP}/qos.sh", QOS)
         vm.install_plainly(packages.vendor("deb", version))
@@ -117,7 +113,8 @@ def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(v
         assert all(words in before[1] for words in ("5:on", "40:5", "tos 160", "table 101"))
         vm.agent("install --settle 0 --require-healthy")
         assert [witness(vm, number) for number in range(4)] == before and vm.sh(f"cat {WRITES}") == writes
-        vm.reboot()
+        if version == "1.0.2" or request.config.getoption("--full"):
+            vm.reboot()
         eventually(lambda: vm.succeeds("rdma-agent check"))
         assert [witness(vm, number) for number in range(4)] == before, vm.sh(f"cat {CONFIG}")
         assert "via 10.1.0.1" in vm.sh("ip route show table 101") and vm.unit(LEGACY_UNIT) == "inactive (dead)"

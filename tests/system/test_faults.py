@@ -25,7 +25,8 @@ def scenario(host, operation):
 def test_one_rerun_repairs_a_kill_at_any_point(host, operation, victims, request):
     start, command, version = scenario(host, operation)
     chance = random.Random(f"{request.config.getoption('seed')} {request.node.name}")
-    killer, points, fresh = host.put(HERE / "guest/kill-after"), request.config.getoption("kill_points"), host.files()
+    killer, fresh = host.put(HERE / "guest/kill-after"), host.files()
+    points = 10 if request.config.getoption("--full") else 2
     has_bystander = start and version
 
     def reset():

@@ -96,7 +96,7 @@ def test_groups_in_the_configuration_give_the_pairing(tmp_path):
 @pytest.mark.parametrize(
     ("name", "gpus", "devices", "statement"),
     [
-        ("hwloc-xeon-mlx4", 0, 1, "No GPU"),
+        ("hwloc-xeon-mlx4", 0, 2, "No GPU"),
         ("hwloc-nec-8ve-2cx4", 0, 0, "2 RDMA adapters without a device"),
         ("ghw-vm-p100", 1, 0, "No RDMA device"),
         ("gpud-h100-infiniband", 0, 9, "No PCI device"),
@@ -108,6 +108,7 @@ def test_every_capture_gives_an_answer_or_says_what_is_missing(tmp_path, data, n
 
     detected = agent("detect", "--json", "--sysroot", tmp_path).json
     assert (len(detected["accelerators"]), len(detected["rdma_devices"])) == (gpus, devices)
+    assert all(device["name"] in agent("detect", "--sysroot", tmp_path).out for device in detected["rdma_devices"])
     assert statement in agent("topo", "--sysroot", tmp_path).out
     assert len(agent("topo", "--format", "xml", "--sysroot", tmp_path).out.split('class="0x03')) == gpus + 1
     assert agent("doctor", "--json", "--sysroot", tmp_path, code=None).json["findings"]
@@ -152,11 +153,7 @@ def test_the_service_keeps_its_own_file_and_leaves_another(debian):
 
 
 def test_hot_plug_changes_the_file_and_the_tree_agrees_with_lspci(vm):
-    vm.monitor.sendall(b"device_add virtio-rng-pci,bus=slot4\n")
-    gpu = eventually(lambda: vm.sh("lspci -Dd 1af4:1044 | cut -d' ' -f1"))
-    # QEMU has no GPU, so this device is given one's identity.
-    for name, value in (("vendor", "0x10de"), ("class", "0x030200")):
-        vm.sh(f"echo {value} >/run/{name}; mount --bind /run/{name} /sys/bus/pci/devices/{gpu}/{name}")
+    vm.add_gpu("slot4")
     vm.agent("install")
     pid, ours = vm.main_pid(), places(ElementTree.fromstring(vm.sh(f"cat {FILE}")))
     paths = {f"0000:{path[-1]}": path for path in (line.split()[0].split("/") for line in vm.sh("lspci -PP").splitlines())}

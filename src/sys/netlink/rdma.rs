@@ -2,6 +2,7 @@
 
 use super::{Request, attribute, attributes, encode_attribute, number, string};
 use netlink_sys::protocols::NETLINK_RDMA;
+use nix::errno::Errno;
 use std::io;
 
 const CLIENT_NLDEV: u16 = 5 << 10;
@@ -23,7 +24,12 @@ fn dump(kind: u16, payload: Vec<u8>) -> Request {
 pub fn busy_queue_pairs(device: &str) -> io::Result<usize> {
     let indexes = dump(GET_DEVICES, Vec::new()).collect(|reply| {
         (string(attribute(reply, ATTR_DEVICE_NAME)?) == device).then(|| number(attribute(reply, ATTR_DEVICE_INDEX)?))?
-    })?;
+    });
+    let indexes = match indexes {
+        // A kernel without the RDMA core has no queue pairs.
+        Err(error) if error.raw_os_error() == Some(Errno::EPROTONOSUPPORT as i32) => return Ok(0),
+        other => other?,
+    };
     let index = indexes.first().ok_or_else(|| io::Error::other(format!("the kernel lists no RDMA device {device}")))?;
     let is_busy = |pair: &[u8]| {
         attribute(pair, ATTR_KERNEL_OWNER).is_none() || attribute(pair, ATTR_TYPE) == Some(&[TYPE_RELIABLE])

@@ -1,0 +1,165 @@
+"""Each benchmark yields what was measured, its figure, the comparison with the target, and the target."""
+
+import json
+import operator
+import os
+import shlex
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import measure
+
+from lab import BINARY, CHECKER, CONFIG, UNIT, packages, replies
+from lab.container import Container
+from lab.host import agent, local
+from lab.mirror import Mirror
+from lab.ssh import Ssh
+
+HEALTHY = f"systemctl is-active {UNIT} && {CHECKER}"
+RAILS = "[nics]\ninclude = ['eth*']\n[link]\nmtu = 4200\n[routing]\ngateway = 'first-host'\n"
+SCRIPT = """
+for n in 1 2 3 4 5 6 7 8; do
+    address=$(ip -4 -o addr show eth$n | awk '{ print $4 }' | cut -d/ -f1)
+    ip link set eth$n mtu 4200
+    ip route replace 10.$n.0.0/24 dev eth$n src $address table 10$n
+    ip route replace default via 10.$n.0.1 dev eth$n table 10$n
+    ip rule show | grep -q "from $address lookup 10$n" || ip rule add from $address table 10$n
+    sysctl -qw net.ipv4.conf.eth$n.arp_ignore=1
+done
+"""
+COMPARISONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
+
+
+class Lab(ExitStack):
+    def __enter__(self):
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        return self
+
+    def host(self, nics=0):
+        host = Container(Path(tempfile.mkdtemp(dir=self.folder)), "debian12")
+        self.callback(host.stop)
+        host.start().put(Path(measure.__file__))
+        if nics:
+            host.add_nics(nics)
+            host.write(CONFIG, RAILS + "[service]\nmax_repairs = 1000000\n")
+        return host
+
+    def publish(self, host, package):
+        repository = packages.Repository(self.folder, package)
+        mirror = Mirror(host, repository.dir)
+        self.callback(mirror.stop)
+        return mirror, ["/in/rdma-agent", "install", *repository.flags(mirror).split()]
+
+
+def on(host, function, *arguments):
+    return json.loads(host.sh(f"python3 /in/measure.py {function} {shlex.quote(json.dumps(arguments))}"))
+
+
+def install(lab):
+    host, package = lab.host(), packages.ours("deb")
+    mirror, command = lab.publish(host, package)
+    (mirror.folder / "agent.deb").write_bytes(package.read_bytes())
+    listed = f"Filename: agent.deb\nSize: {package.stat().st_size}\nSHA256: {packages.sha256(package)}\n"
+    (mirror.folder / "Packages").write_text(local("dpkg-deb", "-f", package).out + listed)
+    host.sh(f"rm -f /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*; echo 'deb [trusted=yes] {mirror.url} ./' >/etc/apt/sources.list")
+    commands = [
+        [*command, "2.0.0", "--require-healthy"],
+        f"dpkg -i {host.put(package)} && {HEALTHY}",
+        f"apt-get update && apt-get install -y rdma-agent && {HEALTHY}",
+    ]
+    ours, dpkg, apt = on(host, "race", commands, 21, "dpkg -P rdma-agent; rm -rf /var/lib/apt/lists/*")
+    yield f"Signed install, {ours:.0f} ms, over dpkg -i, {dpkg:.0f} ms", ours / dpkg, "<=", 1.2
+    yield f"The same over apt-get update and install, {apt:.0f} ms", ours / apt, "<", 1
+
+    host.sh(f"dpkg -P rdma-agent; {shlex.join(commands[0])}")
+    mirror.requests.clear()
+    yield "install of the version already there, ms", on(host, "race", [["rdma-agent", "install", "2.0.0"]], 101)[0], "<", 20
+    yield "Its requests to the mirror", len(mirror.requests), "<", 1
+
+
+def passes(lab):
+    hosts = [lab.host(8), lab.host(80), lab.host(8), lab.host(8)]
+    routes = "".join(f"route add 172.{16 + (n >> 16)}.{n >> 8 & 255}.{n & 255} via 192.168.0.1\n" for n in range(100_000))
+    hosts[2].write("/tmp/routes", routes)
+    hosts[2].sh("ip -batch /tmp/routes")
+    commands, times = [["/in/rdma-agent", "apply"]] * 3 + [SCRIPT], [[], [], [], []]
+    for _ in range(5):
+        for host, command, taken in zip(hosts, commands, times, strict=True):
+            taken += on(host, "race", [command], 21)
+    eight, eighty, crowded, script = (sorted(taken)[2] for taken in times)
+    yield f"ip and sysctl script, {script:.0f} ms, over apply on 8 correct NICs, {eight:.1f} ms", script / eight, ">=", 20
+    yield f"80 NICs, {eighty:.1f} ms, over 8", eighty / eight, "<=", 10
+    yield f"With 100,000 foreign routes, {crowded:.1f} ms, over without", crowded / eight, "<=", 1.5
+
+
+def service(lab):
+    host = lab.host(8)
+    host.agent("install --require-healthy")
+
+    def resident():
+        time.sleep(3)
+        return int(host.sh(f"awk '/VmRSS/ {{ print $2 }}' /proc/{host.main_pid()}/status")) * 1024 / 1e6
+
+    yield "Idle service, MB", resident(), "<", 10
+    times = on(host, "drift", 200, 0.1)
+    yield f"Drift to repair, 99th percentile of 200, ms (median {times[100]:.1f})", times[197], "<", 50
+    on(host, "drift", 500, 0)
+    before = resident()
+    for _ in range(10):
+        on(host, "drift", 1000, 0)
+    yield f"Growth over 10,000 more repairs, from {before:.1f} MB", resident() - before, "<", 0.25
+
+
+def large(lab):
+    host, filler = lab.host(), lab.folder / "filler"
+    with open(filler, "wb") as file:
+        file.writelines(os.urandom(1_000_000) for _ in range(500))
+    unit = {packages.unit_path("deb", UNIT): f"[Service]\nExecStart=/bin/sleep infinity\n{packages.INSTALL}"}
+    package = packages.build("deb", "1.1.12", unit | {"/opt/filler": filler, CHECKER: "#!/bin/sh\n"}, {})
+    yield "Install of a 500 MB package, MB in our process", on(host, "peak", lab.publish(host, package)[1]), "<", 30
+    yield "Static binary, MB", BINARY.stat().st_size / 1e6, "<", 12
+
+
+def audit(lab):
+    host, ssh, probe = lab.host(), Ssh(lab.folder), lab.folder / "probe.sh"
+    host.agent("install")
+    host.write("/etc/ssh/sshd_config.d/many.conf", "MaxStartups 200\n")
+    ssh.add("127.0.1.*", host).sh("systemctl restart ssh")
+    ssh.route("127.0.1.*", "none")
+    probe.write_text(agent("fleet", "probe").out)
+    inside, hosts = f"nsenter -t {host.pid} -n", "'127.0.1.[1-50]'"
+    commands = [
+        f"{inside} {BINARY} fleet audit -F {ssh.config} -f 32 -w {hosts} --target 2.0.0",
+        f"{inside} clush -S -o '-F {ssh.config}' -f 32 -w {hosts} sh <{probe}",
+        f"ANSIBLE_SSH_ARGS='-F {ssh.config}' ANSIBLE_PIPELINING=1 {inside} ansible all -f 32"
+        f" -i $(nodeset -e -S, {hosts}) -m script -a {probe}",
+    ]
+    ours, clush, ansible = (taken / 1000 for taken in measure.race(commands, 3))
+    yield f"Audit of 50 hosts, {ours:.1f} s, over clush, {clush:.1f} s", ours / clush, "<=", 1
+    yield f"Ansible, {ansible:.1f} s, over the audit", ansible / ours, ">=", 3
+
+
+def report(lab):
+    (lab.folder / "replies").write_text(replies.fleet(100_000))
+    command = [BINARY, "fleet", "report", "--target", "2.0.0", "--json", lab.folder / "replies"]
+    yield "fleet report --json on 100,000 hosts, s", measure.race([f"{shlex.join(map(str, command))}; test $? = 3"], 5)[0] / 1000, "<", 2
+    yield "The same, MB", measure.peak(command), "<", 300
+
+
+def main(names):
+    missed = False
+    for benchmark in (install, passes, service, large, audit, report):
+        if benchmark.__name__ in names or not names:
+            with Lab() as lab:
+                for what, figure, comparison, target in benchmark(lab):
+                    is_met = COMPARISONS[comparison](figure, target)
+                    missed |= not is_met
+                    print(f"{what:<76}{figure:8.2f}  {comparison:>2} {target:<5}{'met' if is_met else 'MISSED'}", flush=True)
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,61 @@
+"""The stopwatch, which runs inside a test host. Usage: measure.py FUNCTION JSON-ARGUMENTS"""
+
+import fcntl
+import json
+import socket
+import statistics
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+GET_MTU, SET_MTU = 0x8921, 0x8922
+QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+
+
+def run(command):
+    done = subprocess.run(command, shell=isinstance(command, str), **QUIET)
+    assert done.returncode == 0, (command, done.stderr)
+
+
+def race(commands, rounds, before="true"):
+    """Median milliseconds. The commands take turns, so that a slow moment of the machine hits them alike."""
+    times = [[] for _ in commands]
+    for _ in range(rounds):
+        for command, taken in zip(commands, times, strict=True):
+            run(before)
+            start = time.perf_counter()
+            run(command)
+            taken.append((time.perf_counter() - start) * 1000)
+    return [statistics.median(taken) for taken in times]
+
+
+def drift(count, pause):
+    """Milliseconds from each change of an MTU until it is back, in rising order."""
+    channel, times = socket.socket(), []
+    for number in range(count):
+        request = struct.pack("16si20x", f"eth{number % 8 + 1}".encode(), 1500)
+        start = time.perf_counter()
+        fcntl.ioctl(channel, SET_MTU, request)
+        while fcntl.ioctl(channel, GET_MTU, request) == request:
+            assert time.perf_counter() - start < 10, "not repaired"
+            time.sleep(0.0002)
+        times.append((time.perf_counter() - start) * 1000)
+        time.sleep(pause)
+    return sorted(times)
+
+
+def peak(command):
+    """The most resident megabytes of the process itself, without its children."""
+    process, most = subprocess.Popen(command, **QUIET), 0
+    while process.poll() is None:
+        fields = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+        most = max(most, int(fields.get("VmHWM", "0").split()[0]))
+        time.sleep(0.002)
+    assert process.returncode in (0, 3), process.stderr.read()
+    return most * 1024 / 1e6
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -1,0 +1,142 @@
+//! The command line's contract, as far as it needs neither root nor a test host.
+#![cfg(test)]
+
+use serde_json::Value;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+use tempfile::TempDir;
+
+const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1");
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(name: &str, content: impl AsRef<[u8]>) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(name), content).unwrap();
+        Self(folder)
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_rdma-agent"));
+        command.args(line.split(' ')).current_dir(&self.0).env_clear().stdin(Stdio::null());
+        command
+    }
+
+    fn run(&self, line: &str) -> Output {
+        self.command(line).output().unwrap()
+    }
+
+    fn json(&self, line: &str, exit: i32) -> Value {
+        let output = self.run(&format!("{line} --json"));
+        let document: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!((output.status.code(), &document["schema"]), (Some(exit), &1.into()), "{line}: {document}");
+        document
+    }
+
+    fn error(&self, line: &str) -> String {
+        self.json(line, 2)["error"].to_string()
+    }
+}
+
+#[test]
+fn errors_are_json_too() {
+    let folder = Folder::with("f", "");
+    for (line, words) in [
+        ("no-such-command", "no-such-command"),
+        ("check --wait soon", "soon"),
+        ("config check missing.toml", "missing.toml"),
+        ("detect --sysroot missing", "missing"),
+        ("support-bundle --sysroot .", "--sysroot"),
+        ("fleet report f --target 2.0.0", "no reply"),
+    ] {
+        assert!(folder.error(line).contains(words), "{line}");
+    }
+}
+
+#[test]
+fn a_mistake_is_blamed_on_its_line_with_what_was_meant() {
+    for (text, words) in [
+        ("# rails\n\n[qos]\ndcsp = 26", ["line 4", "did you mean `dscp`"]),
+        ("[qos]\nmtu = 4200", ["line 2", "belongs under [link]"]),
+        ("[QoS]\ndscp = 26", ["line 1", "did you mean `qos`"]),
+        ("[qos]\ndscp = 106", ["line 2", "63"]),
+        ("recipe = 'losless'", ["line 1", "lossless"]),
+        ("Our settings\n[qos]", ["line 1", "start a remark with #"]),
+        ("format = 2", ["line 1", "format 2"]),
+    ] {
+        let error = Folder::with("f", text).error("config check f");
+        assert!(words.iter().all(|words| error.contains(words)), "{error}");
+    }
+}
+
+#[test]
+fn files_saved_on_windows_read_like_clean_ones() {
+    for (line, text, exit) in [
+        ("config show --config f", "recipe = 'lossy'\n[link]\nmtu = 9000\n", 0),
+        ("config import f", "MTU=4200\nip link set eth1 mtu $MTU\n", 0),
+        ("fleet audit --dry-run --hosts-file f", "Name,Hostname\nfirst,gpu01\n", 0),
+        ("fleet report --target 2.0.0 f", "a: @rdma-agent-probe/1|nics=0|end\n", 0),
+        ("storage lnet check f --sysroot .", "options ko2iblnd peer_credits=128\n", 1),
+        ("storage ceph check f --sysroot .", "[global]\nms_cluster_type = async+rdma\n", 1),
+        ("doctor --explain f --sysroot .", "Failed status 12: wr_id 0\n", 0),
+    ] {
+        let answer = |bytes: Vec<u8>| {
+            let mut document = Folder::with("f", bytes).json(line, exit);
+            document.as_object_mut().unwrap().retain(|key, _| key != "time" && key != "lines");
+            document
+        };
+        let windows = format!("\u{feff}{text}\n# a remark\n").replace('\n', "\r\n");
+        let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!([answer(windows.into()), answer(utf16)], [answer(text.into()), answer(text.into())], "{line}");
+    }
+}
+
+#[test]
+fn endless_input_is_refused_at_its_limit() {
+    for line in [
+        "config check /dev/zero",
+        "config import /dev/zero",
+        "topo --sysroot . --template /dev/zero",
+        "storage lnet check /dev/zero",
+        "fleet audit --dry-run --hosts-file /dev/zero",
+    ] {
+        assert!(Folder::with("f", "").error(line).contains("larger than the limit"), "{line}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
+    let folder = Folder::with("f", "");
+    for line in ["--help", "recipes", "fleet probe", "config show --json --sysroot ."] {
+        let (_, writer) = std::io::pipe().unwrap();
+        let output = folder.command(line).stdout(writer).output().unwrap();
+        assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{line}");
+    }
+    let full = folder.command("recipes").stdout(fs::File::create("/dev/full").unwrap()).output().unwrap();
+    assert_eq!(full.status.code(), Some(1));
+}
+
+#[test]
+fn a_released_configuration_and_a_released_audit_still_open() {
+    let folder = Folder::with("replies", "gpu01: @rdma-agent-probe/1|nics=0|end\n");
+    for name in ["config.toml", "audit.json"] {
+        fs::copy(Path::new(RELEASED).join(name), folder.0.path().join(name)).unwrap();
+    }
+    let shown = String::from_utf8(folder.run("config show --config config.toml").stdout).unwrap();
+    assert!(shown.lines().any(|line| line.contains("nic.eth3.link.mtu") && line.contains("9000")), "{shown}");
+    let changes = &folder.json("fleet report replies --target 2.0.0 --diff audit.json", 0)["changes"];
+    assert_eq!((&changes[0]["from"], &changes[0]["to"]), (&"legacy 1.0.2-0".into(), &"not-needed".into()));
+}
+
+#[test]
+fn every_configuration_in_the_manual_is_valid() {
+    let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+    let manual: String = pages.filter_map(|page| fs::read_to_string(page.unwrap().path()).ok()).collect();
+    let examples: Vec<_> = manual.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        Folder::with("f", example).json("config check f", 0);
+    }
+}
