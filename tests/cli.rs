@@ -131,6 +131,41 @@ fn a_released_configuration_and_a_released_audit_still_open() {
 }
 
 #[test]
+fn a_released_repository_is_still_signed_with_its_keys() {
+    let folder = Folder::with("f", "");
+    let copy = Command::new("cp").args(["-r", &format!("{RELEASED}/published/.")]).arg(folder.0.path()).status();
+    assert!(copy.unwrap().success());
+    folder.json("repo refresh site --keys throwaway-keys", 0);
+    folder.json("repo rotate site --keys throwaway-keys", 0);
+    let offered = folder.json("versions --all --repo site --trust site/metadata/1.root.json", 0);
+    assert_eq!((&offered["versions"][0]["version"], &offered["yanked"][0]), (&"1.1.11-0".into(), &"1.1.10-0".into()));
+}
+
+#[test]
+fn an_output_never_replaces_what_is_no_regular_file() {
+    let folder = Folder::with("f", "a: @rdma-agent-probe/1|nics=0|end\n");
+    let pipe = folder.0.path().join("pipe");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let report = folder.json("fleet report f --target 2.0.0 --html pipe", 1);
+    assert!(report["error"].to_string().contains("not a regular file") && !pipe.is_file());
+}
+
+#[test]
+fn imports_point_down_the_list_of_modules() {
+    let architecture = include_str!("../docs/architecture.md");
+    let layers: Vec<_> = architecture.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    assert_eq!(layers.len(), include_str!("../src/main.rs").matches("\nmod ").count());
+    for (position, layer) in layers.iter().enumerate() {
+        let files = walkdir::WalkDir::new(format!("{}/src/{layer}", env!("CARGO_MANIFEST_DIR")));
+        for file in files.into_iter().map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file()) {
+            let source = fs::read_to_string(&file).unwrap();
+            let upward = layers[..position].iter().find(|above| source.contains(&format!("crate::{above}")));
+            assert_eq!(upward, None, "{}", file.display());
+        }
+    }
+}
+
+#[test]
 fn every_configuration_in_the_manual_is_valid() {
     let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
     let manual: String = pages.filter_map(|page| fs::read_to_string(page.unwrap().path()).ok()).collect();

@@ -174,7 +174,46 @@ pub fn main() -> Exit {
     }
 }
 
-#[test]
-fn the_command_line_is_consistent() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::files;
+    use clap::CommandFactory;
+
+    fn pages() -> Vec<String> {
+        let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let pages = files::entries(checkout.join("docs")).into_iter().chain([checkout.join("README.md")]);
+        pages.map(|page| std::fs::read_to_string(page).unwrap()).collect()
+    }
+
+    #[test]
+    fn the_command_line_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_in_the_manual_is_accepted() {
+        let (manual, mut commands) = (pages().concat(), 0);
+        for block in manual.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()) {
+            for (_, rest) in block.lines().filter_map(|line| line.split_once("rdma-agent ")) {
+                let words = shlex::split(rest.split(['>', ')']).next().unwrap()).unwrap();
+                let refusal = Cli::try_parse_from([paths::PACKAGE.into()].into_iter().chain(words)).err();
+                assert!(refusal.is_none(), "{rest}: {}", refusal.unwrap());
+                commands += 1;
+            }
+        }
+        assert!(commands > 40);
+    }
+
+    #[test]
+    fn the_reference_names_every_flag() {
+        let reference = pages().into_iter().find(|page| page.starts_with("# Reference")).unwrap();
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            for flag in command.get_arguments().filter_map(clap::Arg::get_long) {
+                assert!(["`", " "].iter().any(|end| reference.contains(&format!("`--{flag}{end}"))), "{flag}");
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
 }

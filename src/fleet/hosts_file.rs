@@ -56,6 +56,13 @@ struct Layout {
     rows_to_skip: usize,
 }
 
+fn is_numbered_host(row: &csv::StringRecord) -> bool {
+    let line = text::join(row, ",");
+    line.contains(|letter: char| letter.is_ascii_digit())
+        && hostlist::patterns(&line).count() == 1
+        && hostlist::expand(&line).is_ok()
+}
+
 fn layout(text: &str, column: Option<&str>) -> Option<Layout> {
     let number = column.and_then(|column| column.parse::<usize>().ok()?.checked_sub(1));
     let titles: Vec<_> = column
@@ -66,7 +73,10 @@ fn layout(text: &str, column: Option<&str>) -> Option<Layout> {
         let width_of = |row: &csv::StringRecord| row.iter().filter(|cell| !cell.is_empty()).count();
         let headers = top.iter().enumerate().filter_map(|(position, row)| {
             let found = titles.iter().find_map(|title| row.iter().position(|cell| plain(cell) == *title))?;
-            Some((width_of(row), Layout { separator, column: number.unwrap_or(found), rows_to_skip: position + 1 }))
+            // In a plain list, a host may well be called `server`.
+            let is_in_a_list = width_of(row) == 1 && top[..position].iter().any(is_numbered_host);
+            let layout = Layout { separator, column: number.unwrap_or(found), rows_to_skip: position + 1 };
+            (!is_in_a_list).then_some((width_of(row), layout))
         });
         let widest = headers.rev().max_by_key(|(width, _)| *width);
         widest.or_else(|| {
@@ -161,6 +171,11 @@ mod tests {
             assert_eq!(parse("f", text, None).unwrap(), ["gpu01", "gpu02"], "{text}");
         }
         assert_eq!(parse("f", "a,gpu01\nb,gpu02\n", Some("2")).unwrap(), ["gpu01", "gpu02"]);
+    }
+
+    #[test]
+    fn a_host_named_like_a_column_hides_none_before_it() {
+        assert_eq!(parse("f", "gpu01\nserver\ngpu02\n", None).unwrap(), ["gpu01", "server", "gpu02"]);
     }
 
     #[test]

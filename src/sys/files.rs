@@ -54,6 +54,11 @@ pub fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>, mode: u32) -> Result<(
 pub fn write_with(path: impl AsRef<Path>, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
     let path = path.as_ref();
     let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // As root, `--out /dev/null` would replace the device itself.
+    if dir == Path::new("/dev") || path.symlink_metadata().is_ok_and(|found| !found.is_file() && !found.is_symlink()) {
+        return Err(Error::failed(format!("cannot write {}: it is not a regular file", path.display()))
+            .hint("name an ordinary file"));
+    }
     create_dir(dir)?;
     // Beside the target for its SELinux label, and under one name so that kills leave no pile.
     let draft = dir.join(format!(".{}.new", path.file_name().unwrap_or_default().display()));

@@ -185,7 +185,7 @@ def test_acs_is_found_and_cleared_on_a_real_root_port(vm):
 
     vm.sh("rdma-agent support-bundle --out /tmp/bundle.tar.gz; mkdir /tmp/bundle; tar -xf /tmp/bundle.tar.gz -C /tmp/bundle")
     captured = statuses(vm.agent("doctor --json --sysroot /tmp/bundle", None))
-    assert captured | {"settings": None} == statuses(live) | {"settings": None} and captured["settings"] == "unknown"
+    assert captured == statuses(live)
 
     assert "ACS" not in vm.agent("doctor --fix --dry-run").out
     vm.agent("doctor --fix acs")
