@@ -64,7 +64,8 @@ def install(lab):
     (mirror.folder / "agent.deb").write_bytes(package.read_bytes())
     listed = f"Filename: agent.deb\nSize: {package.stat().st_size}\nSHA256: {packages.sha256(package)}\n"
     (mirror.folder / "Packages").write_text(local("dpkg-deb", "-f", package).out + listed)
-    host.sh(f"rm -f /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*; echo 'deb [trusted=yes] {mirror.url} ./' >/etc/apt/sources.list")
+    host.sh("rm -f /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*")
+    host.write("/etc/apt/sources.list", f"deb [trusted=yes] {mirror.url} ./\n")
     commands = [
         [*command, "2.0.0", "--require-healthy"],
         f"dpkg -i {host.put(package)} && {HEALTHY}",
@@ -76,13 +77,20 @@ def install(lab):
 
     host.sh(f"dpkg -P rdma-agent; {shlex.join(commands[0])}")
     mirror.requests.clear()
-    yield "install of the version already there, ms", on(host, "race", [["rdma-agent", "install", "2.0.0"]], 101)[0], "<", 20
+    yield (
+        "install of the version already there, ms",
+        on(host, "race", [["rdma-agent", "install", "2.0.0"]], 101)[0],
+        "<",
+        20,
+    )
     yield "Its requests to the mirror", len(mirror.requests), "<", 1
 
 
 def passes(lab):
     hosts = [lab.host(8), lab.host(80), lab.host(8), lab.host(8)]
-    routes = "".join(f"route add 172.{16 + (n >> 16)}.{n >> 8 & 255}.{n & 255} via 192.168.0.1\n" for n in range(100_000))
+    routes = "".join(
+        f"route add 172.{16 + (n >> 16)}.{n >> 8 & 255}.{n & 255} via 192.168.0.1\n" for n in range(100_000)
+    )
     hosts[2].write("/tmp/routes", routes)
     hosts[2].sh("ip -batch /tmp/routes")
     commands, times = [["/in/rdma-agent", "apply"]] * 3 + [SCRIPT], [[], [], [], []]
@@ -90,7 +98,12 @@ def passes(lab):
         for host, command, taken in zip(hosts, commands, times, strict=True):
             taken += on(host, "race", [command], 21)
     eight, eighty, crowded, script = (sorted(taken)[2] for taken in times)
-    yield f"ip and sysctl script, {script:.0f} ms, over apply on 8 correct NICs, {eight:.1f} ms", script / eight, ">=", 20
+    yield (
+        f"ip and sysctl script, {script:.0f} ms, over apply on 8 correct NICs, {eight:.1f} ms",
+        script / eight,
+        ">=",
+        20,
+    )
     yield f"80 NICs, {eighty:.1f} ms, over 8", eighty / eight, "<=", 10
     yield f"With 100,000 foreign routes, {crowded:.1f} ms, over without", crowded / eight, "<=", 1.5
 
@@ -145,7 +158,12 @@ def audit(lab):
 def report(lab):
     (lab.folder / "replies").write_text(replies.fleet(100_000))
     command = [BINARY, "fleet", "report", "--target", "2.0.0", "--json", lab.folder / "replies"]
-    yield "fleet report --json on 100,000 hosts, s", measure.race([f"{shlex.join(map(str, command))}; test $? = 3"], 5)[0] / 1000, "<", 2
+    yield (
+        "fleet report --json on 100,000 hosts, s",
+        measure.race([f"{shlex.join(map(str, command))}; test $? = 3"], 5)[0] / 1000,
+        "<",
+        2,
+    )
     yield "The same, MB", measure.peak(command), "<", 300
 
 
@@ -157,7 +175,10 @@ def main(names):
                 for what, figure, comparison, target in benchmark(lab):
                     is_met = COMPARISONS[comparison](figure, target)
                     missed |= not is_met
-                    print(f"{what:<76}{figure:8.2f}  {comparison:>2} {target:<5}{'met' if is_met else 'MISSED'}", flush=True)
+                    print(
+                        f"{what:<76}{figure:8.2f}  {comparison:>2} {target:<5}{'met' if is_met else 'MISSED'}",
+                        flush=True,
+                    )
     return missed
 
 

@@ -34,7 +34,11 @@ class Result:
 
 def local(*arguments, code=0, **options):
     done = subprocess.run(
-        [str(word) for word in arguments], capture_output=True, text=True, errors="replace", **{"timeout": 300, **options}
+        [str(word) for word in arguments],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        **{"timeout": 300, **options},
     )
     return Result(done.returncode, done.stdout, done.stderr).expect(code, arguments)
 
@@ -122,4 +126,6 @@ class Host:
         prune = " -o ".join(f"-path '{path}'" for path in skipped.split())
         find = f"find /etc /var /opt /root /tmp /usr -xdev \\( {prune} \\) -prune -o"
         listing = self.sh(f"{find} -printf '%p %y %m %l\\n'; {find} -type f ! -path '/usr/*' -exec md5sum {{}} +")
-        return set(listing.splitlines()) | set(self.sh("find /run -maxdepth 2 -iname '*rdma*' -o -name 'nvidia*'").split())
+        return set(listing.splitlines()) | set(
+            self.sh("find /run -maxdepth 2 -iname '*rdma*' -o -name 'nvidia*'").split()
+        )

@@ -25,7 +25,10 @@ class Tree:
     def __init__(self, folder: Path, numa_nodes=2):
         self.root = folder
         for node in range(numa_nodes):
-            cpus = {"cpulist": f"{node * 16}-{node * 16 + 15}", "cpumap": f"{0xFFFF << node * 16:09_x}".replace("_", "")}
+            cpus = {
+                "cpulist": f"{node * 16}-{node * 16 + 15}",
+                "cpumap": f"{0xFFFF << node * 16:09_x}".replace("_", ""),
+            }
             self.files(f"/sys/devices/system/node/node{node}", cpus)
 
     def path(self, path):
@@ -59,7 +62,9 @@ class Tree:
         if not self.path(f"{pci}/driver").is_symlink():
             self.link(f"{pci}/driver", "/sys/bus/pci/drivers/mlx5_core")
         if netdev:
-            self.files(f"{pci}/net/{netdev}", {"mtu": 4200, "ifindex": 100 + len(list(self.root.glob("sys/class/net/*")))})
+            self.files(
+                f"{pci}/net/{netdev}", {"mtu": 4200, "ifindex": 100 + len(list(self.root.glob("sys/class/net/*")))}
+            )
             self.link(f"{pci}/net/{netdev}/device", pci)
             self.link(f"/sys/class/net/{netdev}", f"{pci}/net/{netdev}")
         return folder

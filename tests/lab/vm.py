@@ -18,6 +18,10 @@ MACHINE = """
 """
 
 
+BOOT_OPTIONS = (
+    "console=ttyS0 quiet rw mitigations=off modprobe.blacklist=kvm_amd,cfg80211,ahci"
+    " systemd.mask=systemd-logind.service"
+)
 PINGPONG = "ibv_rc_pingpong -d mlx5_1 -g 1 -s 512"
 
 
@@ -32,8 +36,15 @@ class Vm(Host):
         self.line, theirs = socket.socketpair()
         self.monitor, their_monitor = socket.socketpair()
         kernel = IMAGES / "kernel"
-        arguments = ["qemu-system-x86_64", *MACHINE.split(), "-kernel", kernel / "vmlinuz", "-initrd", kernel / "initrd"]
-        arguments += ["-append", "console=ttyS0 quiet rw mitigations=off modprobe.blacklist=kvm_amd,cfg80211,ahci systemd.mask=systemd-logind.service", "-serial", f"file:{self.folder}/console"]
+        arguments = [
+            "qemu-system-x86_64",
+            *MACHINE.split(),
+            "-kernel",
+            kernel / "vmlinuz",
+            "-initrd",
+            kernel / "initrd",
+        ]
+        arguments += ["-append", BOOT_OPTIONS, "-serial", f"file:{self.folder}/console"]
         arguments += ["-chardev", f"socket,id=line,fd={theirs.fileno()}", "-serial", "chardev:line"]
         arguments += ["-chardev", f"socket,id=monitor,fd={their_monitor.fileno()}", "-mon", "monitor"]
         arguments += ["-drive", f"file={IMAGES}/vm-disk/root.ext4,format=raw,if=virtio,snapshot=on,cache=unsafe"]

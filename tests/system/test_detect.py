@@ -18,7 +18,11 @@ SERVICES = {
     "volcengine": ("/latest/region_id", ("X-volc-ecs-metadata-token", "a-token"), "cn-beijing"),
     "alibaba": ("/latest/meta-data/region-id", ("X-aliyun-ecs-metadata-token", "a-token"), "cn-beijing\n"),
     "aws": ("/latest/meta-data/placement/region", ("X-aws-ec2-metadata-token", "a-token"), "cn-beijing"),
-    "azure": ("/metadata/instance?api-version=2021-08-01", ("Metadata", "true"), '{"compute":{"location":"cn-beijing"}}'),
+    "azure": (
+        "/metadata/instance?api-version=2021-08-01",
+        ("Metadata", "true"),
+        '{"compute":{"location":"cn-beijing"}}',
+    ),
     "gcp": ("/computeMetadata/v1/instance/zone", ("Metadata-Flavor", "Google"), "projects/1/zones/cn-beijing-a"),
     "oci": ("/opc/v2/instance/", ("Authorization", "Bearer Oracle"), '{"canonicalRegionName":"cn-beijing"}'),
 }
@@ -47,7 +51,9 @@ def test_every_real_os_release_gives_the_right_format_or_a_refusal(tmp_path, dat
         ("ID=velinux", ["dpkg/status"], "deb", False),
     ],
 )
-def test_derivatives_go_by_their_relatives_and_then_by_the_database(tmp_path, release, databases, package_format, warns):
+def test_derivatives_go_by_their_relatives_and_then_by_the_database(
+    tmp_path, release, databases, package_format, warns
+):
     tree = Tree(tmp_path)
     tree.write("/usr/lib/os-release", release)
     tree.files("/var/lib", dict.fromkeys(databases, "packages"))
@@ -77,7 +83,9 @@ def test_hardware_and_the_cloud_are_told_offline(tmp_path):
 def test_each_metadata_service_is_asked_in_its_own_way_and_never_through_a_proxy(debian, serve, tmp_path, cloud):
     (path, (header, value), answer), service, proxy = SERVICES[cloud], serve(debian, tmp_path), serve(debian, tmp_path)
     service.special["/api/token"] = lambda request: request.send(200 if request.command == "PUT" else 405, b"a-token")
-    service.special[path] = lambda request: request.send(200 if request.headers[header] == value else 401, answer.encode())
+    service.special[path] = lambda request: request.send(
+        200 if request.headers[header] == value else 401, answer.encode()
+    )
     command = f"http_proxy={proxy.url} /in/rdma-agent detect --json --cloud {cloud} --metadata-url {service.url}"
     assert debian.run(command).json["cloud"] == {"name": cloud, "region": "cn-beijing"} and not proxy.requests
 

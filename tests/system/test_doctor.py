@@ -34,8 +34,18 @@ FAULTS = [
     ("driver", {DEVICE: None}, "fail", "mlx5_core but no RDMA device"),
     ("driver", {f"{GPU}/driver": None}, "warn", "has no driver"),
     ("driver", {f"{GPU}/config": b"\xff" * 64}, "fail", "fallen off the bus"),
-    ("ofed-conflict", OFED | {"/support/dmesg.txt": "[ 9.1] mb_ib: disagrees about version of symbol ib_register_device"}, "fail", "mb_ib"),
-    ("ofed-conflict", OFED | {"/lib/modules/6.1.0/modules.dep": "updates/mb_ib.ko: updates/dkms/ib_core.ko"}, "warn", "mb_ib"),
+    (
+        "ofed-conflict",
+        OFED | {"/support/dmesg.txt": "[ 9.1] mb_ib: disagrees about version of symbol ib_register_device"},
+        "fail",
+        "mb_ib",
+    ),
+    (
+        "ofed-conflict",
+        OFED | {"/lib/modules/6.1.0/modules.dep": "updates/mb_ib.ko: updates/dkms/ib_core.ko"},
+        "warn",
+        "mb_ib",
+    ),
     ("firmware", {f"{DEVICE}/fw_ver": "28.36.1010"}, "warn", "28.36.1010 on mlx5_1"),
     ("port-state", {f"{PORT}/state": "1: DOWN"}, "fail", "mlx5_1:1 is DOWN"),
     ("port-state", {f"{PORT}/rate": "100 Gb/sec (4X EDR)"}, "warn", "100 Gb/s"),
@@ -44,15 +54,35 @@ FAULTS = [
     ("pcie-link", {f"{DEVICE}/device/current_link_speed": "8.0 GT/s PCIe"}, "warn", "8 GT/s"),
     ("acs", {f"{GPU}/../config": sysfs.config_space(0x1D)}, "warn", "0000:12:00.0"),
     ("acs", {f"{GPU}/../config": bytes(64)}, "unknown", "root"),
-    ("peer-memory", {"/sys/module/nvidia_peermem": None, "/proc/driver/nvidia/version": "Kernel Module 550"}, "warn", "neither"),
-    ("peer-memory", {"/sys/module/nvidia_peermem": None, "/proc/driver/nvidia/version": "Open Kernel Module"}, "pass", "dma-buf"),
+    (
+        "peer-memory",
+        {"/sys/module/nvidia_peermem": None, "/proc/driver/nvidia/version": "Kernel Module 550"},
+        "warn",
+        "neither",
+    ),
+    (
+        "peer-memory",
+        {"/sys/module/nvidia_peermem": None, "/proc/driver/nvidia/version": "Open Kernel Module"},
+        "pass",
+        "dma-buf",
+    ),
     ("gid-index", {"/etc/nccl.conf": "NCCL_IB_GID_INDEX=1\r"}, "fail", "empty slot on mlx5_0; index 3 is right"),
     ("gid-index", {f"{PORT}/gids/3": "fe80:0000:0000:0000:0000:0000:0000:0001"}, "fail", "link-local"),
     ("topology-file", {TOPOLOGY: "<system version='1'></system>"}, "fail", "cannot parse"),
-    ("topology-file", {"/etc/nccl.conf": "NCCL_GRAPH_FILE=/g.xml", "/g.xml": '<gpu dev="0"/><gpu dev="1"/><gpu dev="2"/>'}, "fail", "3 GPUs"),
+    (
+        "topology-file",
+        {"/etc/nccl.conf": "NCCL_GRAPH_FILE=/g.xml", "/g.xml": '<gpu dev="0"/><gpu dev="1"/><gpu dev="2"/>'},
+        "fail",
+        "3 GPUs",
+    ),
     ("memlock", {"/etc/security/limits.d/9.conf": "* - memlock 64"}, "warn", "logins: 64"),
     ("memlock", {"/etc/systemd/system.conf": None}, "warn", "services"),
-    ("memlock", {"/proc/7/comm": "slurmd", "/proc/7/limits": "Max locked memory  65536  65536  bytes"}, "warn", "slurmd"),
+    (
+        "memlock",
+        {"/proc/7/comm": "slurmd", "/proc/7/limits": "Max locked memory  65536  65536  bytes"},
+        "warn",
+        "slurmd",
+    ),
     ("governor", {f"{CPU}/cpu1/cpufreq/scaling_governor": "powersave"}, "warn", "powersave on 1 CPU"),
     ("hyperthreading", {f"{CPU}/smt/active": 1}, "warn", "on"),
     ("numa", {f"{DEVICE}/device/numa_node": -1, f"{GPU}/../../numa_node": -1}, "warn", "which of 2 nodes"),
@@ -80,10 +110,14 @@ def good(tmp_path):
 
 def test_a_good_host_passes_every_check_and_every_check_has_a_fault(good):
     found = statuses(good.agent("doctor", "--json", code=None))
-    assert found == {name: "pass" for name, _, status, _ in FAULTS if status != "pass"}, good.agent("doctor", code=None).out
+    assert found == {name: "pass" for name, _, status, _ in FAULTS if status != "pass"}, good.agent(
+        "doctor", code=None
+    ).out
 
 
-@pytest.mark.parametrize(("check", "changes", "status", "words"), FAULTS, ids=[f"{fault[0]}-{fault[2]}" for fault in FAULTS])
+@pytest.mark.parametrize(
+    ("check", "changes", "status", "words"), FAULTS, ids=[f"{fault[0]}-{fault[2]}" for fault in FAULTS]
+)
 def test_each_fault_is_found_with_its_evidence(good, check, changes, status, words):
     for name, content in changes.items():
         path = good.path(name)
@@ -108,10 +142,18 @@ def test_a_waiver_holds_until_its_day(good):
 
 
 def test_a_log_is_explained_with_its_peers_and_this_hosts_findings(good):
-    line = "gpu1:7:9 [0] NCCL WARN NET/IB: Got completion from peer {}<4242> with status={} opcode=0 len=0 vendor err 129\n"
-    log = "hello\n" * 1000 + line.format("10.0.0.7", 12) * 3 + line.format("10.0.0.8", 12) + line.format("10.0.0.9", 5) * 9
+    line = "gpu1:7:9 [0] NCCL WARN NET/IB: Got completion from peer {}<4242> with status={} opcode=0 vendor err 129\n"
+    log = (
+        "hello\n" * 1000
+        + line.format("10.0.0.7", 12) * 3
+        + line.format("10.0.0.8", 12)
+        + line.format("10.0.0.9", 5) * 9
+    )
     explained = good.agent("doctor", "--explain", "-", "--json", input=log + "x" * 1_000_000).json
-    assert [(event["kind"], event["count"], event["first_line"]) for event in explained["events"]] == [("status-12", 4, 1001), ("status-5", 9, 1005)]
+    assert [(event["kind"], event["count"], event["first_line"]) for event in explained["events"]] == [
+        ("status-12", 4, 1001),
+        ("status-5", 9, 1005),
+    ]
     assert explained["peers"] == [{"peer": "10.0.0.7", "errors": 3}, {"peer": "10.0.0.8", "errors": 1}]
     said = good.agent("doctor", "--explain", "-", input=log).out
     assert "the peer did not answer" in said and "looks clean" in said
@@ -149,7 +191,9 @@ def test_remedies_are_planned_applied_once_kept_and_removed(untuned):
     assert (found["governor"], found["memlock"]) == ("pass", "pass")
     assert untuned.sh("systemctl show --value -p DefaultLimitMEMLOCK") == "infinity"
     # As the next boot would.
-    untuned.sh(f"echo powersave >{CPU}/cpu0/cpufreq/scaling_governor; systemd-tmpfiles --create rdma-agent-governor.conf")
+    untuned.sh(
+        f"echo powersave >{CPU}/cpu0/cpufreq/scaling_governor; systemd-tmpfiles --create rdma-agent-governor.conf"
+    )
     assert untuned.sh(f"cat {CPU}/cpu0/cpufreq/scaling_governor") == "performance"
     untuned.agent("uninstall --purge")
     assert not [line for line in untuned.files() - fresh if " d " not in line]
@@ -183,12 +227,15 @@ def test_acs_is_found_and_cleared_on_a_real_root_port(vm):
     assert port in findings(live)["acs"]["evidence"][0] and statuses(live)["acs"] == "warn"
     assert statuses(vm.run("setpriv --reuid=65534 rdma-agent doctor --json", None))["acs"] == "unknown"
 
-    vm.sh("rdma-agent support-bundle --out /tmp/bundle.tar.gz; mkdir /tmp/bundle; tar -xf /tmp/bundle.tar.gz -C /tmp/bundle")
+    vm.sh("cd /tmp; rdma-agent support-bundle --out bundle.tar.gz; mkdir bundle; tar -xf bundle.tar.gz -C bundle")
     captured = statuses(vm.agent("doctor --json --sysroot /tmp/bundle", None))
     assert captured == statuses(live)
 
     assert "ACS" not in vm.agent("doctor --fix --dry-run").out
     vm.agent("doctor --fix acs")
-    assert "ReqRedir-" in vm.sh(f"lspci -vvs {port} | grep ACSCtl") and statuses(vm.agent("doctor --json", None))["acs"] == "pass"
+    assert (
+        "ReqRedir-" in vm.sh(f"lspci -vvs {port} | grep ACSCtl")
+        and statuses(vm.agent("doctor --json", None))["acs"] == "pass"
+    )
     vm.sh(f"setpci -s {port} ECAP_ACS+6.w=001d; systemctl is-enabled rdma-agent-acs; systemctl start rdma-agent-acs")
     eventually(lambda: "ReqRedir-" in vm.sh(f"lspci -vvs {port} | grep ACSCtl"))

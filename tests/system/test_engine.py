@@ -100,7 +100,9 @@ def test_the_prometheus_textfile_is_valid(rails):
 def test_a_captured_configuration_changes_nothing(rails):
     rails.sh("ip link set eth1 mtu 4200; ip link set eth2 mtu 9000")
     rails.agent("config capture --out /tmp/captured.toml")
-    assert not [found for found in rails.agent("plan --json --config /tmp/captured.toml").json["items"] if found["action"]]
+    assert not [
+        found for found in rails.agent("plan --json --config /tmp/captured.toml").json["items"] if found["action"]
+    ]
     assert "9000" in rails.sh("cat /tmp/captured.toml")
 
 
@@ -130,14 +132,19 @@ def test_a_write_that_the_firmware_ignores_is_a_failure(rails):
     rails.write(CONFIG, NO_DCB + "[congestion]\nalgorithm = 'programmable'\nparameters = { 1 = 500, 2 = 5000 }\n")
     report = rails.agent("apply --json", 1)
     assert [mlx5.firmware(rails, number, "slot15") for number in (1, 2)] == ["1", "0"]
-    assert [item(report, "eth2", f"congestion.parameters.{index}")["action"] for index in (1, 2)] == ["changed", "failed"]
+    assert [item(report, "eth2", f"congestion.parameters.{index}")["action"] for index in (1, 2)] == [
+        "changed",
+        "failed",
+    ]
 
 
 @pytest.mark.parametrize("fault", ["hangs", "fails"])
 def test_a_bad_tool_stops_neither_the_service_nor_other_nics(rails, fault):
     mlx5.set_firmware(rails, 1, **{fault: 600})
     mlx5.set_firmware(rails, 2, programmable=1, slot15=0)
-    rails.write(CONFIG, NO_DCB + "[link]\nmtu = 4200\n[congestion]\nalgorithm = 'auto'\n[service]\ntool_timeout = '2s'\n")
+    rails.write(
+        CONFIG, NO_DCB + "[link]\nmtu = 4200\n[congestion]\nalgorithm = 'auto'\n[service]\ntool_timeout = '2s'\n"
+    )
     rails.agent("install")
     assert mlx5.firmware(rails, 2, "slot15") == "1"
     rails.sh(f"systemctl reload {UNIT}; ip link set eth1 mtu 1500")
@@ -160,7 +167,9 @@ def test_dcqcn_goes_through_ofeds_files_and_a_virtual_function_is_left_alone(rai
     settings = "algorithm = 'dcqcn'\npriorities = [3]\ncnp_dscp = 48\ndcqcn = { rpg_ai_rate = 7 }\n"
     rails.write(CONFIG, f"[congestion]\n{settings}")
     report = rails.agent("apply --json")
-    assert rails.sh(f"cd {ecn}; cat roce_rp/enable/3 roce_np/enable/3 roce_np/cnp_dscp roce_rp/rpg_ai_rate").split() == ["1", "1", "48", "7"]
+    assert rails.sh(
+        f"cd {ecn}; cat roce_rp/enable/3 roce_np/enable/3 roce_np/cnp_dscp roce_rp/rpg_ai_rate"
+    ).split() == ["1", "1", "48", "7"]
     assert item(report, "eth2", "congestion.algorithm")["status"] == "not-applicable"
 
 

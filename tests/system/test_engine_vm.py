@@ -30,7 +30,9 @@ def witness(vm, number):
 
 def is_lossless(vm, number):
     said = witness(vm, number)
-    return all(words in said for words in ("4200\n", "host", "2:off 3:on 4:off", " 26:3 ", "tos 106", "4096", "table 70"))
+    return all(
+        words in said for words in ("4200\n", "host", "2:off 3:on 4:off", " 26:3 ", "tos 106", "4096", "table 70")
+    )
 
 
 def test_the_lossless_recipe_is_applied_kept_and_restored(vm):

@@ -13,7 +13,11 @@ def scenario(host, operation):
     """What to start from, the command, and the version that it must end at."""
     return {
         "install": (None, f"install {by_hash(host, packages.ours(host.format))}", "2.0.0-1"),
-        "upgrade": (packages.ours(host.format), f"upgrade --settle 0 {by_hash(host, packages.ours(host.format, '2.0.1'))}", "2.0.1-1"),
+        "upgrade": (
+            packages.ours(host.format),
+            f"upgrade --settle 0 {by_hash(host, packages.ours(host.format, '2.0.1'))}",
+            "2.0.1-1",
+        ),
         "migrate-1.0.2": (packages.vendor(host.format, "1.0.2"), "install --settle 0", "2.0.0-1"),
         "migrate-1.1.11": (packages.vendor(host.format, "1.1.11"), "install --settle 0", "2.0.0-1"),
         "uninstall": (packages.ours(host.format), "uninstall --purge", None),

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import shutil
+import socket
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -32,11 +33,27 @@ def column(result, key="verdict"):
     return {host["host"]: host[key] for host in result.json["hosts"]}
 
 
+def through_a_gateway(ssh, hosts, probe):
+    """ClusterShell's tree mode, with its gateway process on this machine."""
+    routes, shell = ssh.folder / "topology.conf", ssh.folder / "ssh-or-gateway"
+    routes.write_text(f"[routes]\n{socket.gethostname().split('.')[0]}: gateway\ngateway: {hosts}\n")
+    shell.write_text(f"""#!/bin/bash
+        [ "${{*: -2:1}}" = gateway ] || exec ssh -F {ssh.config} "$@"
+        touch {ssh.folder}/gateway-ran
+        exec sh -c "${{*: -1}}"
+    """)
+    shell.chmod(0o755)
+    said = local("clush", "--topology", routes, "-O", f"ssh_path={shell}", "-w", hosts, "sh", input=probe.read_text())
+    assert (ssh.folder / "gateway-ran").exists()
+    return said.text
+
+
 def collectors(ssh, names):
     probe, hosts = ssh.folder / "probe.sh", ",".join(names)
     probe.write_text(agent("fleet", "probe").out)
     yield local("clush", "-o", f"-F {ssh.config}", "-w", hosts, "sh", input=probe.read_text()).text
     yield local("clush", "-b", "-o", f"-F {ssh.config}", "-w", hosts, "sh", input=probe.read_text()).text
+    yield through_a_gateway(ssh, hosts, probe)
     environment = os.environ | {"PDSH_SSH_ARGS_APPEND": f"-F {ssh.config}", "ANSIBLE_SSH_ARGS": f"-F {ssh.config}"}
     encoded = local("base64", "-w0", probe).out
     yield local("pdsh", "-R", "ssh", "-w", hosts, f"echo {encoded} | base64 -d | sh", env=environment).text
@@ -95,9 +112,18 @@ def test_keys_banners_hangs_and_floods_cost_only_their_own_host(ssh, debian):
     ssh.add("password", debian, sshd_options="-o PubkeyAuthentication=no")
     ssh.add("flood", debian, sshd_options="-o ForceCommand=yes")
     ssh.add("hang", debian, sshd_options="-o 'ForceCommand=sleep 600'")
-    causes = column(audit(ssh, "-w", "good,banner,stranger,changed,password,flood,hang", "--timeout", "15s", "--json", code=3), "cause")
+    causes = column(
+        audit(ssh, "-w", "good,banner,stranger,changed,password,flood,hang", "--timeout", "15s", "--json", code=3),
+        "cause",
+    )
     assert (causes["good"], causes["banner"]) == (None, None)
-    for name, words in {"stranger": "not known", "changed": "has changed", "password": "refused the login", "flood": "does not end", "hang": "15s"}.items():
+    for name, words in {
+        "stranger": "not known",
+        "changed": "has changed",
+        "password": "refused the login",
+        "flood": "does not end",
+        "hang": "15s",
+    }.items():
         assert words in causes[name], causes
     assert "stranger" not in (ssh.folder / "known_hosts").read_text()
 
@@ -117,14 +143,18 @@ def test_the_host_with_another_mtu_is_the_odd_one_out(ssh, prepare):
         mlx5.add_adapters(host, 1)
         host.sh(f"echo {mtu} >/sys/class/infiniband/mlx5_1/device/net/eth1/mtu")
     found = audit(ssh, "-w", "gpu[08-10]", "--json", code=1).json
-    assert [(odd["fact"], odd["folded"], odd["value"], odd["usual"]) for odd in found["outliers"]] == [("mtu", "gpu09", "1500", "4200")]
+    assert [(odd["fact"], odd["folded"], odd["value"], odd["usual"]) for odd in found["outliers"]] == [
+        ("mtu", "gpu09", "1500", "4200")
+    ]
     assert [group["folded"] for group in found["groups"]] == ["gpu[08-10]"]
 
 
 @pytest.fixture
 def page():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
         yield browser.new_page()
         browser.close()
 
@@ -135,11 +165,16 @@ def test_what_a_host_sends_stays_text_everywhere(ssh, debian, page, tmp_path):
     ssh.add("one", debian)
     assert not set(audit(ssh, "-w", "one", code=1).out) & {"\x1b", "\x07"}
 
-    collected = f"one: @rdma-agent-probe/1|nics=1|state=installed|version=2.0.0|service=active|check=1|said={HOSTILE}|kind={HOSTILE}|fact.mtu=@x\x1b[2J|end"
+    collected = "one: @rdma-agent-probe/1|nics=1|state=installed|version=2.0.0|service=active|check=1"
+    collected += f"|said={HOSTILE}|kind={HOSTILE}|fact.mtu=@x\x1b[2J|end"
     (row,) = csv.DictReader(io.StringIO(report(collected, "--csv", "--html", tmp_path / "report.html", code=1).out))
     assert (row["kind"], row["mtu"]) == (f"'{HOSTILE}", "'@x")
     page.goto((tmp_path / "report.html").as_uri())
-    assert HOSTILE in page.inner_text("#hosts tbody") and page.title() == "RDMA fleet audit" and not page.locator("img").count()
+    assert (
+        HOSTILE in page.inner_text("#hosts tbody")
+        and page.title() == "RDMA fleet audit"
+        and not page.locator("img").count()
+    )
 
 
 def test_the_web_page_filters_ten_thousand_hosts_with_no_request(page, tmp_path):

@@ -16,7 +16,11 @@ def test_the_binary_installs_itself_and_a_purge_leaves_nothing(every_host):
     host.assert_runs("2.0.0-1")
     assert "active (running)" in host.sh(f"systemctl status {UNIT}")
     assert host.sh(CHECKER).endswith("ok: no NIC to manage")
-    assert host.sh(f"stat -c %a {STATE} {STATE}/journal.json /run/rdma-agent/status.json").split() == ["755", "644", "644"]
+    assert host.sh(f"stat -c %a {STATE} {STATE}/journal.json /run/rdma-agent/status.json").split() == [
+        "755",
+        "644",
+        "644",
+    ]
     assert host.sh("cat /proc/sys/net/ipv4/conf/all/arp_ignore") == "0"
     assert "unmanaged" in host.sh("cat /var/log/rdma/rdma_cc_tool.log")
     assert host.run(f"systemd-analyze verify {UNIT} --man=no").text == ""

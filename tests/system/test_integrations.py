@@ -19,7 +19,11 @@ NO_CLOUD = "datasource_list: [NoCloud]\nnetwork: {config: disabled}\nlocale: fal
 @pytest.mark.parametrize("obstacles", [False, True])
 def test_cloud_init_boots_to_a_healthy_agent(prepare, serve, tmp_path, obstacles):
     host, repository = prepare("cloud-init"), packages.Repository(tmp_path, packages.ours("deb"))
-    binary = next(file for file in (repository.dir / "targets").rglob("*") if file.is_file() and packages.sha256(file) == packages.sha256(BINARY))
+    binary = next(
+        file
+        for file in (repository.dir / "targets").rglob("*")
+        if file.is_file() and packages.sha256(file) == packages.sha256(BINARY)
+    )
     repository.copy("cn-beijing")
     user_data = (PACKAGING / "cloud-init/user-data.yaml").read_text()
     for name, value in {
@@ -33,7 +37,9 @@ def test_cloud_init_boots_to_a_healthy_agent(prepare, serve, tmp_path, obstacles
     host.seed("/var/lib/cloud/seed/nocloud/meta-data", "instance-id: one\n")
     host.seed("/var/lib/cloud/seed/nocloud/user-data", user_data)
     host.start(wait=False).sh(f"ip link set lo up; ip addr add {METADATA}/32 dev lo")
-    serve(host, tmp_path, port=80, address=METADATA).special["region_id"] = lambda request: request.send(200, b"cn-beijing")
+    serve(host, tmp_path, port=80, address=METADATA).special["region_id"] = lambda request: request.send(
+        200, b"cn-beijing"
+    )
 
     def wait_for(words):
         eventually(lambda: host.succeeds(f"grep -q '{words}' /var/log/cloud-init-output.log"), 90)
@@ -55,7 +61,10 @@ class Fleet:
     def __init__(self, folder, prepare, repository):
         self.ssh = Ssh(folder)
         self.hosts = [self.ssh.add(f"gpu{number}", prepare().start()) for number in (1, 2, 3)]
-        self.variables = {"rdma_agent_repositories": ["/in/repo"], "rdma_agent_trust_sha256": packages.sha256(repository.root)}
+        self.variables = {
+            "rdma_agent_repositories": ["/in/repo"],
+            "rdma_agent_trust_sha256": packages.sha256(repository.root),
+        }
         for host in self.hosts:
             host.put(repository.dir)
 
@@ -63,7 +72,14 @@ class Fleet:
         """The number of changes on each host that the play reached."""
         variables |= self.variables | {"rdma_agent_version": version, "rdma_agent_installer": str(BINARY)}
         environment = os.environ | {"ANSIBLE_SSH_ARGS": f"-F {self.ssh.config}", "ANSIBLE_PIPELINING": "1"}
-        command = ["ansible-playbook", "-i", "gpu1,gpu2,gpu3", PACKAGING / "ansible/upgrade.yml", "-e", json.dumps(variables)]
+        command = [
+            "ansible-playbook",
+            "-i",
+            "gpu1,gpu2,gpu3",
+            PACKAGING / "ansible/upgrade.yml",
+            "-e",
+            json.dumps(variables),
+        ]
         played = local(*command, *flags, env=environment, code=code, input="")
         return [int(count) for count in re.findall(r"^gpu\d .* changed=(\d+)", played.out, re.MULTILINE)]
 
@@ -74,7 +90,11 @@ class Fleet:
 def test_ansible_upgrades_three_hosts_and_stops_at_the_canary_on_a_bad_release(prepare, tmp_path):
     releases = (packages.ours("deb", "2.0.1"), packages.ours("deb", "2.0.2"), packages.broken("deb", "crash"))
     fleet = Fleet(tmp_path, prepare, packages.Repository(tmp_path, *releases))
-    for host, old in zip(fleet.hosts, (packages.ours("deb"), packages.vendor("deb", "1.1.11"), packages.vendor("deb", "1.0.2")), strict=True):
+    for host, old in zip(
+        fleet.hosts,
+        (packages.ours("deb"), packages.vendor("deb", "1.1.11"), packages.vendor("deb", "1.0.2")),
+        strict=True,
+    ):
         host.install_plainly(old)
     assert fleet.play("2.0.1", "--check") == [1, 1, 1] and fleet.versions() == ["2.0.0-1", "1.1.11-0", "1.0.2-0"]
     assert fleet.play("2.0.1") == [1, 1, 1]

@@ -50,10 +50,14 @@ def test_a_host_is_paused_by_name_guid_or_lid_and_resumed_from_the_record(simula
 def test_a_timed_pause_ends_although_the_command_is_killed(simulate):
     fabric = simulate(SMALL, MANAGER)
     (planned,) = port(fabric, "pause cn41 --dry-run --json").json["pauses"]
-    fabric.host.write("/usr/local/sbin/ibportstate", '#!/bin/sh\n/usr/sbin/ibportstate "$@"\n[ $3 = on ] || kill -9 $PPID\n', "755")
+    fabric.host.write(
+        "/usr/local/sbin/ibportstate", '#!/bin/sh\n/usr/sbin/ibportstate "$@"\n[ $3 = on ] || kill -9 $PPID\n', "755"
+    )
     assert port(fabric, "pause cn41 --for 4s; exit $?", None).code == 137
     assert fabric.physical_state(ADMIN, planned) == "Disabled"
-    eventually(lambda: fabric.physical_state(ADMIN, planned) == "Polling" and not port(fabric, "list --json").json["pauses"])
+    eventually(
+        lambda: fabric.physical_state(ADMIN, planned) == "Polling" and not port(fabric, "list --json").json["pauses"]
+    )
 
 
 def test_links_that_must_stay_up_are_refused(simulate):
@@ -76,7 +80,9 @@ def test_links_that_must_stay_up_are_refused(simulate):
 
 def test_all_links_of_a_host_are_paused_in_a_real_622_node_fabric(simulate, data):
     topology = (data / "ibnetdiscover/topograph-example.topo").read_text()
-    adapters = {name: int(node, 16) for node, name in re.findall(r'^Ca\s.*"H-(\w+)"\s+# "(.*)"', topology, re.MULTILINE)}
+    adapters = {
+        name: int(node, 16) for node, name in re.findall(r'^Ca\s.*"H-(\w+)"\s+# "(.*)"', topology, re.MULTILINE)
+    }
     admin, victim = adapters["a08-p1-dgx-04-c01 mlx5_5"], "a08-p1-dgx-04-c03"
     fabric = simulate(topology, adapters["a08-p1-dgx-04-c02 mlx5_5"])
     for refused, words in (("a08-p1-dgx-04-c01", "own link"), ("a08-p1-dgx-04-c02", "subnet manager")):

@@ -35,16 +35,25 @@ def test_rpmlint_finds_nothing():
 
 def test_python_tuf_verifies_our_repository_across_a_rotation(tmp_path, cleanup):
     repository = Repository(tmp_path, packages.ours("deb"))
-    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=repository.dir))
+    server = ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=repository.dir)
+    )
     threading.Thread(target=server.serve_forever, daemon=True).start()
     cleanup.callback(server.shutdown)
     url = f"http://127.0.0.1:{server.server_port}"
     for change in ("refresh", "rotate"):
         repository.do(change)
         client = Updater(
-            str(tmp_path / "client"), f"{url}/metadata/", str(tmp_path), f"{url}/targets/", bootstrap=repository.root.read_bytes()
+            str(tmp_path / "client"),
+            f"{url}/metadata/",
+            str(tmp_path),
+            f"{url}/targets/",
+            bootstrap=repository.root.read_bytes(),
         )
-        for name, original in [(packages.ours("deb").name, packages.ours("deb")), ("rdma-agent-2.0.0-1-x86_64", BINARY)]:
+        for name, original in [
+            (packages.ours("deb").name, packages.ours("deb")),
+            ("rdma-agent-2.0.0-1-x86_64", BINARY),
+        ]:
             assert sha256(client.download_target(client.get_targetinfo(name))) == sha256(original)
 
 

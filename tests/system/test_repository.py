@@ -29,7 +29,10 @@ def test_a_signed_install_over_http_takes_the_region_from_the_metadata_service(e
     host, before = every_host, every_host.files()
     repository = Repository(tmp_path / "cn-beijing", packages.ours(host.format), packages.ours(host.format, "2.0.1"))
     mirror, metadata = serve(host, tmp_path), serve(host, tmp_path / "none")
-    metadata.special = {"/api/token": lambda it: it.send(200, b"secret"), "/region_id": lambda it: it.send(200, b"cn-beijing")}
+    metadata.special = {
+        "/api/token": lambda it: it.send(200, b"secret"),
+        "/region_id": lambda it: it.send(200, b"cn-beijing"),
+    }
     source = f"--repo '{mirror.url}/{{region}}/repo' --trust {host.put(repository.root)}"
     assert "--region" in refused(host, f"install 2.0.0 {source}", 2)
 
@@ -79,7 +82,9 @@ def test_wrong_keys_expiry_and_endless_downloads_are_refused(every_host, tmp_pat
     host = every_host
     repository, stranger = Repository(tmp_path, packages.vendor(host.format, "1.1.10")), Repository(tmp_path / "other")
     mirror = serve(host, repository.dir)
-    assert "not signed by a trusted key" in refused(host, f"install --repo {mirror.url} --trust {host.put(stranger.root)}")
+    assert "not signed by a trusted key" in refused(
+        host, f"install --repo {mirror.url} --trust {host.put(stranger.root)}"
+    )
     assert "no root with" in refused(host, f"install {stranger.flags(mirror)}")
     assert "--trust" in refused(host, f"install --repo {mirror.url}", 2)
     for name in (f".{host.format}", "timestamp.json", "2.root.json"):
@@ -185,7 +190,9 @@ def test_a_cut_download_resumes_in_the_next_run(debian, repository, serve):
 
 
 def test_a_mirror_that_comes_up_late_is_waited_for(debian, repository, serve):
-    installer = debian.spawn(f"/in/rdma-agent install --repo http://127.0.0.1:8080 --trust {debian.put(repository.root)}")
+    installer = debian.spawn(
+        f"/in/rdma-agent install --repo http://127.0.0.1:8080 --trust {debian.put(repository.root)}"
+    )
     eventually(lambda: "trying again" in installer.stdout.readline())
     serve(debian, repository.dir, port=8080)
     assert installer.wait() == 0
@@ -196,7 +203,11 @@ def test_proxies_are_used_for_downloads_only_and_passwords_are_masked(debian, re
     metadata.special["/region_id"] = lambda it: it.send(200, b"x1")
     command = f"/in/rdma-agent versions --retry-for 0 --trust {debian.put(repository.root)}"
     command += f" --repo 'http://user:secret@127.0.0.1:9/?{{region}}' --cloud volcengine --metadata-url {metadata.url}"
-    for form in (f"http_proxy={proxy.url} {command}", f"HTTP_PROXY={proxy.url} {command}", f"{command} --proxy {proxy.url}"):
+    for form in (
+        f"http_proxy={proxy.url} {command}",
+        f"HTTP_PROXY={proxy.url} {command}",
+        f"{command} --proxy {proxy.url}",
+    ):
         said = debian.run(form).text
         assert "1.1.10" in said and "secret" not in said
     assert not [path for _, path, _ in proxy.requests if "latest" in path]
@@ -231,7 +242,9 @@ def test_a_bundle_cannot_write_outside_its_folder(debian, repository):
         bundle.addfile(link)
         for name in ("../../../etc/evil", "/etc/evil", "metadata/evil", "metadata/../../../../etc/evil"):
             bundle.addfile(tarfile.TarInfo(name))
-    assert "holds no repository" in refused(debian, f"install --bundle /in/evil.tar.gz --trust {debian.put(repository.root)}", 1)
+    assert "holds no repository" in refused(
+        debian, f"install --bundle /in/evil.tar.gz --trust {debian.put(repository.root)}", 1
+    )
 
 
 def test_a_vendor_bucket_is_used_by_hash(debian, serve):

@@ -39,7 +39,12 @@ def test_each_lnet_fault_is_found_and_its_correction_passes(storage):
     for interface in ("eth2", "ib9"):
         assert check(storage, "lnet", NETWORKS.replace("eth1", interface))[0] == {"lnet-address": "fail"}
     for options, flags, fault, advice in [
-        ("peer_credits=128 credits=256 ntx=512 concurrent_sends=256", "", {"lnet-credits": "fail"}, "credits=1024 ntx=2048 peer_credits=128"),
+        (
+            "peer_credits=128 credits=256 ntx=512 concurrent_sends=256",
+            "",
+            {"lnet-credits": "fail"},
+            "credits=1024 ntx=2048 peer_credits=128",
+        ),
         ("ib_mtu=4200 ntx=512", "", {"lnet-load": "fail"}, "ntx=512"),
         ("ntx=4096", "", {"lnet-load": "fail"}, "fmr_pool_size=1024 ntx=4096"),
         ("peer_credit=32", "", {"lnet-load": "warn"}, "peer_credits=32"),
@@ -47,7 +52,10 @@ def test_each_lnet_fault_is_found_and_its_correction_passes(storage):
         ("map_on_demand=32 ntx=512", "", {"lnet-obsolete": "warn"}, "ntx=512"),
         ("ntx=512", "--bandwidth 100G --rtt 2ms", {"lnet-long-link": "fail"}, "credits=512 ntx=1024 peer_credits=64"),
     ]:
-        assert check(storage, "lnet", f"{NETWORKS}options ko2iblnd {options}", flags) == (fault, f"options ko2iblnd {advice}")
+        assert check(storage, "lnet", f"{NETWORKS}options ko2iblnd {options}", flags) == (
+            fault,
+            f"options ko2iblnd {advice}",
+        )
         assert check(storage, "lnet", f"{NETWORKS}options ko2iblnd {advice}", flags) == ({}, "")
 
 

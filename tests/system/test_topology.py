@@ -1,7 +1,6 @@
 """Topology, job variables and NPUs."""
 
 import itertools
-
 from xml.etree import ElementTree
 
 import pytest
@@ -41,7 +40,10 @@ def test_each_h100_is_paired_with_the_connectx7_next_to_it(tmp_path, data):
         (nic,) = pair["best_nics"]
         assert nic.startswith("cx7") and pair["distances"][nic] in ("PIX", "PXB")
         gpu_folder = tree.path(f"/sys/bus/pci/devices/{pair['address']}").resolve()
-        assert gpu_folder.parts[:-5] == tree.path(f"/sys/class/infiniband/{nic}/device").resolve().parts[: len(gpu_folder.parts) - 5]
+        assert (
+            gpu_folder.parts[:-5]
+            == tree.path(f"/sys/class/infiniband/{nic}/device").resolve().parts[: len(gpu_folder.parts) - 5]
+        )
     listed = tree.agent("env", "--json").json["variables"]["NCCL_IB_HCA"]
     assert listed.count("cx7") == 8 and "cx6" not in listed
     assert tree.agent("topo").out.count("*") == 9
@@ -58,11 +60,14 @@ def test_ocis_dump_comes_back_from_its_own_tree(tmp_path, data):
         for nic, distance in pair["distances"].items():
             gpu_place, nic_place = theirs[pair["address"]], theirs[nic]
             # NCCL takes the two levels of these Broadcom switches for one.
-            assert distance == ("PIX" if gpu_place[:2] == nic_place[:2] else "PHB" if gpu_place[0] == nic_place[0] else "SYS")
+            assert distance == (
+                "PIX" if gpu_place[:2] == nic_place[:2] else "PHB" if gpu_place[0] == nic_place[0] else "SYS"
+            )
 
 
 @pytest.mark.parametrize(
-    "name", ["azure-ncv4", "azure-ndv4", "azure-ndv5", "aws-g5.48xl", "aws-p4d-24xl", "aws-p4de-24xl", "oci-topo-flattened"]
+    "name",
+    ["azure-ncv4", "azure-ndv4", "azure-ndv5", "aws-g5.48xl", "aws-p4d-24xl", "aws-p4de-24xl", "oci-topo-flattened"],
 )
 def test_vendor_files_work_as_templates(tmp_path, data, name):
     template = data / f"nccl-topo/{name}.xml"
@@ -156,7 +161,9 @@ def test_hot_plug_changes_the_file_and_the_tree_agrees_with_lspci(vm):
     vm.add_gpu("slot4")
     vm.agent("install")
     pid, ours = vm.main_pid(), places(ElementTree.fromstring(vm.sh(f"cat {FILE}")))
-    paths = {f"0000:{path[-1]}": path for path in (line.split()[0].split("/") for line in vm.sh("lspci -PP").splitlines())}
+    paths = {
+        f"0000:{path[-1]}": path for path in (line.split()[0].split("/") for line in vm.sh("lspci -PP").splitlines())
+    }
     devices = [address for address in ours if address.startswith("0000:") and address != "0000:01:00.0"]
     assert len(devices) == 5 and "[01-05]" in vm.sh("lspci -t")
     for address in devices:

@@ -70,7 +70,11 @@ def test_failed_upgrades_in_a_row_fill_no_disk_and_trip_no_start_limit(debian):
 @pytest.mark.parametrize("old", ["ours", "vendor"])
 @pytest.mark.parametrize(
     ("command", "state"),
-    [("disable --now", "inactive (dead) disabled"), ("mask --now", "inactive (dead) masked"), ("disable", "active (running) disabled")],
+    [
+        ("disable --now", "inactive (dead) disabled"),
+        ("mask --now", "inactive (dead) masked"),
+        ("disable", "active (running) disabled"),
+    ],
 )
 def test_the_operators_choice_about_the_unit_is_respected(host, old, command, state):
     host.install_plainly(packages.ours(host.format) if old == "ours" else packages.vendor(host.format, "1.1.11"))
@@ -174,7 +178,9 @@ def test_capture_waits_for_the_one_shot_to_finish(debian):
 def test_without_live_state_the_scripts_are_read_and_never_run(debian, flag):
     debian.sh("touch /etc/fail-one-shot")
     debian.install_plainly(packages.vendor("deb", "1.0.2"))
-    debian.write(f"{SYSOP}/site.sh", "touch /tmp/ran\nTOS=106\ncma_roce_tos -d mlx5_1 -t $TOS\nmlnx_qos -i eth1 --pfc $(pick)\n")
+    debian.write(
+        f"{SYSOP}/site.sh", "touch /tmp/ran\nTOS=106\ncma_roce_tos -d mlx5_1 -t $TOS\nmlnx_qos -i eth1 --pfc $(pick)\n"
+    )
     migration = debian.agent(f"install --settle 0 --json {flag}").json["migration"]
     assert "dscp = 26" in debian.sh(f"cat {STATE}/proposed-config.toml")
     assert any("$(pick)" in line["text"] for line in migration["not_understood"])
