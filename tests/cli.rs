@@ -89,7 +89,9 @@ fn files_saved_on_windows_read_like_clean_ones() {
         };
         let windows = format!("\u{feff}{text}\n# a remark\n").replace('\n', "\r\n");
         let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert_eq!([answer(windows.into()), answer(utf16)], [answer(text.into()), answer(text.into())], "{line}");
+        for saved in [windows.into(), utf16, text.replace('\n', "\r").into()] {
+            assert_eq!(answer(saved), answer(text.into()), "{line}");
+        }
     }
 }
 

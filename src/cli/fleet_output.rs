@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 /// Without -v, so that the summary of a large fleet still fits on a screen.
 const MAX_ROWS: usize = 12;
-const MAX_NAMES: usize = 120;
+const MAX_NAMES: usize = 70;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -31,8 +31,11 @@ pub struct OutputArgs {
 
 fn draw(page: &mut Page, audit: &Audit, verbose: bool) {
     let (max_rows, max_names) = if verbose { (usize::MAX, usize::MAX) } else { (MAX_ROWS, MAX_NAMES) };
-    let names =
-        |folded: &str| if folded.len() > max_names { format!("{folded:.max_names$}...") } else { folded.into() };
+    // Cut at a comma, since half a number would name another host.
+    let names = |folded: &str| {
+        let cut = folded.match_indices(',').find(|(position, _)| *position >= max_names);
+        cut.map_or(folded.into(), |(position, _)| format!("{},...", &folded[..position]))
+    };
     let more = |total: usize| {
         total.checked_sub(max_rows).filter(|rest| *rest > 0).map(|rest| format!("  and {rest} more; -v shows all"))
     };
@@ -45,7 +48,8 @@ fn draw(page: &mut Page, audit: &Audit, verbose: bool) {
         page.line(Cell::from(format!("{verdict}: {count}")).toned(verdict.status()).bold());
         for group in groups.iter().take(max_rows) {
             let about = text::join(group.version.iter().map(ToString::to_string).chain(group.cause.clone()), ", ");
-            page.spans([Cell::from(format!("  {}  ", names(&group.folded))), Cell::from(about).dim()]);
+            page.lines((!about.is_empty()).then(|| format!("  {about} ({})", text::count(group.count, "host"))));
+            page.line(Cell::from(format!("    {}", names(&group.folded))).dim());
         }
         page.lines(more(groups.len()));
     }

@@ -167,6 +167,10 @@ pub fn explain(log: impl Read) -> io::Result<Explanation> {
         lines += 1;
         line.clone_into(&mut lower);
         lower.make_ascii_lowercase();
+        // A log pasted from a mail or a ticket.
+        if lower.contains('\u{a0}') {
+            lower = lower.replace('\u{a0}', " ");
+        }
         let has = |any: &[&str]| any.iter().any(|words| lower.contains(words));
         let status = status_in(&lower);
         let of_sign = || {
@@ -228,7 +232,7 @@ mod tests {
             ("NET/IB : Got completion with error 4, opcode 1", "status-4"),
             ("NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory", "memory-limit"),
             ("NCCL WARN Call to ibv_reg_mr_iova2 failed with error Bad address", "memory-registration"),
-            ("Couldn't allocate MR", "memory-limit"),
+            ("Couldn't allocate\u{a0}MR", "memory-limit"),
             ("Call to ibv_modify_qp failed with 110 Connection timed out", "connection-setup"),
             ("modprobe: ERROR: could not insert 'mango_aux_rdma': Invalid argument", "module-mismatch"),
             ("[ 9.1] mb_ib: disagrees about version of symbol ib_register_device", "module-mismatch"),

@@ -35,6 +35,10 @@ fn ansible_label(line: &str) -> Option<&str> {
     ad_hoc.map(|(host, _)| host).or_else(of_playbook).and_then(as_label)
 }
 
+fn label_in(prefix: &str) -> Option<&str> {
+    ansible_label(prefix).or_else(|| as_label(prefix.split_once(": ")?.0))
+}
+
 /// The hosts and the complaint in a line that the collector itself wrote, or passed on from ssh.
 fn complaint(line: &str) -> Option<(&str, &str)> {
     let (first, rest) = line.split_once(": ")?;
@@ -64,7 +68,7 @@ impl Collection {
     }
 
     fn take_reply(&mut self, prefix: &str, reply: Reply) {
-        let labelled = ansible_label(prefix).or_else(|| as_label(prefix.split_once(": ")?.0));
+        let labelled = label_in(prefix);
         let Some(name) =
             labelled.or(self.heading.as_deref()).or(reply.get("host").filter(|name| hostlist::is_host_name(name)))
         else {
@@ -86,6 +90,8 @@ impl Collection {
         let line = if line.contains('\x1b') { console::strip_ansi_codes(line) } else { line.into() };
         if let Some((prefix, reply)) = Reply::find(&line) {
             self.take_reply(prefix, reply);
+        } else if let Some(host) = line.split_once(reply::MARK).and_then(|(prefix, _)| label_in(prefix)) {
+            self.note_failure(host, "its line is damaged or cut short");
         } else if let Some(host) = ansible_label(&line) {
             self.heading = Some(host.into());
             self.note_failure(
@@ -106,7 +112,7 @@ impl Collection {
         self.heading = None;
         files::for_each_line(input, reply::MAX_LENGTH * 4, |line| {
             if self.replies.len() + self.failures.len() <= 2 * hostlist::MAX_HOSTS {
-                self.take_line(line, &previous);
+                line.split('\r').for_each(|line| self.take_line(line, &previous));
             }
             // Of the two rules around a heading, only the first announces one.
             rules += usize::from(line.starts_with("-----"));
@@ -150,6 +156,7 @@ mod tests {
     fn each_collector_names_its_hosts_and_its_failures() {
         for text in [
             "a: REPLY\nclush: b: exited with exit code 255\n",
+            "a: REPLY\rb: @rdma-agent-probe/1|nics=8|sta",
             "\u{feff}a: Welcome\r\na: REPLY\r\n\r\npdsh@admin: b: ssh exited with exit code 255\r\n",
             "---------------\na\n---------------\nmotd\nREPLY\nclush: b (1): exited with exit code 1\n",
             "a | CHANGED | rc=0 >>\n\nREPLY\nb | UNREACHABLE! => {\n \"msg\": \"Connection refused\"\n}\n",

@@ -141,10 +141,9 @@ fn from_list(name: &str, text: &str) -> Result<Vec<String>> {
 
 /// `column` is a title, or a number from 1.
 pub fn parse(name: &str, text: &str, column: Option<&str>) -> Result<Vec<String>> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    match (layout(&text, column), column) {
-        (Some(layout), _) => from_table(name, &text, &layout),
-        (None, None) => from_list(name, &text),
+    match (layout(text, column), column) {
+        (Some(layout), _) => from_table(name, text, &layout),
+        (None, None) => from_list(name, text),
         (None, Some(column)) => Err(Error::usage(format!("{name} has no column {column}")).hint(format!(
             "it begins: {:.120}",
             text::printable(text.trim_start().lines().next().unwrap_or_default())

@@ -2,6 +2,7 @@
 
 use crate::types::text;
 
+pub const MARK: &str = "@rdma-agent-probe/";
 const START: &str = "@rdma-agent-probe/1|";
 const END: &str = "|end";
 pub const MAX_LENGTH: usize = 16 << 10;

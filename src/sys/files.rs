@@ -28,9 +28,9 @@ pub fn read(path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>> {
     read_limited(open(&path)?, limit).cannot(format_args!("read {}", path.as_ref().display()))
 }
 
-/// Text that a person saved. A byte-order mark picks the encoding; the default is UTF-8.
+/// Text that a person saved, with Unix line ends. A byte-order mark picks the encoding; the default is UTF-8.
 pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 pub fn read_text(path: impl AsRef<Path>, limit: u64) -> Result<String> {
