@@ -78,7 +78,7 @@ fn check(context: &Context, file: Option<PathBuf>) -> Result<Reply> {
 fn import(context: &Context, scripts: &[PathBuf], destination: &Destination) -> Result<Reply> {
     let mut import = Import::default();
     for script in scripts {
-        import.read(&script.to_string_lossy(), &files::read_text(script, config::MAX_FILE)?);
+        import.read(&script.to_string_lossy(), &super::input::text(script, config::MAX_FILE)?);
     }
     import.not_understood.iter().for_each(|line| context.progress.warn(&format!("not understood: {line}")));
     let names = text::join(scripts.iter().map(|script| script.display()), ", ");
