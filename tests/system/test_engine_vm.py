@@ -1,6 +1,9 @@
 """The engine on a real kernel, with iproute2 and rdma-core as witnesses."""
 
-from lab import CONFIG, LEGACY_UNIT, SYSOP, packages
+import os
+import re
+
+from lab import CONFIG, LEGACY_UNIT, SYSOP, UNIT, packages
 from lab.host import eventually
 from lab.vm import PINGPONG
 
@@ -35,6 +38,17 @@ def is_lossless(vm, number):
     )
 
 
+def writes_of_apply(vm):
+    """Netlink requests that change something, and kernel files opened for writing, as strace saw them."""
+    trace = vm.sh("strace -f -X raw -e trace=sendto,sendmsg,openat rdma-agent apply 2>&1 >/dev/null")
+    requests = [int(kind, 0) for kind in re.findall(r"nlmsg_type=(\w+)", trace)]
+    opened = re.findall(r'"(/(?:sys|proc)/[^"]*)", (\w+)', trace)
+    assert requests and opened, trace
+    # rtnetlink numbers its requests in fours: new, delete, get, set. RDMA's begin at 1024.
+    changes = [kind for kind in requests if kind < 1024 and kind % 4 != 2]
+    return changes, [path for path, flags in opened if int(flags, 0) & os.O_ACCMODE]
+
+
 def test_the_lossless_recipe_is_applied_kept_and_restored(vm):
     before = [witness(vm, number) for number in range(4)]
     vm.agent("install --recipe lossless --require-healthy")
@@ -42,12 +56,11 @@ def test_the_lossless_recipe_is_applied_kept_and_restored(vm):
     assert witness(vm, 0) == before[0]
     assert vm.pingpong()
 
-    writes = vm.sh(f"cat {WRITES}")
-    vm.sh("modprobe netlink_diag; strace -f -o /tmp/trace -e trace=sendto,sendmsg,write,openat -y rdma-agent apply")
-    trace = vm.sh("cat /tmp/trace")
-    assert "RTM_GETLINK" in trace and vm.sh(f"cat {WRITES}") == writes
-    assert not [line for line in trace.splitlines() if "type=RTM_" in line and "type=RTM_GET" not in line]
-    assert not [line for line in trace.splitlines() if "O_WRONLY" in line and ("/sys/" in line or "/proc/" in line)]
+    counted_by_driver = vm.sh(f"cat {WRITES}")
+    assert writes_of_apply(vm) == ([], []) and vm.sh(f"cat {WRITES}") == counted_by_driver
+    vm.sh(f"systemctl stop {UNIT}; ip link set eth1 mtu 9000; sysctl net.ipv4.conf.all.arp_ignore=0")
+    assert all(writes_of_apply(vm))
+    vm.sh(f"systemctl start {UNIT}")
 
     vm.sh("ip rule add from 172.16.0.1 table 99 priority 99 protocol kernel")
     for damage in (

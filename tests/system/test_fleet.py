@@ -40,7 +40,7 @@ def through_a_gateway(ssh, hosts, probe):
     shell.write_text(f"""#!/bin/bash
         [ "${{*: -2:1}}" = gateway ] || exec ssh -F {ssh.config} "$@"
         touch {ssh.folder}/gateway-ran
-        exec sh -c "${{*: -1}}"
+        PATH=/usr/bin:/bin exec sh -c "${{*: -1}}"
     """)
     shell.chmod(0o755)
     said = local("clush", "--topology", routes, "-O", f"ssh_path={shell}", "-w", hosts, "sh", input=probe.read_text())
