@@ -162,7 +162,7 @@ section!(Doctor {
 
 section!(Service {
     interval: Span = Span::seconds(60),
-    max_repairs: Ranged<1, 1_000_000> = Ranged::of::<10>(),
+    max_repairs: Ranged<1, 10_000> = Ranged::of::<10>(),
     repair_window: Span = Span::seconds(60),
     allow_disruption: bool,
     tool_timeout: Span = Span::seconds(10),

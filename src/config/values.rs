@@ -8,6 +8,7 @@ macro_rules! choice {
     ($name:ident { $($(#[$mark:meta])* $variant:ident),* } $(, $derive:ident)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize $(, $derive)*)]
         #[serde(rename_all = "snake_case")]
+        #[allow(clippy::enum_variant_names, reason = "they are the words of the configuration")]
         pub enum $name { $($(#[$mark])* $variant),* }
     };
 }

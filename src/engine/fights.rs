@@ -12,8 +12,6 @@ pub const MARK: &str = "something keeps undoing this";
 /// A slow rival, such as lldpad every 30 s, shows only over several windows.
 const WINDOWS_WATCHED: u32 = 10;
 const REPAIRS_WORTH_A_WARNING: usize = 5;
-/// Bounds memory when the limit is set very high.
-const MAX_REMEMBERED: usize = 4096;
 
 #[derive(Default)]
 struct Record {
@@ -48,7 +46,6 @@ impl Fights {
                 std::mem::replace(&mut record.is_backed_off, recent >= limits.max_repairs.get() as usize);
             if !record.is_backed_off {
                 record.repairs.push_back(Instant::now());
-                record.repairs.drain(..record.repairs.len().saturating_sub(MAX_REMEMBERED));
                 continue;
             }
             let why = format!("{}; backing off", record.last_failure.clone().unwrap_or_else(|| accusation(recent)));

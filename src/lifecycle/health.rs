@@ -2,8 +2,8 @@
 
 use super::vendor;
 use crate::package::manager::{Installed, PackageManager};
-use crate::sys::{files, process::Program, systemd::Unit};
-use crate::types::{Error, Result, paths};
+use crate::sys::{self, files, process::Program, systemd::Unit};
+use crate::types::{Result, paths};
 use serde::Serialize;
 use std::time::Duration;
 
@@ -45,8 +45,13 @@ pub struct Health {
     pub check: Option<Check>,
 }
 
+fn ask() -> (Result<Unit>, Check) {
+    sys::side_by_side(|| Unit::query(paths::UNIT), Check::run)
+}
+
 impl Health {
-    fn new(installed: &Installed, own_unit: Unit, check: Check) -> Result<Self> {
+    fn new(installed: &Installed, (own_unit, check): (Result<Unit>, Check)) -> Result<Self> {
+        let own_unit = own_unit?;
         let (unit, service) = match vendor::unit_of(installed)? {
             Some(paths::UNIT) => (Some(paths::UNIT), own_unit),
             other => (other, other.map(Unit::query).transpose()?.unwrap_or_default()),
@@ -61,7 +66,7 @@ impl Health {
     }
 
     pub fn of(installed: &Installed) -> Result<Self> {
-        Self::new(installed, Unit::query(paths::UNIT)?, Check::run())
+        Self::new(installed, ask())
     }
 
     pub fn check_passed(&self) -> bool {
@@ -73,13 +78,12 @@ impl Health {
     }
 }
 
-/// The installed package and how it is doing. The three programs that this takes run side by side.
+/// The installed package and how it is doing.
 pub fn observe(manager: &dyn PackageManager) -> Result<Option<(Installed, Health)>> {
-    std::thread::scope(|scope| {
-        let (check, unit) = (scope.spawn(Check::run), scope.spawn(|| Unit::query(paths::UNIT)));
-        let Some(installed) = manager.installed()? else { return Ok(None) };
-        let lost = |_| Error::failed("a thread ended without an answer");
-        let health = Health::new(&installed, unit.join().map_err(lost)??, check.join().map_err(lost)?)?;
-        Ok(Some((installed, health)))
-    })
+    // With the checker there a package is likely, so the questions need not wait for the answer to that.
+    let ask_early = || files::is_present(paths::CHECKER).then(ask);
+    let (answers, installed) = sys::side_by_side(ask_early, || manager.installed());
+    let Some(installed) = installed? else { return Ok(None) };
+    let health = Health::new(&installed, answers.unwrap_or_else(ask))?;
+    Ok(Some((installed, health)))
 }

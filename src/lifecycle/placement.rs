@@ -34,15 +34,17 @@ pub struct Placement<'a> {
     pub unit: UnitState,
     /// The unit of the package that is leaving.
     pub old_unit: Option<&'a str>,
+    /// False for a first installation or a repair.
+    pub replaces_another: bool,
     /// Remove what is there if it cannot be replaced: going back has nothing else to try.
     pub insist: bool,
 }
 
 /// Returns the installed package and its unit.
 pub fn place(session: &Session, turn: &Turn, placement: &Placement) -> Result<(Installed, Option<&'static str>)> {
-    let Placement { package, unit, old_unit, insist } = *placement;
+    let Placement { package, unit, old_unit, replaces_another, insist } = *placement;
     let manager = session.manager;
-    let replaces_ours = manager.installed().is_ok_and(|old| old.is_none_or(|old| old.ours));
+    let replaces_ours = !replaces_another || manager.installed().is_ok_and(|old| old.is_none_or(|old| old.ours));
     if !package.ours && files::is_present(paths::BINARY) {
         files::copy("/proc/self/exe", paths::SPARE_BINARY, files::EXECUTABLE)?;
     }

@@ -63,8 +63,9 @@ fn switch(session: &Session, turn: &Turn, transaction: &Transaction) -> Result<(
         engine::management::remember(&config)?;
     }
     let old_unit = transaction.from.as_ref().and_then(|from| from.unit.as_deref());
-    let (installed, unit) =
-        place(session, turn, &Placement { package: &package, unit: transaction.unit, old_unit, insist: false })?;
+    let replaces_another = transaction.from.is_some();
+    let placement = Placement { package: &package, unit: transaction.unit, old_unit, replaces_another, insist: false };
+    let (installed, unit) = place(session, turn, &placement)?;
     transaction.from.as_ref().map(backup::restore_bystanders).transpose()?;
     if old_unit == Some(paths::LEGACY_UNIT) && unit != old_unit {
         vendor::retirable_hook().map(files::remove).transpose()?;
@@ -91,11 +92,10 @@ fn put_back(session: &Session, turn: &Turn, transaction: &Transaction, snapshot:
     // Stopped first, so that it cannot write over the state that is being restored.
     service::stop(paths::UNIT)?;
     backup::restore_state(snapshot)?;
-    let (installed, unit) = place(
-        session,
-        turn,
-        &Placement { package: &package, unit: transaction.unit, old_unit: Some(paths::UNIT), insist: true },
-    )?;
+    let old_unit = Some(paths::UNIT);
+    let placement =
+        Placement { package: &package, unit: transaction.unit, old_unit, replaces_another: true, insist: true };
+    let (installed, unit) = place(session, turn, &placement)?;
     backup::restore_files(snapshot)?;
     if !installed.ours {
         service::reload_units()?;

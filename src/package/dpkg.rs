@@ -9,21 +9,31 @@ use std::ffi::OsStr;
 
 const FRONTEND_LOCK: &str = "/var/lib/dpkg/lock-frontend";
 const DATABASE_LOCK: &str = "/var/lib/dpkg/lock";
-const QUERY: &str = "${db:Status-Want}|${db:Status-Status}|${Version}|${Architecture}|${Provides}\\n${Conffiles}\\n|\\n${db-fsys:Files}";
+const QUERY: &str = "${db:Status-Want}|${db:Status-Status}|${Version}|${Architecture}|${Provides}\\n${Conffiles}";
 
 pub struct Dpkg;
 
-fn parse(answer: &str) -> Result<Option<Installed>> {
-    let (head, lists) = answer.split_once('\n').unwrap_or((answer, ""));
+/// Empty if dpkg does not know the package.
+fn query(args: &[&str]) -> Result<String> {
+    let answer = Program::new("dpkg-query").args(args).args([PACKAGE]).output()?;
+    match answer.code {
+        Some(0) => Ok(answer.stdout),
+        Some(1) => Ok(String::new()),
+        _ => Err(Error::failed(format!("cannot read dpkg's database: {}", answer.complaint()))),
+    }
+}
+
+fn parse(answer: &str, list_files: impl FnOnce() -> Result<String>) -> Result<Option<Installed>> {
+    let Some((head, conffiles)) = answer.split_once('\n') else { return Ok(None) };
     let [want, status, version, architecture, provides] = head.split('|').collect::<Vec<_>>()[..] else {
         return Err(Error::failed(format!("dpkg-query gave an unknown answer: {head}")));
     };
     if matches!(status, "not-installed" | "config-files") {
         return Ok(None);
     }
-    let (conffiles, owned) = lists.split_once("\n|\n").unwrap_or_default();
+    let owned = list_files()?;
     let conffiles: Vec<_> = conffiles.lines().filter_map(|line| line.split_whitespace().next()).collect();
-    let owned = owned.lines().map(str::trim_start).filter(|path| path.starts_with('/') && *path != "/.");
+    let owned = owned.lines().filter(|path| path.starts_with('/') && *path != "/.");
     Ok(Some(Installed {
         unfinished: (!matches!(status, "installed" | "triggers-pending" | "triggers-awaited")).then(|| status.into()),
         marked_held: want == "hold",
@@ -43,12 +53,8 @@ impl PackageManager for Dpkg {
     }
 
     fn installed(&self) -> Result<Option<Installed>> {
-        let answer = Program::new("dpkg-query").args(["--show", "--showformat", QUERY, PACKAGE]).output()?;
-        match answer.code {
-            Some(0) => parse(&answer.stdout),
-            Some(1) => Ok(None),
-            _ => Err(Error::failed(format!("cannot read dpkg's database: {}", answer.complaint()))),
-        }
+        // ${db-fsys:Files} would save a run, but makes dpkg read the file list of every package.
+        parse(&query(&["--show", "--showformat", QUERY])?, || query(&["--listfiles"]))
     }
 
     fn hold(&self, installed: &Installed) -> Option<String> {
@@ -89,13 +95,13 @@ mod tests {
 
     #[test]
     fn a_removed_package_that_dpkg_still_lists_is_not_installed() {
-        assert!(parse("deinstall|config-files|1.1.10-0|all|\n\n|\n /etc/x\n").unwrap().is_none());
+        assert!(parse("deinstall|config-files|1.1.10-0|all|\n", || Ok("/etc/x\n".into())).unwrap().is_none());
     }
 
     #[test]
     fn holds_unfinished_states_and_conffiles_are_read() {
-        let installed =
-            parse("hold|half-configured|1.1.10-0|all|\n /etc/a 0f\n|\n /.\n /etc/a\n /usr/b c\n").unwrap().unwrap();
+        let files = || Ok("/.\n/etc/a\nlocally diverted to: /etc/b\n/usr/b c\n".into());
+        let installed = parse("hold|half-configured|1.1.10-0|all|\n /etc/a 0f", files).unwrap().unwrap();
         assert!(installed.marked_held && !installed.ours);
         assert_eq!(installed.unfinished.as_deref(), Some("half-configured"));
         let files: Vec<_> = installed.files.iter().map(|file| (file.path.to_str().unwrap(), file.is_config)).collect();

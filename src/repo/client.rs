@@ -104,7 +104,7 @@ impl<'a> Client<'a> {
             let mut trust = trust.clone();
             Attempt { mirror: mirror.clone(), outcome: self.load(mirror, &mut trust).await, trust }
         };
-        let mut running: FuturesUnordered<_> = mirrors.iter().map(|mirror| attempt(mirror)).collect();
+        let mut running: FuturesUnordered<_> = mirrors.iter().map(&attempt).collect();
         let (mut done, mut deadline) = (Vec::new(), Instant::now() + METADATA_DEADLINE * 2);
         while let Ok(Some(attempt)) = timeout_at(deadline, running.next()).await {
             if attempt.outcome.is_ok() {

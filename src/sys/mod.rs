@@ -37,3 +37,12 @@ pub fn in_parallel<T: Sync, U: Send>(inputs: &[T], width: usize, work: impl Fn(&
     results.sort_by_key(|(position, _)| *position);
     results.into_iter().map(|(_, result)| result).collect()
 }
+
+pub fn side_by_side<A: Send, B>(first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, &first);
+        let second = second();
+        // A refused thread only costs time.
+        (thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(&first), second)
+    })
+}

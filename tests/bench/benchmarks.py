@@ -44,7 +44,7 @@ class Lab(ExitStack):
         host.start().put(Path(measure.__file__))
         if nics:
             host.add_nics(nics)
-            host.write(CONFIG, RAILS + "[service]\nmax_repairs = 1000000\n")
+            host.write(CONFIG, RAILS + "[service]\nmax_repairs = 10000\nrepair_window = '1s'\n")
         return host
 
     def publish(self, host, package):
@@ -119,7 +119,7 @@ def service(lab):
     yield "Idle service, MB", resident(), "<", 10
     times = on(host, "drift", 200, 0.1)
     yield f"Drift to repair, 99th percentile of 200, ms (median {times[100]:.1f})", times[197], "<", 50
-    on(host, "drift", 500, 0)
+    on(host, "drift", 1000, 0)
     before = resident()
     for _ in range(10):
         on(host, "drift", 1000, 0)

@@ -48,10 +48,7 @@ pub fn check(patient: &Patient) -> Finding {
             Some(name) if !is_adapter || name.starts_with("vfio") => (),
             // The members of a bond share one RDMA device, and a pod's is not listed here.
             Some(_)
-                if patient.rdma.iter().any(|rdma| rdma.name.contains("bond")) || device.is_virtual_function(root) =>
-            {
-                ()
-            }
+                if patient.rdma.iter().any(|rdma| rdma.name.contains("bond")) || device.is_virtual_function(root) => {}
             Some(name) => {
                 let remedy =
                     "Load the driver's RDMA half, such as mlx5_ib, and see that RoCE is enabled in the firmware.";
