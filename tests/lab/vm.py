@@ -19,7 +19,7 @@ MACHINE = """
 
 
 BOOT_OPTIONS = (
-    "console=ttyS0 quiet rw mitigations=off modprobe.blacklist=kvm_amd,cfg80211,ahci"
+    "console=ttyS0 loglevel=5 systemd.show_status=no rw mitigations=off modprobe.blacklist=kvm_amd,cfg80211,ahci"
     " systemd.mask=systemd-logind.service"
 )
 PINGPONG = "ibv_rc_pingpong -d mlx5_1 -g 1 -s 512"
