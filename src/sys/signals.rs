@@ -1,42 +1,43 @@
+//! Signals are caught with handlers, since a mask or SIG_IGN would be handed down to the programs we start.
+
 use crate::types::{Context, Result};
-use nix::sys::signal::{SigSet, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::{backend::SignalDelivery, exfiltrator::SignalOnly};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, atomic::AtomicBool};
 
 /// Lets the work go on when the terminal or the SSH connection goes away.
 pub fn survive_hangup() -> Result<()> {
-    // A handler, unlike a mask or SIG_IGN, is not handed down to dpkg's scripts.
-    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(AtomicBool::new(false)))
-        .map(drop)
-        .cannot("catch SIGHUP")
+    signal_hook::flag::register(SIGHUP, Arc::new(AtomicBool::new(false))).map(drop).cannot("catch SIGHUP")
 }
 
+/// In rising order of urgency.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Request {
     Reload,
     Stop,
 }
 
-/// SIGHUP, SIGTERM and SIGINT as something to poll. Create it before any thread.
-pub struct Signals(SignalFd);
+/// SIGHUP, SIGTERM and SIGINT as something to poll.
+pub struct Signals(SignalDelivery<UnixStream, SignalOnly>);
 
 impl Signals {
     pub fn catch() -> Result<Self> {
-        let set = SigSet::from_iter([Signal::SIGHUP, Signal::SIGTERM, Signal::SIGINT]);
-        set.thread_block()
-            .and_then(|()| SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC))
+        UnixStream::pair()
+            .and_then(|(read, write)| SignalDelivery::with_pipe(read, write, SignalOnly, [SIGHUP, SIGTERM, SIGINT]))
             .map(Self)
             .cannot("catch signals")
     }
 
-    pub fn next(&self) -> Option<Request> {
-        let signal = self.0.read_signal().ok()??;
-        Some(if signal.ssi_signo == Signal::SIGHUP as u32 { Request::Reload } else { Request::Stop })
+    /// The most urgent request since the last call.
+    pub fn take(&mut self) -> Option<Request> {
+        self.0.pending().map(|signal| if signal == SIGHUP { Request::Reload } else { Request::Stop }).max()
     }
 }
 
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.0.get_read().as_fd()
     }
 }

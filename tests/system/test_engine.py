@@ -156,6 +156,16 @@ def test_a_bad_tool_stops_neither_the_service_nor_other_nics(rails, fault):
     assert rails.unit() == "active (running) enabled"
 
 
+def test_the_service_stops_cleanly_while_a_tool_hangs(rails):
+    rails.write(CONFIG, NO_DCB + "[congestion]\nalgorithm = 'auto'\n[service]\ntool_timeout = '5m'\n")
+    rails.agent("install")
+    mlx5.set_firmware(rails, 1, hangs=600)
+    rails.sh(f": >/run/mlx/calls; systemctl reload {UNIT}")
+    eventually(lambda: mlx5.address(1) in rails.sh("cat /run/mlx/calls"))
+    rails.sh(f"systemctl stop {UNIT}")
+    assert rails.unit() == "inactive (dead) enabled"
+
+
 def test_dcqcn_goes_through_ofeds_files_and_a_virtual_function_is_left_alone(rails):
     ecn = "/sys/class/net/eth1/ecn"
     rails.sh(f"""

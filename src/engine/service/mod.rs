@@ -41,7 +41,7 @@ struct Service<'a> {
 }
 
 pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Result<()> {
-    let signals = Signals::catch()?;
+    let mut signals = Signals::catch()?;
     let _lock = Lock::try_take(Path::new(paths::SERVICE_LOCK))?.ok_or_else(|| {
         Error::failed(format!(
             "the service is already running as {}",
@@ -88,7 +88,7 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
         let due = service.next_pass.min(service.next_tool_pass).saturating_duration_since(Instant::now());
         events.wait(&[signals.as_fd(), tools.as_fd()], due.min(WATCHDOG_PERIOD));
         events.drain(|event| service.notice(&event));
-        match signals.next() {
+        match signals.take() {
             Some(Request::Stop) => return files::remove(paths::STATUS),
             Some(Request::Reload) => {
                 service.configuration.reload();
