@@ -87,14 +87,14 @@ fn explain_log(context: &Context, log: &Path, patient: &Patient) -> Result<Reply
             page.heading("On this host");
             findings::draw(
                 page,
-                related.iter().filter(|finding| context.shared.verbose || finding.status > Status::Pass),
+                related.iter().filter(|finding| context.shared.verbose || finding.status != Status::Pass),
                 context.shared.verbose,
             );
-            let clean = format!(
-                "It looks clean: {}. Look at the peers, then at the switches.",
-                text::join(related.iter().map(|finding| finding.id), ", ")
-            );
-            page.lines((findings::status_of(&related) == Status::Pass).then_some(clean));
+            let passed = related.iter().filter(|finding| finding.status == Status::Pass).map(|finding| finding.id);
+            let passed = text::join(passed, ", ");
+            if !passed.is_empty() && findings::status_of(&related) == Status::Pass {
+                page.line(format!("No fault in {passed}. Look at the peers, then at the switches."));
+            }
         }
     })
 }

@@ -69,7 +69,7 @@ pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> 
             .flat_map(|fix| &fix.writes)
             .try_for_each(|write| write.perform(&item.target, config.file.service.tool_timeout))
         {
-            Ok(()) => progress.detail(&format!("{} is back to {}", item.label(), item.wanted)),
+            Ok(()) => progress.step(&format!("{} is back to {}", item.label(), item.wanted)),
             Err(error) => failures.push(format!("{}: {error}", item.label())),
         }
     }

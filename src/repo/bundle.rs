@@ -1,11 +1,10 @@
 //! A repository in one tar.gz, for hosts with no network.
 
 use super::published::Published;
-use super::{Catalog, Expiry, location::below};
+use super::{Catalog, Expiry, location::below, publish::version_of};
 use crate::package::{self, Identity};
 use crate::sys::{archive, files};
 use crate::types::{Context, Error, Result, VersionRequest};
-
 use std::io;
 use std::path::{Component, Path};
 use tempfile::TempDir;
@@ -17,13 +16,10 @@ pub struct Bundled {
     pub expiries: Vec<Expiry>,
 }
 
-/// Holds the current metadata, every root, and the packages that `only` matches.
+/// Holds the current metadata, every root, and the packages and binaries that `only` matches.
 pub fn write(dir: &Path, only: Option<&VersionRequest>, out: &Path, dry_run: bool) -> Result<Bundled> {
     let published = Published::open(dir)?;
-    let is_wanted = |name: &str| match (only, Identity::from_file_name(name)) {
-        (Some(request), Some(identity)) => request.matches(&identity.version),
-        _ => true,
-    };
+    let is_wanted = |name: &str| only.zip(version_of(name)).is_none_or(|(request, version)| request.matches(&version));
     let targets: Vec<_> = published.files().into_iter().filter(|(name, _)| is_wanted(name)).collect();
     if !targets.iter().any(|(name, _)| Identity::from_file_name(name).is_some()) {
         return Err(Error::failed(format!("{} has no package to bundle", dir.display()))

@@ -46,6 +46,11 @@ fn binary_named(name: &str) -> Option<(Version, Architecture)> {
     Some((version.parse().ok()?, Architecture::named(architecture))).filter(|_| !architecture.contains('.'))
 }
 
+/// Of a package or a bare binary.
+pub(super) fn version_of(name: &str) -> Option<Version> {
+    Identity::from_file_name(name).map(|file| file.version).or_else(|| Some(binary_named(name)?.0))
+}
+
 fn set_yanked(targets: &mut Targets, versions: Vec<Version>) {
     match versions[..] {
         [] => targets._extra.remove(YANKED),
@@ -156,9 +161,6 @@ impl Publisher<'_> {
             return Err(Error::usage(format!("{request} is not one version")).hint("name it in full, like 2.0.1"));
         }
         let (_lock, mut signer) = self.open()?;
-        let version_of = |name: &str| {
-            Identity::from_file_name(name).map(|file| file.version).or_else(|| Some(binary_named(name)?.0))
-        };
         let mut names: Vec<_> = signer.published.files().into_keys().collect();
         names.retain(|name| version_of(name).is_some_and(|version| request.matches(&version)));
         let mut yanked = yanked_in(&signer.published.targets);

@@ -141,7 +141,8 @@ def test_a_waiver_holds_until_its_day(good):
         assert statuses(good.agent("doctor", "--json", code=None))["hyperthreading"] == status
 
 
-def test_a_log_is_explained_with_its_peers_and_this_hosts_findings(good):
+def test_a_log_is_explained_with_its_peers_and_this_hosts_findings(good, tmp_path):
+    (tmp_path / "empty").mkdir()
     line = "gpu1:7:9 [0] NCCL WARN NET/IB: Got completion from peer {}<4242> with status={} opcode=0 vendor err 129\n"
     log = (
         "hello\n" * 1000
@@ -156,7 +157,9 @@ def test_a_log_is_explained_with_its_peers_and_this_hosts_findings(good):
     ]
     assert explained["peers"] == [{"peer": "10.0.0.7", "errors": 3}, {"peer": "10.0.0.8", "errors": 1}]
     said = good.agent("doctor", "--explain", "-", input=log).out
-    assert "the peer did not answer" in said and "looks clean" in said
+    assert "the peer did not answer" in said and "No fault in settings, port-state" in said
+    elsewhere = agent("doctor", "--explain", "-", "--sysroot", tmp_path / "empty", input=log).out
+    assert "has no RDMA device" in elsewhere and "No fault in settings." in elsewhere
     good.write("/etc/nccl.conf", "NCCL_IB_GID_INDEX=0")
     assert "empty slot" in good.agent("doctor", "--explain", "-", input=log).out
 

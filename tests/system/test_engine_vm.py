@@ -83,7 +83,7 @@ def test_the_lossless_recipe_is_applied_kept_and_restored(vm):
     assert witness(vm, 0) == before[0] and "1500 -> 4200" in vm.sh("rdma-agent history")
     vm.sh("rdma-agent check; setpriv --reuid=65534 rdma-agent check")
 
-    vm.agent("uninstall --restore --purge")
+    assert "link.mtu is back to 1500" in vm.agent("uninstall --restore --purge").err
     assert [witness(vm, number) for number in range(4)] == before
 
 

@@ -235,6 +235,13 @@ def test_a_bundle_installs_offline_but_never_vouches_for_itself(debian, reposito
     debian.assert_runs("1.1.9-0")
 
 
+def test_a_bundle_of_one_version_holds_no_other_versions_binary(tmp_path):
+    repository = Repository(tmp_path, packages.ours("deb"), packages.ours("deb", "2.0.1"))
+    agent("repo", "bundle", repository.dir, "2.0.0", "--out", tmp_path / "bundle.tar.gz")
+    listed = local("tar", "-tf", tmp_path / "bundle.tar.gz", "targets").out
+    assert listed.count("2.0.0") == 2 and "2.0.1" not in listed
+
+
 def test_a_bundle_cannot_write_outside_its_folder(debian, repository):
     with tarfile.open(debian.shared / "evil.tar.gz", "w:gz") as bundle:
         link = tarfile.TarInfo("metadata")
