@@ -12,13 +12,14 @@ pub enum Kind {
     Npu,
 }
 
+/// With its PCI id. Intel's is that of Gaudi.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Vendor {
-    Nvidia,
-    Amd,
-    Huawei,
-    Intel,
+    Nvidia = 0x10de,
+    Amd = 0x1002,
+    Huawei = 0x19e5,
+    Intel = 0x1da3,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -36,13 +37,17 @@ impl Accelerator {
         PciDevice::all(root).iter().filter_map(|device| Self::of(root, device)).collect()
     }
 
+    pub fn made_by(root: &Root, vendor: Vendor) -> Vec<Self> {
+        PciDevice::made_by(root, vendor as u32).iter().filter_map(|device| Self::of(root, device)).collect()
+    }
+
     /// By vendor as well as class, since BMC and virtio displays share the GPUs' class.
     pub fn of(root: &Root, device: &PciDevice) -> Option<Self> {
-        let (kind, vendor) = match (device.vendor, device.class >> 8) {
-            (0x10de, 0x0300..=0x03ff) => (Kind::Gpu, Vendor::Nvidia),
-            (0x1002, 0x0302 | 0x0380 | 0x1200) => (Kind::Gpu, Vendor::Amd),
-            (0x19e5, 0x1200) => (Kind::Npu, Vendor::Huawei),
-            (0x1da3, 0x1200) => (Kind::Npu, Vendor::Intel),
+        let vendors = [Vendor::Nvidia, Vendor::Amd, Vendor::Huawei, Vendor::Intel];
+        let vendor = vendors.into_iter().find(|vendor| *vendor as u32 == device.vendor)?;
+        let kind = match (vendor, device.class >> 8) {
+            (Vendor::Nvidia, 0x0300..=0x03ff) | (Vendor::Amd, 0x0302 | 0x0380 | 0x1200) => Kind::Gpu,
+            (Vendor::Huawei | Vendor::Intel, 0x1200) => Kind::Npu,
             _ => return None,
         };
         let named = root

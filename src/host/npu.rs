@@ -12,10 +12,8 @@ pub const NOT_SET: &str = "none";
 
 /// Inference cards have no RoCE port.
 pub fn is_present(root: &Root) -> bool {
-    let has_port = |found: &Accelerator| {
-        found.vendor == Vendor::Huawei && !["19e5:d100", "19e5:d500"].contains(&found.model.as_str())
-    };
-    Accelerator::all(root).iter().any(has_port)
+    let has_port = |npu: &Accelerator| !["19e5:d100", "19e5:d500"].contains(&npu.model.as_str());
+    Accelerator::made_by(root, Vendor::Huawei).iter().any(has_port)
 }
 
 /// The N of each /dev/davinciN.

@@ -52,9 +52,20 @@ impl PciDevice {
             width: own.width.map(|width| width.min(port.width.unwrap_or(width))),
         }
     }
+
     pub fn all(root: &Root) -> Vec<Self> {
-        let dir = Path::new("/sys/bus/pci/devices");
-        let mut devices: Vec<_> = root.list(dir).iter().filter_map(|name| Self::owning(root, dir.join(name))).collect();
+        Self::chosen(root, |_| true)
+    }
+
+    /// Reads one file of the other functions, since a GPU server has hundreds.
+    pub fn made_by(root: &Root, vendor: u32) -> Vec<Self> {
+        Self::chosen(root, |dir| root.hex(dir.join("vendor")) == Some(vendor))
+    }
+
+    fn chosen(root: &Root, is_wanted: impl Fn(&PathBuf) -> bool) -> Vec<Self> {
+        let bus = Path::new("/sys/bus/pci/devices");
+        let dirs = root.list(bus).into_iter().map(|name| bus.join(name));
+        let mut devices: Vec<_> = dirs.filter(is_wanted).filter_map(|dir| Self::owning(root, dir)).collect();
         devices.sort_by_key(|device| device.address);
         devices
     }

@@ -2,6 +2,7 @@
 
 use super::{Item, Lane, Setting, Survey};
 use crate::engine::write::Write;
+use crate::host::accelerator::{Accelerator, Vendor};
 use crate::topology::{Locality, Topology, xml};
 use crate::types::{Status, paths};
 
@@ -16,10 +17,7 @@ impl Setting for TopologyFile {
         let (wanted, item) = (&survey.config.file.topology, Item::host_wide("topology.file", "current"));
         let found = survey.root.bytes(paths::TOPOLOGY).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let is_ours = found.as_ref().is_some_and(|text| text.contains(paths::WRITTEN_BY_US));
-        let has_gpu = crate::host::accelerator::Accelerator::all(survey.root)
-            .iter()
-            .any(|gpu| gpu.vendor == crate::host::accelerator::Vendor::Nvidia);
-        if !has_gpu {
+        if Accelerator::made_by(survey.root, Vendor::Nvidia).is_empty() {
             let surplus = Item::host_wide("topology.file", "absent, with no GPU")
                 .found("present")
                 .fixed_by([Write::Topology(None)], []);
