@@ -71,6 +71,8 @@ class Vm(Host):
         while not self.read_line().endswith("ready"):
             pass
         self.run("systemctl is-system-running --wait", None)
+        # systemd does not wait for udev, which on a busy machine reaches the NICs much later.
+        self.sh("udevadm settle --timeout 280")
         eventually(lambda: self.succeeds("ip -4 addr show eth3 | grep -q inet && test -e /sys/class/infiniband/mlx5_3"))
 
     def execute(self, script):
