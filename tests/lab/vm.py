@@ -5,7 +5,7 @@ import socket
 import subprocess
 
 from lab import IMAGES
-from lab.host import Host, Result, eventually
+from lab.host import Host, Result, eventually, local
 
 # eth0 is the management NIC, eth1 and eth2 sit behind a switch, and eth3 has a root port to itself.
 MACHINE = """
@@ -32,7 +32,12 @@ def nic_options(number):
 
 class Vm(Host):
     def start(self):
-        self.commands = 0
+        self.commands, self.disk = 0, self.folder / "disk.qcow2"
+        local("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", IMAGES / "vm-disk/root.ext4", self.disk)
+        self.boot()
+        return self
+
+    def boot(self):
         self.line, theirs = socket.socketpair()
         self.monitor, their_monitor = socket.socketpair()
         kernel = IMAGES / "kernel"
@@ -47,7 +52,7 @@ class Vm(Host):
         arguments += ["-append", BOOT_OPTIONS, "-serial", f"file:{self.folder}/console"]
         arguments += ["-chardev", f"socket,id=line,fd={theirs.fileno()}", "-serial", "chardev:line"]
         arguments += ["-chardev", f"socket,id=monitor,fd={their_monitor.fileno()}", "-mon", "monitor"]
-        arguments += ["-drive", f"file={IMAGES}/vm-disk/root.ext4,format=raw,if=virtio,snapshot=on,cache=unsafe"]
+        arguments += ["-drive", f"file={self.disk},format=qcow2,if=virtio,cache=unsafe"]
         arguments += ["-virtfs", f"local,path={self.shared},mount_tag=in,security_model=none"]
         for number in (1, 2, 3):
             netdev, device = nic_options(number)
@@ -56,7 +61,6 @@ class Vm(Host):
         theirs.close()
         their_monitor.close()
         self.wait_for_boot()
-        return self
 
     def read_line(self):
         line = b""
@@ -85,8 +89,10 @@ class Vm(Host):
 
     def reboot(self):
         self.sh("sync")
-        self.monitor.sendall(b"system_reset\n")
-        self.wait_for_boot()
+        # A new process, since after `system_reset` the kernel sometimes locks up while it unpacks the initramfs.
+        self.monitor.sendall(b"quit\n")
+        self.process.wait(60)
+        self.boot()
 
     def unplug(self, number):
         self.monitor.sendall(f"device_del nic{number}\n".encode())
