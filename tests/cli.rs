@@ -20,7 +20,11 @@ impl Folder {
 
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rdma-agent"));
-        command.args(line.split(' ')).current_dir(&self.0).env_clear().stdin(Stdio::null());
+        command
+            .args(line.split(' '))
+            .current_dir(&self.0)
+            .env_clear()
+            .stdin(Stdio::null());
         command
     }
 
@@ -31,7 +35,11 @@ impl Folder {
     fn json(&self, line: &str, exit: i32) -> Value {
         let output = self.run(&format!("{line} --json"));
         let document: Value = serde_json::from_slice(&output.stdout).unwrap();
-        assert_eq!((output.status.code(), &document["schema"]), (Some(exit), &1.into()), "{line}: {document}");
+        assert_eq!(
+            (output.status.code(), &document["schema"]),
+            (Some(exit), &1.into()),
+            "{line}: {document}"
+        );
         document
     }
 
@@ -58,7 +66,10 @@ fn errors_are_json_too() {
 #[test]
 fn a_mistake_is_blamed_on_its_line_with_what_was_meant() {
     for (text, words) in [
-        ("# rails\n\n[qos]\ndcsp = 26", ["line 4", "did you mean `dscp`"]),
+        (
+            "# rails\n\n[qos]\ndcsp = 26",
+            ["line 4", "did you mean `dscp`"],
+        ),
         ("[qos]\nmtu = 4200", ["line 2", "belongs under [link]"]),
         ("[QoS]\ndscp = 26", ["line 1", "did you mean `qos`"]),
         ("[qos]\ndscp = 106", ["line 2", "63"]),
@@ -74,17 +85,48 @@ fn a_mistake_is_blamed_on_its_line_with_what_was_meant() {
 #[test]
 fn files_saved_on_windows_read_like_clean_ones() {
     for (line, text, exit) in [
-        ("config show --config f", "recipe = 'lossy'\n[link]\nmtu = 9000\n", 0),
-        ("config import f", "MTU=4200\nip link set eth1 mtu $MTU\n", 0),
-        ("fleet audit --dry-run --hosts-file f", "Name,Hostname\nfirst,gpu01\n", 0),
-        ("fleet report --target 2.0.0 f", "a: @rdma-agent-probe/1|nics=0|end\n", 0),
-        ("storage lnet check f --sysroot .", "options ko2iblnd peer_credits=128\n", 1),
-        ("storage ceph check f --sysroot .", "[global]\nms_cluster_type = async+rdma\n", 1),
-        ("doctor --explain f --sysroot .", "Failed status 12: wr_id 0\n", 0),
+        (
+            "config show --config f",
+            "recipe = 'lossy'\n[link]\nmtu = 9000\n",
+            0,
+        ),
+        (
+            "config import f",
+            "MTU=4200\nip link set eth1 mtu $MTU\n",
+            0,
+        ),
+        (
+            "fleet audit --dry-run --hosts-file f",
+            "Name,Hostname\nfirst,gpu01\n",
+            0,
+        ),
+        (
+            "fleet report --target 2.0.0 f",
+            "a: @rdma-agent-probe/1|nics=0|end\n",
+            0,
+        ),
+        (
+            "storage lnet check f --sysroot .",
+            "options ko2iblnd peer_credits=128\n",
+            1,
+        ),
+        (
+            "storage ceph check f --sysroot .",
+            "[global]\nms_cluster_type = async+rdma\n",
+            1,
+        ),
+        (
+            "doctor --explain f --sysroot .",
+            "Failed status 12: wr_id 0\n",
+            0,
+        ),
     ] {
         let answer = |bytes: Vec<u8>| {
             let mut document = Folder::with("f", bytes).json(line, exit);
-            document.as_object_mut().unwrap().retain(|key, _| key != "time" && key != "lines");
+            document
+                .as_object_mut()
+                .unwrap()
+                .retain(|key, _| key != "time" && key != "lines");
             document
         };
         let windows = format!("\u{feff}{text}\n# a remark\n").replace('\n', "\r\n");
@@ -104,19 +146,37 @@ fn endless_input_is_refused_at_its_limit() {
         "storage lnet check /dev/zero",
         "fleet audit --dry-run --hosts-file /dev/zero",
     ] {
-        assert!(Folder::with("f", "").error(line).contains("larger than the limit"), "{line}");
+        assert!(
+            Folder::with("f", "")
+                .error(line)
+                .contains("larger than the limit"),
+            "{line}"
+        );
     }
 }
 
 #[test]
 fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
     let folder = Folder::with("f", "");
-    for line in ["--help", "recipes", "fleet probe", "config show --json --sysroot ."] {
+    for line in [
+        "--help",
+        "recipes",
+        "fleet probe",
+        "config show --json --sysroot .",
+    ] {
         let (_, writer) = std::io::pipe().unwrap();
         let output = folder.command(line).stdout(writer).output().unwrap();
-        assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{line}");
+        assert_eq!(
+            (output.status.code(), output.stderr),
+            (Some(0), Vec::new()),
+            "{line}"
+        );
     }
-    let full = folder.command("recipes").stdout(fs::File::create("/dev/full").unwrap()).output().unwrap();
+    let full = folder
+        .command("recipes")
+        .stdout(fs::File::create("/dev/full").unwrap())
+        .output()
+        .unwrap();
     assert_eq!(full.status.code(), Some(1));
 }
 
@@ -127,27 +187,51 @@ fn a_released_configuration_and_a_released_audit_still_open() {
         fs::copy(Path::new(RELEASED).join(name), folder.0.path().join(name)).unwrap();
     }
     let shown = String::from_utf8(folder.run("config show --config config.toml").stdout).unwrap();
-    assert!(shown.lines().any(|line| line.contains("nic.eth3.link.mtu") && line.contains("9000")), "{shown}");
-    let changes = &folder.json("fleet report replies --target 2.0.0 --diff audit.json", 0)["changes"];
-    assert_eq!((&changes[0]["from"], &changes[0]["to"]), (&"legacy 1.0.2-0".into(), &"not-needed".into()));
+    assert!(
+        shown
+            .lines()
+            .any(|line| line.contains("nic.eth3.link.mtu") && line.contains("9000")),
+        "{shown}"
+    );
+    let changes =
+        &folder.json("fleet report replies --target 2.0.0 --diff audit.json", 0)["changes"];
+    assert_eq!(
+        (&changes[0]["from"], &changes[0]["to"]),
+        (&"legacy 1.0.2-0".into(), &"not-needed".into())
+    );
 }
 
 #[test]
 fn a_released_repository_is_still_signed_with_its_keys() {
     let folder = Folder::with("f", "");
-    let copy = Command::new("cp").args(["-r", &format!("{RELEASED}/published/.")]).arg(folder.0.path()).status();
+    let copy = Command::new("cp")
+        .args(["-r", &format!("{RELEASED}/published/.")])
+        .arg(folder.0.path())
+        .status();
     assert!(copy.unwrap().success());
     folder.json("repo refresh site --keys throwaway-keys", 0);
     folder.json("repo rotate site --keys throwaway-keys", 0);
-    let offered = folder.json("versions --all --repo site --trust site/metadata/1.root.json", 0);
-    assert_eq!((&offered["versions"][0]["version"], &offered["yanked"][0]), (&"1.1.11-0".into(), &"1.1.10-0".into()));
+    let offered = folder.json(
+        "versions --all --repo site --trust site/metadata/1.root.json",
+        0,
+    );
+    assert_eq!(
+        (&offered["versions"][0]["version"], &offered["yanked"][0]),
+        (&"1.1.11-0".into(), &"1.1.10-0".into())
+    );
 }
 
 #[test]
 fn an_output_never_replaces_what_is_no_regular_file() {
     let folder = Folder::with("f", "a: @rdma-agent-probe/1|nics=0|end\n");
     let pipe = folder.0.path().join("pipe");
-    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    assert!(
+        Command::new("mkfifo")
+            .arg(&pipe)
+            .status()
+            .unwrap()
+            .success()
+    );
     let report = folder.json("fleet report f --target 2.0.0 --html pipe", 1);
     assert!(report["error"].to_string().contains("not a regular file") && !pipe.is_file());
 }
@@ -155,13 +239,25 @@ fn an_output_never_replaces_what_is_no_regular_file() {
 #[test]
 fn imports_point_down_the_list_of_modules() {
     let architecture = include_str!("../docs/architecture.md");
-    let layers: Vec<_> = architecture.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
-    assert_eq!(layers.len(), include_str!("../src/main.rs").matches("\nmod ").count());
+    let layers: Vec<_> = architecture
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split('`').next())
+        .collect();
+    assert_eq!(
+        layers.len(),
+        include_str!("../src/main.rs").matches("\nmod ").count()
+    );
     for (position, layer) in layers.iter().enumerate() {
         let files = walkdir::WalkDir::new(format!("{}/src/{layer}", env!("CARGO_MANIFEST_DIR")));
-        for file in files.into_iter().map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file()) {
+        for file in files
+            .into_iter()
+            .map(|entry| entry.unwrap().into_path())
+            .filter(|path| path.is_file())
+        {
             let source = fs::read_to_string(&file).unwrap();
-            let upward = layers[..position].iter().find(|above| source.contains(&format!("crate::{above}")));
+            let upward = layers[..position]
+                .iter()
+                .find(|above| source.contains(&format!("crate::{above}")));
             assert_eq!(upward, None, "{}", file.display());
         }
     }
@@ -170,8 +266,14 @@ fn imports_point_down_the_list_of_modules() {
 #[test]
 fn every_configuration_in_the_manual_is_valid() {
     let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
-    let manual: String = pages.filter_map(|page| fs::read_to_string(page.unwrap().path()).ok()).collect();
-    let examples: Vec<_> = manual.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let manual: String = pages
+        .filter_map(|page| fs::read_to_string(page.unwrap().path()).ok())
+        .collect();
+    let examples: Vec<_> = manual
+        .split("```toml\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
     assert!(!examples.is_empty());
     for example in examples {
         Folder::with("f", example).json("config check f", 0);

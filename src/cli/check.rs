@@ -20,10 +20,14 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let (root, start) = (context.root()?, Instant::now());
-        let patience = self.wait.filter(|_| root.is_live()).map_or(Duration::ZERO, |wait| wait.0);
+        let patience = self
+            .wait
+            .filter(|_| root.is_live())
+            .map_or(Duration::ZERO, |wait| wait.0);
         let mut announced = String::new();
         let report = loop {
-            let report = engine::check::check(&root, &context.config(&root)?, engine::Options::default())?;
+            let report =
+                engine::check::check(&root, &context.config(&root)?, engine::Options::default())?;
             if report.status().exit() == Exit::Done || start.elapsed() >= patience {
                 break report;
             }

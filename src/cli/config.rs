@@ -43,54 +43,83 @@ impl Destination {
             return context.reply(content, |page| page.lines(toml.lines()));
         };
         if files::is_present(out) {
-            return Err(Error::failed(format!("{} exists already", out.display())).hint("give --out a new name"));
+            return Err(Error::failed(format!("{} exists already", out.display()))
+                .hint("give --out a new name"));
         }
         files::write(out, files::PUBLIC, toml)?;
-        context.reply(content, |page| page.line(format!("Wrote {}.", out.display())))
+        context.reply(content, |page| {
+            page.line(format!("Wrote {}.", out.display()))
+        })
     }
 }
 
 fn show(context: &Context) -> Result<Reply> {
     let config = context.config(&context.root()?)?;
     let values = config.effective();
-    context.reply(&json!({ "file": config.origin, "values": values }), |page| {
-        let is_set = |value: &&config::Effective| !value.value.is_null();
-        let rows = values.iter().filter(is_set).map(|value| {
-            row![format!("{} = {}", value.key, value.value), Cell::from(format!("# {}", value.origin)).dim()]
-        });
-        page.table(&[], rows);
-        let unset: Vec<_> = values.iter().filter(|value| !is_set(value)).map(|value| value.key.as_str()).collect();
-        page.lines((!unset.is_empty()).then(|| format!("# Not set: {}", unset.join(", "))));
-    })
+    context.reply(
+        &json!({ "file": config.origin, "values": values }),
+        |page| {
+            let is_set = |value: &&config::Effective| !value.value.is_null();
+            let rows = values.iter().filter(is_set).map(|value| {
+                row![
+                    format!("{} = {}", value.key, value.value),
+                    Cell::from(format!("# {}", value.origin)).dim()
+                ]
+            });
+            page.table(&[], rows);
+            let unset: Vec<_> = values
+                .iter()
+                .filter(|value| !is_set(value))
+                .map(|value| value.key.as_str())
+                .collect();
+            page.lines((!unset.is_empty()).then(|| format!("# Not set: {}", unset.join(", "))));
+        },
+    )
 }
 
 fn check(context: &Context, file: Option<PathBuf>) -> Result<Reply> {
-    let config = Config::load(&context.root()?, file.as_deref().or(context.shared.config.as_deref()))?;
+    let config = Config::load(
+        &context.root()?,
+        file.as_deref().or(context.shared.config.as_deref()),
+    )?;
     context.reply(&json!({ "file": config.origin, "valid": true }), |page| {
-        page.line(
-            config.origin.as_ref().map_or(format!("There is no {}, so the defaults apply.", paths::CONFIG), |file| {
-                format!("{file} is valid.")
-            }),
-        );
+        page.line(config.origin.as_ref().map_or(
+            format!("There is no {}, so the defaults apply.", paths::CONFIG),
+            |file| format!("{file} is valid."),
+        ));
     })
 }
 
 fn import(context: &Context, scripts: &[PathBuf], destination: &Destination) -> Result<Reply> {
     let mut import = Import::default();
     for script in scripts {
-        import.read(&script.to_string_lossy(), &super::input::text(script, config::MAX_FILE)?);
+        import.read(
+            &script.to_string_lossy(),
+            &super::input::text(script, config::MAX_FILE)?,
+        );
     }
-    import.not_understood.iter().for_each(|line| context.progress.warn(&format!("not understood: {line}")));
+    import
+        .not_understood
+        .iter()
+        .for_each(|line| context.progress.warn(&format!("not understood: {line}")));
     let names = text::join(scripts.iter().map(|script| script.display()), ", ");
     if import.draft().is_empty() {
-        return Err(Error::failed(format!("no setting with a literal value was found in {names}"))
-            .hint("on a host where it has run, `rdma-agent config capture` reads the result"));
+        return Err(Error::failed(format!(
+            "no setting with a literal value was found in {names}"
+        ))
+        .hint("on a host where it has run, `rdma-agent config capture` reads the result"));
     }
-    let toml = import.draft().to_toml(&text::printable(&format!("Read from {names}.")))?;
+    let toml = import
+        .draft()
+        .to_toml(&text::printable(&format!("Read from {names}.")))?;
     Config::parse(&toml, Some("the imported configuration"))
         .err()
         .inspect(|error| context.progress.warn(&error.message));
-    destination.deliver(context, &toml, &json!({ "config": toml, "not_understood": import.not_understood }))
+    destination.deliver(
+        context,
+        &toml,
+        &json!({ "config": toml, "not_understood": import.not_understood }),
+    )
 }
 
 impl Command {
@@ -98,7 +127,10 @@ impl Command {
         match self {
             Self::Show => show(context),
             Self::Check { file } => check(context, file),
-            Self::Import { scripts, destination } => import(context, &scripts, &destination),
+            Self::Import {
+                scripts,
+                destination,
+            } => import(context, &scripts, &destination),
             Self::Capture(destination) => {
                 context.refuse_sysroot()?;
                 let captured = capture::capture(&context.config(&Root::live())?)?;

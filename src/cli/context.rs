@@ -49,19 +49,29 @@ struct Document<'a, T> {
 }
 
 fn document(content: impl Serialize, error: Option<&Error>) -> Result<String> {
-    serde_json::to_string_pretty(&Document { schema: SCHEMA, content, error })
-        .map(|text| text + "\n")
-        .cannot("encode the answer")
+    serde_json::to_string_pretty(&Document {
+        schema: SCHEMA,
+        content,
+        error,
+    })
+    .map(|text| text + "\n")
+    .cannot("encode the answer")
 }
 
 impl Context {
     pub fn new(shared: Shared) -> Self {
-        Self { progress: Box::leak(Box::new(Terminal::new(shared.quiet, shared.verbose))), shared }
+        Self {
+            progress: Box::leak(Box::new(Terminal::new(shared.quiet, shared.verbose))),
+            shared,
+        }
     }
 
     /// The host to read.
     pub fn root(&self) -> Result<Root> {
-        self.shared.sysroot.as_deref().map_or_else(|| Ok(Root::live()), Root::captured)
+        self.shared
+            .sysroot
+            .as_deref()
+            .map_or_else(|| Ok(Root::live()), Root::captured)
     }
 
     pub fn config(&self, root: &Root) -> Result<Config> {
@@ -72,8 +82,10 @@ impl Context {
     pub fn refuse_sysroot(&self) -> Result<()> {
         match self.shared.sysroot {
             None => Ok(()),
-            Some(_) => Err(Error::usage("--sysroot works only with commands that just read files")
-                .hint("leave it out; --dry-run shows a plan")),
+            Some(_) => Err(
+                Error::usage("--sysroot works only with commands that just read files")
+                    .hint("leave it out; --dry-run shows a plan"),
+            ),
         }
     }
 
@@ -84,7 +96,8 @@ impl Context {
     /// What to add to a plan that was meant to be carried out.
     pub fn lack_of_root(&self) -> Option<Error> {
         (!self.shared.dry_run && !sys::is_root()).then(|| {
-            Error::failed("nothing was changed, because that takes root").hint("run the same command with sudo")
+            Error::failed("nothing was changed, because that takes root")
+                .hint("run the same command with sudo")
         })
     }
 
@@ -102,11 +115,19 @@ impl Context {
     ) -> Result<Reply> {
         let exit = error.as_ref().map_or(Exit::Done, |error| error.exit);
         if self.shared.json {
-            return Ok(Reply { text: document(content, error.as_ref())?, error: None, exit });
+            return Ok(Reply {
+                text: document(content, error.as_ref())?,
+                error: None,
+                exit,
+            });
         }
         let mut page = Page::default();
         draw(&mut page);
-        Ok(Reply { text: page.into_text(), error, exit })
+        Ok(Reply {
+            text: page.into_text(),
+            error,
+            exit,
+        })
     }
 }
 
@@ -119,17 +140,30 @@ pub struct Reply {
 impl Reply {
     pub fn of_error(error: Error, as_json: bool) -> Self {
         let text = as_json.then(|| document((), Some(&error)).ok()).flatten();
-        Self { exit: error.exit, error: text.is_none().then_some(error), text: text.unwrap_or_default() }
+        Self {
+            exit: error.exit,
+            error: text.is_none().then_some(error),
+            text: text.unwrap_or_default(),
+        }
     }
 
     /// An error's own exit code stands.
     pub fn exiting(self, exit: Exit) -> Self {
-        Self { exit: if self.exit == Exit::Done { exit } else { self.exit }, ..self }
+        Self {
+            exit: if self.exit == Exit::Done {
+                exit
+            } else {
+                self.exit
+            },
+            ..self
+        }
     }
 
     pub fn deliver(self) -> Exit {
         let mut out = std::io::stdout().lock();
-        let written = out.write_all(self.text.as_bytes()).and_then(|()| out.flush());
+        let written = out
+            .write_all(self.text.as_bytes())
+            .and_then(|()| out.flush());
         self.error.iter().for_each(terminal::print_error);
         match written {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {

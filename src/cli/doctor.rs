@@ -28,20 +28,35 @@ pub struct Args {
 fn apply(context: &Context, remedies: &[Remedy]) -> Result<Reply> {
     context.refuse_sysroot()?;
     let root = Root::live();
-    let plan = || fix::plan(&Patient::observe(&root, context.config(&root), None), remedies);
+    let plan = || {
+        fix::plan(
+            &Patient::observe(&root, context.config(&root), None),
+            remedies,
+        )
+    };
     let steps = plan()?;
-    let (described, changed): (Vec<_>, _) =
-        (steps.iter().map(ToString::to_string).collect(), context.may_write() && !steps.is_empty());
+    let (described, changed): (Vec<_>, _) = (
+        steps.iter().map(ToString::to_string).collect(),
+        context.may_write() && !steps.is_empty(),
+    );
     let mut failure = context.lack_of_root();
     if changed {
-        let errors: Vec<_> = steps.iter().filter_map(|step| step.perform().err()).map(|error| error.message).collect();
+        let errors: Vec<_> = steps
+            .iter()
+            .filter_map(|step| step.perform().err())
+            .map(|error| error.message)
+            .collect();
         let left = if errors.is_empty() {
-            plan()?.iter().map(|step| format!("it had no effect to {step}")).collect()
+            plan()?
+                .iter()
+                .map(|step| format!("it had no effect to {step}"))
+                .collect()
         } else {
             errors
         };
         failure = (!left.is_empty()).then(|| {
-            Error::new(Exit::NeedsPerson, left.join("; ")).hint("`rdma-agent doctor` shows where things stand")
+            Error::new(Exit::NeedsPerson, left.join("; "))
+                .hint("`rdma-agent doctor` shows where things stand")
         });
     }
     let is_done = changed && failure.is_none();
@@ -55,22 +70,30 @@ fn apply(context: &Context, remedies: &[Remedy]) -> Result<Reply> {
 }
 
 fn explain_log(context: &Context, log: &Path, patient: &Patient) -> Result<Reply> {
-    let explained = explain::explain(input::open(log)?).cannot(format_args!("read {}", input::name(log)))?;
-    let is_related =
-        |finding: &Finding| explained.events.iter().any(|event| event.meaning.related.contains(&finding.id));
+    let explained =
+        explain::explain(input::open(log)?).cannot(format_args!("read {}", input::name(log)))?;
+    let is_related = |finding: &Finding| {
+        explained
+            .events
+            .iter()
+            .any(|event| event.meaning.related.contains(&finding.id))
+    };
     let related: Vec<_> = patient.examine().into_iter().filter(is_related).collect();
-    let content =
-        json!({ "lines": explained.lines, "events": explained.events, "peers": explained.peers, "findings": related });
+    let content = json!({ "lines": explained.lines, "events": explained.events, "peers": explained.peers, "findings": related });
     context.reply(&content, |page| {
-        page.lines(
-            explained
-                .events
-                .is_empty()
-                .then(|| format!("No known RDMA error is in these {}.", text::count(explained.lines as usize, "line"))),
-        );
+        page.lines(explained.events.is_empty().then(|| {
+            format!(
+                "No known RDMA error is in these {}.",
+                text::count(explained.lines as usize, "line")
+            )
+        }));
         for event in &explained.events {
             page.heading(format!("{}: {}", event.kind, event.meaning.meaning));
-            let seen = format!("{}, first on line {}", text::count(event.count as usize, "time"), event.first_line);
+            let seen = format!(
+                "{}, first on line {}",
+                text::count(event.count as usize, "time"),
+                event.first_line
+            );
             page.table(
                 &[],
                 [
@@ -80,20 +103,33 @@ fn explain_log(context: &Context, log: &Path, patient: &Patient) -> Result<Reply
                 ],
             );
         }
-        let peers =
-            explained.peers.iter().take(MAX_PEERS_SHOWN).map(|peer| format!("{:>6}  {}", peer.errors, peer.peer));
-        page.list(&format!("Errors by peer ({} in all)", explained.peers.len()), peers);
+        let peers = explained
+            .peers
+            .iter()
+            .take(MAX_PEERS_SHOWN)
+            .map(|peer| format!("{:>6}  {}", peer.errors, peer.peer));
+        page.list(
+            &format!("Errors by peer ({} in all)", explained.peers.len()),
+            peers,
+        );
         if !related.is_empty() {
             page.heading("On this host");
             findings::draw(
                 page,
-                related.iter().filter(|finding| context.shared.verbose || finding.status != Status::Pass),
+                related
+                    .iter()
+                    .filter(|finding| context.shared.verbose || finding.status != Status::Pass),
                 context.shared.verbose,
             );
-            let passed = related.iter().filter(|finding| finding.status == Status::Pass).map(|finding| finding.id);
+            let passed = related
+                .iter()
+                .filter(|finding| finding.status == Status::Pass)
+                .map(|finding| finding.id);
             let passed = text::join(passed, ", ");
             if !passed.is_empty() && findings::status_of(&related) == Status::Pass {
-                page.line(format!("No fault in {passed}. Look at the peers, then at the switches."));
+                page.line(format!(
+                    "No fault in {passed}. Look at the peers, then at the switches."
+                ));
             }
         }
     })

@@ -35,18 +35,36 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let (root, wishes) =
-            (context.root()?, Wishes { timeout: self.timeout, retries: self.retries, gid_index: self.gid_index });
+        let (root, wishes) = (
+            context.root()?,
+            Wishes {
+                timeout: self.timeout,
+                retries: self.retries,
+                gid_index: self.gid_index,
+            },
+        );
         let environment = job_environment::environment(&root, &context.config(&root)?, &wishes)?;
-        environment.notes.iter().for_each(|note| context.progress.step(note));
+        environment
+            .notes
+            .iter()
+            .for_each(|note| context.progress.step(note));
         let variables: BTreeMap<_, _> = environment.variables.into_iter().collect();
-        context.reply(&json!({ "variables": variables, "notes": environment.notes }), |page| {
-            page.lines(variables.iter().filter_map(|(name, value)| match self.format {
-                Format::Shell => Some(format!("export {name}={}", text::shell_word(value))),
-                Format::NcclConf if !name.starts_with("NCCL_") => None,
-                // Neither reader removes quotes.
-                Format::NcclConf | Format::EnvFile => Some(format!("{name}={value}")),
-            }));
-        })
+        context.reply(
+            &json!({ "variables": variables, "notes": environment.notes }),
+            |page| {
+                page.lines(
+                    variables
+                        .iter()
+                        .filter_map(|(name, value)| match self.format {
+                            Format::Shell => {
+                                Some(format!("export {name}={}", text::shell_word(value)))
+                            }
+                            Format::NcclConf if !name.starts_with("NCCL_") => None,
+                            // Neither reader removes quotes.
+                            Format::NcclConf | Format::EnvFile => Some(format!("{name}={value}")),
+                        }),
+                );
+            },
+        )
     }
 }

@@ -54,7 +54,9 @@ pub struct SshArgs {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Ask hosts over ssh which need an upgrade, which are broken and which differ; changes nothing
-    #[command(after_help = "Exits 0 if every host is current or not-needed, 3 if any is unknown, and otherwise 1.")]
+    #[command(
+        after_help = "Exits 0 if every host is current or not-needed, 3 if any is unknown, and otherwise 1."
+    )]
     Audit {
         #[command(flatten)]
         hosts: HostArgs,
@@ -79,11 +81,17 @@ pub enum Command {
 
 impl HostArgs {
     fn names(&self, may_read_stdin: bool) -> Result<Vec<String>> {
-        let is_piped =
-            may_read_stdin && self.lists.is_empty() && self.hosts_file.is_empty() && !std::io::stdin().is_terminal();
-        let stdin = (is_piped || self.lists.iter().any(|list| list == "-")).then_some(Path::new("-"));
+        let is_piped = may_read_stdin
+            && self.lists.is_empty()
+            && self.hosts_file.is_empty()
+            && !std::io::stdin().is_terminal();
+        let stdin =
+            (is_piped || self.lists.iter().any(|list| list == "-")).then_some(Path::new("-"));
         let mut names = Vec::new();
-        self.lists.iter().filter(|list| *list != "-").try_for_each(|list| hostlist::expand_into(&mut names, list))?;
+        self.lists
+            .iter()
+            .filter(|list| *list != "-")
+            .try_for_each(|list| hostlist::expand_into(&mut names, list))?;
         for file in self.hosts_file.iter().map(PathBuf::as_path).chain(stdin) {
             names.extend(hosts_file::parse(
                 &input::name(file),
@@ -93,7 +101,11 @@ impl HostArgs {
         }
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.to_ascii_lowercase()));
-        if names.len() > hostlist::MAX_HOSTS { Err(hostlist::too_many()) } else { Ok(names) }
+        if names.len() > hostlist::MAX_HOSTS {
+            Err(hostlist::too_many())
+        } else {
+            Ok(names)
+        }
     }
 
     fn target(&self, context: &Context) -> Result<Version> {
@@ -122,24 +134,61 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
         match self {
-            Self::Probe => context.reply(&json!({ "probe": PROBE }), |page| page.lines(PROBE.lines())),
+            Self::Probe => {
+                context.reply(&json!({ "probe": PROBE }), |page| page.lines(PROBE.lines()))
+            }
             Self::Audit { hosts, ssh, output } => {
                 let (names, earlier) = (hosts.names(true)?, output.earlier()?);
                 if names.is_empty() {
-                    return Err(Error::usage("no host was named").hint("pass -w 'gpu[001-100]' or --hosts-file FILE"));
+                    return Err(Error::usage("no host was named")
+                        .hint("pass -w 'gpu[001-100]' or --hosts-file FILE"));
                 } else if context.shared.dry_run {
-                    return context.reply(&json!({ "would_ask": names }), |page| page.lines(&names));
+                    return context
+                        .reply(&json!({ "would_ask": names }), |page| page.lines(&names));
                 }
-                let SshArgs { ssh_config, user, sudo, fanout, timeout } = ssh;
-                let (options, target) =
-                    (ssh::Options { ssh_config, user, sudo, fanout: fanout.into(), timeout }, hosts.target(context)?);
-                output.deliver(context, ssh::ask(&names, target.clone(), &options, context.progress)?, target, earlier)
+                let SshArgs {
+                    ssh_config,
+                    user,
+                    sudo,
+                    fanout,
+                    timeout,
+                } = ssh;
+                let (options, target) = (
+                    ssh::Options {
+                        ssh_config,
+                        user,
+                        sudo,
+                        fanout: fanout.into(),
+                        timeout,
+                    },
+                    hosts.target(context)?,
+                );
+                output.deliver(
+                    context,
+                    ssh::ask(&names, target.clone(), &options, context.progress)?,
+                    target,
+                    earlier,
+                )
             }
-            Self::Report { files, hosts, output } => {
-                let (expected, earlier, target) = (hosts.names(false)?, output.earlier()?, hosts.target(context)?);
+            Self::Report {
+                files,
+                hosts,
+                output,
+            } => {
+                let (expected, earlier, target) = (
+                    hosts.names(false)?,
+                    output.earlier()?,
+                    hosts.target(context)?,
+                );
                 let mut collection = Collection::new(target.clone());
-                for file in if files.is_empty() { vec!["-".into()] } else { files } {
-                    collection.read(input::open(&file)?).cannot(format_args!("read {}", input::name(&file)))?;
+                for file in if files.is_empty() {
+                    vec!["-".into()]
+                } else {
+                    files
+                } {
+                    collection
+                        .read(input::open(&file)?)
+                        .cannot(format_args!("read {}", input::name(&file)))?;
                 }
                 output.deliver(context, collection.into_hosts(&expected)?, target, earlier)
             }

@@ -19,13 +19,20 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let mut entries = history::read(&context.root()?);
-        let earliest = self.since.and_then(|since| text::now().checked_sub(since.0).ok());
+        let earliest = self
+            .since
+            .and_then(|since| text::now().checked_sub(since.0).ok());
         entries.retain(|entry| {
-            earliest.is_none_or(|earliest| entry.time >= earliest) && (self.nic.is_none() || entry.nic == self.nic)
+            earliest.is_none_or(|earliest| entry.time >= earliest)
+                && (self.nic.is_none() || entry.nic == self.nic)
         });
         context.reply(&json!({ "entries": entries }), |page| {
             let rows = entries.iter().map(|entry| {
-                let note = entry.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+                let note = entry
+                    .note
+                    .as_ref()
+                    .map(|note| format!(" ({note})"))
+                    .unwrap_or_default();
                 row![
                     entry.time,
                     Cell::or_dash(entry.nic.as_ref()),

@@ -92,14 +92,20 @@ pub struct RollbackArgs {
 }
 
 fn unhealthy(outcome: &Outcome) -> Option<Error> {
-    let health = outcome.health.as_ref().filter(|health| !health.healthy && !outcome.is_plan())?;
+    let health = outcome
+        .health
+        .as_ref()
+        .filter(|health| !health.healthy && !outcome.is_plan())?;
     let cause = match health.failed_check() {
         Some(check) if health.service.is_active() => format!("the check fails: {}", check.summary),
         _ => format!("the service is {}", health.service.describe()),
     };
     Some(
-        Error::new(Exit::NeedsPerson, format!("the host is not healthy: {cause}"))
-            .hint("`rdma-agent doctor` looks for the cause"),
+        Error::new(
+            Exit::NeedsPerson,
+            format!("the host is not healthy: {cause}"),
+        )
+        .hint("`rdma-agent doctor` looks for the cause"),
     )
 }
 
@@ -112,12 +118,18 @@ impl UpgradeArgs {
                     .hint("put `recipe = \"NAME\"` in the file"));
             }
             (Some(recipe), None) => Some(Config::of_recipe(recipe)?),
-            (None, file) => file.as_ref().map(|_| context.config(&Root::live())).transpose()?,
+            (None, file) => file
+                .as_ref()
+                .map(|_| context.config(&Root::live()))
+                .transpose()?,
         };
         let request = Request {
             is_upgrade,
             version: self.version,
-            source: Flags { package: self.package.zip(self.sha256), ..self.source.into_flags()? },
+            source: Flags {
+                package: self.package.zip(self.sha256),
+                ..self.source.into_flags()?
+            },
             config,
             if_needed,
             allow_downgrade: self.allow_downgrade,
@@ -126,7 +138,11 @@ impl UpgradeArgs {
             manuals: manuals::render,
         };
         let outcome = lifecycle::install(&request, options)?;
-        outcome::reply(context, &outcome, unhealthy(&outcome).filter(|_| self.require_healthy))
+        outcome::reply(
+            context,
+            &outcome,
+            unhealthy(&outcome).filter(|_| self.require_healthy),
+        )
     }
 
     pub fn run(self, context: &Context) -> Result<Reply> {
@@ -142,7 +158,13 @@ impl InstallArgs {
 
 impl RollbackArgs {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let options = self.host.options(context, SETTLE.parse().map_err(Error::failed)?)?;
-        outcome::reply(context, &lifecycle::rollback(self.allow_yanked, options)?, None)
+        let options = self
+            .host
+            .options(context, SETTLE.parse().map_err(Error::failed)?)?;
+        outcome::reply(
+            context,
+            &lifecycle::rollback(self.allow_yanked, options)?,
+            None,
+        )
     }
 }

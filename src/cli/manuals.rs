@@ -23,7 +23,10 @@ Decisions on congestion control.
 
 /// Every command on the one page, so that `man rdma-agent` can be searched.
 fn describe_commands(command: &Command, path: &str, page: &mut Vec<u8>) -> io::Result<()> {
-    for sub in command.get_subcommands().filter(|sub| sub.get_name() != "help") {
+    for sub in command
+        .get_subcommands()
+        .filter(|sub| sub.get_name() != "help")
+    {
         let path = format!("{path} {}", sub.get_name());
         if !sub.has_subcommands() {
             let man = Man::new(sub.clone().disable_help_flag(true));
@@ -31,8 +34,15 @@ fn describe_commands(command: &Command, path: &str, page: &mut Vec<u8>) -> io::R
             man.render_description_section(&mut section)?;
             man.render_options_section(&mut section)?;
             writeln!(page, ".SS \"{}\"", path.replace('-', "\\-"))?;
-            let is_body = |line: &&str| ![".SH", ".ie", ".el"].iter().any(|request| line.starts_with(request));
-            String::from_utf8_lossy(&section).lines().filter(is_body).try_for_each(|line| writeln!(page, "{line}"))?;
+            let is_body = |line: &&str| {
+                ![".SH", ".ie", ".el"]
+                    .iter()
+                    .any(|request| line.starts_with(request))
+            };
+            String::from_utf8_lossy(&section)
+                .lines()
+                .filter(is_body)
+                .try_for_each(|line| writeln!(page, "{line}"))?;
         }
         describe_commands(sub, &path, page)?;
     }
@@ -40,14 +50,23 @@ fn describe_commands(command: &Command, path: &str, page: &mut Vec<u8>) -> io::R
 }
 
 fn man_page() -> io::Result<Vec<u8>> {
-    let (man, mut page) = (Man::new(Cli::command()).section("8").manual("System Administration"), Vec::new());
+    let (man, mut page) = (
+        Man::new(Cli::command())
+            .section("8")
+            .manual("System Administration"),
+        Vec::new(),
+    );
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
     man.render_options_section(&mut page)?;
     writeln!(page, ".SH COMMANDS")?;
     describe_commands(&Cli::command(), paths::PACKAGE, &mut page)?;
-    write!(page, "{FILES}.SH \"EXIT STATUS\"\n.nf\n{}\n.fi\n", super::EXIT_CODES.trim_start_matches("Exit codes:\n"))?;
+    write!(
+        page,
+        "{FILES}.SH \"EXIT STATUS\"\n.nf\n{}\n.fi\n",
+        super::EXIT_CODES.trim_start_matches("Exit codes:\n")
+    )?;
     Ok(page)
 }
 
@@ -57,5 +76,10 @@ pub fn render() -> Result<Manuals> {
         clap_complete::generate(shell, &mut Cli::command(), paths::PACKAGE, &mut script);
         script
     });
-    Ok(Manuals { man_page: man_page().cannot("render the man page")?, bash, zsh, fish })
+    Ok(Manuals {
+        man_page: man_page().cannot("render the man page")?,
+        bash,
+        zsh,
+        fish,
+    })
 }

@@ -141,19 +141,33 @@ impl Command {
 /// Under the checker's name, the program is `rdma-agent check`.
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    if arguments.first().is_some_and(|name| Path::new(name).file_name() == Path::new(paths::CHECKER).file_name()) {
+    if arguments
+        .first()
+        .is_some_and(|name| Path::new(name).file_name() == Path::new(paths::CHECKER).file_name())
+    {
         arguments.splice(..1, [paths::PACKAGE.into(), "check".into()]);
     }
     arguments
 }
 
 fn refuse_arguments(error: &clap::Error, wants_json: bool) -> Exit {
-    let is_answer = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    let is_answer = matches!(
+        error.kind(),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion
+    );
     if wants_json && !is_answer {
         let text = error.to_string();
-        let message: Vec<_> =
-            text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
-        return Reply::of_error(Error::usage(message.join(" ")).hint("add --help to the command"), true).deliver();
+        let message: Vec<_> = text
+            .trim_start_matches("error: ")
+            .lines()
+            .take_while(|line| !line.is_empty())
+            .map(str::trim)
+            .collect();
+        return Reply::of_error(
+            Error::usage(message.join(" ")).hint("add --help to the command"),
+            true,
+        )
+        .deliver();
     }
     // A closed pipe is the reader's choice.
     let _ = error.print();
@@ -164,12 +178,17 @@ pub fn main() -> Exit {
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
     let arguments = arguments();
     match Cli::try_parse_from(&arguments) {
-        Err(error) => refuse_arguments(&error, arguments.iter().any(|argument| argument == "--json")),
+        Err(error) => refuse_arguments(
+            &error,
+            arguments.iter().any(|argument| argument == "--json"),
+        ),
         Ok(Cli { command, shared }) => {
             let context = Context::new(shared);
             let reply = command.run(&context);
             context.progress.finish();
-            reply.unwrap_or_else(|error| Reply::of_error(error, context.shared.json)).deliver()
+            reply
+                .unwrap_or_else(|error| Reply::of_error(error, context.shared.json))
+                .deliver()
         }
     }
 }
@@ -182,8 +201,12 @@ mod tests {
 
     fn pages() -> Vec<String> {
         let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let pages = files::entries(checkout.join("docs")).into_iter().chain([checkout.join("README.md")]);
-        pages.map(|page| std::fs::read_to_string(page).unwrap()).collect()
+        let pages = files::entries(checkout.join("docs"))
+            .into_iter()
+            .chain([checkout.join("README.md")]);
+        pages
+            .map(|page| std::fs::read_to_string(page).unwrap())
+            .collect()
     }
 
     #[test]
@@ -194,10 +217,18 @@ mod tests {
     #[test]
     fn every_command_in_the_manual_is_accepted() {
         let (manual, mut commands) = (pages().concat(), 0);
-        for block in manual.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()) {
-            for (_, rest) in block.lines().filter_map(|line| line.split_once("rdma-agent ")) {
+        for block in manual
+            .split("```sh\n")
+            .skip(1)
+            .filter_map(|rest| rest.split("```").next())
+        {
+            for (_, rest) in block
+                .lines()
+                .filter_map(|line| line.split_once("rdma-agent "))
+            {
                 let words = shlex::split(rest.split(['>', ')']).next().unwrap()).unwrap();
-                let refusal = Cli::try_parse_from([paths::PACKAGE.into()].into_iter().chain(words)).err();
+                let refusal =
+                    Cli::try_parse_from([paths::PACKAGE.into()].into_iter().chain(words)).err();
                 assert!(refusal.is_none(), "{rest}: {}", refusal.unwrap());
                 commands += 1;
             }
@@ -207,11 +238,19 @@ mod tests {
 
     #[test]
     fn the_reference_names_every_flag() {
-        let reference = pages().into_iter().find(|page| page.starts_with("# Reference")).unwrap();
+        let reference = pages()
+            .into_iter()
+            .find(|page| page.starts_with("# Reference"))
+            .unwrap();
         let mut commands = vec![Cli::command()];
         while let Some(command) = commands.pop() {
             for flag in command.get_arguments().filter_map(clap::Arg::get_long) {
-                assert!(["`", " "].iter().any(|end| reference.contains(&format!("`--{flag}{end}"))), "{flag}");
+                assert!(
+                    ["`", " "]
+                        .iter()
+                        .any(|end| reference.contains(&format!("`--{flag}{end}"))),
+                    "{flag}"
+                );
             }
             commands.extend(command.get_subcommands().cloned());
         }

@@ -29,15 +29,41 @@ impl Args {
         if !package::IS_STATIC {
             context.progress.warn(package::DYNAMIC_WARNING);
         }
-        let version = self.set_version.as_ref().map_or_else(package::own_version, Version::of_release);
-        let formats = if self.format.is_empty() { vec![Format::Deb, Format::Rpm] } else { self.format };
-        let scratch = context.shared.dry_run.then(tempfile::tempdir).transpose().cannot("make a temporary folder")?;
-        let (dir, manuals) = (scratch.as_ref().map_or(self.out.as_path(), |dir| dir.path()), manuals::render()?);
-        let build = |format| package::build_ours(format, version.clone(), &manuals, GZIP_LEVEL, dir);
+        let version = self
+            .set_version
+            .as_ref()
+            .map_or_else(package::own_version, Version::of_release);
+        let formats = if self.format.is_empty() {
+            vec![Format::Deb, Format::Rpm]
+        } else {
+            self.format
+        };
+        let scratch = context
+            .shared
+            .dry_run
+            .then(tempfile::tempdir)
+            .transpose()
+            .cannot("make a temporary folder")?;
+        let (dir, manuals) = (
+            scratch
+                .as_ref()
+                .map_or(self.out.as_path(), |dir| dir.path()),
+            manuals::render()?,
+        );
+        let build =
+            |format| package::build_ours(format, version.clone(), &manuals, GZIP_LEVEL, dir);
         let built = formats.into_iter().map(build).collect::<Result<Vec<_>>>()?;
         let files: Vec<_> = built
             .iter()
-            .map(|package| (self.out.join(package.identity.file_name()).display().to_string(), package))
+            .map(|package| {
+                (
+                    self.out
+                        .join(package.identity.file_name())
+                        .display()
+                        .to_string(),
+                    package,
+                )
+            })
             .collect();
         let listed: Vec<_> = files
             .iter()
@@ -46,7 +72,11 @@ impl Args {
         let content = json!({ "version": version, "static": package::IS_STATIC, "packages": listed, "changed": scratch.is_none() });
         context.reply(&content, |page| {
             page.lines(scratch.as_ref().map(|_| "Would write:"));
-            page.lines(files.iter().map(|(path, package)| format!("{}  {path}", package.sha256)));
+            page.lines(
+                files
+                    .iter()
+                    .map(|(path, package)| format!("{}  {path}", package.sha256)),
+            );
         })
     }
 }

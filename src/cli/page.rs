@@ -12,17 +12,26 @@ pub struct Cell {
 
 impl<T: Display> From<T> for Cell {
     fn from(value: T) -> Self {
-        Self { text: text::printable(&value.to_string()), style: Style::new() }
+        Self {
+            text: text::printable(&value.to_string()),
+            style: Style::new(),
+        }
     }
 }
 
 impl Cell {
     pub fn bold(self) -> Self {
-        Self { style: self.style.bold(), ..self }
+        Self {
+            style: self.style.bold(),
+            ..self
+        }
     }
 
     pub fn dim(self) -> Self {
-        Self { style: self.style.dim(), ..self }
+        Self {
+            style: self.style.dim(),
+            ..self
+        }
     }
 
     pub fn toned(self, status: Status) -> Self {
@@ -37,7 +46,12 @@ impl Cell {
     }
 
     pub fn of_status(status: Status) -> Self {
-        Self::from(if status == Status::NotApplicable { "n/a".into() } else { text::name_of(status) }).toned(status)
+        Self::from(if status == Status::NotApplicable {
+            "n/a".into()
+        } else {
+            text::name_of(status)
+        })
+        .toned(status)
     }
 
     pub fn or_dash(value: Option<impl Display>) -> Self {
@@ -65,7 +79,11 @@ impl Page {
 
     /// One line of cells with nothing between them.
     pub fn spans(&mut self, cells: impl IntoIterator<Item = Cell>) {
-        self.0 += cells.into_iter().map(|cell| cell.painted()).collect::<String>().trim_end();
+        self.0 += cells
+            .into_iter()
+            .map(|cell| cell.painted())
+            .collect::<String>()
+            .trim_end();
         self.0.push('\n');
     }
 
@@ -98,12 +116,23 @@ impl Page {
     pub fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) {
         let mut rows: Vec<_> = rows.into_iter().collect();
         if !rows.is_empty() && !header.is_empty() {
-            rows.insert(0, header.iter().map(|title| Cell::from(title).bold()).collect());
+            rows.insert(
+                0,
+                header
+                    .iter()
+                    .map(|title| Cell::from(title).bold())
+                    .collect(),
+            );
         }
         let width_of = |cell: &Cell| measure_text_width(&cell.text);
         let columns = 0..rows.iter().map(Vec::len).max().unwrap_or_default();
         let widths: Vec<_> = columns
-            .map(|column| rows.iter().filter_map(|row| row.get(column).map(width_of)).max().unwrap_or_default())
+            .map(|column| {
+                rows.iter()
+                    .filter_map(|row| row.get(column).map(width_of))
+                    .max()
+                    .unwrap_or_default()
+            })
             .collect();
         for row in rows {
             self.spans(row.into_iter().zip(&widths).flat_map(|(cell, width)| {

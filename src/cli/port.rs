@@ -40,27 +40,41 @@ pub enum Command {
     List,
 }
 
-fn reply(context: &Context, headline: &str, pauses: &[Pause], changed: bool, failure: Option<Error>) -> Result<Reply> {
-    context.reply_despite(failure, &json!({ "changed": changed, "pauses": pauses }), |page| {
-        page.line(if pauses.is_empty() { "No port is paused." } else { headline });
-        let rows = pauses.iter().map(|pause| {
-            let place = match &pause.place {
-                Place::Roce { .. } => "this host".into(),
-                Place::Infiniband { port, .. } => format!(
-                    "port {} of {} ({}, LID {})",
-                    port.switch_port, port.switch, port.switch_guid, port.switch_lid
-                ),
-            };
-            row![
-                &pause.id,
-                &pause.target,
-                place,
-                pause.since,
-                Cell::or_dash(pause.until.map(|until| format!("{until:.0}")))
-            ]
-        });
-        page.table(&["ID", "TARGET", "WHERE", "SINCE", "UNTIL"], rows);
-    })
+fn reply(
+    context: &Context,
+    headline: &str,
+    pauses: &[Pause],
+    changed: bool,
+    failure: Option<Error>,
+) -> Result<Reply> {
+    context.reply_despite(
+        failure,
+        &json!({ "changed": changed, "pauses": pauses }),
+        |page| {
+            page.line(if pauses.is_empty() {
+                "No port is paused."
+            } else {
+                headline
+            });
+            let rows = pauses.iter().map(|pause| {
+                let place = match &pause.place {
+                    Place::Roce { .. } => "this host".into(),
+                    Place::Infiniband { port, .. } => format!(
+                        "port {} of {} ({}, LID {})",
+                        port.switch_port, port.switch, port.switch_guid, port.switch_lid
+                    ),
+                };
+                row![
+                    &pause.id,
+                    &pause.target,
+                    place,
+                    pause.since,
+                    Cell::or_dash(pause.until.map(|until| format!("{until:.0}")))
+                ]
+            });
+            page.table(&["ID", "TARGET", "WHERE", "SINCE", "UNTIL"], rows);
+        },
+    )
 }
 
 fn resume(context: &Context, targets: &[String], when_due: bool) -> Result<Reply> {
@@ -68,8 +82,10 @@ fn resume(context: &Context, targets: &[String], when_due: bool) -> Result<Reply
     if let (Some(name), false, true) = (targets.first(), when_due, recorded.is_empty()) {
         let others = port::recorded(&Root::live(), &[])?.len();
         if others > 0 {
-            return Err(Error::failed(format!("{name} is not among the ports that this host has paused"))
-                .hint("`rdma-agent port list` shows them"));
+            return Err(Error::failed(format!(
+                "{name} is not among the ports that this host has paused"
+            ))
+            .hint("`rdma-agent port list` shows them"));
         }
     }
     if !context.may_write() {
@@ -90,15 +106,32 @@ fn resume(context: &Context, targets: &[String], when_due: bool) -> Result<Reply
 impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         match self {
-            Self::List => reply(context, "Paused:", &port::recorded(&context.root()?, &[])?, false, None),
-            Self::Resume { targets, when_due } => {
-                context.refuse_sysroot().and_then(|()| resume(context, &targets, when_due))
-            }
-            Self::Pause { target, duration, switch_port, ca, ca_port } => {
+            Self::List => reply(
+                context,
+                "Paused:",
+                &port::recorded(&context.root()?, &[])?,
+                false,
+                None,
+            ),
+            Self::Resume { targets, when_due } => context
+                .refuse_sysroot()
+                .and_then(|()| resume(context, &targets, when_due)),
+            Self::Pause {
+                target,
+                duration,
+                switch_port,
+                ca,
+                ca_port,
+            } => {
                 context.refuse_sysroot()?;
                 let (config, request) = (
                     context.config(&Root::live())?,
-                    Request { target, switch_port, sender: Sender { ca, ca_port }, duration },
+                    Request {
+                        target,
+                        switch_port,
+                        sender: Sender { ca, ca_port },
+                        duration,
+                    },
                 );
                 let is_real = context.may_write();
                 let pauses = if is_real {
@@ -106,7 +139,9 @@ impl Command {
                 } else {
                     port::plan(&config, &request)
                 }?;
-                port::warning(duration).iter().for_each(|warning| context.progress.warn(warning));
+                port::warning(duration)
+                    .iter()
+                    .for_each(|warning| context.progress.warn(warning));
                 reply(
                     context,
                     if is_real { "Paused:" } else { "Would pause:" },

@@ -14,7 +14,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let chosen = self.name.as_deref().map(|name| recipes::find(name).map_err(Error::usage)).transpose()?;
+        let chosen = self
+            .name
+            .as_deref()
+            .map(|name| recipes::find(name).map_err(Error::usage))
+            .transpose()?;
         let values = self
             .name
             .as_deref()
@@ -26,10 +30,21 @@ impl Args {
         context.reply(&json!({ "recipes": recipes }), |page| {
             for recipe in &recipes {
                 page.heading(format!("{}: {}", recipe.name, recipe.summary));
-                page.table(&[], [row!["  Switches", &recipe.switches], row!["  Source", &recipe.source]]);
+                page.table(
+                    &[],
+                    [
+                        row!["  Switches", &recipe.switches],
+                        row!["  Source", &recipe.source],
+                    ],
+                );
             }
-            let set = values.iter().filter(|value| value.origin != "default" && value.key.contains('.'));
-            page.list("Values", set.map(|value| format!("{} = {}", value.key, value.value)));
+            let set = values
+                .iter()
+                .filter(|value| value.origin != "default" && value.key.contains('.'));
+            page.list(
+                "Values",
+                set.map(|value| format!("{} = {}", value.key, value.value)),
+            );
         })
     }
 }

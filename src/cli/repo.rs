@@ -39,7 +39,11 @@ pub enum Command {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         /// Where the repository will be served, for the first-boot line
-        #[arg(long, value_name = "URL", default_value = "https://mirror.example/rdma-agent")]
+        #[arg(
+            long,
+            value_name = "URL",
+            default_value = "https://mirror.example/rdma-agent"
+        )]
         url: String,
     },
     /// Withdraw a version
@@ -66,14 +70,23 @@ pub enum Command {
         /// Take only the packages that match this [default: all]
         version: Option<VersionRequest>,
         /// The file to write
-        #[arg(long, short, value_name = "FILE", default_value = "rdma-agent-bundle.tar.gz")]
+        #[arg(
+            long,
+            short,
+            value_name = "FILE",
+            default_value = "rdma-agent-bundle.tar.gz"
+        )]
         out: PathBuf,
     },
 }
 
 impl Repository {
     fn publisher<'a>(&'a self, context: &'a Context) -> Publisher<'a> {
-        let lives = Lives { timestamp: self.expires, targets: self.targets_expires, root: self.root_expires };
+        let lives = Lives {
+            timestamp: self.expires,
+            targets: self.targets_expires,
+            root: self.root_expires,
+        };
         Publisher {
             dir: &self.dir,
             keys: &self.keys,
@@ -98,7 +111,12 @@ fn first_boot_line(url: &str, binary: &Binary, signing: &Signing) -> String {
 }
 
 /// `verbs` are what would be done and what was done.
-fn headline(page: &mut Page, context: &Context, verbs: (&str, &str), object: impl std::fmt::Display) {
+fn headline(
+    page: &mut Page,
+    context: &Context,
+    verbs: (&str, &str),
+    object: impl std::fmt::Display,
+) {
     page.line(if context.shared.dry_run {
         format!("Would {} {object}.", verbs.0)
     } else {
@@ -107,10 +125,18 @@ fn headline(page: &mut Page, context: &Context, verbs: (&str, &str), object: imp
 }
 
 fn warn_of_expiry(context: &Context, expiries: &[Expiry]) {
-    expiries.iter().filter_map(Expiry::warning).for_each(|warning| context.progress.warn(&warning));
+    expiries
+        .iter()
+        .filter_map(Expiry::warning)
+        .for_each(|warning| context.progress.warn(&warning));
 }
 
-fn reply(context: &Context, signing: &Signing, more: impl Serialize, draw: impl FnOnce(&mut Page)) -> Result<Reply> {
+fn reply(
+    context: &Context,
+    signing: &Signing,
+    more: impl Serialize,
+    draw: impl FnOnce(&mut Page),
+) -> Result<Reply> {
     #[derive(Serialize)]
     struct Content<'a, T> {
         changed: bool,
@@ -120,30 +146,62 @@ fn reply(context: &Context, signing: &Signing, more: impl Serialize, draw: impl 
         more: T,
     }
     warn_of_expiry(context, &signing.expiries);
-    context.reply(&Content { changed: !context.shared.dry_run, signing, more }, |page| {
-        draw(page);
-        if !context.shared.dry_run {
-            page.gap();
-            let root = [row!["Root of trust", signing.root.display()], row!["Its SHA-256", signing.root_sha256]];
-            let expiries =
-                signing.expiries.iter().map(|expiry| row![format!("Expiry of {}", expiry.role), expiry.expires]);
-            page.table(&[], root.into_iter().chain(expiries));
-            page.list("New keys; keep the root key offline", signing.new_keys.iter().map(|key| key.display()));
-        }
-    })
+    context.reply(
+        &Content {
+            changed: !context.shared.dry_run,
+            signing,
+            more,
+        },
+        |page| {
+            draw(page);
+            if !context.shared.dry_run {
+                page.gap();
+                let root = [
+                    row!["Root of trust", signing.root.display()],
+                    row!["Its SHA-256", signing.root_sha256],
+                ];
+                let expiries = signing
+                    .expiries
+                    .iter()
+                    .map(|expiry| row![format!("Expiry of {}", expiry.role), expiry.expires]);
+                page.table(&[], root.into_iter().chain(expiries));
+                page.list(
+                    "New keys; keep the root key offline",
+                    signing.new_keys.iter().map(|key| key.display()),
+                );
+            }
+        },
+    )
 }
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
         match self {
-            Self::Init(repository) => reply(context, &repository.publisher(context).init()?, (), |page| {
-                headline(page, context, ("make", "Made"), format!("a repository in {}", repository.dir.display()));
-            }),
-            Self::Add { repository, files, url } => {
+            Self::Init(repository) => reply(
+                context,
+                &repository.publisher(context).init()?,
+                (),
+                |page| {
+                    headline(
+                        page,
+                        context,
+                        ("make", "Made"),
+                        format!("a repository in {}", repository.dir.display()),
+                    );
+                },
+            ),
+            Self::Add {
+                repository,
+                files,
+                url,
+            } => {
                 let (added, signing) = repository.publisher(context).add(&files)?;
-                let lines: Vec<_> =
-                    added.binaries.iter().map(|binary| first_boot_line(&url, binary, &signing)).collect();
+                let lines: Vec<_> = added
+                    .binaries
+                    .iter()
+                    .map(|binary| first_boot_line(&url, binary, &signing))
+                    .collect();
                 reply(
                     context,
                     &signing,
@@ -153,40 +211,70 @@ impl Command {
                             page,
                             context,
                             ("add", "Added"),
-                            if added.names.is_empty() { "nothing new".into() } else { added.names.join(", ") },
+                            if added.names.is_empty() {
+                                "nothing new".into()
+                            } else {
+                                added.names.join(", ")
+                            },
                         );
-                        added.binaries.iter().zip(&lines).for_each(|(binary, line)| {
-                            page.list(&format!("First boot on {}", binary.architecture), [line])
-                        });
+                        added
+                            .binaries
+                            .iter()
+                            .zip(&lines)
+                            .for_each(|(binary, line)| {
+                                page.list(&format!("First boot on {}", binary.architecture), [line])
+                            });
                     },
                 )
             }
-            Self::Yank { repository, version } => {
+            Self::Yank {
+                repository,
+                version,
+            } => {
                 let (names, signing) = repository.publisher(context).yank(&version)?;
                 reply(context, &signing, json!({ "yanked": names }), |page| {
                     headline(page, context, ("withdraw", "Withdrew"), version)
                 })
             }
-            Self::Refresh(repository) => reply(context, &repository.publisher(context).refresh()?, (), |page| {
-                headline(page, context, ("renew", "Renewed"), "the metadata");
-            }),
+            Self::Refresh(repository) => reply(
+                context,
+                &repository.publisher(context).refresh()?,
+                (),
+                |page| {
+                    headline(page, context, ("renew", "Renewed"), "the metadata");
+                },
+            ),
             Self::Rotate { repository, role } => {
-                let roles = if role.is_empty() { Role::ALL.into() } else { role };
-                reply(context, &repository.publisher(context).rotate(&roles)?, (), |page| {
-                    headline(
-                        page,
-                        context,
-                        ("replace", "Replaced"),
-                        format!("the keys of: {}", text::join(&roles, ", ")),
-                    );
-                })
+                let roles = if role.is_empty() {
+                    Role::ALL.into()
+                } else {
+                    role
+                };
+                reply(
+                    context,
+                    &repository.publisher(context).rotate(&roles)?,
+                    (),
+                    |page| {
+                        headline(
+                            page,
+                            context,
+                            ("replace", "Replaced"),
+                            format!("the keys of: {}", text::join(&roles, ", ")),
+                        );
+                    },
+                )
             }
             Self::Bundle { dir, version, out } => {
                 let bundled = bundle::write(&dir, version.as_ref(), &out, context.shared.dry_run)?;
                 warn_of_expiry(context, &bundled.expiries);
                 let content = json!({ "changed": !context.shared.dry_run, "path": out, "files": bundled.files, "expiries": bundled.expiries });
                 context.reply(&content, |page| {
-                    let until = bundled.expiries.iter().map(|expiry| expiry.expires).min().unwrap_or_default();
+                    let until = bundled
+                        .expiries
+                        .iter()
+                        .map(|expiry| expiry.expires)
+                        .min()
+                        .unwrap_or_default();
                     headline(
                         page,
                         context,

@@ -24,7 +24,11 @@ pub struct Judged<'a> {
 
 impl<'a> From<&'a Report> for Judged<'a> {
     fn from(report: &'a Report) -> Self {
-        Self { status: report.status(), summary: report.brief(), report }
+        Self {
+            status: report.status(),
+            summary: report.brief(),
+            report,
+        }
     }
 }
 
@@ -32,7 +36,9 @@ fn item_row(item: &Item, as_plan: bool) -> Vec<Cell> {
     let verdict = match item.action {
         Some(Action::Changed) => Cell::from("changed").toned(Status::Pass),
         Some(Action::Change) if as_plan => Cell::from("change").toned(Status::Warn),
-        Some(action @ (Action::Deferred | Action::BackedOff)) => Cell::from(text::name_of(action)).toned(Status::Warn),
+        Some(action @ (Action::Deferred | Action::BackedOff)) => {
+            Cell::from(text::name_of(action)).toned(Status::Warn)
+        }
         _ => Cell::of_status(item.status),
     };
     let value = match (&item.was, item.status) {
@@ -46,31 +52,61 @@ fn item_row(item: &Item, as_plan: bool) -> Vec<Cell> {
         Some(note) => format!("{value} ({note})"),
         None => value,
     };
-    row![verdict, item.nic.as_deref().unwrap_or("host"), &item.setting, detail]
+    row![
+        verdict,
+        item.nic.as_deref().unwrap_or("host"),
+        &item.setting,
+        detail
+    ]
 }
 
 /// What is right is shown only with -v.
 pub fn draw(page: &mut Page, context: &Context, report: &Report, as_plan: bool) {
     let nics = report.nics.iter().map(|nic| {
         let devices = Some(nic.rdma_devices.join(",")).filter(|devices| !devices.is_empty());
-        row![&nic.name, Cell::or_dash(devices), Cell::or_dash(nic.pci_address), nic.mtu, Cell::or_dash(nic.rdma_mtu)]
+        row![
+            &nic.name,
+            Cell::or_dash(devices),
+            Cell::or_dash(nic.pci_address),
+            nic.mtu,
+            Cell::or_dash(nic.rdma_mtu)
+        ]
     });
     page.table(&["NIC", "RDMA DEVICE", "PCI", "MTU", "RDMA MTU"], nics);
-    page.lines((!report.management.is_empty()).then(|| format!("Management path: {}", report.management.join(", "))));
+    page.lines(
+        (!report.management.is_empty())
+            .then(|| format!("Management path: {}", report.management.join(", "))),
+    );
     page.gap();
-    let is_shown = |item: &&Item| context.shared.verbose || item.action.is_some() || item.status > Status::Pass;
-    page.table(&[], report.items.iter().filter(is_shown).map(|item| item_row(item, as_plan)));
+    let is_shown = |item: &&Item| {
+        context.shared.verbose || item.action.is_some() || item.status > Status::Pass
+    };
+    page.table(
+        &[],
+        report
+            .items
+            .iter()
+            .filter(is_shown)
+            .map(|item| item_row(item, as_plan)),
+    );
     page.gap();
     page.lines(&report.notes);
 }
 
 fn count(report: &Report, action: Action) -> usize {
-    report.items.iter().filter(|item| item.action == Some(action)).count()
+    report
+        .items
+        .iter()
+        .filter(|item| item.action == Some(action))
+        .count()
 }
 
 impl Args {
     fn options(&self) -> Options {
-        Options { disrupt: self.disrupt, ..Options::default() }
+        Options {
+            disrupt: self.disrupt,
+            ..Options::default()
+        }
     }
 
     fn show_plan(&self, context: &Context, lack_of_root: Option<Error>) -> Result<Reply> {
@@ -96,10 +132,18 @@ impl Args {
         if !context.may_write() {
             return self.show_plan(context, context.lack_of_root());
         }
-        let report = engine::apply(&context.config(&Root::live())?, self.options(), context.progress)?;
+        let report = engine::apply(
+            &context.config(&Root::live())?,
+            self.options(),
+            context.progress,
+        )?;
         let reply = context.reply(&Judged::from(&report), |page| {
             draw(page, context, &report, false);
-            page.line(format!("{} made; {}", text::count(count(&report, Action::Changed), "change"), report.brief()));
+            page.line(format!(
+                "{} made; {}",
+                text::count(count(&report, Action::Changed), "change"),
+                report.brief()
+            ));
         })?;
         Ok(reply.exiting(report.exit_after_writing()))
     }
@@ -108,7 +152,9 @@ impl Args {
 pub fn serve(context: &Context) -> Result<Reply> {
     context.refuse_sysroot()?;
     if !context.may_write() {
-        return context.lack_of_root().map_or_else(|| Args { disrupt: false }.plan(context), Err);
+        return context
+            .lack_of_root()
+            .map_or_else(|| Args { disrupt: false }.plan(context), Err);
     }
     engine::service::run(context.shared.config.as_deref(), context.progress)?;
     context.reply(&(), |_| ())

@@ -29,8 +29,18 @@ pub struct RegionArgs {
 }
 
 impl From<RegionArgs> for RegionSources {
-    fn from(RegionArgs { region, cloud, metadata_url }: RegionArgs) -> Self {
-        Self { region, cloud, metadata_url }
+    fn from(
+        RegionArgs {
+            region,
+            cloud,
+            metadata_url,
+        }: RegionArgs,
+    ) -> Self {
+        Self {
+            region,
+            cloud,
+            metadata_url,
+        }
     }
 }
 
@@ -68,13 +78,21 @@ pub struct SourceArgs {
 impl SourceArgs {
     pub fn into_flags(self) -> Result<Flags> {
         Ok(Flags {
-            anchor: self.trust.as_deref().map(Anchor::read).transpose()?.or(self.trust_sha256.map(Anchor::Hash)),
+            anchor: self
+                .trust
+                .as_deref()
+                .map(Anchor::read)
+                .transpose()?
+                .or(self.trust_sha256.map(Anchor::Hash)),
             mirrors: self.repo,
             bundle: self.bundle,
             package: None,
             replace_trust: self.replace_trust,
             region: self.region.into(),
-            http: http::Options { proxy: self.proxy, ca_cert: self.ca_cert },
+            http: http::Options {
+                proxy: self.proxy,
+                ca_cert: self.ca_cert,
+            },
             retry_for: self.retry_for,
         })
     }

@@ -42,7 +42,11 @@ pub enum Ceph {
 }
 
 fn bits_per_second(typed: &str) -> Result<f64, String> {
-    let (number, unit) = typed.split_at(typed.find(|letter: char| letter.is_alphabetic()).unwrap_or(typed.len()));
+    let (number, unit) = typed.split_at(
+        typed
+            .find(|letter: char| letter.is_alphabetic())
+            .unwrap_or(typed.len()),
+    );
     let scale = match unit
         .to_lowercase()
         .trim_end_matches("/s")
@@ -67,7 +71,13 @@ fn bits_per_second(typed: &str) -> Result<f64, String> {
 }
 
 fn read(file: Option<PathBuf>) -> Result<Option<File>> {
-    file.map(|path| Ok(File { name: input::name(&path), text: input::text(&path, storage::MAX_FILE)? })).transpose()
+    file.map(|path| {
+        Ok(File {
+            name: input::name(&path),
+            text: input::text(&path, storage::MAX_FILE)?,
+        })
+    })
+    .transpose()
 }
 
 fn reply(context: &Context, advice: &Advice) -> Result<Reply> {
@@ -76,7 +86,11 @@ fn reply(context: &Context, advice: &Advice) -> Result<Reply> {
         page.gap();
         findings::draw(page, &advice.findings, context.shared.verbose);
         page.list(
-            if advice.files.is_empty() { "A configuration to start from" } else { "Corrected lines" },
+            if advice.files.is_empty() {
+                "A configuration to start from"
+            } else {
+                "Corrected lines"
+            },
             &advice.suggested,
         );
         findings::draw_tally(page, &advice.findings);
@@ -88,12 +102,22 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let root = context.root()?;
         let advice = match self {
-            Self::Lnet(Lnet::Check { file, bandwidth, rtt }) => {
-                let link =
-                    bandwidth.zip(rtt).map(|(bits_per_second, round_trip)| LongLink { bits_per_second, round_trip });
+            Self::Lnet(Lnet::Check {
+                file,
+                bandwidth,
+                rtt,
+            }) => {
+                let link = bandwidth
+                    .zip(rtt)
+                    .map(|(bits_per_second, round_trip)| LongLink {
+                        bits_per_second,
+                        round_trip,
+                    });
                 storage::lnet::check(&root, read(file)?, link)
             }
-            Self::Ceph(Ceph::Check { file }) => storage::ceph::check(&root, read(file)?, Some(&context.config(&root)?)),
+            Self::Ceph(Ceph::Check { file }) => {
+                storage::ceph::check(&root, read(file)?, Some(&context.config(&root)?))
+            }
         };
         reply(context, &advice?)
     }

@@ -10,7 +10,13 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 pub struct Args {
     /// The file to write, or a folder for it [default: rdma-support-HOST-TIME.tar.gz]
-    #[arg(long, short, value_name = "FILE", default_value = ".", hide_default_value = true)]
+    #[arg(
+        long,
+        short,
+        value_name = "FILE",
+        default_value = ".",
+        hide_default_value = true
+    )]
     out: PathBuf,
 }
 
@@ -18,11 +24,26 @@ impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
         if !sys::is_root() {
-            context.progress.warn("without root, the kernel's log, the journal and PCI capabilities are left out");
+            context.progress.warn(
+                "without root, the kernel's log, the journal and PCI capabilities are left out",
+            );
         }
-        let host = Root::live().text("/proc/sys/kernel/hostname").unwrap_or_default().replace('/', "-");
-        let name = format!("rdma-support-{host}-{}.tar.gz", text::now().strftime("%Y%m%dT%H%M%SZ"));
-        let (out, bundle) = (if self.out.is_dir() { self.out.join(name) } else { self.out }, Bundle::gather()?);
+        let host = Root::live()
+            .text("/proc/sys/kernel/hostname")
+            .unwrap_or_default()
+            .replace('/', "-");
+        let name = format!(
+            "rdma-support-{host}-{}.tar.gz",
+            text::now().strftime("%Y%m%dT%H%M%SZ")
+        );
+        let (out, bundle) = (
+            if self.out.is_dir() {
+                self.out.join(name)
+            } else {
+                self.out
+            },
+            Bundle::gather()?,
+        );
         if !context.shared.dry_run {
             bundle.write(&out)?;
         }

@@ -7,14 +7,21 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 fn say(label: &str, style: Style, message: &str) {
-    let line = format!("{}{}\n", style.for_stderr().apply_to(label), text::printable(message));
+    let line = format!(
+        "{}{}\n",
+        style.for_stderr().apply_to(label),
+        text::printable(message)
+    );
     // With the terminal gone, the work still has to finish.
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
 pub fn print_error(error: &Error) {
     say("error: ", Style::new().red().bold(), &error.message);
-    error.hint.iter().for_each(|hint| say(" hint: ", Style::new().cyan(), hint));
+    error
+        .hint
+        .iter()
+        .for_each(|hint| say(" hint: ", Style::new().cyan(), hint));
 }
 
 pub struct Terminal {
@@ -25,7 +32,11 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn new(quiet: bool, verbose: bool) -> Self {
-        Self { quiet, verbose, bar: Mutex::default() }
+        Self {
+            quiet,
+            verbose,
+            bar: Mutex::default(),
+        }
     }
 
     fn bar(&self) -> MutexGuard<'_, Option<ProgressBar>> {
@@ -62,9 +73,16 @@ impl Progress for Terminal {
         }
         let mut bar = self.bar();
         let bar = bar.get_or_insert_with(|| {
-            let template = if total.is_some() { "{bar:30} {percent:>3}% {msg}" } else { "{spinner} {msg}" };
-            let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-            total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style)
+            let template = if total.is_some() {
+                "{bar:30} {percent:>3}% {msg}"
+            } else {
+                "{spinner} {msg}"
+            };
+            let style = ProgressStyle::with_template(template)
+                .unwrap_or_else(|_| ProgressStyle::default_bar());
+            total
+                .map_or_else(ProgressBar::no_length, ProgressBar::new)
+                .with_style(style)
         });
         bar.set_message(text::printable(label));
         bar.set_position(done);

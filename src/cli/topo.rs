@@ -30,7 +30,11 @@ pub struct Args {
 
 fn tree_rows(branches: &[Branch], indent: &str) -> Vec<Vec<Cell>> {
     let rows_of = |(position, branch): (usize, &Branch)| {
-        let (twig, trunk) = if position + 1 == branches.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        let (twig, trunk) = if position + 1 == branches.len() {
+            ("└─ ", "   ")
+        } else {
+            ("├─ ", "│  ")
+        };
         match branch {
             Branch::Device(device) => {
                 let function = &device.function;
@@ -42,9 +46,17 @@ fn tree_rows(branches: &[Branch], indent: &str) -> Vec<Vec<Cell>> {
                 ]]
             }
             Branch::Switch(switch, below) => {
-                let own = [format!("{indent}{twig}switch"), switch.address.to_string(), switch.link()]
-                    .map(|text| Cell::from(text).dim());
-                [vec![own.into()], tree_rows(below, &format!("{indent}{trunk}"))].concat()
+                let own = [
+                    format!("{indent}{twig}switch"),
+                    switch.address.to_string(),
+                    switch.link(),
+                ]
+                .map(|text| Cell::from(text).dim());
+                [
+                    vec![own.into()],
+                    tree_rows(below, &format!("{indent}{trunk}")),
+                ]
+                .concat()
             }
         }
     };
@@ -53,21 +65,35 @@ fn tree_rows(branches: &[Branch], indent: &str) -> Vec<Vec<Cell>> {
 
 fn draw_distances(page: &mut Page, topology: &Topology) {
     // A NIC with no name goes by its address, without the domain that all share.
-    let header: Vec<_> =
-        [""].into_iter().chain(topology.nics().map(|nic| nic.label.trim_start_matches("0000:"))).collect();
+    let header: Vec<_> = [""]
+        .into_iter()
+        .chain(
+            topology
+                .nics()
+                .map(|nic| nic.label.trim_start_matches("0000:")),
+        )
+        .collect();
     let rows = topology.rows().into_iter().map(|row| {
-        let cells = topology.nics().map(|nic| match Distance::between(row.device, nic) {
-            distance if row.best_nics.contains(&nic.label.as_str()) => {
-                Cell::from(format!("{}*", text::name_of(distance))).toned(Status::Pass).bold()
-            }
-            Distance::Sys => Cell::from("SYS").dim(),
-            distance => Cell::from(text::name_of(distance)),
-        });
-        [Cell::from(row.accelerator).bold()].into_iter().chain(cells).collect()
+        let cells = topology
+            .nics()
+            .map(|nic| match Distance::between(row.device, nic) {
+                distance if row.best_nics.contains(&nic.label.as_str()) => {
+                    Cell::from(format!("{}*", text::name_of(distance)))
+                        .toned(Status::Pass)
+                        .bold()
+                }
+                Distance::Sys => Cell::from("SYS").dim(),
+                distance => Cell::from(text::name_of(distance)),
+            });
+        [Cell::from(row.accelerator).bold()]
+            .into_iter()
+            .chain(cells)
+            .collect()
     });
     page.table(&header, rows);
     page.gap();
-    let legend = Distance::LEGEND.map(|(distance, meaning)| format!("{} {meaning}", text::name_of(distance)));
+    let legend = Distance::LEGEND
+        .map(|(distance, meaning)| format!("{} {meaning}", text::name_of(distance)));
     page.line(Cell::from(format!("{}, * best NIC", legend.join(", "))).dim());
 }
 
@@ -87,16 +113,27 @@ impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let root = context.root()?;
         let configured = context.config(&root)?.file.topology;
-        let wanted =
-            self.template.map_or(configured, |file| schema::Topology { template: Some(file), ..Default::default() });
+        let wanted = self.template.map_or(configured, |file| schema::Topology {
+            template: Some(file),
+            ..Default::default()
+        });
         let topology = Topology::of(&root, &wanted)?;
         let document = match self.format {
             Format::Text => None,
             Format::Xml => Some(xml::render(&topology)?),
             Format::Svg => Some(svg::render(&topology)),
         };
-        topology.notes.iter().filter(|_| document.is_some()).for_each(|note| context.progress.warn(note));
-        let Topology { locality, numa_nodes, devices, notes } = &topology;
+        topology
+            .notes
+            .iter()
+            .filter(|_| document.is_some())
+            .for_each(|note| context.progress.warn(note));
+        let Topology {
+            locality,
+            numa_nodes,
+            devices,
+            notes,
+        } = &topology;
         let content = json!({
             "locality": locality, "numa_nodes": numa_nodes, "devices": devices, "pairs": topology.rows(), "notes": notes, "document": document,
         });

@@ -19,7 +19,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let removal = Removal { purge: self.purge, restore: self.restore };
-        outcome::reply(context, &lifecycle::uninstall(removal, self.host.options(context, Span::seconds(0))?)?, None)
+        let removal = Removal {
+            purge: self.purge,
+            restore: self.restore,
+        };
+        outcome::reply(
+            context,
+            &lifecycle::uninstall(removal, self.host.options(context, Span::seconds(0))?)?,
+            None,
+        )
     }
 }

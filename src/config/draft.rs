@@ -27,8 +27,14 @@ impl Draft {
     }
 
     pub fn leave_unmanaged(&mut self, nic: Option<&str>, setting: String) {
-        let list = self.values_of(nic).entry("unmanaged".into()).or_insert(json!([]));
-        if let Some(list) = list.as_array_mut().filter(|list| !list.contains(&json!(setting))) {
+        let list = self
+            .values_of(nic)
+            .entry("unmanaged".into())
+            .or_insert(json!([]));
+        if let Some(list) = list
+            .as_array_mut()
+            .filter(|list| !list.contains(&json!(setting)))
+        {
             list.push(setting.into());
         }
     }
@@ -39,13 +45,23 @@ impl Draft {
         for (key, value) in first {
             let is_for_one_nic = matches!(key.as_str(), "routing.table" | "routing.priority")
                 || (key.starts_with("routing.gateway") && value != "none");
-            if is_for_one_nic || self.nics.values().any(|values| values.get(&key) != Some(&value)) {
+            if is_for_one_nic
+                || self
+                    .nics
+                    .values()
+                    .any(|values| values.get(&key) != Some(&value))
+            {
                 continue;
             }
-            self.nics.values_mut().for_each(|values| drop(values.remove(&key)));
+            self.nics
+                .values_mut()
+                .for_each(|values| drop(values.remove(&key)));
             match (key.as_str(), value) {
                 ("unmanaged", Value::Array(names)) => {
-                    names.iter().filter_map(Value::as_str).for_each(|name| self.leave_unmanaged(None, name.into()));
+                    names
+                        .iter()
+                        .filter_map(Value::as_str)
+                        .for_each(|name| self.leave_unmanaged(None, name.into()));
                 }
                 (_, value) => drop(self.shared.insert(key, value)),
             }
@@ -55,7 +71,8 @@ impl Draft {
     pub fn to_toml(&self, heading: &str) -> Result<String> {
         let nested = |values: &Values| {
             let nest = |(key, value): (&String, &Value)| {
-                key.rsplit('.').fold(value.clone(), |inner, name| json!({ name: inner }))
+                key.rsplit('.')
+                    .fold(value.clone(), |inner, name| json!({ name: inner }))
             };
             merged(&values.iter().map(nest).collect::<Vec<_>>())
         };
@@ -64,6 +81,9 @@ impl Draft {
         for (nic, values) in self.nics.iter().filter(|(_, values)| !values.is_empty()) {
             tree["nic"][nic] = nested(values);
         }
-        Ok(format!("# {heading}\n{}", toml::to_string(&tree).cannot("write the configuration")?))
+        Ok(format!(
+            "# {heading}\n{}",
+            toml::to_string(&tree).cannot("write the configuration")?
+        ))
     }
 }

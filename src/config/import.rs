@@ -64,9 +64,20 @@ impl Import {
                 continue;
             }
             let line = std::mem::take(&mut pending);
-            let code = line.split(" #").next().filter(|code| !code.trim_start().starts_with('#')).unwrap_or_default();
-            let commands = code.split(';').flat_map(|part| part.split("&&")).flat_map(|part| part.split("||"));
-            if commands.filter(|command| !self.take(command, &mut variables)).count() > 0 {
+            let code = line
+                .split(" #")
+                .next()
+                .filter(|code| !code.trim_start().starts_with('#'))
+                .unwrap_or_default();
+            let commands = code
+                .split(';')
+                .flat_map(|part| part.split("&&"))
+                .flat_map(|part| part.split("||"));
+            if commands
+                .filter(|command| !self.take(command, &mut variables))
+                .count()
+                > 0
+            {
                 self.not_understood.push(Skipped {
                     file: file.into(),
                     line: first_line,
@@ -79,10 +90,24 @@ impl Import {
     /// False for a relevant command that was not understood.
     fn take(&mut self, command: &str, variables: &mut BTreeMap<String, String>) -> bool {
         let expanded = substitute(command, variables);
-        let words =
-            shlex::split(&expanded.replace("2>&1", "").replace("2>", ">").replace('>', " > ")).unwrap_or_default();
-        let is_filler = |word: &&str| ["sudo", "do", "then", "else", "export", "local", "readonly", "{"].contains(word);
-        let mut words: Vec<_> = words.iter().map(String::as_str).skip_while(is_filler).collect();
+        let words = shlex::split(
+            &expanded
+                .replace("2>&1", "")
+                .replace("2>", ">")
+                .replace('>', " > "),
+        )
+        .unwrap_or_default();
+        let is_filler = |word: &&str| {
+            [
+                "sudo", "do", "then", "else", "export", "local", "readonly", "{",
+            ]
+            .contains(word)
+        };
+        let mut words: Vec<_> = words
+            .iter()
+            .map(String::as_str)
+            .skip_while(is_filler)
+            .collect();
         if let Some(position) = words.iter().position(|word| *word == "/dev/null") {
             words.truncate(position);
             words.retain(|word| *word != "&");
@@ -99,12 +124,17 @@ impl Import {
             }
         }
         let Some((nic, values)) = understand(&words) else {
-            let is_message = matches!(words.first(), Some(&("echo" | "logger"))) && !expanded.contains("/sys");
+            let is_message =
+                matches!(words.first(), Some(&("echo" | "logger"))) && !expanded.contains("/sys");
             return is_message || !RELEVANT.iter().any(|word| expanded.contains(word));
         };
-        let target = self.draft.values_of(nic.as_deref().filter(|nic| !nic.contains(['$', '`', '*'])));
+        let target = self
+            .draft
+            .values_of(nic.as_deref().filter(|nic| !nic.contains(['$', '`', '*'])));
         // A second, different value comes from a branch that only running the script could pick.
-        values.into_iter().all(|(key, value)| *target.entry(key).or_insert_with(|| value.clone()) == value)
+        values
+            .into_iter()
+            .all(|(key, value)| *target.entry(key).or_insert_with(|| value.clone()) == value)
     }
 
     pub fn draft(&self) -> &Draft {
@@ -116,8 +146,16 @@ fn substitute(text: &str, variables: &BTreeMap<String, String>) -> String {
     let mut parts = text.split('$');
     let mut result = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let plain = || part.split_at(part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len()));
-        let (name, rest) = part.strip_prefix('{').and_then(|braced| braced.split_once('}')).unwrap_or_else(plain);
+        let plain = || {
+            part.split_at(
+                part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                    .unwrap_or(part.len()),
+            )
+        };
+        let (name, rest) = part
+            .strip_prefix('{')
+            .and_then(|braced| braced.split_once('}'))
+            .unwrap_or_else(plain);
         match variables.get(name).filter(|_| result.len() < MAX_EXPANSION) {
             Some(value) => result.extend([value, rest]),
             None => result.extend(["$", part]),
@@ -128,18 +166,33 @@ fn substitute(text: &str, variables: &BTreeMap<String, String>) -> String {
 
 fn understand(words: &[&str]) -> Option<Found> {
     let (program, arguments) = words.split_first()?;
-    let after = |flags: &[&str]| arguments.windows(2).find(|pair| flags.contains(&pair[0])).map(|pair| pair[1]);
-    let mtu =
-        |nic: &str| Some((Some(nic.into()), vec![("link.mtu".into(), json!(after(&["mtu"])?.parse::<u32>().ok()?))]));
+    let after = |flags: &[&str]| {
+        arguments
+            .windows(2)
+            .find(|pair| flags.contains(&pair[0]))
+            .map(|pair| pair[1])
+    };
+    let mtu = |nic: &str| {
+        Some((
+            Some(nic.into()),
+            vec![(
+                "link.mtu".into(),
+                json!(after(&["mtu"])?.parse::<u32>().ok()?),
+            )],
+        ))
+    };
     match (program.rsplit('/').next()?, arguments) {
         ("mlnx_qos", _) => mlnx_qos(arguments),
         ("cma_roce_tos", _) => Some((Some(after(&["-d"])?.into()), tos(after(&["-t"])?)?)),
         ("cma_roce_mode", _) => (after(&["-m"])? == "2").then(Found::default),
-        ("ip", ["link" | "l", "set", "dev", nic, ..] | ["link" | "l", "set", nic, ..]) | ("ifconfig", [nic, ..]) => {
-            mtu(nic)
-        }
+        ("ip", ["link" | "l", "set", "dev", nic, ..] | ["link" | "l", "set", nic, ..])
+        | ("ifconfig", [nic, ..]) => mtu(nic),
         ("sysctl", _) => {
-            let [assignment] = arguments.iter().filter(|word| !word.starts_with('-')).collect::<Vec<_>>()[..] else {
+            let [assignment] = arguments
+                .iter()
+                .filter(|word| !word.starts_with('-'))
+                .collect::<Vec<_>>()[..]
+            else {
                 return None;
             };
             let (name, value) = assignment.split_once('=')?;
@@ -158,12 +211,22 @@ fn understand(words: &[&str]) -> Option<Found> {
 
 fn tos(value: &str) -> Option<Vec<(String, Value)>> {
     let tos: u8 = value.parse().ok()?;
-    Some(vec![("qos.dscp".into(), json!(tos >> 2)), ("qos.ecn_bits".into(), json!(tos & 3))])
+    Some(vec![
+        ("qos.dscp".into(), json!(tos >> 2)),
+        ("qos.ecn_bits".into(), json!(tos & 3)),
+    ])
 }
 
 fn mlnx_qos(arguments: &[&str]) -> Option<Found> {
-    let words: Vec<_> = arguments.iter().flat_map(|word| word.splitn(2, '=')).collect();
-    let numbers = |list: &str| list.split(',').map(|number| number.parse::<u8>().ok()).collect::<Option<Vec<_>>>();
+    let words: Vec<_> = arguments
+        .iter()
+        .flat_map(|word| word.splitn(2, '='))
+        .collect();
+    let numbers = |list: &str| {
+        list.split(',')
+            .map(|number| number.parse::<u8>().ok())
+            .collect::<Option<Vec<_>>>()
+    };
     let eight = |list: &str| numbers(list).filter(|numbers| numbers.len() == 8);
     let mut found = Found::default();
     for pair in words.chunks(2) {
@@ -173,17 +236,24 @@ fn mlnx_qos(arguments: &[&str]) -> Option<Found> {
                 continue;
             }
             ["--trust", trust @ ("dscp" | "pcp")] => ("trust".into(), json!(trust)),
-            ["-d" | "--dcbx", owner @ ("os" | "fw")] => {
-                ("dcbx".into(), json!(if owner == "os" { "host" } else { "firmware" }))
-            }
+            ["-d" | "--dcbx", owner @ ("os" | "fw")] => (
+                "dcbx".into(),
+                json!(if owner == "os" { "host" } else { "firmware" }),
+            ),
             ["-f" | "--pfc", mask] => (
                 "pfc".into(),
-                (0..).zip(eight(mask)?).filter(|(_, on)| *on == 1).map(|(priority, _)| json!(priority)).collect(),
+                (0..)
+                    .zip(eight(mask)?)
+                    .filter(|(_, on)| *on == 1)
+                    .map(|(priority, _)| json!(priority))
+                    .collect(),
             ),
             ["--cable_len", metres] => ("cable_length".into(), json!(metres.parse::<u16>().ok()?)),
             ["-p" | "--prio_tc", list] => ("ets.prio_tc".into(), json!(eight(list)?)),
             ["-t" | "--tcbw", list] => ("ets.bandwidth".into(), json!(eight(list)?)),
-            ["-s" | "--tsa", list] if !list.contains('$') => ("ets.tsa".into(), list.split(',').collect()),
+            ["-s" | "--tsa", list] if !list.contains('$') => {
+                ("ets.tsa".into(), list.split(',').collect())
+            }
             ["--dscp2prio", change] => match numbers(change.strip_prefix("set,")?)?[..] {
                 [dscp, priority] => (format!("dscp_map.{dscp}"), json!(priority)),
                 _ => return None,
@@ -200,33 +270,72 @@ fn file_write(path: &str, value: &str) -> Option<Found> {
     let one = |key: &str, value: Value| vec![(key.to_owned(), value)];
     let (nic, values) = match path.split('/').skip(1).collect::<Vec<_>>()[..] {
         ["sys", "class", "net", nic, "mtu"] => (nic, one("link.mtu", json!(number()?))),
-        ["sys", "class", "infiniband", device, "tc", _, "traffic_class"]
-        | ["sys", "kernel", "config", "rdma_cm", device, .., "default_roce_tos"] => (device, tos(value)?),
-        ["sys", "kernel", "config", "rdma_cm", device, .., "default_roce_mode"] if value == "RoCE v2" => {
-            (device, Vec::new())
-        }
+        [
+            "sys",
+            "class",
+            "infiniband",
+            device,
+            "tc",
+            _,
+            "traffic_class",
+        ]
+        | [
+            "sys",
+            "kernel",
+            "config",
+            "rdma_cm",
+            device,
+            ..,
+            "default_roce_tos",
+        ] => (device, tos(value)?),
+        [
+            "sys",
+            "kernel",
+            "config",
+            "rdma_cm",
+            device,
+            ..,
+            "default_roce_mode",
+        ] if value == "RoCE v2" => (device, Vec::new()),
         ["sys", "class", "net", nic, "ecn", _, "enable", _] if value == "1" => {
             (nic, one("congestion.algorithm", json!("auto")))
         }
-        ["sys", "class", "net", nic, "ecn", _, "cnp_dscp"] => (nic, one("congestion.cnp_dscp", json!(number()?))),
+        ["sys", "class", "net", nic, "ecn", _, "cnp_dscp"] => {
+            (nic, one("congestion.cnp_dscp", json!(number()?)))
+        }
         ["sys", "class", "net", nic, "ecn", _, "cnp_802p_prio"] => {
             (nic, one("congestion.cnp_priority", json!(number()?)))
         }
-        ["sys", "class", "net", nic, "ecn", _, name] => {
-            (nic, one(&format!("congestion.dcqcn.{}", name.parse::<DcqcnParameter>().ok()?), json!(number()?)))
-        }
+        ["sys", "class", "net", nic, "ecn", _, name] => (
+            nic,
+            one(
+                &format!("congestion.dcqcn.{}", name.parse::<DcqcnParameter>().ok()?),
+                json!(number()?),
+            ),
+        ),
         ["proc", "sys", "net", "ipv4", "conf", nic, name] => match name {
-            "arp_ignore" | "arp_announce" | "rp_filter" => {
-                (nic, one(&format!("arp.{}", name.trim_start_matches("arp_")), json!(number()?)))
-            }
-            "arp_filter" | "accept_local" => {
-                (nic, one(&format!("arp.{}", name.trim_start_matches("arp_")), json!(number()? != 0)))
-            }
+            "arp_ignore" | "arp_announce" | "rp_filter" => (
+                nic,
+                one(
+                    &format!("arp.{}", name.trim_start_matches("arp_")),
+                    json!(number()?),
+                ),
+            ),
+            "arp_filter" | "accept_local" => (
+                nic,
+                one(
+                    &format!("arp.{}", name.trim_start_matches("arp_")),
+                    json!(number()? != 0),
+                ),
+            ),
             _ => return None,
         },
         _ => return None,
     };
-    Some((Some(nic.to_owned()).filter(|nic| nic != "all" && nic != "default"), values))
+    Some((
+        Some(nic.to_owned()).filter(|nic| nic != "all" && nic != "default"),
+        values,
+    ))
 }
 
 #[cfg(test)]
@@ -238,7 +347,14 @@ mod tests {
         let mut import = Import::default();
         import.read("s", script);
         let config = Config::parse(&import.draft.to_toml("").unwrap(), None).unwrap();
-        (config, import.not_understood.iter().map(|skipped| skipped.line).collect())
+        (
+            config,
+            import
+                .not_understood
+                .iter()
+                .map(|skipped| skipped.line)
+                .collect(),
+        )
     }
 
     #[test]
@@ -249,16 +365,38 @@ mod tests {
         for script in [script.to_owned(), script.replace('\n', "\r\n")] {
             let (config, skipped) = import(&script);
             assert_eq!(skipped, [11, 14]);
-            assert_eq!((config.base.qos.tos(), config.base.arp.ignore.get()), (Some(106), 2));
-            assert_eq!(config.base.qos.pfc.iter().flatten().map(|priority| priority.get()).collect::<Vec<_>>(), [3]);
+            assert_eq!(
+                (config.base.qos.tos(), config.base.arp.ignore.get()),
+                (Some(106), 2)
+            );
+            assert_eq!(
+                config
+                    .base
+                    .qos
+                    .pfc
+                    .iter()
+                    .flatten()
+                    .map(|priority| priority.get())
+                    .collect::<Vec<_>>(),
+                [3]
+            );
             assert_eq!(config.base.congestion.cnp_dscp.unwrap().get(), 46);
-            assert_eq!((config.base.link.mtu, config.for_nic(&["eth2".into()]).link.mtu.unwrap().get()), (None, 4200));
+            assert_eq!(
+                (
+                    config.base.link.mtu,
+                    config.for_nic(&["eth2".into()]).link.mtu.unwrap().get()
+                ),
+                (None, 4200)
+            );
         }
     }
 
     #[test]
     fn a_value_that_depends_on_a_branch_is_listed() {
-        assert_eq!(import("if x; then\nip link set $d mtu 4200\nelse\nip link set $d mtu 9000\nfi\n").1, [4]);
+        assert_eq!(
+            import("if x; then\nip link set $d mtu 4200\nelse\nip link set $d mtu 9000\nfi\n").1,
+            [4]
+        );
     }
 
     proptest::proptest! {

@@ -17,7 +17,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub const MAX_FILE: u64 = 1 << 20;
-const NIC_SECTIONS: [&str; 7] = ["unmanaged", "link", "qos", "routing", "arp", "congestion", "roce_accl"];
+const NIC_SECTIONS: [&str; 7] = [
+    "unmanaged",
+    "link",
+    "qos",
+    "routing",
+    "arp",
+    "congestion",
+    "roce_accl",
+];
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -44,12 +52,18 @@ impl Config {
     pub fn load(root: &Root, named: Option<&Path>) -> Result<Self> {
         let path = match named {
             Some(path) => path.into(),
-            None => match root.locate(paths::CONFIG).and_then(|path| path.symlink_metadata().map(|_| path)) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Self::parse("", None),
+            None => match root
+                .locate(paths::CONFIG)
+                .and_then(|path| path.symlink_metadata().map(|_| path))
+            {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                    return Self::parse("", None);
+                }
                 found => found.cannot(format_args!("read {}", paths::CONFIG))?,
             },
         };
-        let text = files::read_text(&path, MAX_FILE).map_err(|error| error.with_exit(Exit::Usage))?;
+        let text =
+            files::read_text(&path, MAX_FILE).map_err(|error| error.with_exit(Exit::Usage))?;
         Self::parse(&text, Some(&path.display().to_string()))
     }
 
@@ -58,15 +72,24 @@ impl Config {
             .map_err(Error::usage)
             .map_err(|error| error.hint("`rdma-agent recipes` lists them"))?
             .name;
-        Self::parse(&format!("format = 1\nrecipe = \"{name}\"\n"), Some(&format!("recipe {name}")))
+        Self::parse(
+            &format!("format = 1\nrecipe = \"{name}\"\n"),
+            Some(&format!("recipe {name}")),
+        )
     }
 
     pub fn parse(text: &str, origin: Option<&str>) -> Result<Self> {
-        let source = mistakes::Source { text, name: origin.unwrap_or("the configuration") };
+        let source = mistakes::Source {
+            text,
+            name: origin.unwrap_or("the configuration"),
+        };
         let written: Value = toml::from_str(text).map_err(|error| source.explain(&error))?;
         if let Some(format) = written["format"].as_u64().filter(|format| *format != 1) {
             return Err(source
-                .at_key(&["format"], &format!("format {format} is not one that this release reads"))
+                .at_key(
+                    &["format"],
+                    &format!("format {format} is not one that this release reads"),
+                )
                 .hint("use format = 1, or upgrade"));
         }
         let alone: File = toml::from_str(text).map_err(|error| source.explain(&error))?;
@@ -77,7 +100,8 @@ impl Config {
             .transpose()
             .map_err(|cause| source.at_key(&["recipe"], &cause))?;
         let recipe = recipe.map_or_else(|| Map::new().into(), |recipe| recipe.settings);
-        let file = serde_json::from_value(merged([&recipe, &written])).cannot("combine the recipe and the file")?;
+        let file = serde_json::from_value(merged([&recipe, &written]))
+            .cannot("combine the recipe and the file")?;
         let mut config = Self {
             file,
             base: NicSettings::default(),
@@ -93,27 +117,40 @@ impl Config {
 
     /// The settings of the NIC that goes by `names`.
     pub fn for_nic(&self, names: &[String]) -> NicSettings {
-        let mut patterns: Vec<_> =
-            self.file.nic.keys().map(String::as_str).filter(|pattern| glob::matches(pattern, names)).collect();
+        let mut patterns: Vec<_> = self
+            .file
+            .nic
+            .keys()
+            .map(String::as_str)
+            .filter(|pattern| glob::matches(pattern, names))
+            .collect();
         // An exact name comes last, and so outranks a glob.
         patterns.sort_by_key(|pattern| !pattern.contains(['*', '?', '[']));
         if patterns.is_empty() {
             self.base.clone()
         } else {
-            self.overridden(&patterns).unwrap_or_else(|_| self.base.clone())
+            self.overridden(&patterns)
+                .unwrap_or_else(|_| self.base.clone())
         }
     }
 
     fn overridden(&self, patterns: &[&str]) -> Result<NicSettings> {
         let overrides = patterns.iter().map(|pattern| &self.written["nic"][pattern]);
-        let layers: Vec<_> = [&self.recipe, &self.written].into_iter().chain(overrides).collect();
+        let layers: Vec<_> = [&self.recipe, &self.written]
+            .into_iter()
+            .chain(overrides)
+            .collect();
         let mut settings = merged(layers.iter().copied());
         settings
             .as_object_mut()
             .into_iter()
             .for_each(|sections| sections.retain(|name, _| NIC_SECTIONS.contains(&name.as_str())));
-        settings["unmanaged"] =
-            layers.iter().filter_map(|layer| layer["unmanaged"].as_array()).flatten().cloned().collect();
+        settings["unmanaged"] = layers
+            .iter()
+            .filter_map(|layer| layer["unmanaged"].as_array())
+            .flatten()
+            .cloned()
+            .collect();
         serde_json::from_value(settings).cannot("combine a NIC's settings")
     }
 
@@ -134,7 +171,11 @@ impl Config {
             };
             Effective { key, value, origin }
         };
-        flattened(&all).into_iter().filter(|(key, _)| key != "nic").map(describe).collect()
+        flattened(&all)
+            .into_iter()
+            .filter(|(key, _)| key != "nic")
+            .map(describe)
+            .collect()
     }
 }
 
@@ -143,23 +184,34 @@ fn merged<'a>(layers: impl IntoIterator<Item = &'a Value>) -> Value {
     fn merge(base: &mut Value, layer: &Value) {
         match (base, layer) {
             (Value::Object(base), Value::Object(layer)) => {
-                layer.iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+                layer
+                    .iter()
+                    .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
             }
             (base, layer) => *base = layer.clone(),
         }
     }
     let mut result = Map::new().into();
-    layers.into_iter().for_each(|layer| merge(&mut result, layer));
+    layers
+        .into_iter()
+        .for_each(|layer| merge(&mut result, layer));
     result
 }
 
 /// Values by dotted key.
 fn flattened(tree: &Value) -> BTreeMap<String, Value> {
     let under = |(name, value): (&String, &Value)| match value {
-        Value::Object(_) => flattened(value).into_iter().map(|(key, value)| (format!("{name}.{key}"), value)).collect(),
+        Value::Object(_) => flattened(value)
+            .into_iter()
+            .map(|(key, value)| (format!("{name}.{key}"), value))
+            .collect(),
         leaf => vec![(name.clone(), leaf.clone())],
     };
-    tree.as_object().into_iter().flatten().flat_map(under).collect()
+    tree.as_object()
+        .into_iter()
+        .flatten()
+        .flat_map(under)
+        .collect()
 }
 
 #[cfg(test)]
@@ -168,8 +220,7 @@ mod tests {
 
     #[test]
     fn a_nic_overrides_the_file_which_overrides_the_recipe() {
-        let text =
-            "recipe = 'lossless'\n[qos]\npriority = 4\n[nic.'eth*'.link]\nmtu = 5000\n[nic.eth3.link]\nmtu = 9000\n";
+        let text = "recipe = 'lossless'\n[qos]\npriority = 4\n[nic.'eth*'.link]\nmtu = 5000\n[nic.eth3.link]\nmtu = 9000\n";
         let config = Config::parse(text, Some("f")).unwrap();
         let mtu = |name: &str| config.for_nic(&[name.into()]).link.mtu.unwrap().get();
         assert_eq!([mtu("eth3"), mtu("eth1"), mtu("ens1")], [9000, 5000, 4200]);
@@ -180,7 +231,11 @@ mod tests {
     #[test]
     fn with_no_file_nothing_that_must_match_the_switches_is_managed() {
         let base = Config::parse("", None).unwrap().base;
-        assert!(base.link.mtu.is_none() && base.qos.effective_dcbx().is_none() && base.qos.tos().is_none());
+        assert!(
+            base.link.mtu.is_none()
+                && base.qos.effective_dcbx().is_none()
+                && base.qos.tos().is_none()
+        );
         assert_eq!(base.congestion.algorithm, values::Algorithm::Unmanaged);
     }
 

@@ -35,12 +35,18 @@ pub fn all() -> Vec<Recipe> {
 }
 
 pub fn find(name: &str) -> Result<Recipe, String> {
-    all().into_iter().find(|recipe| recipe.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        format!(
-            "unknown recipe `{name}`, expected one of {}",
-            text::join(all().iter().map(|recipe| format!("`{}`", recipe.name)), ", ")
-        )
-    })
+    all()
+        .into_iter()
+        .find(|recipe| recipe.name.eq_ignore_ascii_case(name))
+        .ok_or_else(|| {
+            format!(
+                "unknown recipe `{name}`, expected one of {}",
+                text::join(
+                    all().iter().map(|recipe| format!("`{}`", recipe.name)),
+                    ", "
+                )
+            )
+        })
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! The configuration's keys. A key that is `None` leaves its setting unmanaged.
 
 use super::values::{
-    Algorithm, DcbxOwner, DcqcnParameter, Gateway, Number, Peermem, Scheduling, SettingName, Switch, Trust,
+    Algorithm, DcbxOwner, DcqcnParameter, Gateway, Number, Peermem, Scheduling, SettingName,
+    Switch, Trust,
 };
 use crate::types::{Dscp, PciAddress, Priority, Ranged, Span};
 use ipnet::IpNet;
@@ -177,11 +178,14 @@ impl Qos {
 
     /// The priority that RoCE traffic runs on.
     pub fn roce_priority(&self) -> Option<u8> {
-        self.priority.map(Priority::byte).or(self.dscp.map(|dscp| dscp.byte() >> 3))
+        self.priority
+            .map(Priority::byte)
+            .or(self.dscp.map(|dscp| dscp.byte() >> 3))
     }
 
     pub fn effective_trust(&self) -> Option<Trust> {
-        self.trust.or((self.dscp.is_some() || !self.dscp_map.is_empty()).then_some(Trust::Dscp))
+        self.trust
+            .or((self.dscp.is_some() || !self.dscp_map.is_empty()).then_some(Trust::Dscp))
     }
 
     /// A switch may override what the host sets while the firmware owns DCBX.

@@ -15,7 +15,11 @@ macro_rules! choice {
 
 choice!(Trust { Dscp, Pcp });
 choice!(DcbxOwner { Host, Firmware });
-choice!(Scheduling { Ets, Strict, Vendor });
+choice!(Scheduling {
+    Ets,
+    Strict,
+    Vendor
+});
 choice!(
     Algorithm {
         Auto,
@@ -45,7 +49,10 @@ choice!(Switch {
 });
 
 fn unknown_name(kind: &str, typed: &str, known: impl Iterator<Item = &'static str>) -> String {
-    format!("unknown {kind} `{typed}`, expected one of {}", text::join(known.map(|name| format!("`{name}`")), ", "))
+    format!(
+        "unknown {kind} `{typed}`, expected one of {}",
+        text::join(known.map(|name| format!("`{name}`")), ", ")
+    )
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -66,7 +73,9 @@ impl FromStr for Gateway {
             "first-host" => Self::FirstHost,
             "none" => Self::None,
             _ => Self::Address(text.parse().map_err(|_| {
-                format!("unknown gateway `{text}`, expected `auto`, `first-host`, `none` or an address")
+                format!(
+                    "unknown gateway `{text}`, expected `auto`, `first-host`, `none` or an address"
+                )
             })?),
         })
     }
@@ -124,12 +133,17 @@ impl SettingName {
     ];
 
     pub fn covers(&self, setting: &str) -> bool {
-        setting.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        setting
+            .strip_prefix(&self.0)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
     /// The narrowest name that covers `setting`.
     pub fn covering(setting: &str) -> Option<Self> {
-        Self::KNOWN.iter().map(|name| Self((*name).into())).rfind(|name| name.covers(setting))
+        Self::KNOWN
+            .iter()
+            .map(|name| Self((*name).into()))
+            .rfind(|name| name.covers(setting))
     }
 }
 
@@ -162,7 +176,11 @@ pub struct DcqcnParameter {
 }
 
 const fn parameter(ofed: &'static str, debugfs: &'static str, default: u32) -> DcqcnParameter {
-    DcqcnParameter { ofed, debugfs, default }
+    DcqcnParameter {
+        ofed,
+        debugfs,
+        default,
+    }
 }
 
 impl DcqcnParameter {
@@ -170,7 +188,11 @@ impl DcqcnParameter {
     pub const CNP_PRIORITY: Self = parameter("roce_np/cnp_802p_prio", "np_cnp_prio", 6);
     pub const TUNABLE: [Self; 17] = [
         parameter("roce_rp/clamp_tgt_rate", "rp_clamp_tgt_rate", 0),
-        parameter("roce_rp/clamp_tgt_rate_after_time_inc", "rp_clamp_tgt_rate_ati", 1),
+        parameter(
+            "roce_rp/clamp_tgt_rate_after_time_inc",
+            "rp_clamp_tgt_rate_ati",
+            1,
+        ),
         parameter("roce_rp/rpg_time_reset", "rp_time_reset", 300),
         parameter("roce_rp/rpg_byte_reset", "rp_byte_reset", 32767),
         parameter("roce_rp/rpg_threshold", "rp_threshold", 1),
@@ -180,12 +202,28 @@ impl DcqcnParameter {
         parameter("roce_rp/rpg_min_rate", "rp_min_rate", 1),
         parameter("roce_rp/rpg_min_dec_fac", "rp_min_dec_fac", 50),
         parameter("roce_rp/rpg_gd", "rp_gd", 11),
-        parameter("roce_rp/rate_to_set_on_first_cnp", "rp_rate_to_set_on_first_cnp", 0),
+        parameter(
+            "roce_rp/rate_to_set_on_first_cnp",
+            "rp_rate_to_set_on_first_cnp",
+            0,
+        ),
         parameter("roce_rp/dce_tcp_g", "rp_dce_tcp_g", 1019),
-        parameter("roce_rp/initial_alpha_value", "rp_initial_alpha_value", 1023),
+        parameter(
+            "roce_rp/initial_alpha_value",
+            "rp_initial_alpha_value",
+            1023,
+        ),
         parameter("roce_rp/dce_tcp_rtt", "rp_dce_tcp_rtt", 1),
-        parameter("roce_rp/rate_reduce_monitor_period", "rp_rate_reduce_monitor_period", 4),
-        parameter("roce_np/min_time_between_cnps", "np_min_time_between_cnps", 4),
+        parameter(
+            "roce_rp/rate_reduce_monitor_period",
+            "rp_rate_reduce_monitor_period",
+            4,
+        ),
+        parameter(
+            "roce_np/min_time_between_cnps",
+            "np_min_time_between_cnps",
+            4,
+        ),
     ];
 
     pub fn name(self) -> &'static str {
@@ -198,8 +236,9 @@ impl FromStr for DcqcnParameter {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut all = Self::TUNABLE.into_iter();
-        all.find(|known| known.name() == text)
-            .ok_or_else(|| unknown_name("parameter", text, Self::TUNABLE.into_iter().map(Self::name)))
+        all.find(|known| known.name() == text).ok_or_else(|| {
+            unknown_name("parameter", text, Self::TUNABLE.into_iter().map(Self::name))
+        })
     }
 }
 

@@ -40,8 +40,14 @@ const COMMANDS: [(&str, &str); 13] = [
     ("nvidia-smi", "nvidia-smi"),
     ("npu-smi", "npu-smi info"),
     ("ofed_info", "ofed_info -s"),
-    ("service", "systemctl status --no-pager --lines=0 rdma_agent.service"),
-    ("journal", "journalctl --no-pager --lines=5000 --unit=rdma_agent.service"),
+    (
+        "service",
+        "systemctl status --no-pager --lines=0 rdma_agent.service",
+    ),
+    (
+        "journal",
+        "journalctl --no-pager --lines=5000 --unit=rdma_agent.service",
+    ),
 ];
 const OWN_COMMANDS: [&str; 4] = ["status", "check", "doctor", "detect"];
 
@@ -56,7 +62,9 @@ pub struct Bundle(BTreeMap<PathBuf, Member>);
 fn read_everything(root: &Root) {
     Patient::observe(root, Config::load(root, None), None).examine();
     // These two are read by their place on disk, which only shows that they exist.
-    let template = Config::load(root, None).ok().and_then(|config| config.file.topology.template);
+    let template = Config::load(root, None)
+        .ok()
+        .and_then(|config| config.file.topology.template);
     EXTRA_FILES
         .iter()
         .map(Path::new)
@@ -70,7 +78,10 @@ fn read_everything(root: &Root) {
         Journal::load(root),
         history::read(root),
     ));
-    drop((storage::lnet::check(root, None, None), storage::ceph::check(root, None, None)));
+    drop((
+        storage::lnet::check(root, None, None),
+        storage::ceph::check(root, None, None),
+    ));
     for port in host::rdma::PortRef::all(root) {
         host::gid::Gid::all(root, &port).for_each(drop);
     }
@@ -82,7 +93,10 @@ fn content(path: &Path, redactor: &Redactor) -> Option<Vec<u8>> {
         return Some(bytes);
     }
     let mut text = String::from_utf8_lossy(&bytes).into_owned();
-    if ENVIRONMENT_FILES.iter().any(|place| path.starts_with(place)) {
+    if ENVIRONMENT_FILES
+        .iter()
+        .any(|place| path.starts_with(place))
+    {
         text = text
             .lines()
             .filter(|line| line.contains("NCCL_") || line.contains("UCX_"))
@@ -103,7 +117,11 @@ fn member(path: &Path, was_read: bool, redactor: &Redactor) -> Option<Member> {
             // Relative, so that it stays inside the unpacked bundle.
             let target = path.read_link().ok()?;
             let up: PathBuf = path.ancestors().skip(2).map(|_| "..").collect();
-            Some(Member::Link(target.strip_prefix("/").map_or(target.clone(), |inside| up.join(inside))))
+            Some(Member::Link(
+                target
+                    .strip_prefix("/")
+                    .map_or(target.clone(), |inside| up.join(inside)),
+            ))
         }
         _ if was_read => content(path, redactor).map(Member::File),
         // Only its being there mattered.
@@ -115,24 +133,45 @@ fn outputs() -> Result<Vec<(String, String)>> {
     let this_program = std::env::current_exe().cannot("find this program")?;
     let others = COMMANDS.iter().filter_map(|(name, line)| {
         let mut words = line.split(' ');
-        Some((format!("/support/{name}.txt"), process::find(words.next()?)?, words.collect()))
+        Some((
+            format!("/support/{name}.txt"),
+            process::find(words.next()?)?,
+            words.collect(),
+        ))
     });
-    let own = OWN_COMMANDS
-        .iter()
-        .map(|command| (format!("/support/{command}.json"), this_program.clone(), vec![*command, "--json"]));
+    let own = OWN_COMMANDS.iter().map(|command| {
+        (
+            format!("/support/{command}.json"),
+            this_program.clone(),
+            vec![*command, "--json"],
+        )
+    });
     let runs: Vec<(String, PathBuf, Vec<&str>)> = others.chain(own).collect();
     let mut outputs = sys::in_parallel(&runs, 4, |(file, program, arguments)| {
-        let output = Program::new(program).args(arguments).timeout(Duration::from_secs(30)).output();
+        let output = Program::new(program)
+            .args(arguments)
+            .timeout(Duration::from_secs(30))
+            .output();
         (
             file.clone(),
             output.map_or_else(
                 |error| error.message,
-                |output| if output.stdout.is_empty() { output.stderr } else { output.stdout },
+                |output| {
+                    if output.stdout.is_empty() {
+                        output.stderr
+                    } else {
+                        output.stdout
+                    }
+                },
             ),
         )
     });
-    outputs.extend(volatile::kernel_log(&Root::live()).map(|log| (volatile::KERNEL_LOG.into(), log)));
-    outputs.push((volatile::JOB_ENVIRONMENT.into(), volatile::job_environment(&Root::live())));
+    outputs
+        .extend(volatile::kernel_log(&Root::live()).map(|log| (volatile::KERNEL_LOG.into(), log)));
+    outputs.push((
+        volatile::JOB_ENVIRONMENT.into(),
+        volatile::job_environment(&Root::live()),
+    ));
     Ok(outputs)
 }
 
@@ -141,38 +180,49 @@ impl Bundle {
         let redactor = Redactor::new()?;
         let traced = Root::trace(read_everything)
             .into_iter()
-            .filter_map(|(path, was_read)| Some((path.clone(), member(&path, was_read, &redactor)?)));
-        let said =
-            outputs()?.into_iter().map(|(file, output)| (file.into(), Member::File(redactor.clean(&output).into())));
+            .filter_map(|(path, was_read)| {
+                Some((path.clone(), member(&path, was_read, &redactor)?))
+            });
+        let said = outputs()?
+            .into_iter()
+            .map(|(file, output)| (file.into(), Member::File(redactor.clean(&output).into())));
         Ok(Self(traced.chain(said).collect()))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter(|(_, member)| matches!(member, Member::File(_))).map(|(path, _)| path.as_path())
+        self.0
+            .iter()
+            .filter(|(_, member)| matches!(member, Member::File(_)))
+            .map(|(path, _)| path.as_path())
     }
 
     pub fn write(&self, out: &Path) -> Result<()> {
         let time = text::now().as_second().cast_unsigned();
         archive::create(out, files::PRIVATE, |tar| {
-            self.0.iter().try_for_each(|(path, member)| -> io::Result<()> {
-                let (mut header, name) = (tar::Header::new_gnu(), path.strip_prefix("/").unwrap_or(path));
-                let (kind, mode, bytes) = match member {
-                    Member::Dir => (tar::EntryType::Directory, files::EXECUTABLE, &[][..]),
-                    Member::Link(_) => (tar::EntryType::Symlink, files::EXECUTABLE, &[][..]),
-                    Member::File(bytes) => (tar::EntryType::Regular, files::PUBLIC, &bytes[..]),
-                };
-                header.set_entry_type(kind);
-                header.set_mode(mode);
-                header.set_mtime(time);
-                header.set_size(bytes.len() as u64);
-                header.set_uid(0);
-                header.set_gid(0);
-                if let Member::Link(target) = member {
-                    tar.append_link(&mut header, name, target)
-                } else {
-                    tar.append_data(&mut header, name, bytes)
-                }
-            })
+            self.0
+                .iter()
+                .try_for_each(|(path, member)| -> io::Result<()> {
+                    let (mut header, name) = (
+                        tar::Header::new_gnu(),
+                        path.strip_prefix("/").unwrap_or(path),
+                    );
+                    let (kind, mode, bytes) = match member {
+                        Member::Dir => (tar::EntryType::Directory, files::EXECUTABLE, &[][..]),
+                        Member::Link(_) => (tar::EntryType::Symlink, files::EXECUTABLE, &[][..]),
+                        Member::File(bytes) => (tar::EntryType::Regular, files::PUBLIC, &bytes[..]),
+                    };
+                    header.set_entry_type(kind);
+                    header.set_mode(mode);
+                    header.set_mtime(time);
+                    header.set_size(bytes.len() as u64);
+                    header.set_uid(0);
+                    header.set_gid(0);
+                    if let Member::Link(target) = member {
+                        tar.append_link(&mut header, name, target)
+                    } else {
+                        tar.append_data(&mut header, name, bytes)
+                    }
+                })
         })
     }
 }

@@ -19,20 +19,31 @@ pub struct Meaning {
     pub related: &'static [&'static str],
 }
 
-const fn means(meaning: &'static str, advice: &'static str, related: &'static [&'static str]) -> Meaning {
-    Meaning { meaning, advice, related }
+const fn means(
+    meaning: &'static str,
+    advice: &'static str,
+    related: &'static [&'static str],
+) -> Meaning {
+    Meaning {
+        meaning,
+        advice,
+        related,
+    }
 }
 
 const PATH: &[&str] = &["settings", "gid-index", "port-state", "counters"];
 const NO_ANSWER: &str = "Check the GID, route, MTU and QoS at both ends, and whether the peer died or its link flapped. \
                          A larger NCCL_IB_TIMEOUT rides out congestion.";
-const JOB_BUG: &str =
-    "Look for an earlier error on the peer; otherwise it is a fault in the program or a mix of library versions.";
+const JOB_BUG: &str = "Look for an earlier error on the peer; otherwise it is a fault in the program or a mix of library versions.";
 
 fn meaning_of_status(status: u32) -> Meaning {
     match status {
         1 => means("a message was longer than its buffer", JOB_BUG, &[]),
-        2 => means("a request did not suit its queue pair", JOB_BUG, &["driver", "firmware"]),
+        2 => means(
+            "a request did not suit its queue pair",
+            JOB_BUG,
+            &["driver", "firmware"],
+        ),
         4 => means(
             "the NIC could not reach local memory",
             "With GPU memory, suspect ACS, the IOMMU or peer memory.",
@@ -73,7 +84,12 @@ fn meaning_of_status(status: u32) -> Meaning {
 }
 
 /// A kind of error, the words that mark it (one of each list), and what it means.
-type Sign = (&'static str, &'static [&'static str], &'static [&'static str], Meaning);
+type Sign = (
+    &'static str,
+    &'static [&'static str],
+    &'static [&'static str],
+    Meaning,
+);
 
 #[rustfmt::skip]
 const SIGNS: [Sign; 10] = [
@@ -129,24 +145,46 @@ fn after<'a>(line: &'a str, words: &str) -> Option<&'a str> {
 /// From `status=12`, `status=ibv_wc_retry_exc_err(12)`, `failed status 12:` and `completion ... with error 12`.
 fn status_in(line: &str) -> Option<u32> {
     let of_completion = || {
-        line.contains("completion")
-            .then(|| ["status=", "with error ", "status "].iter().find_map(|words| after(line, words)))?
+        line.contains("completion").then(|| {
+            ["status=", "with error ", "status "]
+                .iter()
+                .find_map(|words| after(line, words))
+        })?
     };
     let rest = after(line, "failed status ")
         .or_else(of_completion)
         .or_else(|| after(line, "status=").filter(|_| line.contains("vendor")));
-    let named =
-        || line.contains("retry counter exceeded").then_some(if line.contains("rnr") { 13 } else { RETRIES_EXCEEDED });
-    let number = |rest: &str| {
-        let digits = if rest.starts_with(|first: char| first.is_ascii_digit()) { rest } else { after(rest, "(")? };
-        digits.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+    let named = || {
+        line.contains("retry counter exceeded")
+            .then_some(if line.contains("rnr") {
+                13
+            } else {
+                RETRIES_EXCEEDED
+            })
     };
-    rest.and_then(number).or_else(named).filter(|status| (1..=32).contains(status))
+    let number = |rest: &str| {
+        let digits = if rest.starts_with(|first: char| first.is_ascii_digit()) {
+            rest
+        } else {
+            after(rest, "(")?
+        };
+        digits
+            .split(|letter: char| !letter.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
+    rest.and_then(number)
+        .or_else(named)
+        .filter(|status| (1..=32).contains(status))
 }
 
 fn peer_in(line: &str) -> Option<String> {
     let word = |rest: &str| {
-        rest.split([' ', '<', ',']).next().filter(|name| (1..=253).contains(&name.len())).map(String::from)
+        rest.split([' ', '<', ','])
+            .next()
+            .filter(|name| (1..=253).contains(&name.len()))
+            .map(String::from)
     };
     let gid = || {
         Some(
@@ -161,8 +199,12 @@ fn peer_in(line: &str) -> Option<String> {
 }
 
 pub fn explain(log: impl Read) -> io::Result<Explanation> {
-    let (mut lines, mut events, mut peers, mut lower) =
-        (0, BTreeMap::<String, Event>::new(), HashMap::<String, u64>::new(), String::new());
+    let (mut lines, mut events, mut peers, mut lower) = (
+        0,
+        BTreeMap::<String, Event>::new(),
+        HashMap::<String, u64>::new(),
+        String::new(),
+    );
     files::for_each_line(log, MAX_LINE, |line| {
         lines += 1;
         line.clone_into(&mut lower);
@@ -179,12 +221,19 @@ pub fn explain(log: impl Read) -> io::Result<Explanation> {
                 .find(|(_, first, second, _)| has(first) && has(second))
                 .map(|(kind, .., meaning)| ((*kind).into(), *meaning))
         };
-        let Some((kind, meaning)) =
-            status.map(|status| (format!("status-{status}"), meaning_of_status(status))).or_else(of_sign)
+        let Some((kind, meaning)) = status
+            .map(|status| (format!("status-{status}"), meaning_of_status(status)))
+            .or_else(of_sign)
         else {
             return;
         };
-        let example = || console::strip_ansi_codes(line).trim().chars().take(300).collect();
+        let example = || {
+            console::strip_ansi_codes(line)
+                .trim()
+                .chars()
+                .take(300)
+                .collect()
+        };
         events
             .entry(kind)
             .or_insert_with_key(|kind| Event {
@@ -196,19 +245,32 @@ pub fn explain(log: impl Read) -> io::Result<Explanation> {
             })
             .count += 1;
         // A flush names whoever happened to be connected.
-        if let Some(peer) = peer_in(&lower)
-            .filter(|peer| status != Some(FLUSHED) && (peers.len() < MAX_PEERS || peers.contains_key(peer)))
-        {
+        if let Some(peer) = peer_in(&lower).filter(|peer| {
+            status != Some(FLUSHED) && (peers.len() < MAX_PEERS || peers.contains_key(peer))
+        }) {
             *peers.entry(peer).or_default() += 1;
         }
     })?;
     let (mut events, mut peers) = (
         Vec::from_iter(events.into_values()),
-        Vec::from_iter(peers.into_iter().map(|(peer, errors)| Peer { peer, errors })),
+        Vec::from_iter(
+            peers
+                .into_iter()
+                .map(|(peer, errors)| Peer { peer, errors }),
+        ),
     );
     events.sort_by_key(|event| event.first_line);
-    peers.sort_by(|one, other| other.errors.cmp(&one.errors).then(one.peer.cmp(&other.peer)));
-    Ok(Explanation { lines, events, peers })
+    peers.sort_by(|one, other| {
+        other
+            .errors
+            .cmp(&one.errors)
+            .then(one.peer.cmp(&other.peer))
+    });
+    Ok(Explanation {
+        lines,
+        events,
+        peers,
+    })
 }
 
 #[cfg(test)]
@@ -226,20 +288,50 @@ mod tests {
                 "NCCL WARN NET/IB: Got completion from peer 10.0.0.1<4242> with status=12 opcode=0 len=0 vendor err 129 (Recv)",
                 "status-12",
             ),
-            ("NET/IB: Got CQE with status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) vendor_err=129", "status-12"),
+            (
+                "NET/IB: Got CQE with status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) vendor_err=129",
+                "status-12",
+            ),
             (" Failed status 12: wr_id 0 syndrom 0x81", "status-12"),
-            ("Failed status transport retry counter exceeded (12) for wr_id 2", "status-12"),
+            (
+                "Failed status transport retry counter exceeded (12) for wr_id 2",
+                "status-12",
+            ),
             ("NET/IB : Got completion with error 4, opcode 1", "status-4"),
-            ("NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory", "memory-limit"),
-            ("NCCL WARN Call to ibv_reg_mr_iova2 failed with error Bad address", "memory-registration"),
+            (
+                "NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory",
+                "memory-limit",
+            ),
+            (
+                "NCCL WARN Call to ibv_reg_mr_iova2 failed with error Bad address",
+                "memory-registration",
+            ),
             ("Couldn't allocate\u{a0}MR", "memory-limit"),
-            ("Call to ibv_modify_qp failed with 110 Connection timed out", "connection-setup"),
-            ("modprobe: ERROR: could not insert 'mango_aux_rdma': Invalid argument", "module-mismatch"),
-            ("[ 9.1] mb_ib: disagrees about version of symbol ib_register_device", "module-mismatch"),
+            (
+                "Call to ibv_modify_qp failed with 110 Connection timed out",
+                "connection-setup",
+            ),
+            (
+                "modprobe: ERROR: could not insert 'mango_aux_rdma': Invalid argument",
+                "module-mismatch",
+            ),
+            (
+                "[ 9.1] mb_ib: disagrees about version of symbol ib_register_device",
+                "module-mismatch",
+            ),
         ] {
-            assert_eq!(explain(line.as_bytes()).unwrap().events[0].kind, kind, "{line}");
+            assert_eq!(
+                explain(line.as_bytes()).unwrap().events[0].kind,
+                kind,
+                "{line}"
+            );
         }
-        assert!(explain(&b"job status=12\nexit status 12\nNCCL INFO ibv_reg_mr ok\n"[..]).unwrap().events.is_empty());
+        assert!(
+            explain(&b"job status=12\nexit status 12\nNCCL INFO ibv_reg_mr ok\n"[..])
+                .unwrap()
+                .events
+                .is_empty()
+        );
     }
 
     proptest::proptest! {

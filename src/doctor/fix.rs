@@ -19,9 +19,16 @@ pub enum Remedy {
 }
 
 pub enum Step {
-    File { path: &'static str, text: String },
+    File {
+        path: &'static str,
+        text: String,
+    },
     Governors(Vec<String>),
-    ClearAcs { config: PathBuf, offset: usize, value: u16 },
+    ClearAcs {
+        config: PathBuf,
+        offset: usize,
+        value: u16,
+    },
     EnableAcsUnit,
     ReloadSystemd,
 }
@@ -37,9 +44,17 @@ impl fmt::Display for Step {
                 governor::WANTED
             ),
             Self::ClearAcs { config, value, .. } => {
-                write!(out, "set ACS control to {value:#06x} in {}", config.display())
+                write!(
+                    out,
+                    "set ACS control to {value:#06x} in {}",
+                    config.display()
+                )
             }
-            Self::EnableAcsUnit => write!(out, "enable {}, which needs the package installed", paths::ACS_UNIT),
+            Self::EnableAcsUnit => write!(
+                out,
+                "enable {}, which needs the package installed",
+                paths::ACS_UNIT
+            ),
             Self::ReloadSystemd => write!(out, "reload systemd"),
         }
     }
@@ -49,8 +64,14 @@ impl Step {
     pub fn perform(&self) -> Result<()> {
         match self {
             Self::File { path, text } => files::write(path, files::PUBLIC, text),
-            Self::Governors(all) => all.iter().try_for_each(|file| files::write_attribute(file, governor::WANTED)),
-            Self::ClearAcs { config, offset, value } => {
+            Self::Governors(all) => all
+                .iter()
+                .try_for_each(|file| files::write_attribute(file, governor::WANTED)),
+            Self::ClearAcs {
+                config,
+                offset,
+                value,
+            } => {
                 let write = || {
                     std::fs::File::options()
                         .write(true)
@@ -70,7 +91,10 @@ fn file(patient: &Patient, path: &'static str, body: &str) -> Result<Vec<Step>> 
     match patient.root.text(path) {
         Some(present) if present == text.trim() => Ok(Vec::new()),
         present
-            if files::is_present(path) && !present.as_ref().is_some_and(|text| text.contains(paths::WRITTEN_BY_US)) =>
+            if files::is_present(path)
+                && !present
+                    .as_ref()
+                    .is_some_and(|text| text.contains(paths::WRITTEN_BY_US)) =>
         {
             Err(Error::failed(format!("{path} is someone else's file"))
                 .hint(format!("edit it by hand; it should say: {body}")))
@@ -87,25 +111,48 @@ fn for_governor(patient: &Patient) -> Result<Vec<Step>> {
     let mut steps = file(
         patient,
         paths::GOVERNOR_AT_BOOT,
-        &format!("w {}/cpu*/{} - - - - {}", governor::CPUS, governor::FILE, governor::WANTED),
+        &format!(
+            "w {}/cpu*/{} - - - - {}",
+            governor::CPUS,
+            governor::FILE,
+            governor::WANTED
+        ),
     )?;
-    let wrong: Vec<_> = all.into_iter().filter(|(_, found)| found != governor::WANTED).map(|(file, _)| file).collect();
+    let wrong: Vec<_> = all
+        .into_iter()
+        .filter(|(_, found)| found != governor::WANTED)
+        .map(|(file, _)| file)
+        .collect();
     steps.extend((!wrong.is_empty()).then_some(Step::Governors(wrong)));
     Ok(steps)
 }
 
 fn for_memlock(patient: &Patient) -> Result<Vec<Step>> {
     // On Debian, * does not cover root.
-    let logins = file(patient, paths::LOGIN_LIMITS, "* - memlock unlimited\nroot - memlock unlimited")?;
-    let services = file(patient, paths::SERVICE_LIMITS, "[Manager]\nDefaultLimitMEMLOCK=infinity")?;
+    let logins = file(
+        patient,
+        paths::LOGIN_LIMITS,
+        "* - memlock unlimited\nroot - memlock unlimited",
+    )?;
+    let services = file(
+        patient,
+        paths::SERVICE_LIMITS,
+        "[Manager]\nDefaultLimitMEMLOCK=infinity",
+    )?;
     let reload = (!services.is_empty() && systemd::is_running()).then_some(Step::ReloadSystemd);
     Ok(logins.into_iter().chain(services).chain(reload).collect())
 }
 
 fn for_acs(patient: &Patient) -> Result<Vec<Step>> {
     let clearing = acs::bridges(patient).into_iter().filter_map(|bridge| {
-        let control = acs::control_of(patient, bridge).ok()?.filter(|control| control.value & acs::REDIRECTS != 0)?;
-        Some(Step::ClearAcs { config: bridge.dir.join("config"), offset: control.offset, value: 0 })
+        let control = acs::control_of(patient, bridge)
+            .ok()?
+            .filter(|control| control.value & acs::REDIRECTS != 0)?;
+        Some(Step::ClearAcs {
+            config: bridge.dir.join("config"),
+            offset: control.offset,
+            value: 0,
+        })
     });
     let mut steps: Vec<_> = clearing.collect();
     if !steps.is_empty() {
@@ -129,13 +176,22 @@ pub fn plan(patient: &Patient, remedies: &[Remedy]) -> Result<Vec<Step>> {
         .flatten()
         .filter(|finding| finding.status == crate::types::Status::Warn)
         .collect();
-    let is_wanted = |remedy, id| remedies.contains(&remedy) || warned.iter().any(|finding| finding.id == id);
-    let naming = "ACTION==\"add\", SUBSYSTEM==\"infiniband\", PROGRAM=\"rdma_rename %k NAME_KERNEL\"";
+    let is_wanted =
+        |remedy, id| remedies.contains(&remedy) || warned.iter().any(|finding| finding.id == id);
+    let naming =
+        "ACTION==\"add\", SUBSYSTEM==\"infiniband\", PROGRAM=\"rdma_rename %k NAME_KERNEL\"";
     let parts = [
         is_wanted(Remedy::Governor, "governor").then(|| for_governor(patient)),
         is_wanted(Remedy::Memlock, "memlock").then(|| for_memlock(patient)),
-        is_wanted(Remedy::UdevNaming, "udev-naming").then(|| file(patient, paths::NAMING_RULES, naming)),
+        is_wanted(Remedy::UdevNaming, "udev-naming")
+            .then(|| file(patient, paths::NAMING_RULES, naming)),
         remedies.contains(&Remedy::Acs).then(|| for_acs(patient)),
     ];
-    Ok(parts.into_iter().flatten().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    Ok(parts
+        .into_iter()
+        .flatten()
+        .collect::<Result<Vec<_>>>()?
+        .into_iter()
+        .flatten()
+        .collect())
 }

@@ -26,9 +26,19 @@ pub struct Patient<'a> {
 impl<'a> Patient<'a> {
     /// A bad configuration is a finding, not a reason to stop.
     pub fn observe(root: &'a Root, config: Result<Config>, counter_window: Option<Span>) -> Self {
-        let configured = config.as_ref().ok().and_then(|config| Topology::of(root, &config.file.topology).ok());
+        let configured = config
+            .as_ref()
+            .ok()
+            .and_then(|config| Topology::of(root, &config.file.topology).ok());
         let topology = configured.unwrap_or_else(|| Topology::from_sysfs(root));
-        Self { root, config, pci: PciDevice::all(root), rdma: RdmaDevice::all(root), topology, counter_window }
+        Self {
+            root,
+            config,
+            pci: PciDevice::all(root),
+            rdma: RdmaDevice::all(root),
+            topology,
+            counter_window,
+        }
     }
 
     fn has_rdma(&self) -> bool {
@@ -36,7 +46,11 @@ impl<'a> Patient<'a> {
     }
 
     fn waived(&self, mut finding: Finding) -> Finding {
-        let last_day = self.config.as_ref().ok().and_then(|config| config.file.doctor.waive.get(finding.id));
+        let last_day = self
+            .config
+            .as_ref()
+            .ok()
+            .and_then(|config| config.file.doctor.waive.get(finding.id));
         match last_day.filter(|_| finding.status > Status::Pass) {
             Some(day) if text::now().to_zoned(jiff::tz::TimeZone::UTC).date() <= *day => {
                 finding.evidence.insert(0, format!("waived until {day}"));
@@ -49,6 +63,9 @@ impl<'a> Patient<'a> {
     }
 
     pub fn examine(&self) -> Vec<Finding> {
-        checks::ALL.iter().map(|check| self.waived(check(self))).collect()
+        checks::ALL
+            .iter()
+            .map(|check| self.waived(check(self)))
+            .collect()
     }
 }

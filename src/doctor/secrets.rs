@@ -5,10 +5,16 @@ use regex_lite::Regex;
 
 /// Each pattern, and what replaces it.
 const RULES: [(&str, &str); 5] = [
-    (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*-----|\z)", "[removed]"),
+    (
+        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*-----|\z)",
+        "[removed]",
+    ),
     (r#"://[^/\s"']*@"#, "://removed@"),
     (r#"(://[^\s"'?]+\?)[^\s"']+"#, "${1}removed"),
-    (r#"(?i)\b(bearer|basic) [A-Za-z0-9._~+/=-]{8,}"#, "$1 [removed]"),
+    (
+        r#"(?i)\b(bearer|basic) [A-Za-z0-9._~+/=-]{8,}"#,
+        "$1 [removed]",
+    ),
     (
         r#"(?i)((?:pass(?:word|wd|phrase)|secret|token|credential|api_?key|access_?key|\bkey\b|_key\b)\w*"?[ \t]*[=:][ \t]*)("[^"\n]*"|'[^'\n]*'|[^\s,"']+)"#,
         "$1\"[removed]\"",
@@ -21,13 +27,22 @@ impl Redactor {
     pub fn new() -> Result<Self> {
         RULES
             .iter()
-            .map(|(pattern, replacement)| Ok((Regex::new(pattern).cannot("prepare to remove secrets")?, *replacement)))
+            .map(|(pattern, replacement)| {
+                Ok((
+                    Regex::new(pattern).cannot("prepare to remove secrets")?,
+                    *replacement,
+                ))
+            })
             .collect::<Result<_>>()
             .map(Self)
     }
 
     pub fn clean(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, (pattern, replacement)| pattern.replace_all(&text, *replacement).into())
+        self.0
+            .iter()
+            .fold(text.into(), |text, (pattern, replacement)| {
+                pattern.replace_all(&text, *replacement).into()
+            })
     }
 }
 

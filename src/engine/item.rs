@@ -75,39 +75,76 @@ impl Item {
     }
 
     pub(super) fn judged(self, found: impl Display, is_right: bool) -> Self {
-        Self { found: found.to_string(), status: if is_right { Status::Pass } else { Status::Fail }, ..self }
+        Self {
+            found: found.to_string(),
+            status: if is_right { Status::Pass } else { Status::Fail },
+            ..self
+        }
     }
 
     /// Has no effect on an item that passes.
-    pub(super) fn fixed_by(self, writes: impl Into<Vec<Write>>, undo: impl Into<Vec<Write>>) -> Self {
-        let fix = Fix { writes: writes.into(), undo: undo.into(), disruptive: false };
-        if self.status == Status::Fail { Self { fix: Some(fix), action: Some(Action::Change), ..self } } else { self }
+    pub(super) fn fixed_by(
+        self,
+        writes: impl Into<Vec<Write>>,
+        undo: impl Into<Vec<Write>>,
+    ) -> Self {
+        let fix = Fix {
+            writes: writes.into(),
+            undo: undo.into(),
+            disruptive: false,
+        };
+        if self.status == Status::Fail {
+            Self {
+                fix: Some(fix),
+                action: Some(Action::Change),
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     pub(super) fn disruptive(mut self, disruptive: bool) -> Self {
-        self.fix.iter_mut().for_each(|fix| fix.disruptive = disruptive);
+        self.fix
+            .iter_mut()
+            .for_each(|fix| fix.disruptive = disruptive);
         self
     }
 
     pub(super) fn note(self, note: impl Display) -> Self {
-        Self { note: Some(note.to_string()), ..self }
+        Self {
+            note: Some(note.to_string()),
+            ..self
+        }
     }
 
     pub(super) fn warn(self, why: impl Display) -> Self {
-        Self { status: Status::Warn, ..self.note(why) }
+        Self {
+            status: Status::Warn,
+            ..self.note(why)
+        }
     }
 
     pub(super) fn unknown(self, why: impl Display) -> Self {
-        Self { status: Status::Unknown, ..self.note(why) }
+        Self {
+            status: Status::Unknown,
+            ..self.note(why)
+        }
     }
 
     pub(super) fn not_applicable(self, why: impl Display) -> Self {
-        Self { status: Status::NotApplicable, ..self.note(why) }
+        Self {
+            status: Status::NotApplicable,
+            ..self.note(why)
+        }
     }
 
     /// Unknown for a reason that the service does not share.
     pub(super) fn out_of_reach(self, why: impl Display) -> Self {
-        Self { needs_root: true, ..self.unknown(why) }
+        Self {
+            needs_root: true,
+            ..self.unknown(why)
+        }
     }
 
     pub(super) fn is_same_setting(&self, other: &Self) -> bool {
@@ -116,7 +153,10 @@ impl Item {
 
     /// "eth1 link.mtu".
     pub fn label(&self) -> String {
-        self.nic.as_ref().map_or_else(|| self.setting.clone(), |nic| format!("{nic} {}", self.setting))
+        self.nic.as_ref().map_or_else(
+            || self.setting.clone(),
+            |nic| format!("{nic} {}", self.setting),
+        )
     }
 
     /// One line that says what is the matter.

@@ -27,7 +27,8 @@ impl Management {
         is_booting: bool,
     ) -> Self {
         let defaults = network.routing.iter().flat_map(|routing| &routing.defaults);
-        let mut routed = defaults.filter_map(|route| nics.iter().find(|nic| nic.link.index == route.interface));
+        let mut routed =
+            defaults.filter_map(|route| nics.iter().find(|nic| nic.link.index == route.interface));
         let of = |carriers: Vec<&Nic>, is_certain| {
             let ports = || carriers.iter().flat_map(|nic| &nic.ports);
             let mut netdevs: Vec<_> = carriers
@@ -37,12 +38,25 @@ impl Management {
                 .collect();
             netdevs.sort();
             netdevs.dedup();
-            Self { ids: ports().map(|port| port.target.id.clone()).collect(), netdevs, is_certain, rival: None }
+            Self {
+                ids: ports().map(|port| port.target.id.clone()).collect(),
+                netdevs,
+                is_certain,
+                rival: None,
+            }
         };
-        let named: Vec<_> =
-            nics.iter().filter(|nic| glob::any_matches(&config.file.nics.management, &nic.names)).collect();
-        let known: Vec<_> =
-            nics.iter().filter(|nic| nic.ports.iter().any(|port| remembered.contains(&port.target.id))).collect();
+        let named: Vec<_> = nics
+            .iter()
+            .filter(|nic| glob::any_matches(&config.file.nics.management, &nic.names))
+            .collect();
+        let known: Vec<_> = nics
+            .iter()
+            .filter(|nic| {
+                nic.ports
+                    .iter()
+                    .any(|port| remembered.contains(&port.target.id))
+            })
+            .collect();
         if !config.file.nics.management.is_empty() {
             let is_present = !named.is_empty();
             of(named, is_present)
@@ -50,8 +64,10 @@ impl Management {
             let mut management = of(known, true);
             // A bond's other member may not have arrived yet.
             management.ids.extend_from_slice(remembered);
-            management.rival =
-                routed.next().filter(|nic| !is_booting && !management.carries(nic)).map(|nic| nic.link.name.clone());
+            management.rival = routed
+                .next()
+                .filter(|nic| !is_booting && !management.carries(nic))
+                .map(|nic| nic.link.name.clone());
             management
         } else if is_booting {
             of(routed.collect(), false)
@@ -63,7 +79,9 @@ impl Management {
     }
 
     pub fn carries(&self, nic: &Nic) -> bool {
-        nic.ports.iter().any(|port| self.ids.contains(&port.target.id))
+        nic.ports
+            .iter()
+            .any(|port| self.ids.contains(&port.target.id))
     }
 }
 
@@ -72,6 +90,13 @@ pub fn remember(config: &Config) -> Result<()> {
     let root = Root::live();
     let survey = super::Survey::take(&root, config, super::Options::default())?;
     let stored = Memory::load(&root);
-    let memory = Memory { management: survey.memory.management, ..stored.clone() };
-    if memory == stored { Ok(()) } else { memory.save() }
+    let memory = Memory {
+        management: survey.memory.management,
+        ..stored.clone()
+    };
+    if memory == stored {
+        Ok(())
+    } else {
+        memory.save()
+    }
 }

@@ -24,7 +24,12 @@ impl Memory {
     pub fn load(root: &Root) -> Self {
         let machine_id = root.text("/etc/machine-id").unwrap_or_default();
         let stored = state::load::<Self>(root, paths::MEMORY).ok().flatten();
-        stored.filter(|memory| memory.machine_id == machine_id).unwrap_or(Self { machine_id, ..Self::default() })
+        stored
+            .filter(|memory| memory.machine_id == machine_id)
+            .unwrap_or(Self {
+                machine_id,
+                ..Self::default()
+            })
     }
 
     pub fn save(&self) -> Result<()> {

@@ -45,12 +45,22 @@ pub struct Nic {
 
 impl Port {
     fn observe(root: &Root, link: &Link, rdma_ports: &[PortRef]) -> Self {
-        let rdma: Vec<_> = rdma_ports.iter().filter(|port| port.netdev.as_ref() == Some(&link.name)).cloned().collect();
-        let of_rdma_device = || PciDevice::owning(root, format!("{}/{}/device", rdma::CLASS, rdma.first()?.device));
+        let rdma: Vec<_> = rdma_ports
+            .iter()
+            .filter(|port| port.netdev.as_ref() == Some(&link.name))
+            .cloned()
+            .collect();
+        let of_rdma_device = || {
+            PciDevice::owning(
+                root,
+                format!("{}/{}/device", rdma::CLASS, rdma.first()?.device),
+            )
+        };
         let pci = network::pci_of(root, link).or_else(of_rdma_device);
         // The ports of some adapters share one PCI function.
-        let port_number =
-            pci.as_ref().and_then(|_| root.number::<u32>(format!("/sys/class/net/{}/dev_port", link.name)));
+        let port_number = pci
+            .as_ref()
+            .and_then(|_| root.number::<u32>(format!("/sys/class/net/{}/dev_port", link.name)));
         let id = match (&pci, port_number) {
             (Some(pci), Some(number @ 1..)) => format!("{}/{number}", pci.address),
             (Some(pci), _) => pci.address.to_string(),
@@ -58,8 +68,16 @@ impl Port {
         };
         Self {
             is_mellanox: pci.as_ref().is_some_and(|pci| pci.vendor == MELLANOX),
-            is_virtual_function: pci.as_ref().is_some_and(|pci| pci.is_virtual_function(root)),
-            target: Target { id, netdev: link.name.clone(), index: link.index, pci: pci.map(|pci| pci.address), rdma },
+            is_virtual_function: pci
+                .as_ref()
+                .is_some_and(|pci| pci.is_virtual_function(root)),
+            target: Target {
+                id,
+                netdev: link.name.clone(),
+                index: link.index,
+                pci: pci.map(|pci| pci.address),
+                rdma,
+            },
             link: link.clone(),
             dcb: OnceLock::new(),
         }
@@ -79,7 +97,8 @@ impl Port {
         judge: impl FnOnce(Item, T) -> Item,
     ) -> Item {
         if self.is_virtual_function {
-            return item.not_applicable("a virtual function's QoS belongs to its physical function");
+            return item
+                .not_applicable("a virtual function's QoS belongs to its physical function");
         } else if !root.is_live() {
             return item.out_of_reach("a captured tree holds no DCB state");
         }
@@ -105,16 +124,36 @@ impl Port {
 
 impl Nic {
     /// With default settings, which the caller replaces once it knows the names.
-    pub(super) fn observe(root: &Root, network: &Network, link: &Link, rdma_ports: &[PortRef]) -> Self {
+    pub(super) fn observe(
+        root: &Root,
+        network: &Network,
+        link: &Link,
+        rdma_ports: &[PortRef],
+    ) -> Self {
         let stack = network.with_lower_devices(link);
-        let is_bottom =
-            |link: &&&Link| link.lower.is_none() && !stack.iter().any(|member| member.master == Some(link.index));
-        let ports: Vec<_> = stack.iter().filter(is_bottom).map(|link| Port::observe(root, link, rdma_ports)).collect();
-        let is_in_stack = |port: &&PortRef| stack.iter().any(|link| port.netdev.as_ref() == Some(&link.name));
+        let is_bottom = |link: &&&Link| {
+            link.lower.is_none() && !stack.iter().any(|member| member.master == Some(link.index))
+        };
+        let ports: Vec<_> = stack
+            .iter()
+            .filter(is_bottom)
+            .map(|link| Port::observe(root, link, rdma_ports))
+            .collect();
+        let is_in_stack = |port: &&PortRef| {
+            stack
+                .iter()
+                .any(|link| port.netdev.as_ref() == Some(&link.name))
+        };
         let rdma: Vec<_> = rdma_ports.iter().filter(is_in_stack).cloned().collect();
         let target = match &ports[..] {
             [only] if only.link.index == link.index => only.target.clone(),
-            _ => Target { id: link.name.clone(), netdev: link.name.clone(), index: link.index, pci: None, rdma },
+            _ => Target {
+                id: link.name.clone(),
+                netdev: link.name.clone(),
+                index: link.index,
+                pci: None,
+                rdma,
+            },
         };
         // A VLAN is picked by its own name only, or picking its parent would pick it too.
         let mut names = vec![link.name.clone()];
@@ -128,7 +167,13 @@ impl Nic {
                 );
             }
         }
-        Self { target, link: link.clone(), ports, names, settings: NicSettings::default() }
+        Self {
+            target,
+            link: link.clone(),
+            ports,
+            names,
+            settings: NicSettings::default(),
+        }
     }
 
     pub fn is_roce(&self) -> bool {

@@ -20,15 +20,37 @@ struct Original {
 
 /// Stores the values that are about to be overwritten for the first time.
 pub(super) fn keep(items: &[Item], progress: &dyn Progress) {
-    let undoable = items.iter().filter(|item| item.action == Some(Action::Change)).filter_map(|item| {
-        let undo = item.fix.as_ref().map(|fix| fix.undo.clone()).filter(|undo| !undo.is_empty())?;
-        // An NPU's port is no NIC of the host, so its name goes with the setting.
-        let setting = if item.target.id.is_empty() { item.label() } else { item.setting.clone() };
-        Some(Original { nic: item.target.id.clone(), setting, value: item.found.clone(), undo })
-    });
-    let kept = std::cell::LazyCell::new(|| state::records::<Original>(&Root::live(), paths::ORIGINALS));
-    let new: Vec<_> =
-        undoable.filter(|new| !kept.iter().any(|old| old.nic == new.nic && old.setting == new.setting)).collect();
+    let undoable = items
+        .iter()
+        .filter(|item| item.action == Some(Action::Change))
+        .filter_map(|item| {
+            let undo = item
+                .fix
+                .as_ref()
+                .map(|fix| fix.undo.clone())
+                .filter(|undo| !undo.is_empty())?;
+            // An NPU's port is no NIC of the host, so its name goes with the setting.
+            let setting = if item.target.id.is_empty() {
+                item.label()
+            } else {
+                item.setting.clone()
+            };
+            Some(Original {
+                nic: item.target.id.clone(),
+                setting,
+                value: item.found.clone(),
+                undo,
+            })
+        });
+    let kept =
+        std::cell::LazyCell::new(|| state::records::<Original>(&Root::live(), paths::ORIGINALS));
+    let new: Vec<_> = undoable
+        .filter(|new| {
+            !kept
+                .iter()
+                .any(|old| old.nic == new.nic && old.setting == new.setting)
+        })
+        .collect();
     if let Err(error) = state::append(paths::ORIGINALS, &new) {
         progress.warn(&error.message);
     }
@@ -40,21 +62,48 @@ pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
     let survey = Survey::take(&root, config, Options::default())?;
     let targets: Vec<_> = survey
         .all_nics()
-        .flat_map(|nic| [&nic.target].into_iter().chain(nic.ports.iter().map(|port| &port.target)))
+        .flat_map(|nic| {
+            [&nic.target]
+                .into_iter()
+                .chain(nic.ports.iter().map(|port| &port.target))
+        })
         .collect();
     let host = super::nic::Target::default();
     let put_back = |original: Original| {
-        let target = targets.iter().copied().chain([&host]).find(|target| target.id == original.nic)?;
-        Some(Item::new(target, original.setting, original.value).judged("ours", false).fixed_by(original.undo, []))
+        let target = targets
+            .iter()
+            .copied()
+            .chain([&host])
+            .find(|target| target.id == original.nic)?;
+        Some(
+            Item::new(target, original.setting, original.value)
+                .judged("ours", false)
+                .fixed_by(original.undo, []),
+        )
     };
-    let mut items: Vec<_> = state::records(&root, paths::ORIGINALS).into_iter().rev().filter_map(put_back).collect();
-    let rules = survey.network.routing.as_ref().map_or(&[][..], |routing| &routing.rules);
-    let places = survey.memory.slots.values().filter_map(|slot| Range::of(config).place(*slot));
-    let clearing: Vec<_> = places.flat_map(|place| routing::clearing(place, rules)).collect();
-    items.extend(
-        (!clearing.is_empty())
-            .then(|| Item::host_wide("routing", "none of ours").judged("ours", false).fixed_by(clearing, [])),
-    );
+    let mut items: Vec<_> = state::records(&root, paths::ORIGINALS)
+        .into_iter()
+        .rev()
+        .filter_map(put_back)
+        .collect();
+    let rules = survey
+        .network
+        .routing
+        .as_ref()
+        .map_or(&[][..], |routing| &routing.rules);
+    let places = survey
+        .memory
+        .slots
+        .values()
+        .filter_map(|slot| Range::of(config).place(*slot));
+    let clearing: Vec<_> = places
+        .flat_map(|place| routing::clearing(place, rules))
+        .collect();
+    items.extend((!clearing.is_empty()).then(|| {
+        Item::host_wide("routing", "none of ours")
+            .judged("ours", false)
+            .fixed_by(clearing, [])
+    }));
     Ok(items)
 }
 

@@ -36,11 +36,20 @@ impl Report {
             !nics.is_empty() && nics.iter().all(|nic| test(&nic.settings))
         };
         let waiting = [
-            ("QoS", is_unset(|settings| settings.qos.effective_dcbx().is_none())),
+            (
+                "QoS",
+                is_unset(|settings| settings.qos.effective_dcbx().is_none()),
+            ),
             ("MTU", is_unset(|settings| settings.link.mtu.is_none())),
-            ("congestion control", is_unset(|settings| settings.congestion.algorithm == Algorithm::Unmanaged)),
+            (
+                "congestion control",
+                is_unset(|settings| settings.congestion.algorithm == Algorithm::Unmanaged),
+            ),
         ];
-        let waiting: Vec<_> = waiting.into_iter().filter_map(|(name, is_unset)| is_unset.then_some(name)).collect();
+        let waiting: Vec<_> = waiting
+            .into_iter()
+            .filter_map(|(name, is_unset)| is_unset.then_some(name))
+            .collect();
         let note = format!(
             "Unmanaged until a recipe or the configuration sets them, as they must match the switches: {}.",
             waiting.join(", ")
@@ -48,7 +57,12 @@ impl Report {
         let describe = |nic: &super::Nic| ManagedNic {
             name: nic.link.name.clone(),
             pci_address: nic.target.pci,
-            rdma_devices: nic.target.rdma.iter().map(|port| port.device.clone()).collect(),
+            rdma_devices: nic
+                .target
+                .rdma
+                .iter()
+                .map(|port| port.device.clone())
+                .collect(),
             mtu: nic.link.mtu,
             rdma_mtu: rdma_mtu(nic.link.mtu).filter(|_| nic.is_roce()),
             index: nic.link.index,
@@ -74,7 +88,9 @@ impl Report {
     pub fn exit_after_writing(&self) -> Exit {
         let mut failed = self.items.iter().filter(|item| item.status == Status::Fail);
         match self.status() {
-            Status::Fail if failed.all(|item| item.action == Some(Action::Deferred)) => Exit::Temporary,
+            Status::Fail if failed.all(|item| item.action == Some(Action::Deferred)) => {
+                Exit::Temporary
+            }
             status => status.exit(),
         }
     }
@@ -83,23 +99,39 @@ impl Report {
     pub fn brief(&self) -> String {
         let status = self.status();
         let mut worst = self.items.iter().filter(|item| item.status == status);
-        let judged = self.items.iter().filter(|item| item.status != Status::NotApplicable).count();
+        let judged = self
+            .items
+            .iter()
+            .filter(|item| item.status != Status::NotApplicable)
+            .count();
         match (status, worst.next()) {
             (Status::Pass, _)
-                if self.nics.is_empty() && self.items.iter().any(|item| item.setting.starts_with("npu.")) =>
+                if self.nics.is_empty()
+                    && self
+                        .items
+                        .iter()
+                        .any(|item| item.setting.starts_with("npu.")) =>
             {
                 format!("ok: {} right on the NPUs", text::count(judged, "setting"))
             }
             (Status::Pass, _) if self.nics.is_empty() => "ok: no NIC to manage".into(),
             (Status::Pass, _) | (_, None) => {
-                format!("ok: {} right on {}", text::count(judged, "setting"), text::count(self.nics.len(), "NIC"))
+                format!(
+                    "ok: {} right on {}",
+                    text::count(judged, "setting"),
+                    text::count(self.nics.len(), "NIC")
+                )
             }
             (_, Some(first)) => {
                 let more = Some(worst.count())
                     .filter(|more| *more > 0)
                     .map(|more| format!(" (and {more} more)"))
                     .unwrap_or_default();
-                format!("{}: {}{more}", text::name_of(status), first.complaint().chars().take(160).collect::<String>())
+                format!(
+                    "{}: {}{more}",
+                    text::name_of(status),
+                    first.complaint().chars().take(160).collect::<String>()
+                )
             }
         }
     }

@@ -75,29 +75,60 @@ impl Write {
                 dcb::edit_pfc(netdev, |pfc| pfc.delay = *metres).cannot("set the cable length")
             }
             Self::Ets(ets) => dcb::set_ets(netdev, ets).cannot("set ETS"),
-            Self::Sysctl { name, value } => files::write_attribute(sysctl_path(target, name), &value.to_string()),
-            Self::RdmaCm { file, value } => {
-                target.rdma.iter().try_for_each(|port| traffic_class::write_rdma_cm(port, file, value))
+            Self::Sysctl { name, value } => {
+                files::write_attribute(sysctl_path(target, name), &value.to_string())
             }
+            Self::RdmaCm { file, value } => target
+                .rdma
+                .iter()
+                .try_for_each(|port| traffic_class::write_rdma_cm(port, file, value)),
             Self::TrafficClass(tos) => target.rdma.iter().try_for_each(|port| {
-                files::write_attribute(traffic_class::ofed_path(port), &tos.map_or(-1, i32::from).to_string())
+                files::write_attribute(
+                    traffic_class::ofed_path(port),
+                    &tos.map_or(-1, i32::from).to_string(),
+                )
             }),
-            Self::Dcqcn { ofed, debugfs, value } => dcqcn::write(target, ofed, debugfs, *value),
+            Self::Dcqcn {
+                ofed,
+                debugfs,
+                value,
+            } => dcqcn::write(target, ofed, debugfs, *value),
             Self::AddRule(rule) => rule.add().cannot(format_args!("add the rule {rule}")),
             Self::DeleteRule(rule) => rule.delete().cannot(format_args!("delete the rule {rule}")),
-            Self::AddRoute(route) => route.replace().cannot(format_args!("add the route {route}")),
-            Self::DeleteRoute(route) => route.delete().cannot(format_args!("delete the route {route}")),
+            Self::AddRoute(route) => route
+                .replace()
+                .cannot(format_args!("add the route {route}")),
+            Self::DeleteRoute(route) => route
+                .delete()
+                .cannot(format_args!("delete the route {route}")),
             Self::Algorithm { slot, enabled } => adapter()?.set_enabled(*slot, *enabled),
-            Self::AlgorithmParameter { slot, index, value } => adapter()?.set_parameter(*slot, *index, *value),
+            Self::AlgorithmParameter { slot, index, value } => {
+                adapter()?.set_parameter(*slot, *index, *value)
+            }
             Self::Accelerate { switch, on } => adapter()?.set_switch(*switch, *on),
             Self::Topology(Some(xml)) => files::write(paths::TOPOLOGY, files::PUBLIC, xml),
             Self::Topology(None) => files::remove(paths::TOPOLOGY),
-            Self::Npu { number, arguments } => NpuPort { number: *number, timeout: tool_timeout }.set(arguments),
-            Self::LoadModule(module) => Program::new("modprobe").args([module]).timeout(tool_timeout.0).run().map(drop),
+            Self::Npu { number, arguments } => NpuPort {
+                number: *number,
+                timeout: tool_timeout,
+            }
+            .set(arguments),
+            Self::LoadModule(module) => Program::new("modprobe")
+                .args([module])
+                .timeout(tool_timeout.0)
+                .run()
+                .map(drop),
         }
     }
 }
 
 pub fn sysctl_path(target: &Target, name: &str) -> String {
-    format!("/proc/sys/net/ipv4/conf/{}/{name}", if target.netdev.is_empty() { "all" } else { &target.netdev })
+    format!(
+        "/proc/sys/net/ipv4/conf/{}/{name}",
+        if target.netdev.is_empty() {
+            "all"
+        } else {
+            &target.netdev
+        }
+    )
 }

@@ -29,10 +29,17 @@ fn as_label(word: &str) -> Option<&str> {
 fn ansible_label(line: &str) -> Option<&str> {
     const OUTCOMES: [&str; 4] = ["CHANGED", "SUCCESS", "FAILED", "UNREACHABLE"];
     let of_playbook = || {
-        ["ok: [", "changed: [", "fatal: ["].iter().find_map(|start| Some(line.strip_prefix(start)?.split_once(']')?.0))
+        ["ok: [", "changed: [", "fatal: ["]
+            .iter()
+            .find_map(|start| Some(line.strip_prefix(start)?.split_once(']')?.0))
     };
-    let ad_hoc = line.split_once(" | ").filter(|(_, rest)| OUTCOMES.iter().any(|outcome| rest.starts_with(outcome)));
-    ad_hoc.map(|(host, _)| host).or_else(of_playbook).and_then(as_label)
+    let ad_hoc = line
+        .split_once(" | ")
+        .filter(|(_, rest)| OUTCOMES.iter().any(|outcome| rest.starts_with(outcome)));
+    ad_hoc
+        .map(|(host, _)| host)
+        .or_else(of_playbook)
+        .and_then(as_label)
 }
 
 fn label_in(prefix: &str) -> Option<&str> {
@@ -47,7 +54,10 @@ fn complaint(line: &str) -> Option<(&str, &str)> {
             .split_once(": ")
             .map(|(hosts, said)| (hosts.split(' ').next().unwrap_or(hosts), said))
             .filter(|(_, said)| said.starts_with("exited") || said.contains("timeout")),
-        "srun" => rest.strip_prefix("error: ")?.split_once(": ").filter(|(_, said)| said.starts_with("task")),
+        "srun" => rest
+            .strip_prefix("error: ")?
+            .split_once(": ")
+            .filter(|(_, said)| said.starts_with("task")),
         _ if first.starts_with("pdsh@") => rest.split_once(": "),
         _ => as_label(first)
             .filter(|host| *host != "ssh" && ssh::cause_of_failure(rest).is_some())
@@ -57,20 +67,32 @@ fn complaint(line: &str) -> Option<(&str, &str)> {
 
 impl Collection {
     pub fn new(target: Version) -> Self {
-        Self { judge: Judge::new(target), replies: HashMap::new(), failures: HashMap::new(), heading: None }
+        Self {
+            judge: Judge::new(target),
+            replies: HashMap::new(),
+            failures: HashMap::new(),
+            heading: None,
+        }
     }
 
     fn note_failure(&mut self, host: &str, said: &str) {
         const NO_REPLY: &str = "no reply";
         let cause = ssh::cause_of_failure(said).map(String::from);
-        let known = self.failures.entry(host.into()).or_insert_with(|| format!("{NO_REPLY}: {said}"));
-        cause.filter(|_| known.starts_with(NO_REPLY)).into_iter().for_each(|cause| *known = cause);
+        let known = self
+            .failures
+            .entry(host.into())
+            .or_insert_with(|| format!("{NO_REPLY}: {said}"));
+        cause
+            .filter(|_| known.starts_with(NO_REPLY))
+            .into_iter()
+            .for_each(|cause| *known = cause);
     }
 
     fn take_reply(&mut self, prefix: &str, reply: Reply) {
         let labelled = label_in(prefix);
-        let Some(name) =
-            labelled.or(self.heading.as_deref()).or(reply.get("host").filter(|name| hostlist::is_host_name(name)))
+        let Some(name) = labelled.or(self.heading.as_deref()).or(reply
+            .get("host")
+            .filter(|name| hostlist::is_host_name(name)))
         else {
             return;
         };
@@ -87,19 +109,31 @@ impl Collection {
     }
 
     fn take_line(&mut self, line: &str, previous: &str) {
-        let line = if line.contains('\x1b') { console::strip_ansi_codes(line) } else { line.into() };
+        let line = if line.contains('\x1b') {
+            console::strip_ansi_codes(line)
+        } else {
+            line.into()
+        };
         if let Some((prefix, reply)) = Reply::find(&line) {
             self.take_reply(prefix, reply);
-        } else if let Some(host) = line.split_once(reply::MARK).and_then(|(prefix, _)| label_in(prefix)) {
+        } else if let Some(host) = line
+            .split_once(reply::MARK)
+            .and_then(|(prefix, _)| label_in(prefix))
+        {
             self.note_failure(host, "its line is damaged or cut short");
         } else if let Some(host) = ansible_label(&line) {
             self.heading = Some(host.into());
             self.note_failure(
                 host,
-                line.split_once(" | ").map_or(&line, |(_, outcome)| outcome.trim_end_matches([' ', '{', '=', '>'])),
+                line.split_once(" | ").map_or(&line, |(_, outcome)| {
+                    outcome.trim_end_matches([' ', '{', '=', '>'])
+                }),
             );
         } else if let Some((hosts, said)) = complaint(&line) {
-            hostlist::expand(hosts).unwrap_or_default().iter().for_each(|host| self.note_failure(host, said));
+            hostlist::expand(hosts)
+                .unwrap_or_default()
+                .iter()
+                .for_each(|host| self.note_failure(host, said));
         } else if previous.starts_with("-----") && !line.is_empty() && !line.starts_with('-') {
             self.heading = as_label(line.trim()).map(Into::into);
         } else if let (Some(host), Some(_)) = (self.heading.clone(), ssh::cause_of_failure(&line)) {
@@ -112,19 +146,28 @@ impl Collection {
         self.heading = None;
         files::for_each_line(input, reply::MAX_LENGTH * 4, |line| {
             if self.replies.len() + self.failures.len() <= 2 * hostlist::MAX_HOSTS {
-                line.split('\r').for_each(|line| self.take_line(line, &previous));
+                line.split('\r')
+                    .for_each(|line| self.take_line(line, &previous));
             }
             // Of the two rules around a heading, only the first announces one.
             rules += usize::from(line.starts_with("-----"));
-            previous = if rules % 2 == 1 { line.chars().take(5).collect() } else { String::new() };
+            previous = if rules % 2 == 1 {
+                line.chars().take(5).collect()
+            } else {
+                String::new()
+            };
         })
     }
 
     /// Each of `expected` that did not reply is unknown.
     pub fn into_hosts(mut self, expected: &[String]) -> Result<Vec<Host>> {
-        let silent = expected.iter().map(|host| (host.clone(), "no reply".to_owned()));
+        let silent = expected
+            .iter()
+            .map(|host| (host.clone(), "no reply".to_owned()));
         for (host, cause) in self.failures.into_iter().chain(silent) {
-            self.replies.entry(host).or_insert_with_key(|host| Host::unknown(host, &cause));
+            self.replies
+                .entry(host)
+                .or_insert_with_key(|host| Host::unknown(host, &cause));
         }
         match self.replies.len() {
             0 => Err(Error::usage("the input holds no reply of the probe")
@@ -141,7 +184,12 @@ mod tests {
 
     fn read(text: &str) -> Vec<String> {
         let mut collection = Collection::new("2.0.0".parse().unwrap());
-        collection.read(text.replace("REPLY", "@rdma-agent-probe/1|host=own|nics=0|end").as_bytes()).unwrap();
+        collection
+            .read(
+                text.replace("REPLY", "@rdma-agent-probe/1|host=own|nics=0|end")
+                    .as_bytes(),
+            )
+            .unwrap();
         let mut hosts: Vec<_> = collection
             .into_hosts(&[])
             .unwrap_or_default()
@@ -164,7 +212,10 @@ mod tests {
         ] {
             assert_eq!(read(text), ["a not-needed", "b unknown"], "{text}");
         }
-        assert_eq!(read(" 3: REPLY\nsrun: error: b: task 4: Killed\n"), ["b unknown", "own not-needed"]);
+        assert_eq!(
+            read(" 3: REPLY\nsrun: error: b: task 4: Killed\n"),
+            ["b unknown", "own not-needed"]
+        );
     }
 
     #[test]

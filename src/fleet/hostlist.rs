@@ -15,7 +15,9 @@ pub fn too_many() -> Error {
 /// Safe as an argument of ssh, and in the commands that an ssh configuration builds from it.
 pub fn is_host_name(name: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-:@".contains(&byte);
-    (1..=MAX_NAME).contains(&name.len()) && !name.starts_with(['-', '@']) && name.bytes().all(is_allowed)
+    (1..=MAX_NAME).contains(&name.len())
+        && !name.starts_with(['-', '@'])
+        && name.bytes().all(is_allowed)
 }
 
 /// The patterns of a list, which commas, semicolons and spaces separate outside brackets.
@@ -25,21 +27,34 @@ pub fn patterns(list: &str) -> impl Iterator<Item = &str> {
         inside = (inside || letter == '[') && letter != ']';
         !inside && (letter.is_whitespace() || ",;".contains(letter))
     };
-    list.split(separates).map(|pattern| pattern.trim_matches(['"', '\''])).filter(|pattern| !pattern.is_empty())
+    list.split(separates)
+        .map(|pattern| pattern.trim_matches(['"', '\'']))
+        .filter(|pattern| !pattern.is_empty())
 }
 
 fn numbers(ranges: &str, room: usize) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for range in ranges.split(',') {
-        let (first, last) =
-            range.split_once('-').map_or((range.trim(), range.trim()), |(first, last)| (first.trim(), last.trim()));
+        let (first, last) = range
+            .split_once('-')
+            .map_or((range.trim(), range.trim()), |(first, last)| {
+                (first.trim(), last.trim())
+            });
         let number = |digits: &str| {
-            digits.parse::<u64>().ok().filter(|_| digits.len() <= MAX_DIGITS && !digits.starts_with('+'))
+            digits
+                .parse::<u64>()
+                .ok()
+                .filter(|_| digits.len() <= MAX_DIGITS && !digits.starts_with('+'))
         };
-        let (low, high) = number(first).zip(number(last)).filter(|(low, high)| low <= high).ok_or_else(|| {
-            Error::usage(format!("[{ranges:.60}] is not a range of numbers from low to high"))
+        let (low, high) = number(first)
+            .zip(number(last))
+            .filter(|(low, high)| low <= high)
+            .ok_or_else(|| {
+                Error::usage(format!(
+                    "[{ranges:.60}] is not a range of numbers from low to high"
+                ))
                 .hint("write ranges like gpu[001-010,015]")
-        })?;
+            })?;
         if high - low >= room.saturating_sub(found.len()) as u64 {
             return Err(too_many());
         }
@@ -55,23 +70,38 @@ fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>> {
     };
     let (mut names, mut rest) = (vec![String::new()], pattern);
     while let Some((before, inside)) = rest.split_once('[') {
-        let (ranges, after) =
-            inside.split_once(']').filter(|_| names[0].len() + before.len() < MAX_NAME).ok_or_else(invalid)?;
+        let (ranges, after) = inside
+            .split_once(']')
+            .filter(|_| names[0].len() + before.len() < MAX_NAME)
+            .ok_or_else(invalid)?;
         let numbers = numbers(ranges, room / names.len())?;
-        names =
-            names.iter().flat_map(|name| numbers.iter().map(move |number| format!("{name}{before}{number}"))).collect();
+        names = names
+            .iter()
+            .flat_map(|name| {
+                numbers
+                    .iter()
+                    .map(move |number| format!("{name}{before}{number}"))
+            })
+            .collect();
         rest = after;
     }
     if rest.len() > MAX_NAME {
         return Err(invalid());
     }
     names.iter_mut().for_each(|name| name.push_str(rest));
-    if names.iter().all(|name| is_host_name(name)) { Ok(names) } else { Err(invalid()) }
+    if names.iter().all(|name| is_host_name(name)) {
+        Ok(names)
+    } else {
+        Err(invalid())
+    }
 }
 
 pub fn expand_into(hosts: &mut Vec<String>, list: &str) -> Result<()> {
     for pattern in patterns(list) {
-        let room = MAX_HOSTS.checked_sub(hosts.len()).filter(|room| *room > 0).ok_or_else(too_many)?;
+        let room = MAX_HOSTS
+            .checked_sub(hosts.len())
+            .filter(|room| *room > 0)
+            .ok_or_else(too_many)?;
         hosts.extend(expand_pattern(pattern, room)?);
     }
     Ok(())
@@ -101,7 +131,10 @@ pub fn order(name: &str) -> (&str, &str, usize, &str) {
 pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut families: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for (prefix, digits, suffix) in names.into_iter().map(parts) {
-        families.entry((prefix, suffix, digits.is_empty())).or_default().push(digits);
+        families
+            .entry((prefix, suffix, digits.is_empty()))
+            .or_default()
+            .push(digits);
     }
     let fold_family = |((prefix, suffix, _), mut numbers): ((&str, &str, bool), Vec<&str>)| {
         numbers.sort_unstable_by_key(|digits| (digits.len(), *digits));
@@ -110,7 +143,9 @@ pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
         for digits in &numbers {
             // The next in a run is written as wide as the run's first.
             let follows = |first: &str, last: &str| {
-                last.parse::<u64>().is_ok_and(|last| format!("{:0width$}", last + 1, width = first.len()) == *digits)
+                last.parse::<u64>().is_ok_and(|last| {
+                    format!("{:0width$}", last + 1, width = first.len()) == *digits
+                })
             };
             match runs.last_mut() {
                 Some((first, last)) if follows(first, last) => *last = digits,
@@ -119,7 +154,13 @@ pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
         }
         let ranges: Vec<_> = runs
             .iter()
-            .map(|(first, last)| if first == last { (*first).into() } else { format!("{first}-{last}") })
+            .map(|(first, last)| {
+                if first == last {
+                    (*first).into()
+                } else {
+                    format!("{first}-{last}")
+                }
+            })
             .collect();
         if numbers.len() == 1 {
             format!("{prefix}{}{suffix}", numbers[0])
@@ -127,7 +168,11 @@ pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
             format!("{prefix}[{}]{suffix}", ranges.join(","))
         }
     };
-    families.into_iter().map(fold_family).collect::<Vec<_>>().join(",")
+    families
+        .into_iter()
+        .map(fold_family)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 #[cfg(test)]
@@ -140,17 +185,36 @@ mod tests {
         for (list, count, folded) in [
             ("a001,a2", 2, "a[2,001]"),
             ("b04-[09-10]", 2, "b04-[09-10]"),
-            ("n[001,003],r[1-2]n[01-02]", 6, "n[001,003],r1n[01-02],r2n[01-02]"),
-            ("gpu[8-11].lan; login 10.0.0.[1-2]", 7, "10.0.0.[1-2],gpu[8-11].lan,login"),
+            (
+                "n[001,003],r[1-2]n[01-02]",
+                6,
+                "n[001,003],r1n[01-02],r2n[01-02]",
+            ),
+            (
+                "gpu[8-11].lan; login 10.0.0.[1-2]",
+                7,
+                "10.0.0.[1-2],gpu[8-11].lan,login",
+            ),
         ] {
             let hosts = expand(list).unwrap();
-            assert_eq!((hosts.len(), fold(hosts.iter().map(String::as_str)).as_str()), (count, folded));
+            assert_eq!(
+                (hosts.len(), fold(hosts.iter().map(String::as_str)).as_str()),
+                (count, folded)
+            );
         }
     }
 
     #[test]
     fn options_shell_text_and_huge_ranges_are_refused() {
-        for list in ["-oProxyCommand=x", "a$(b)", "a[1", "a[2-1]", "a[]", "a[1-99999999999]", "a[1-9999]b[1-9999]"] {
+        for list in [
+            "-oProxyCommand=x",
+            "a$(b)",
+            "a[1",
+            "a[2-1]",
+            "a[]",
+            "a[1-99999999999]",
+            "a[1-9999]b[1-9999]",
+        ] {
             assert!(expand(list).is_err(), "{list}");
         }
     }

@@ -36,13 +36,22 @@ const HOST_COLUMNS: [&str; 25] = [
 ];
 
 fn plain(title: &str) -> String {
-    title.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    title
+        .chars()
+        .filter(|letter| letter.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// With the line that each row starts on.
 fn rows(text: &str, separator: u8) -> impl Iterator<Item = (u64, csv::StringRecord)> {
     let mut builder = csv::ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).delimiter(separator).comment(Some(b'#')).trim(csv::Trim::All);
+    builder
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator)
+        .comment(Some(b'#'))
+        .trim(csv::Trim::All);
     builder
         .from_reader(text.as_bytes())
         .into_records()
@@ -65,23 +74,40 @@ fn is_numbered_host(row: &csv::StringRecord) -> bool {
 
 fn layout(text: &str, column: Option<&str>) -> Option<Layout> {
     let number = column.and_then(|column| column.parse::<usize>().ok()?.checked_sub(1));
-    let titles: Vec<_> = column
-        .filter(|_| number.is_none())
-        .map_or_else(|| HOST_COLUMNS.map(String::from).into(), |title| vec![plain(title)]);
+    let titles: Vec<_> = column.filter(|_| number.is_none()).map_or_else(
+        || HOST_COLUMNS.map(String::from).into(),
+        |title| vec![plain(title)],
+    );
     let with_separator = |separator: u8| {
-        let top: Vec<_> = rows(text, separator).take(HEADER_SEARCH).map(|(_, row)| row).collect();
+        let top: Vec<_> = rows(text, separator)
+            .take(HEADER_SEARCH)
+            .map(|(_, row)| row)
+            .collect();
         let width_of = |row: &csv::StringRecord| row.iter().filter(|cell| !cell.is_empty()).count();
         let headers = top.iter().enumerate().filter_map(|(position, row)| {
-            let found = titles.iter().find_map(|title| row.iter().position(|cell| plain(cell) == *title))?;
+            let found = titles
+                .iter()
+                .find_map(|title| row.iter().position(|cell| plain(cell) == *title))?;
             // In a plain list, a host may well be called `server`.
             let is_in_a_list = width_of(row) == 1 && top[..position].iter().any(is_numbered_host);
-            let layout = Layout { separator, column: number.unwrap_or(found), rows_to_skip: position + 1 };
+            let layout = Layout {
+                separator,
+                column: number.unwrap_or(found),
+                rows_to_skip: position + 1,
+            };
             (!is_in_a_list).then_some((width_of(row), layout))
         });
         let widest = headers.rev().max_by_key(|(width, _)| *width);
         widest.or_else(|| {
             number.map(|column| {
-                (top.iter().map(width_of).max().unwrap_or_default(), Layout { separator, column, rows_to_skip: 0 })
+                (
+                    top.iter().map(width_of).max().unwrap_or_default(),
+                    Layout {
+                        separator,
+                        column,
+                        rows_to_skip: 0,
+                    },
+                )
             })
         })
     };
@@ -93,7 +119,10 @@ fn layout(text: &str, column: Option<&str>) -> Option<Layout> {
 }
 
 fn at_line(name: &str, line: u64, error: Error) -> Error {
-    Error { message: format!("{name}, line {line}: {}", error.message), ..error }
+    Error {
+        message: format!("{name}, line {line}: {}", error.message),
+        ..error
+    }
 }
 
 fn from_table(name: &str, text: &str, layout: &Layout) -> Result<Vec<String>> {
@@ -105,9 +134,8 @@ fn from_table(name: &str, text: &str, layout: &Layout) -> Result<Vec<String>> {
         let cell = row.get(layout.column).unwrap_or_default();
         let expanded = match hostlist::patterns(cell).count() {
             1 => hostlist::expand_into(&mut hosts, cell),
-            0 => {
-                Err(Error::usage("the host's cell is empty").hint("fill it in, or choose another column with --column"))
-            }
+            0 => Err(Error::usage("the host's cell is empty")
+                .hint("fill it in, or choose another column with --column")),
             _ => Err(Error::usage(format!("`{cell:.60}` is not one host"))
                 .hint("delete the row, or choose another column with --column")),
         };
@@ -117,8 +145,13 @@ fn from_table(name: &str, text: &str, layout: &Layout) -> Result<Vec<String>> {
 }
 
 fn from_list(name: &str, text: &str) -> Result<Vec<String>> {
-    let lines = (1..).zip(text.lines().map(|line| line.split('#').next().unwrap_or_default()));
-    let lines: Vec<_> = lines.filter(|(_, line)| hostlist::patterns(line).next().is_some()).collect();
+    let lines = (1..).zip(
+        text.lines()
+            .map(|line| line.split('#').next().unwrap_or_default()),
+    );
+    let lines: Vec<_> = lines
+        .filter(|(_, line)| hostlist::patterns(line).next().is_some())
+        .collect();
     let mut hosts = Vec::new();
     for (number, line) in &lines {
         // A title or a row of a table would otherwise be taken for hosts, and contacted.
@@ -144,10 +177,12 @@ pub fn parse(name: &str, text: &str, column: Option<&str>) -> Result<Vec<String>
     match (layout(text, column), column) {
         (Some(layout), _) => from_table(name, text, &layout),
         (None, None) => from_list(name, text),
-        (None, Some(column)) => Err(Error::usage(format!("{name} has no column {column}")).hint(format!(
-            "it begins: {:.120}",
-            text::printable(text.trim_start().lines().next().unwrap_or_default())
-        ))),
+        (None, Some(column)) => Err(Error::usage(format!("{name} has no column {column}")).hint(
+            format!(
+                "it begins: {:.120}",
+                text::printable(text.trim_start().lines().next().unwrap_or_default())
+            ),
+        )),
     }
 }
 
@@ -167,22 +202,40 @@ mod tests {
             "Instance name\tPrivate IP\nweb a\tgpu01\rweb b\tgpu02\r",
             "实例名称,主机名\n甲,gpu01\n乙,gpu02\n",
         ] {
-            assert_eq!(parse("f", text, None).unwrap(), ["gpu01", "gpu02"], "{text}");
+            assert_eq!(
+                parse("f", text, None).unwrap(),
+                ["gpu01", "gpu02"],
+                "{text}"
+            );
         }
-        assert_eq!(parse("f", "a,gpu01\nb,gpu02\n", Some("2")).unwrap(), ["gpu01", "gpu02"]);
+        assert_eq!(
+            parse("f", "a,gpu01\nb,gpu02\n", Some("2")).unwrap(),
+            ["gpu01", "gpu02"]
+        );
     }
 
     #[test]
     fn a_host_named_like_a_column_hides_none_before_it() {
-        assert_eq!(parse("f", "gpu01\nserver\ngpu02\n", None).unwrap(), ["gpu01", "server", "gpu02"]);
+        assert_eq!(
+            parse("f", "gpu01\nserver\ngpu02\n", None).unwrap(),
+            ["gpu01", "server", "gpu02"]
+        );
     }
 
     #[test]
     fn what_is_no_host_is_named_and_never_contacted() {
-        for (text, line) in
-            [("Our GPU hosts\ngpu01\n", 1), ("gpu01,running\ngpu02,stopped\n", 1), ("id,host\n1,gpu01\n2,\n", 3)]
-        {
-            assert!(parse("f", text, None).unwrap_err().message.starts_with(&format!("f, line {line}:")), "{text}");
+        for (text, line) in [
+            ("Our GPU hosts\ngpu01\n", 1),
+            ("gpu01,running\ngpu02,stopped\n", 1),
+            ("id,host\n1,gpu01\n2,\n", 3),
+        ] {
+            assert!(
+                parse("f", text, None)
+                    .unwrap_err()
+                    .message
+                    .starts_with(&format!("f, line {line}:")),
+                "{text}"
+            );
         }
     }
 

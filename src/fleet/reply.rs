@@ -20,15 +20,22 @@ impl<'a> Reply<'a> {
     }
 
     pub fn fields(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.0.split('|').filter_map(|field| field.split_once('=')).filter(|(_, value)| !value.is_empty())
+        self.0
+            .split('|')
+            .filter_map(|field| field.split_once('='))
+            .filter(|(_, value)| !value.is_empty())
     }
 
     pub fn get(self, key: &str) -> Option<&'a str> {
-        self.fields().find_map(|(name, value)| (name == key).then_some(value))
+        self.fields()
+            .find_map(|(name, value)| (name == key).then_some(value))
     }
 }
 
 /// Short enough for a table, and safe for a terminal.
 pub fn excerpt(foreign: &str) -> String {
-    text::printable(console::strip_ansi_codes(foreign).trim()).chars().take(240).collect()
+    text::printable(console::strip_ansi_codes(foreign).trim())
+        .chars()
+        .take(240)
+        .collect()
 }

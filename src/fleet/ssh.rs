@@ -28,10 +28,25 @@ fn run_probe(host: &str, nonce: &str, options: &Options) -> Result<Output> {
         &format!("ConnectTimeout={}", options.timeout.0.as_secs().max(1)),
     ];
     Program::new("ssh")
-        .args(options.ssh_config.iter().flat_map(|file| ["-F".as_ref(), file.as_os_str()]))
+        .args(
+            options
+                .ssh_config
+                .iter()
+                .flat_map(|file| ["-F".as_ref(), file.as_os_str()]),
+        )
         .args(options.user.iter().flat_map(|user| ["-l", user]))
         .args(settings.iter().flat_map(|setting| ["-o", setting]))
-        .args(["-T", "-x", "-a", "--", host, &format!("{}sh -s {nonce}", if options.sudo { "sudo -n " } else { "" })])
+        .args([
+            "-T",
+            "-x",
+            "-a",
+            "--",
+            host,
+            &format!(
+                "{}sh -s {nonce}",
+                if options.sudo { "sudo -n " } else { "" }
+            ),
+        ])
         .input(PROBE)
         .max_output(MAX_OUTPUT)
         .timeout(options.timeout.0)
@@ -41,7 +56,10 @@ fn run_probe(host: &str, nonce: &str, options: &Options) -> Result<Output> {
 /// Without the host's own name and address, so that hosts with one cause are listed together.
 pub(super) fn cause_of_failure(said: &str) -> Option<&'static str> {
     const CAUSES: [(&str, &str); 11] = [
-        ("REMOTE HOST IDENTIFICATION HAS CHANGED", "its host key has changed"),
+        (
+            "REMOTE HOST IDENTIFICATION HAS CHANGED",
+            "its host key has changed",
+        ),
         ("Host key verification failed", "its host key is not known"),
         ("Permission denied (", "it refused the login"),
         ("Connection refused", "it refused the connection"),
@@ -53,11 +71,20 @@ pub(super) fn cause_of_failure(said: &str) -> Option<&'static str> {
         ("a password is required", "sudo wants a password"),
         ("sudo: command not found", "it has no sudo"),
     ];
-    CAUSES.iter().find(|(words, _)| said.contains(words)).map(|(_, cause)| *cause)
+    CAUSES
+        .iter()
+        .find(|(words, _)| said.contains(words))
+        .map(|(_, cause)| *cause)
 }
 
-pub fn ask(hosts: &[String], target: Version, options: &Options, progress: &dyn Progress) -> Result<Vec<Host>> {
-    process::find("ssh").ok_or_else(|| Error::failed("ssh is not installed").hint("install OpenSSH's client"))?;
+pub fn ask(
+    hosts: &[String],
+    target: Version,
+    options: &Options,
+    progress: &dyn Progress,
+) -> Result<Vec<Host>> {
+    process::find("ssh")
+        .ok_or_else(|| Error::failed("ssh is not installed").hint("install OpenSSH's client"))?;
     options
         .ssh_config
         .as_ref()
@@ -86,7 +113,10 @@ pub fn ask(hosts: &[String], target: Version, options: &Options, progress: &dyn 
                 ),
             },
         };
-        (*done, *unknown) = (*done + 1, *unknown + u64::from(answer.verdict == super::Verdict::Unknown));
+        (*done, *unknown) = (
+            *done + 1,
+            *unknown + u64::from(answer.verdict == super::Verdict::Unknown),
+        );
         progress.advance(
             &format!("{done} of {} hosts, {unknown} unknown", hosts.len()),
             *done,

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// In order of precedence.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Unknown,
@@ -64,7 +66,11 @@ struct Fields<'a> {
     has_hardware: bool,
 }
 
-fn verdict_of(found: &Fields, version: Option<&Version>, target: &Version) -> (Verdict, Option<String>) {
+fn verdict_of(
+    found: &Fields,
+    version: Option<&Version>,
+    target: &Version,
+) -> (Verdict, Option<String>) {
     let because = |verdict, cause: &str| (verdict, Some(excerpt(cause)));
     let Some(state) = found.state else {
         return if found.has_hardware {
@@ -82,7 +88,9 @@ fn verdict_of(found: &Fields, version: Option<&Version>, target: &Version) -> (V
         return because(Verdict::Unknown, &cause);
     };
     match found {
-        _ if !found.ours && version.is_legacy() => because(Verdict::Legacy, "urgent: its settings do not persist"),
+        _ if !found.ours && version.is_legacy() => {
+            because(Verdict::Legacy, "urgent: its settings do not persist")
+        }
         _ if state != "installed" && !state.starts_with("triggers-") => {
             because(Verdict::Unhealthy, &format!("the package is {state}"))
         }
@@ -90,21 +98,39 @@ fn verdict_of(found: &Fields, version: Option<&Version>, target: &Version) -> (V
         Fields { service, .. } if !["active", "reloading"].contains(service) => {
             because(Verdict::Unhealthy, &format!("the service is {service}"))
         }
-        Fields { replaced: true, .. } => {
-            because(Verdict::Unhealthy, "the service runs a binary that has been replaced")
-        }
+        Fields { replaced: true, .. } => because(
+            Verdict::Unhealthy,
+            "the service runs a binary that has been replaced",
+        ),
         Fields { check: "0", .. } if version < target => (Verdict::Outdated, None),
         Fields { check: "0", .. } => (Verdict::Current, None),
         Fields { check: "124", .. } => because(Verdict::Unknown, "the checker did not finish"),
-        Fields { check: "3", ours: true, .. } => {
-            because(Verdict::Unknown, &format!("the check could not tell: {}", found.said))
-        }
-        Fields { ours: false, root: false, said, .. }
-            if ["ermission denied", "not permitted", "root"].iter().any(|words| said.contains(words)) =>
+        Fields {
+            check: "3",
+            ours: true,
+            ..
+        } => because(
+            Verdict::Unknown,
+            &format!("the check could not tell: {}", found.said),
+        ),
+        Fields {
+            ours: false,
+            root: false,
+            said,
+            ..
+        } if ["ermission denied", "not permitted", "root"]
+            .iter()
+            .any(|words| said.contains(words)) =>
         {
-            because(Verdict::Unknown, "the vendor's checker needs root; add --sudo")
+            because(
+                Verdict::Unknown,
+                "the vendor's checker needs root; add --sudo",
+            )
         }
-        _ => because(Verdict::Unhealthy, &format!("the check fails: {}", found.said)),
+        _ => because(
+            Verdict::Unhealthy,
+            &format!("the check fails: {}", found.said),
+        ),
     }
 }
 
@@ -116,11 +142,15 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(target: Version) -> Self {
-        Self { target, known: Default::default() }
+        Self {
+            target,
+            known: Default::default(),
+        }
     }
 
     pub(super) fn judge(&mut self, host: &str, reply: Reply) -> Host {
-        let (mut found, mut kind, mut facts, mut is_complete) = (Fields::default(), "", Vec::new(), false);
+        let (mut found, mut kind, mut facts, mut is_complete) =
+            (Fields::default(), "", Vec::new(), false);
         for (name, value) in reply.fields() {
             match name {
                 "state" => found.state = Some(value),
@@ -143,14 +173,28 @@ impl Judge {
             return Host::unknown(host, "its reply is incomplete");
         }
         facts.sort_unstable();
-        let key: String = facts.iter().flat_map(|(name, value)| [name, "=", value, "|"]).collect();
-        let facts = self
-            .known
-            .entry(key)
-            .or_insert_with(|| Arc::new(facts.iter().map(|(name, value)| (excerpt(name), excerpt(value))).collect()));
+        let key: String = facts
+            .iter()
+            .flat_map(|(name, value)| [name, "=", value, "|"])
+            .collect();
+        let facts = self.known.entry(key).or_insert_with(|| {
+            Arc::new(
+                facts
+                    .iter()
+                    .map(|(name, value)| (excerpt(name), excerpt(value)))
+                    .collect(),
+            )
+        });
         let version = found.state.and_then(|_| found.version.parse().ok());
         let (verdict, cause) = verdict_of(&found, version.as_ref(), &self.target);
-        Host { host: host.into(), verdict, version, cause, kind: text::printable(kind), facts: facts.clone() }
+        Host {
+            host: host.into(),
+            verdict,
+            version,
+            cause,
+            kind: text::printable(kind),
+            facts: facts.clone(),
+        }
     }
 }
 
@@ -172,8 +216,12 @@ mod tests {
     use super::*;
 
     fn judged(fields: &str) -> Host {
-        Judge::new("1.1.10".parse().unwrap())
-            .judge("h", Reply::find(&format!("@rdma-agent-probe/1|{fields}|end")).unwrap().1)
+        Judge::new("1.1.10".parse().unwrap()).judge(
+            "h",
+            Reply::find(&format!("@rdma-agent-probe/1|{fields}|end"))
+                .unwrap()
+                .1,
+        )
     }
 
     #[test]
@@ -184,12 +232,30 @@ mod tests {
             ("nics=0|adapters=1".into(), Verdict::Absent),
             ("nics=0|state=unreadable".into(), Verdict::Unknown),
             ("state=installed|version=2.0.0-1".into(), Verdict::Unknown),
-            ("nics=8|state=installed|version=1.0.2-0|service=inactive".into(), Verdict::Legacy),
-            (format!("{running}|version=1.1.9-0|check=0"), Verdict::Outdated),
-            (format!("{running}|version=1.1.9-0|check=1"), Verdict::Unhealthy),
-            (format!("{running}|version=1.1.10-0|check=0"), Verdict::Current),
-            (format!("{running}|version=2.0.0-1|ours=1|check=0|replaced=1"), Verdict::Unhealthy),
-            (format!("{running}|version=2.0.0-1|ours=1|check=3"), Verdict::Unknown),
+            (
+                "nics=8|state=installed|version=1.0.2-0|service=inactive".into(),
+                Verdict::Legacy,
+            ),
+            (
+                format!("{running}|version=1.1.9-0|check=0"),
+                Verdict::Outdated,
+            ),
+            (
+                format!("{running}|version=1.1.9-0|check=1"),
+                Verdict::Unhealthy,
+            ),
+            (
+                format!("{running}|version=1.1.10-0|check=0"),
+                Verdict::Current,
+            ),
+            (
+                format!("{running}|version=2.0.0-1|ours=1|check=0|replaced=1"),
+                Verdict::Unhealthy,
+            ),
+            (
+                format!("{running}|version=2.0.0-1|ours=1|check=3"),
+                Verdict::Unknown,
+            ),
         ] as [(String, _); 10]
         {
             assert_eq!(judged(&fields).verdict, verdict, "{fields}");

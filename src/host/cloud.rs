@@ -20,8 +20,12 @@ pub enum Cloud {
 
 /// A field of what cloud-init learned at boot.
 pub fn instance_data(root: &Root, key: &str) -> Option<String> {
-    let data: serde_json::Value = serde_json::from_str(&root.text("/run/cloud-init/instance-data.json")?).ok()?;
-    data["v1"][key].as_str().filter(|value| !value.is_empty()).map(str::to_owned)
+    let data: serde_json::Value =
+        serde_json::from_str(&root.text("/run/cloud-init/instance-data.json")?).ok()?;
+    data["v1"][key]
+        .as_str()
+        .filter(|value| !value.is_empty())
+        .map(str::to_owned)
 }
 
 impl Cloud {
@@ -30,8 +34,15 @@ impl Cloud {
     }
 
     fn from_dmi(root: &Root) -> Option<Self> {
-        let dmi = |field| root.text(format!("/sys/class/dmi/id/{field}")).unwrap_or_default();
-        let (vendor, product, tag) = (dmi("sys_vendor"), dmi("product_name"), dmi("chassis_asset_tag"));
+        let dmi = |field| {
+            root.text(format!("/sys/class/dmi/id/{field}"))
+                .unwrap_or_default()
+        };
+        let (vendor, product, tag) = (
+            dmi("sys_vendor"),
+            dmi("product_name"),
+            dmi("chassis_asset_tag"),
+        );
         // "ByteDance" is left out: its own data centres say so too.
         Some(match (vendor.as_str(), product.as_str(), tag.as_str()) {
             ("Volcengine" | "BytePlus", ..) => Self::Volcengine,
@@ -40,14 +51,22 @@ impl Cloud {
             (.., "7783-7084-3265-9085-8269-3286-77") => Self::Azure,
             (_, "Google Compute Engine", _) => Self::Gcp,
             (.., "OracleCloud.com") => Self::Oci,
-            _ if root.text("/sys/hypervisor/uuid").is_some_and(|uuid| uuid.starts_with("ec2")) => Self::Aws,
+            _ if root
+                .text("/sys/hypervisor/uuid")
+                .is_some_and(|uuid| uuid.starts_with("ec2")) =>
+            {
+                Self::Aws
+            }
             _ => return None,
         })
     }
 
     fn from_cloud_init(root: &Root) -> Option<Self> {
         let dir = "/etc/cloud/cloud.cfg.d";
-        let names = root.list(dir).into_iter().filter(|name| name.ends_with(".cfg"));
+        let names = root
+            .list(dir)
+            .into_iter()
+            .filter(|name| name.ends_with(".cfg"));
         let mut texts = names
             .map(|name| format!("{dir}/{name}"))
             .chain(["/etc/cloud/cloud.cfg".into()])

@@ -9,7 +9,8 @@ pub struct Counter {
     pub meaning: &'static str,
 }
 
-const LOSS: &str = "packets are lost or reordered; check PFC, ECN and the DSCP on both ends and the switches";
+const LOSS: &str =
+    "packets are lost or reordered; check PFC, ECN and the DSCP on both ends and the switches";
 const CABLE: &str = "the signal is bad; reseat or replace the cable or transceiver";
 const NO_BUFFER: &str = "the receiving application posted no buffer";
 const WATCHED: [(&str, &str, &str); 16] = [
@@ -17,18 +18,42 @@ const WATCHED: [(&str, &str, &str); 16] = [
     ("hw_counters", "packet_seq_err", LOSS),
     ("hw_counters", "implied_nak_seq_err", LOSS),
     ("hw_counters", "duplicate_request", LOSS),
-    ("hw_counters", "local_ack_timeout_err", "a peer did not answer in time, which ends in status 12"),
-    ("hw_counters", "req_transport_retries_exceeded", "a connection gave up with status 12"),
+    (
+        "hw_counters",
+        "local_ack_timeout_err",
+        "a peer did not answer in time, which ends in status 12",
+    ),
+    (
+        "hw_counters",
+        "req_transport_retries_exceeded",
+        "a connection gave up with status 12",
+    ),
     ("hw_counters", "out_of_buffer", NO_BUFFER),
     ("hw_counters", "rnr_nak_retry_err", NO_BUFFER),
-    ("hw_counters", "rp_cnp_ignored", "congestion notices are ignored; congestion control is off for that priority"),
-    ("hw_counters", "req_cqe_error", "requests complete with errors; look in the job's log"),
-    ("hw_counters", "resp_cqe_error", "responses complete with errors; look in the job's log"),
+    (
+        "hw_counters",
+        "rp_cnp_ignored",
+        "congestion notices are ignored; congestion control is off for that priority",
+    ),
+    (
+        "hw_counters",
+        "req_cqe_error",
+        "requests complete with errors; look in the job's log",
+    ),
+    (
+        "hw_counters",
+        "resp_cqe_error",
+        "responses complete with errors; look in the job's log",
+    ),
     ("hw_counters", "rx_icrc_encapsulated", CABLE),
     ("counters", "symbol_error", CABLE),
     ("counters", "port_rcv_errors", CABLE),
     ("counters", "link_error_recovery", CABLE),
-    ("counters", "link_downed", "the link flaps; check the cable, and what changes PFC"),
+    (
+        "counters",
+        "link_downed",
+        "the link flaps; check the cable, and what changes PFC",
+    ),
 ];
 
 /// Those that the port has.
@@ -36,7 +61,10 @@ pub fn read(root: &Root, port: &PortRef) -> Vec<(Counter, u64)> {
     WATCHED
         .iter()
         .filter_map(|&(dir, name, meaning)| {
-            Some((Counter { name, meaning }, root.number(port.dir().join(dir).join(name))?))
+            Some((
+                Counter { name, meaning },
+                root.number(port.dir().join(dir).join(name))?,
+            ))
         })
         .collect()
 }

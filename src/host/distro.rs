@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 static DISTROS: Dir = include_dir!("$CARGO_MANIFEST_DIR/distros");
 const OLDEST_SYSTEMD: u32 = 239;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     Deb,
@@ -25,12 +27,17 @@ impl Format {
     }
 
     fn database_is_populated(self, root: &Root) -> bool {
-        let has_content =
-            |path: String| root.locate(path).and_then(|path| path.metadata()).is_ok_and(|file| file.len() > 0);
+        let has_content = |path: String| {
+            root.locate(path)
+                .and_then(|path| path.metadata())
+                .is_ok_and(|file| file.len() > 0)
+        };
         match self {
             Self::Deb => has_content("/var/lib/dpkg/status".into()),
             Self::Rpm => ["/var/lib/rpm", "/usr/lib/sysimage/rpm"].iter().any(|dir| {
-                ["rpmdb.sqlite", "Packages", "Packages.db"].iter().any(|file| has_content(format!("{dir}/{file}")))
+                ["rpmdb.sqlite", "Packages", "Packages.db"]
+                    .iter()
+                    .any(|file| has_content(format!("{dir}/{file}")))
             }),
         }
     }
@@ -51,7 +58,9 @@ struct Entry {
 }
 
 fn entries() -> impl Iterator<Item = Entry> {
-    DISTROS.files().filter_map(|file| toml::from_slice(file.contents()).ok())
+    DISTROS
+        .files()
+        .filter_map(|file| toml::from_slice(file.contents()).ok())
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -69,19 +78,37 @@ pub struct Distro {
 
 impl Distro {
     pub fn detect(root: &Root, forced: Option<Format>) -> Self {
-        let text = root.text("/etc/os-release").or_else(|| root.text("/usr/lib/os-release")).unwrap_or_default();
+        let text = root
+            .text("/etc/os-release")
+            .or_else(|| root.text("/usr/lib/os-release"))
+            .unwrap_or_default();
         let release = parse(&text);
-        let known = |id: &str| entries().find(|entry| entry.ids.iter().any(|known| known.eq_ignore_ascii_case(id)));
+        let known = |id: &str| {
+            entries().find(|entry| entry.ids.iter().any(|known| known.eq_ignore_ascii_case(id)))
+        };
         let own = known(&release.id);
-        let relative = || release.id_like.split_whitespace().find_map(|id| Some((id, known(id)?)));
+        let relative = || {
+            release
+                .id_like
+                .split_whitespace()
+                .find_map(|id| Some((id, known(id)?)))
+        };
         // dpkg first: a Debian derivative may have rpm installed as a mere tool.
-        let by_database = || [Format::Deb, Format::Rpm].into_iter().find(|format| format.database_is_populated(root));
+        let by_database = || {
+            [Format::Deb, Format::Rpm]
+                .into_iter()
+                .find(|format| format.database_is_populated(root))
+        };
         let by_entry = |entry: &Entry| match entry.package_formats[..] {
             [only] => Some(only),
             _ => by_database(),
         };
-        let name = [&release.pretty_name, &release.id].into_iter().find(|name| !name.is_empty());
-        let name = name.map_or("a system with no os-release file", String::as_str).to_owned();
+        let name = [&release.pretty_name, &release.id]
+            .into_iter()
+            .find(|name| !name.is_empty());
+        let name = name
+            .map_or("a system with no os-release file", String::as_str)
+            .to_owned();
         let (format, basis) = if let Some(entry) = &own {
             (by_entry(entry), None)
         } else if let Some((id, entry)) = relative() {
@@ -90,20 +117,23 @@ impl Distro {
             (by_database(), Some("going by its package database".into()))
         };
         let is_among = |releases: &[String]| {
-            releases
-                .iter()
-                .any(|listed| release.version_id == *listed || release.version_id.starts_with(&format!("{listed}.")))
+            releases.iter().any(|listed| {
+                release.version_id == *listed
+                    || release.version_id.starts_with(&format!("{listed}."))
+            })
         };
         let package_format = forced.or(format);
         let systemd_version = systemd_version(root);
         let refusal = match systemd_version {
-            _ if package_format.is_none() => Some(format!("{name} has neither a dpkg nor an rpm package database")),
-            Some(version) if version < OLDEST_SYSTEMD => {
-                Some(format!("{name} has systemd {version}, and {OLDEST_SYSTEMD} or later is needed"))
-            }
-            None if own.as_ref().is_some_and(|entry| is_among(&entry.too_old)) => {
-                Some(format!("{name} ships a systemd older than {OLDEST_SYSTEMD}"))
-            }
+            _ if package_format.is_none() => Some(format!(
+                "{name} has neither a dpkg nor an rpm package database"
+            )),
+            Some(version) if version < OLDEST_SYSTEMD => Some(format!(
+                "{name} has systemd {version}, and {OLDEST_SYSTEMD} or later is needed"
+            )),
+            None if own.as_ref().is_some_and(|entry| is_among(&entry.too_old)) => Some(format!(
+                "{name} ships a systemd older than {OLDEST_SYSTEMD}"
+            )),
             None if root.is_live() => Some(format!("{name} has no systemd")),
             _ => None,
         };
@@ -139,23 +169,43 @@ impl Distro {
 
 fn parse(text: &str) -> OsRelease {
     // The crate panics on a value that is one lone quote.
-    let is_safe = |line: &&str| !line.split_once('=').is_some_and(|(_, value)| matches!(value.trim(), "\"" | "'"));
-    text.trim_start_matches('\u{feff}').lines().filter(is_safe).map(str::to_owned).collect()
+    let is_safe = |line: &&str| {
+        !line
+            .split_once('=')
+            .is_some_and(|(_, value)| matches!(value.trim(), "\"" | "'"))
+    };
+    text.trim_start_matches('\u{feff}')
+        .lines()
+        .filter(is_safe)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// From the name of systemd's private library, which a capture has too and which costs no process.
 fn systemd_version(root: &Root) -> Option<u32> {
-    let leading_number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    let leading_number = |text: &str| {
+        text.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
     let multiarch = format!("/usr/lib/{}-linux-gnu/systemd", std::env::consts::ARCH);
-    [&multiarch, "/usr/lib64/systemd", "/usr/lib/systemd", "/lib/systemd"]
-        .iter()
-        .flat_map(|dir| root.list(dir))
-        .filter_map(|name| leading_number(name.strip_prefix("libsystemd-shared-")?))
-        .max()
-        .or_else(|| {
-            let banner = root.is_live().then(|| Program::new("systemctl").args(["--version"]).run().ok())??;
-            leading_number(banner.strip_prefix("systemd ")?)
-        })
+    [
+        &multiarch,
+        "/usr/lib64/systemd",
+        "/usr/lib/systemd",
+        "/lib/systemd",
+    ]
+    .iter()
+    .flat_map(|dir| root.list(dir))
+    .filter_map(|name| leading_number(name.strip_prefix("libsystemd-shared-")?))
+    .max()
+    .or_else(|| {
+        let banner = root
+            .is_live()
+            .then(|| Program::new("systemctl").args(["--version"]).run().ok())??;
+        leading_number(banner.strip_prefix("systemd ")?)
+    })
 }
 
 #[cfg(test)]

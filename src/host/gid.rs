@@ -16,16 +16,29 @@ impl Gid {
     /// `None` for an empty slot.
     pub fn at(root: &Root, port: &PortRef, index: u32) -> Option<Self> {
         let read = |file: &str| root.text(port.dir().join(format!("{file}/{index}")));
-        let address: Ipv6Addr = read("gids")?.parse().ok().filter(|address| *address != Ipv6Addr::UNSPECIFIED)?;
+        let address: Ipv6Addr = read("gids")?
+            .parse()
+            .ok()
+            .filter(|address| *address != Ipv6Addr::UNSPECIFIED)?;
         let roce_v2 = read("gid_attrs/types")? == "RoCE v2";
-        Some(Self { index, address: address.to_canonical(), roce_v2, netdev: read("gid_attrs/ndevs") })
+        Some(Self {
+            index,
+            address: address.to_canonical(),
+            roce_v2,
+            netdev: read("gid_attrs/ndevs"),
+        })
     }
 
     pub fn all(root: &Root, port: &PortRef) -> impl Iterator<Item = Self> {
-        let mut indexes: Vec<u32> =
-            root.list(port.dir().join("gids")).iter().filter_map(|name| name.parse().ok()).collect();
+        let mut indexes: Vec<u32> = root
+            .list(port.dir().join("gids"))
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .collect();
         indexes.sort_unstable();
-        indexes.into_iter().filter_map(|index| Self::at(root, port, index))
+        indexes
+            .into_iter()
+            .filter_map(|index| Self::at(root, port, index))
     }
 
     /// RoCE v2 with an address that routers forward.
@@ -40,7 +53,9 @@ impl Gid {
     /// The entry that jobs on this host should use: routable, of the port's own netdev, IPv4 if there is one.
     pub fn preferred(root: &Root, port: &PortRef, netdev: &str) -> Option<Self> {
         let mut fallback = None;
-        for gid in Self::all(root, port).filter(|gid| gid.is_routable() && gid.netdev.as_deref() == Some(netdev)) {
+        for gid in Self::all(root, port)
+            .filter(|gid| gid.is_routable() && gid.netdev.as_deref() == Some(netdev))
+        {
             if gid.address.is_ipv4() {
                 return Some(gid);
             }

@@ -25,7 +25,10 @@ pub struct Routing {
 impl Network {
     pub fn observe(root: &Root) -> Result<Self> {
         if !root.is_live() {
-            return Ok(Self { links: captured_links(root), routing: None });
+            return Ok(Self {
+                links: captured_links(root),
+                routing: None,
+            });
         }
         let read = || -> std::io::Result<_> {
             let addresses = link::addresses()?;
@@ -33,7 +36,14 @@ impl Network {
             if addresses.iter().any(|address| address.net.addr().is_ipv6()) {
                 defaults.extend(route::defaults(route::ANY_V6)?);
             }
-            Ok(Self { links: link::links()?, routing: Some(Routing { addresses, rules: route::rules()?, defaults }) })
+            Ok(Self {
+                links: link::links()?,
+                routing: Some(Routing {
+                    addresses,
+                    rules: route::rules()?,
+                    defaults,
+                }),
+            })
         };
         read().cannot("read the network's state")
     }
@@ -51,9 +61,9 @@ impl Network {
         let mut found = vec![link];
         let mut next = 0;
         while let Some(&upper) = found.get(next) {
-            for lower in
-                self.links.iter().filter(|lower| lower.master == Some(upper.index) || upper.lower == Some(lower.index))
-            {
+            for lower in self.links.iter().filter(|lower| {
+                lower.master == Some(upper.index) || upper.lower == Some(lower.index)
+            }) {
                 if !found.iter().any(|known| known.index == lower.index) {
                     found.push(lower);
                 }
@@ -66,7 +76,11 @@ impl Network {
 
 impl Routing {
     pub fn addresses_of(&self, index: u32) -> Vec<IpNet> {
-        self.addresses.iter().filter(|address| address.index == index).map(|address| address.net).collect()
+        self.addresses
+            .iter()
+            .filter(|address| address.index == index)
+            .map(|address| address.net)
+            .collect()
     }
 }
 
@@ -79,21 +93,35 @@ fn captured_links(root: &Root) -> Vec<Link> {
     const ARPHRD_INFINIBAND: u32 = 32;
     let read = |(position, name): (usize, String)| {
         let file = |file: &str| format!("/sys/class/net/{name}/{file}");
-        let index = root.number(file("ifindex")).unwrap_or(u32::MAX - position as u32);
-        let kind = root
-            .text(file("uevent"))
-            .and_then(|text| Some(text.lines().find_map(|line| line.strip_prefix("DEVTYPE="))?.to_owned()));
+        let index = root
+            .number(file("ifindex"))
+            .unwrap_or(u32::MAX - position as u32);
+        let kind = root.text(file("uevent")).and_then(|text| {
+            Some(
+                text.lines()
+                    .find_map(|line| line.strip_prefix("DEVTYPE="))?
+                    .to_owned(),
+            )
+        });
         Some(Link {
             index,
             mtu: root.number(file("mtu"))?,
             up: root.hex(file("flags")).is_none_or(|flags| flags & 1 != 0),
-            carrier: root.text(file("operstate")).is_none_or(|state| !state.ends_with("down")),
+            carrier: root
+                .text(file("operstate"))
+                .is_none_or(|state| !state.ends_with("down")),
             infiniband: root.number(file("type")) == Some(ARPHRD_INFINIBAND),
             master: root.number(file("master/ifindex")),
-            lower: root.number(file("iflink")).filter(|lower| *lower != index && kind.is_some()),
+            lower: root
+                .number(file("iflink"))
+                .filter(|lower| *lower != index && kind.is_some()),
             kind,
             name,
         })
     };
-    root.list("/sys/class/net").into_iter().enumerate().filter_map(read).collect()
+    root.list("/sys/class/net")
+        .into_iter()
+        .enumerate()
+        .filter_map(read)
+        .collect()
 }

@@ -13,12 +13,17 @@ pub const NOT_SET: &str = "none";
 /// Inference cards have no RoCE port.
 pub fn is_present(root: &Root) -> bool {
     let has_port = |npu: &Accelerator| !["19e5:d100", "19e5:d500"].contains(&npu.model.as_str());
-    Accelerator::made_by(root, Vendor::Huawei).iter().any(has_port)
+    Accelerator::made_by(root, Vendor::Huawei)
+        .iter()
+        .any(has_port)
 }
 
 /// The N of each /dev/davinciN.
 pub fn numbers(root: &Root) -> Vec<u32> {
-    root.list("/dev").iter().filter_map(|name| name.strip_prefix("davinci")?.parse().ok()).collect()
+    root.list("/dev")
+        .iter()
+        .filter_map(|name| name.strip_prefix("davinci")?.parse().ok())
+        .collect()
 }
 
 pub struct NpuPort {
@@ -30,7 +35,14 @@ pub struct NpuPort {
 fn field<'a>(output: &'a str, name: &str) -> Option<&'a str> {
     output
         .lines()
-        .find_map(|line| line.trim().strip_prefix(name)?.trim_start().strip_prefix(':')?.split(',').next())
+        .find_map(|line| {
+            line.trim()
+                .strip_prefix(name)?
+                .trim_start()
+                .strip_prefix(':')?
+                .split(',')
+                .next()
+        })
         .map(str::trim)
 }
 
@@ -44,20 +56,31 @@ fn row<'a>(output: &'a str, label: &str) -> Option<Vec<&'a str>> {
 
 impl NpuPort {
     fn program(&self) -> Result<Program> {
-        let tool = TOOLS
-            .iter()
-            .find_map(process::find)
-            .ok_or_else(|| Error::failed("hccn_tool is not installed; it comes with the NPU driver"))?;
-        Ok(Program::new(tool).args(["-i", &self.number.to_string()]).timeout(self.timeout.0))
+        let tool = TOOLS.iter().find_map(process::find).ok_or_else(|| {
+            Error::failed("hccn_tool is not installed; it comes with the NPU driver")
+        })?;
+        Ok(Program::new(tool)
+            .args(["-i", &self.number.to_string()])
+            .timeout(self.timeout.0))
     }
 
-    fn get(&self, arguments: &[&str], understand: impl Fn(&str) -> Option<String>) -> Result<String> {
+    fn get(
+        &self,
+        arguments: &[&str],
+        understand: impl Fn(&str) -> Option<String>,
+    ) -> Result<String> {
         let output = self.program()?.args(arguments).output()?;
         let said = format!("{}\n{}", output.stdout, output.stderr).to_lowercase();
         let unset = said.contains("was preset there").then(|| NOT_SET.into());
-        let understood = understand(&output.stdout).filter(|_| output.succeeded()).or(unset);
-        understood
-            .ok_or_else(|| Error::failed(format!("hccn_tool's answer was not recognised: {}", output.complaint())))
+        let understood = understand(&output.stdout)
+            .filter(|_| output.succeeded())
+            .or(unset);
+        understood.ok_or_else(|| {
+            Error::failed(format!(
+                "hccn_tool's answer was not recognised: {}",
+                output.complaint()
+            ))
+        })
     }
 
     pub fn set(&self, arguments: &[String]) -> Result<()> {
@@ -66,33 +89,49 @@ impl NpuPort {
 
     pub fn link(&self) -> Result<String> {
         self.get(&["-link", "-g"], |output| {
-            field(output, "link status").map(str::to_lowercase).filter(|state| state == "up" || state == "down")
+            field(output, "link status")
+                .map(str::to_lowercase)
+                .filter(|state| state == "up" || state == "down")
         })
     }
 
     pub fn address(&self) -> Result<String> {
         let part = |output: &str, name| field(output, name)?.parse::<Ipv4Addr>().ok();
         self.get(&["-ip", "-g"], |output| {
-            Some(Ipv4Net::with_netmask(part(output, "ipaddr")?, part(output, "netmask")?).ok()?.to_string())
+            Some(
+                Ipv4Net::with_netmask(part(output, "ipaddr")?, part(output, "netmask")?)
+                    .ok()?
+                    .to_string(),
+            )
         })
     }
 
     pub fn gateway(&self) -> Result<String> {
         self.get(&["-gateway", "-g"], |output| {
-            Some(field(output, "default gateway")?.parse::<IpAddr>().ok()?.to_string())
+            Some(
+                field(output, "default gateway")?
+                    .parse::<IpAddr>()
+                    .ok()?
+                    .to_string(),
+            )
         })
     }
 
     pub fn mtu(&self) -> Result<String> {
-        self.get(&["-mtu", "-g"], |output| Some(field(output, "mtu")?.parse::<u32>().ok()?.to_string()))
+        self.get(&["-mtu", "-g"], |output| {
+            Some(field(output, "mtu")?.parse::<u32>().ok()?.to_string())
+        })
     }
 
     /// The priorities with PFC, such as `3,4`.
     pub fn pfc(&self) -> Result<String> {
         self.get(&["-pfc", "-g"], |output| {
-            let flags = row(output, "enabled")
-                .filter(|flags| flags.len() == 8 && flags.iter().all(|flag| ["0", "1"].contains(flag)))?;
-            Some(priorities((0..8).filter(|priority| flags[usize::from(*priority)] == "1")))
+            let flags = row(output, "enabled").filter(|flags| {
+                flags.len() == 8 && flags.iter().all(|flag| ["0", "1"].contains(flag))
+            })?;
+            Some(priorities(
+                (0..8).filter(|priority| flags[usize::from(*priority)] == "1"),
+            ))
         })
     }
 
@@ -105,5 +144,7 @@ impl NpuPort {
 }
 
 pub fn priorities(enabled: impl Iterator<Item = u8>) -> String {
-    Some(crate::types::text::join(enabled, ",")).filter(|list| !list.is_empty()).unwrap_or(NOT_SET.into())
+    Some(crate::types::text::join(enabled, ","))
+        .filter(|list| !list.is_empty())
+        .unwrap_or(NOT_SET.into())
 }

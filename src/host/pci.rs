@@ -25,17 +25,30 @@ pub struct PciLink {
 
 /// From `16.0 GT/s PCIe`. A virtual function says `Unknown`.
 pub fn parse_speed(text: &str) -> Option<f32> {
-    text.split_whitespace().next()?.parse().ok().filter(|speed| (2.5..=1024.0).contains(speed))
+    text.split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+        .filter(|speed| (2.5..=1024.0).contains(speed))
 }
 
 /// A virtual function says 0, 63 or 255.
 pub fn parse_width(text: &str) -> Option<u32> {
-    text.trim().parse().ok().filter(|width| (1..=32).contains(width))
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|width| (1..=32).contains(width))
 }
 
 fn link_in(root: &Root, dir: &Path, which: &str) -> PciLink {
-    let read = |what: &str| root.text(dir.join(format!("{which}_link_{what}"))).unwrap_or_default();
-    PciLink { speed: parse_speed(&read("speed")), width: parse_width(&read("width")) }
+    let read = |what: &str| {
+        root.text(dir.join(format!("{which}_link_{what}")))
+            .unwrap_or_default()
+    };
+    PciLink {
+        speed: parse_speed(&read("speed")),
+        width: parse_width(&read("width")),
+    }
 }
 
 impl PciDevice {
@@ -45,11 +58,17 @@ impl PciDevice {
 
     /// The most that both the device and its port can do.
     pub fn best_link(&self, root: &Root) -> PciLink {
-        let (own, port) =
-            (link_in(root, &self.dir, "max"), link_in(root, self.dir.parent().unwrap_or(&self.dir), "max"));
+        let (own, port) = (
+            link_in(root, &self.dir, "max"),
+            link_in(root, self.dir.parent().unwrap_or(&self.dir), "max"),
+        );
         PciLink {
-            speed: own.speed.map(|speed| speed.min(port.speed.unwrap_or(speed))),
-            width: own.width.map(|width| width.min(port.width.unwrap_or(width))),
+            speed: own
+                .speed
+                .map(|speed| speed.min(port.speed.unwrap_or(speed))),
+            width: own
+                .width
+                .map(|width| width.min(port.width.unwrap_or(width))),
         }
     }
 
@@ -65,7 +84,10 @@ impl PciDevice {
     fn chosen(root: &Root, is_wanted: impl Fn(&PathBuf) -> bool) -> Vec<Self> {
         let bus = Path::new("/sys/bus/pci/devices");
         let dirs = root.list(bus).into_iter().map(|name| bus.join(name));
-        let mut devices: Vec<_> = dirs.filter(is_wanted).filter_map(|dir| Self::owning(root, dir)).collect();
+        let mut devices: Vec<_> = dirs
+            .filter(is_wanted)
+            .filter_map(|dir| Self::owning(root, dir))
+            .collect();
         devices.sort_by_key(|device| device.address);
         devices
     }
@@ -73,10 +95,17 @@ impl PciDevice {
     /// The function that a sysfs path is, or lies under.
     pub fn owning(root: &Root, path: impl AsRef<Path>) -> Option<Self> {
         let resolved = root.resolve(path).ok()?;
-        let (dir, address) =
-            resolved.ancestors().find_map(|dir| Some((dir, dir.file_name()?.to_str()?.parse().ok()?)))?;
+        let (dir, address) = resolved
+            .ancestors()
+            .find_map(|dir| Some((dir, dir.file_name()?.to_str()?.parse().ok()?)))?;
         let id = |file| root.hex(dir.join(file)).unwrap_or(0);
-        Some(Self { address, dir: dir.into(), vendor: id("vendor"), device: id("device"), class: id("class") })
+        Some(Self {
+            address,
+            dir: dir.into(),
+            vendor: id("vendor"),
+            device: id("device"),
+            class: id("class"),
+        })
     }
 
     pub fn numa_node(&self, root: &Root) -> Option<u32> {
@@ -85,8 +114,11 @@ impl PciDevice {
 
     /// A guest has no `physfn` link, so Mellanox's are also known by their ids.
     pub fn is_virtual_function(&self, root: &Root) -> bool {
-        let known =
-            self.vendor == MELLANOX && matches!(self.device, 0x1014 | 0x1016 | 0x1018 | 0x101a | 0x101c | 0x101e);
+        let known = self.vendor == MELLANOX
+            && matches!(
+                self.device,
+                0x1014 | 0x1016 | 0x1018 | 0x101a | 0x101c | 0x101e
+            );
         known || root.link_name(self.dir.join("physfn")).is_some()
     }
 

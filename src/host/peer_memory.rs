@@ -23,10 +23,19 @@ impl PeerMemory {
         if modules.iter().any(|path| root.exists(path)) {
             return Self::Module;
         }
-        let Some(driver) = root.text("/proc/driver/nvidia/version") else { return Self::NoGpuDriver };
+        let Some(driver) = root.text("/proc/driver/nvidia/version") else {
+            return Self::NoGpuDriver;
+        };
         let release = root.text("/proc/sys/kernel/osrelease").unwrap_or_default();
-        let kernel: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
-        if driver.contains("Open Kernel Module") && kernel[..] >= [5, 12][..] { Self::DmaBuf } else { Self::Missing }
+        let kernel: Vec<u32> = release
+            .split(['.', '-'])
+            .map_while(|part| part.parse().ok())
+            .collect();
+        if driver.contains("Open Kernel Module") && kernel[..] >= [5, 12][..] {
+            Self::DmaBuf
+        } else {
+            Self::Missing
+        }
     }
 
     pub fn describe(self) -> &'static str {

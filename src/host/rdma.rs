@@ -16,8 +16,14 @@ pub struct RdmaDevice {
     pub ports: Vec<RdmaPort>,
 }
 
-fn address_only<S: serde::Serializer>(device: &Option<PciDevice>, serializer: S) -> Result<S::Ok, S::Error> {
-    device.as_ref().map(|device| device.address).serialize(serializer)
+fn address_only<S: serde::Serializer>(
+    device: &Option<PciDevice>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    device
+        .as_ref()
+        .map(|device| device.address)
+        .serialize(serializer)
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -42,12 +48,19 @@ pub struct PortRef {
 
 impl PortRef {
     pub fn all(root: &Root) -> Vec<Self> {
-        root.list(CLASS).iter().flat_map(|device| Self::of_device(root, device)).collect()
+        root.list(CLASS)
+            .iter()
+            .flat_map(|device| Self::of_device(root, device))
+            .collect()
     }
 
     fn of_device(root: &Root, device: &str) -> Vec<Self> {
         let dir = Path::new(CLASS).join(device);
-        let ports: Vec<u32> = root.list(dir.join("ports")).iter().filter_map(|port| port.parse().ok()).collect();
+        let ports: Vec<u32> = root
+            .list(dir.join("ports"))
+            .iter()
+            .filter_map(|port| port.parse().ok())
+            .collect();
         let own = root.list(dir.join("device/net"));
         let netdev = |port: u32| match &own[..] {
             [only] if ports.len() == 1 => Some(only.clone()),
@@ -57,20 +70,28 @@ impl PortRef {
                 .iter()
                 .find(|name| {
                     let attribute = |file: &str| dir.join("device/net").join(name).join(file);
-                    let is_representor =
-                        root.text(attribute("phys_port_name")).is_some_and(|name| name.starts_with("pf"));
+                    let is_representor = root
+                        .text(attribute("phys_port_name"))
+                        .is_some_and(|name| name.starts_with("pf"));
                     root.number(attribute("dev_port")) == port.checked_sub(1) && !is_representor
                 })
                 .cloned()
                 .or_else(|| root.text(dir.join("parent")))
                 .or_else(|| {
                     let ndevs = dir.join(format!("ports/{port}/gid_attrs/ndevs"));
-                    root.list(&ndevs)
-                        .iter()
-                        .find_map(|slot| root.text(ndevs.join(slot)).filter(|name| !name.is_empty()))
+                    root.list(&ndevs).iter().find_map(|slot| {
+                        root.text(ndevs.join(slot)).filter(|name| !name.is_empty())
+                    })
                 }),
         };
-        ports.iter().map(|&port| Self { device: device.into(), port, netdev: netdev(port) }).collect()
+        ports
+            .iter()
+            .map(|&port| Self {
+                device: device.into(),
+                port,
+                netdev: netdev(port),
+            })
+            .collect()
     }
 
     pub fn dir(&self) -> PathBuf {
@@ -96,16 +117,28 @@ impl RdmaDevice {
     pub fn all(root: &Root) -> Vec<Self> {
         let describe = |port: PortRef| {
             let read = |file| root.text(port.dir().join(file));
-            let state = read("state").map(|state| state.rsplit(' ').next().unwrap_or_default().to_owned());
-            RdmaPort { port: port.port, link_layer: read("link_layer"), state, rate: read("rate"), netdev: port.netdev }
+            let state =
+                read("state").map(|state| state.rsplit(' ').next().unwrap_or_default().to_owned());
+            RdmaPort {
+                port: port.port,
+                link_layer: read("link_layer"),
+                state,
+                rate: read("rate"),
+                netdev: port.netdev,
+            }
         };
         root.list(CLASS)
             .into_iter()
             .map(|name| Self {
                 pci: PciDevice::owning(root, format!("{CLASS}/{name}/device"))
                     .or_else(|| PciDevice::owning(root, format!("{CLASS}/{name}"))),
-                firmware: root.text(format!("{CLASS}/{name}/fw_ver")).filter(|version| !version.is_empty()),
-                ports: PortRef::of_device(root, &name).into_iter().map(describe).collect(),
+                firmware: root
+                    .text(format!("{CLASS}/{name}/fw_ver"))
+                    .filter(|version| !version.is_empty()),
+                ports: PortRef::of_device(root, &name)
+                    .into_iter()
+                    .map(describe)
+                    .collect(),
                 name,
             })
             .collect()
@@ -114,7 +147,9 @@ impl RdmaDevice {
 
 /// The RDMA MTU that an Ethernet MTU leaves room for, after 96 bytes of headers.
 pub fn rdma_mtu(ethernet_mtu: u32) -> Option<u32> {
-    [4096, 2048, 1024, 512, 256].into_iter().find(|size| size + 96 <= ethernet_mtu)
+    [4096, 2048, 1024, 512, 256]
+        .into_iter()
+        .find(|size| size + 96 <= ethernet_mtu)
 }
 
 #[cfg(test)]
@@ -122,6 +157,17 @@ mod tests {
     #[test]
     fn rdma_mtu_steps() {
         let steps = [351, 1500, 2143, 2144, 4191, 4192, 9000].map(super::rdma_mtu);
-        assert_eq!(steps, [None, Some(1024), Some(1024), Some(2048), Some(2048), Some(4096), Some(4096)]);
+        assert_eq!(
+            steps,
+            [
+                None,
+                Some(1024),
+                Some(1024),
+                Some(2048),
+                Some(2048),
+                Some(4096),
+                Some(4096)
+            ]
+        );
     }
 }

@@ -17,12 +17,15 @@ impl FromStr for Region {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        let is_word =
+            |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
         if text.len() <= 63 && text.split('-').all(is_word) {
             Ok(Self(text.to_ascii_lowercase()))
         } else {
             let start: String = text.chars().take(40).collect();
-            Err(format!("`{start}` is not a region name, which has only letters, digits and hyphens"))
+            Err(format!(
+                "`{start}` is not a region name, which has only letters, digits and hyphens"
+            ))
         }
     }
 }
@@ -48,7 +51,9 @@ impl RegionSources {
     }
 
     pub fn offline(&self, root: &Root) -> Option<Region> {
-        self.region.clone().or_else(|| cloud::instance_data(root, "region")?.parse().ok())
+        self.region
+            .clone()
+            .or_else(|| cloud::instance_data(root, "region")?.parse().ok())
     }
 
     /// May ask the metadata service, but never on an unidentified host.
@@ -60,19 +65,28 @@ impl RegionSources {
             (Some(cloud), _) => vec![cloud],
             (None, Some(_)) => clap::ValueEnum::value_variants().to_vec(),
             (None, None) => {
-                return Err(Error::usage("the region is needed, and this host is on no cloud that can be identified")
-                    .hint("pass --region NAME, or --cloud NAME to ask that cloud's metadata service"));
+                return Err(Error::usage(
+                    "the region is needed, and this host is on no cloud that can be identified",
+                )
+                .hint("pass --region NAME, or --cloud NAME to ask that cloud's metadata service"));
             }
         };
         let mut failure = None;
         for cloud in clouds {
-            match Service::of(cloud).region(self.metadata_url.as_ref()).cannot("learn the region") {
+            match Service::of(cloud)
+                .region(self.metadata_url.as_ref())
+                .cannot("learn the region")
+            {
                 Ok(region) => return Ok(region),
-                Err(error) if error.exit == Exit::Temporary => return Err(error.hint("pass --region NAME")),
+                Err(error) if error.exit == Exit::Temporary => {
+                    return Err(error.hint("pass --region NAME"));
+                }
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
-        Err(failure.unwrap_or_else(|| Error::failed("cannot learn the region")).hint("pass --region NAME"))
+        Err(failure
+            .unwrap_or_else(|| Error::failed("cannot learn the region"))
+            .hint("pass --region NAME"))
     }
 }
 
@@ -86,7 +100,11 @@ struct Service {
 }
 
 fn json_field(reply: &str, pointer: &str) -> Option<String> {
-    serde_json::from_str::<serde_json::Value>(reply).ok()?.pointer(pointer)?.as_str().map(str::to_owned)
+    serde_json::from_str::<serde_json::Value>(reply)
+        .ok()?
+        .pointer(pointer)?
+        .as_str()
+        .map(str::to_owned)
 }
 
 impl Service {
@@ -145,10 +163,21 @@ impl Service {
         };
         // Some instance types offer no tokens, and answer without one.
         let token = self.token_header.and_then(|name| {
-            Some((name, ask(Method::PUT, "/latest/api/token", &[(&format!("{name}-ttl-seconds"), "60")]).ok()?))
+            Some((
+                name,
+                ask(
+                    Method::PUT,
+                    "/latest/api/token",
+                    &[(&format!("{name}-ttl-seconds"), "60")],
+                )
+                .ok()?,
+            ))
         });
-        let headers: Vec<_> =
-            self.header.into_iter().chain(token.as_ref().map(|(name, token)| (*name, token.as_str()))).collect();
+        let headers: Vec<_> = self
+            .header
+            .into_iter()
+            .chain(token.as_ref().map(|(name, token)| (*name, token.as_str())))
+            .collect();
         let reply = ask(Method::GET, self.path, &headers)?;
         (self.extract)(&reply)
             .ok_or_else(|| "the reply names no region".to_owned())

@@ -9,7 +9,10 @@ pub const JOB_ENVIRONMENT: &str = "/support/environment.txt";
 /// `None` without the right to read it.
 pub fn kernel_log(root: &Root) -> Option<String> {
     if root.is_live() {
-        Program::new("dmesg").timeout(Duration::from_secs(2)).run().ok()
+        Program::new("dmesg")
+            .timeout(Duration::from_secs(2))
+            .run()
+            .ok()
     } else {
         root.text(KERNEL_LOG)
     }
@@ -20,6 +23,9 @@ pub fn job_environment(root: &Root) -> String {
     if !root.is_live() {
         return root.text(JOB_ENVIRONMENT).unwrap_or_default();
     }
-    let lines = std::env::vars_os().map(|(name, value)| format!("{}={}\n", name.display(), value.display()));
-    lines.filter(|line| line.starts_with("NCCL_") || line.starts_with("UCX_")).collect()
+    let lines = std::env::vars_os()
+        .map(|(name, value)| format!("{}={}\n", name.display(), value.display()));
+    lines
+        .filter(|line| line.starts_with("NCCL_") || line.starts_with("UCX_"))
+        .collect()
 }

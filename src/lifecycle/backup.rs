@@ -17,29 +17,53 @@ pub fn time_stamp() -> String {
 }
 
 fn owned_files(installed: &Installed) -> impl Iterator<Item = PathBuf> {
-    installed.files.iter().map(|file| file.path.clone()).filter(|path| !path.is_dir())
+    installed
+        .files
+        .iter()
+        .map(|file| file.path.clone())
+        .filter(|path| !path.is_dir())
 }
 
 fn members(installed: &Installed) -> Vec<PathBuf> {
-    let mut members: BTreeSet<_> =
-        files::tree(paths::SYSOP_DIR).into_iter().chain(AGENT_STATE.map(PathBuf::from)).collect();
+    let mut members: BTreeSet<_> = files::tree(paths::SYSOP_DIR)
+        .into_iter()
+        .chain(AGENT_STATE.map(PathBuf::from))
+        .collect();
     if !installed.ours {
-        members.extend(owned_files(installed).chain(vendor::companions()).chain([paths::TOPOLOGY.into()]));
+        members.extend(
+            owned_files(installed)
+                .chain(vendor::companions())
+                .chain([paths::TOPOLOGY.into()]),
+        );
     }
-    members.into_iter().filter(|member| files::is_present(member)).collect()
+    members
+        .into_iter()
+        .filter(|member| files::is_present(member))
+        .collect()
 }
 
 fn size(files: impl Iterator<Item = PathBuf>) -> u64 {
-    files.filter_map(|file| file.symlink_metadata().ok()).map(|found| found.len()).sum()
+    files
+        .filter_map(|file| file.symlink_metadata().ok())
+        .map(|found| found.len())
+        .sum()
 }
 
 /// The installed release, with its package file in the cache.
 fn kept_release(session: &Session, installed: &Installed) -> Result<Release> {
-    let known = session.journal.release_of(installed.version()).filter(|release| release.ours == installed.ours);
-    if let Some(release) = known.filter(|release| cache::package_of(release, session.manager.format()).is_ok()) {
+    let known = session
+        .journal
+        .release_of(installed.version())
+        .filter(|release| release.ours == installed.ours);
+    if let Some(release) =
+        known.filter(|release| cache::package_of(release, session.manager.format()).is_ok())
+    {
         return Ok(release.clone());
     }
-    session.progress.step(&format!("rebuilding the package of {} from its installed files", installed.version()));
+    session.progress.step(&format!(
+        "rebuilding the package of {} from its installed files",
+        installed.version()
+    ));
     files::require_space(paths::CACHE_DIR, size(owned_files(installed)))?;
     let dir = Path::new(paths::CACHE_DIR);
     let rebuilt = cache::keep(package::rebuild(session.manager, installed, dir)?, dir)?;
@@ -49,29 +73,54 @@ fn kept_release(session: &Session, installed: &Installed) -> Result<Release> {
 pub fn take(session: &Session, installed: &Installed, health: &Health) -> Result<Snapshot> {
     let (release, members) = (kept_release(session, installed)?, members(installed));
     let maker = if installed.ours { "agent" } else { "vendor" };
-    let backup = Path::new(paths::BACKUP_DIR).join(format!("{}-{}.{maker}.tar.gz", time_stamp(), installed.version()));
+    let backup = Path::new(paths::BACKUP_DIR).join(format!(
+        "{}-{}.{maker}.tar.gz",
+        time_stamp(),
+        installed.version()
+    ));
     files::require_space(&backup, size(members.iter().cloned()))?;
     archive::back_up(&backup, &members)?;
-    let unowned = members.into_iter().filter(|member| !installed.owns(member)).collect();
-    Ok(Snapshot { release, unit: health.unit.map(Into::into), backup, unowned, check_passed: health.check_passed() })
+    let unowned = members
+        .into_iter()
+        .filter(|member| !installed.owns(member))
+        .collect();
+    Ok(Snapshot {
+        release,
+        unit: health.unit.map(Into::into),
+        backup,
+        unowned,
+        check_passed: health.check_passed(),
+    })
 }
 
 /// After a switch: other people's files that the old package's removal script took with it.
 pub fn restore_bystanders(snapshot: &Snapshot) -> Result<()> {
-    let is_bystander = |path: &&PathBuf| path.starts_with(paths::SYSOP_DIR) || *path == Path::new(paths::TOPOLOGY);
-    let lost: Vec<_> = snapshot.unowned.iter().filter(is_bystander).filter(|path| !files::is_present(path)).collect();
+    let is_bystander =
+        |path: &&PathBuf| path.starts_with(paths::SYSOP_DIR) || *path == Path::new(paths::TOPOLOGY);
+    let lost: Vec<_> = snapshot
+        .unowned
+        .iter()
+        .filter(is_bystander)
+        .filter(|path| !files::is_present(path))
+        .collect();
     if lost.is_empty() {
         Ok(())
     } else {
-        archive::restore(&snapshot.backup, |path| lost.iter().any(|lost| *lost == path))
+        archive::restore(&snapshot.backup, |path| {
+            lost.iter().any(|lost| *lost == path)
+        })
     }
 }
 
 /// Before the old package returns, since its scripts start its service.
 pub fn restore_state(snapshot: &Snapshot) -> Result<()> {
-    let (kept, added): (Vec<_>, Vec<_>) =
-        AGENT_STATE.map(PathBuf::from).into_iter().partition(|path| snapshot.unowned.contains(path));
-    archive::restore(&snapshot.backup, |path| kept.iter().any(|kept| kept == path))?;
+    let (kept, added): (Vec<_>, Vec<_>) = AGENT_STATE
+        .map(PathBuf::from)
+        .into_iter()
+        .partition(|path| snapshot.unowned.contains(path));
+    archive::restore(&snapshot.backup, |path| {
+        kept.iter().any(|kept| kept == path)
+    })?;
     added.into_iter().try_for_each(files::remove)?;
     files::remove_if_empty(&[paths::CONFIG_DIR]);
     Ok(())
@@ -87,12 +136,17 @@ pub fn restore_files(snapshot: &Snapshot) -> Result<()> {
 /// Keeps the configuration that is about to be replaced or removed, and returns it.
 pub fn set_config_aside() -> Result<Option<Vec<u8>>> {
     let config = Root::live().bytes(paths::CONFIG).ok();
-    config.as_ref().map(|bytes| files::write(paths::DISPLACED_CONFIG, files::PUBLIC, bytes)).transpose()?;
+    config
+        .as_ref()
+        .map(|bytes| files::write(paths::DISPLACED_CONFIG, files::PUBLIC, bytes))
+        .transpose()?;
     Ok(config)
 }
 
 pub fn is_current_config(text: &str) -> bool {
-    Root::live().bytes(paths::CONFIG).is_ok_and(|bytes| bytes == text.as_bytes())
+    Root::live()
+        .bytes(paths::CONFIG)
+        .is_ok_and(|bytes| bytes == text.as_bytes())
 }
 
 pub fn write_config(text: &str) -> Result<()> {

@@ -26,28 +26,56 @@ pub fn keep(package: VerifiedPackage, dir: &Path) -> Result<VerifiedPackage> {
 }
 
 pub fn release_of(package: &VerifiedPackage, source: String) -> Release {
-    Release { version: package.identity.version.clone(), ours: package.ours, sha256: package.sha256, source }
+    Release {
+        version: package.identity.version.clone(),
+        ours: package.ours,
+        sha256: package.sha256,
+        source,
+    }
 }
 
 /// `also` is a download that is about to begin or resume.
 pub fn prune(journal: &Journal, also: Option<Sha256>) -> Result<()> {
     let pending = journal.pending.as_ref();
-    let snapshots: Vec<_> = journal.previous.iter().chain(pending.and_then(|pending| pending.from.as_ref())).collect();
+    let snapshots: Vec<_> = journal
+        .previous
+        .iter()
+        .chain(pending.and_then(|pending| pending.from.as_ref()))
+        .collect();
     let releases = snapshots
         .iter()
         .map(|snapshot| &snapshot.release)
         .chain(&journal.current)
         .chain(pending.map(|pending| &pending.to));
-    let needed: Vec<_> = releases.map(|release| release.sha256).chain(also).map(|hash| hash.to_string()).collect();
-    let is_needed =
-        |file: &PathBuf| file.file_stem().is_some_and(|stem| needed.iter().any(|hash| stem == hash.as_str()));
-    let mut spare: Vec<_> = files::entries(paths::CACHE_DIR).into_iter().filter(|file| !is_needed(file)).collect();
+    let needed: Vec<_> = releases
+        .map(|release| release.sha256)
+        .chain(also)
+        .map(|hash| hash.to_string())
+        .collect();
+    let is_needed = |file: &PathBuf| {
+        file.file_stem()
+            .is_some_and(|stem| needed.iter().any(|hash| stem == hash.as_str()))
+    };
+    let mut spare: Vec<_> = files::entries(paths::CACHE_DIR)
+        .into_iter()
+        .filter(|file| !is_needed(file))
+        .collect();
 
     let mut backups = files::entries(paths::BACKUP_DIR);
     backups.retain(|backup| snapshots.iter().all(|snapshot| snapshot.backup != *backup));
     backups.sort_by(|first, second| second.cmp(first));
-    for (suffix, room) in [(".vendor.tar.gz", SPARE_BACKUPS), (".agent.tar.gz", SPARE_BACKUPS), (".new", 0)] {
-        spare.extend(backups.iter().filter(|backup| backup.to_string_lossy().ends_with(suffix)).skip(room).cloned());
+    for (suffix, room) in [
+        (".vendor.tar.gz", SPARE_BACKUPS),
+        (".agent.tar.gz", SPARE_BACKUPS),
+        (".new", 0),
+    ] {
+        spare.extend(
+            backups
+                .iter()
+                .filter(|backup| backup.to_string_lossy().ends_with(suffix))
+                .skip(room)
+                .cloned(),
+        );
     }
     spare.into_iter().try_for_each(files::remove)
 }

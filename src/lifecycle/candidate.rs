@@ -30,11 +30,19 @@ pub struct Candidate<'a> {
     supply: Supply<'a>,
 }
 
-fn download(session: &Session, client: &Client, wanted: &Wanted, dir: &Path) -> Result<VerifiedPackage> {
+fn download(
+    session: &Session,
+    client: &Client,
+    wanted: &Wanted,
+    dir: &Path,
+) -> Result<VerifiedPackage> {
     if session.may_write() {
         cache::prune(&session.journal, Some(wanted.sha256))?;
     }
-    client.download(wanted, &cache::file_in(dir, wanted.sha256, session.manager.format()))
+    client.download(
+        wanted,
+        &cache::file_in(dir, wanted.sha256, session.manager.format()),
+    )
 }
 
 impl<'a> Candidate<'a> {
@@ -50,7 +58,9 @@ impl<'a> Candidate<'a> {
     /// The installed package itself, from the cache if it needs repair.
     fn installed(session: &Session, installed: &Installed) -> Option<Self> {
         let release = session.journal.release_of(installed.version());
-        let source = release.map_or("the package manager".into(), |release| release.source.clone());
+        let source = release.map_or("the package manager".into(), |release| {
+            release.source.clone()
+        });
         if placement::flaw(installed).is_none() {
             return Some(Self {
                 version: installed.version().clone(),
@@ -59,34 +69,78 @@ impl<'a> Candidate<'a> {
                 supply: Supply::Nothing,
             });
         }
-        Some(Self::at_hand(cache::package_of(release?, session.manager.format()).ok()?, source))
+        Some(Self::at_hand(
+            cache::package_of(release?, session.manager.format()).ok()?,
+            source,
+        ))
     }
 
-    fn of_file(session: &Session, request: &Request, location: &Location, sha256: Sha256, dir: &Path) -> Result<Self> {
+    fn of_file(
+        session: &Session,
+        request: &Request,
+        location: &Location,
+        sha256: Sha256,
+        dir: &Path,
+    ) -> Result<Self> {
         let urls = Location::resolve(std::slice::from_ref(location), &request.source.region)?;
-        let client = Client::new(request.source.http.clone(), request.source.retry_for, session.progress);
-        let package = download(session, &client, &Wanted { urls, sha256, size: None }, dir)?;
+        let client = Client::new(
+            request.source.http.clone(),
+            request.source.retry_for,
+            session.progress,
+        );
+        let package = download(
+            session,
+            &client,
+            &Wanted {
+                urls,
+                sha256,
+                size: None,
+            },
+            dir,
+        )?;
         let (identity, format) = (&package.identity, session.manager.format());
         let misfit = match &request.version {
-            _ if identity.format != format => format!("this host takes the {} format", format.name()),
-            _ if !identity.architecture.runs_here() => format!("this host is {}", Architecture::of_this_program()),
-            Some(version) if !version.matches(&identity.version) => format!("{version} was asked for"),
+            _ if identity.format != format => {
+                format!("this host takes the {} format", format.name())
+            }
+            _ if !identity.architecture.runs_here() => {
+                format!("this host is {}", Architecture::of_this_program())
+            }
+            Some(version) if !version.matches(&identity.version) => {
+                format!("{version} was asked for")
+            }
             _ => return Ok(Self::at_hand(package, location.to_string())),
         };
         files::remove(package.path())?;
-        Err(Error::usage(format!("{location} is {}, but {misfit}", identity.file_name()))
-            .hint("give --package the file that fits"))
+        Err(Error::usage(format!(
+            "{location} is {}, but {misfit}",
+            identity.file_name()
+        ))
+        .hint("give --package the file that fits"))
     }
 
     fn of_repository(session: &Session<'a>, request: &Request) -> Result<Self> {
         let repository = request.source.open(session.may_write(), session.progress)?;
-        let version = request.version.clone().unwrap_or(crate::types::VersionRequest::Latest);
-        let offer = match repository.catalog.choose(&version, session.manager.format()) {
-            Err(error) if session.may_write() => return repository.remember_floor().and(Err(error)),
+        let version = request
+            .version
+            .clone()
+            .unwrap_or(crate::types::VersionRequest::Latest);
+        let offer = match repository
+            .catalog
+            .choose(&version, session.manager.format())
+        {
+            Err(error) if session.may_write() => {
+                return repository.remember_floor().and(Err(error));
+            }
             chosen => chosen?.clone(),
         };
         let (version, source) = (offer.identity.version.clone(), repository.label.clone());
-        Ok(Self { version, ours: None, source, supply: Supply::Repository(repository.into(), offer) })
+        Ok(Self {
+            version,
+            ours: None,
+            source,
+            supply: Supply::Repository(repository.into(), offer),
+        })
     }
 
     fn of_this_binary(request: &Request) -> Result<Self> {
@@ -100,24 +154,39 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    pub fn find(session: &Session<'a>, request: &Request, installed: Option<&Installed>, dir: &Path) -> Result<Self> {
+    pub fn find(
+        session: &Session<'a>,
+        request: &Request,
+        installed: Option<&Installed>,
+        dir: &Path,
+    ) -> Result<Self> {
         let as_installed = |answers: &dyn Fn(&Installed) -> bool| {
-            installed.filter(|found| answers(found)).and_then(|found| Self::installed(session, found))
+            installed
+                .filter(|found| answers(found))
+                .and_then(|found| Self::installed(session, found))
         };
         if let Some((location, sha256)) = &request.source.package {
             let is_it = |found: &Installed| {
                 request.admits(found.version())
-                    && session.journal.release_of(found.version()).is_some_and(|release| release.sha256 == *sha256)
+                    && session
+                        .journal
+                        .release_of(found.version())
+                        .is_some_and(|release| release.sha256 == *sha256)
             };
-            return as_installed(&is_it).map_or_else(|| Self::of_file(session, request, location, *sha256, dir), Ok);
+            return as_installed(&is_it).map_or_else(
+                || Self::of_file(session, request, location, *sha256, dir),
+                Ok,
+            );
         }
         let is_named = |found: &Installed| request.is_exact() && request.admits(found.version());
         let remembered = request.source.remembered()?;
         let found = if !request.source.names_a_repository(remembered.as_ref()) {
-            Self::of_this_binary(request)
-                .or_else(|error| as_installed(&|found| request.admits(found.version())).ok_or(error))?
-        } else if let Some(same) =
-            remembered.filter(|trust| request.source.add_nothing_to(trust)).and_then(|_| as_installed(&is_named))
+            Self::of_this_binary(request).or_else(|error| {
+                as_installed(&|found| request.admits(found.version())).ok_or(error)
+            })?
+        } else if let Some(same) = remembered
+            .filter(|trust| request.source.add_nothing_to(trust))
+            .and_then(|_| as_installed(&is_named))
         {
             same
         } else {
@@ -131,8 +200,8 @@ impl<'a> Candidate<'a> {
                 && *have.version() > found.version
         };
         // A binary that is run without a version does mean itself.
-        let Some(newer) =
-            as_installed(&is_newer).filter(|_| request.is_upgrade || !matches!(found.supply, Supply::ThisBinary))
+        let Some(newer) = as_installed(&is_newer)
+            .filter(|_| request.is_upgrade || !matches!(found.supply, Supply::ThisBinary))
         else {
             return Ok(found);
         };
@@ -157,28 +226,45 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    pub fn fetch(&self, session: &Session, request: &Request, dir: &Path) -> Result<VerifiedPackage> {
+    pub fn fetch(
+        &self,
+        session: &Session,
+        request: &Request,
+        dir: &Path,
+    ) -> Result<VerifiedPackage> {
         match &self.supply {
             Supply::AtHand(package) => Ok(package.clone()),
-            Supply::Nothing => {
-                Err(Error::temporary("the installed package changed just now").hint("run the command again"))
-            }
+            Supply::Nothing => Err(Error::temporary("the installed package changed just now")
+                .hint("run the command again")),
             Supply::ThisBinary => {
                 if !package::IS_STATIC {
                     session.progress.warn(package::DYNAMIC_WARNING);
                 }
                 files::require_space(dir, ROOM_FOR_OUR_PACKAGE)?;
-                let built =
-                    package::build_ours(session.manager.format(), self.version.clone(), &(request.manuals)()?, 1, dir)?;
+                let built = package::build_ours(
+                    session.manager.format(),
+                    self.version.clone(),
+                    &(request.manuals)()?,
+                    1,
+                    dir,
+                )?;
                 cache::keep(built, dir)
             }
             Supply::Repository(repository, offer) => {
-                let package = download(session, &repository.client, &repository.catalog.wanted(offer), dir)?;
+                let package = download(
+                    session,
+                    &repository.client,
+                    &repository.catalog.wanted(offer),
+                    dir,
+                )?;
                 if package.identity != offer.identity {
                     files::remove(package.path())?;
-                    let (signed, found) = (offer.identity.file_name(), package.identity.file_name());
-                    return Err(Error::untrusted(format!("the repository's {signed} is really {found}"))
-                        .hint("tell its publisher"));
+                    let (signed, found) =
+                        (offer.identity.file_name(), package.identity.file_name());
+                    return Err(Error::untrusted(format!(
+                        "the repository's {signed} is really {found}"
+                    ))
+                    .hint("tell its publisher"));
                 }
                 self.remember(session).map(|()| package)
             }

@@ -19,17 +19,30 @@ pub struct Check {
 
 impl Check {
     pub fn run() -> Self {
-        let failure = |summary| Self { passed: false, exit: None, summary };
+        let failure = |summary| Self {
+            passed: false,
+            exit: None,
+            summary,
+        };
         if !files::is_present(paths::CHECKER) {
             return failure(format!("{} is missing", paths::CHECKER));
         }
-        match Program::new(paths::CHECKER).timeout(CHECKER_DEADLINE).output() {
+        match Program::new(paths::CHECKER)
+            .timeout(CHECKER_DEADLINE)
+            .output()
+        {
             Err(error) => failure(error.message),
             Ok(output) => {
                 let last_line = output.stdout.lines().rfind(|line| !line.trim().is_empty());
-                let summary =
-                    last_line.map_or_else(|| output.complaint(), |line| line.trim().chars().take(300).collect());
-                Self { passed: output.succeeded(), exit: output.code, summary }
+                let summary = last_line.map_or_else(
+                    || output.complaint(),
+                    |line| line.trim().chars().take(300).collect(),
+                );
+                Self {
+                    passed: output.succeeded(),
+                    exit: output.code,
+                    summary,
+                }
             }
         }
     }
@@ -54,9 +67,13 @@ impl Health {
         let own_unit = own_unit?;
         let (unit, service) = match vendor::unit_of(installed)? {
             Some(paths::UNIT) => (Some(paths::UNIT), own_unit),
-            other => (other, other.map(Unit::query).transpose()?.unwrap_or_default()),
+            other => (
+                other,
+                other.map(Unit::query).transpose()?.unwrap_or_default(),
+            ),
         };
-        let check = Some(check).filter(|_| !vendor::is_legacy(installed) || files::is_present(paths::CHECKER));
+        let check = Some(check)
+            .filter(|_| !vendor::is_legacy(installed) || files::is_present(paths::CHECKER));
         Ok(Self {
             healthy: service.is_active() && check.as_ref().is_none_or(|check| check.passed),
             unit,
@@ -83,7 +100,9 @@ pub fn observe(manager: &dyn PackageManager) -> Result<Option<(Installed, Health
     // With the checker there a package is likely, so the questions need not wait for the answer to that.
     let ask_early = || files::is_present(paths::CHECKER).then(ask);
     let (answers, installed) = sys::side_by_side(ask_early, || manager.installed());
-    let Some(installed) = installed? else { return Ok(None) };
+    let Some(installed) = installed? else {
+        return Ok(None);
+    };
     let health = Health::new(&installed, answers.unwrap_or_else(ask))?;
     Ok(Some((installed, health)))
 }

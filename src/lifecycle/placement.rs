@@ -15,18 +15,26 @@ pub fn flaw(installed: &Installed) -> Option<String> {
         (Some(state), _) => Some(format!("the package is {state}")),
         (None, 0) => None,
         (None, 1) => Some(format!("{} is missing", missing[0].display())),
-        (None, more) => {
-            Some(format!("{} and {} are missing", missing[0].display(), text::count(more - 1, "other file")))
-        }
+        (None, more) => Some(format!(
+            "{} and {} are missing",
+            missing[0].display(),
+            text::count(more - 1, "other file")
+        )),
     }
 }
 
 fn verified(session: &Session, package: &VerifiedPackage) -> Result<Installed> {
     let version = &package.identity.version;
     let failure = |cause: String| Error::failed(format!("after installing {version}, {cause}"));
-    let installed = session.manager.installed()?.ok_or_else(|| failure("the package is not listed".into()))?;
-    let other_version = (installed.version() != version).then(|| format!("{} is listed", installed.version()));
-    other_version.or_else(|| flaw(&installed)).map_or(Ok(installed), |cause| Err(failure(cause)))
+    let installed = session
+        .manager
+        .installed()?
+        .ok_or_else(|| failure("the package is not listed".into()))?;
+    let other_version =
+        (installed.version() != version).then(|| format!("{} is listed", installed.version()));
+    other_version
+        .or_else(|| flaw(&installed))
+        .map_or(Ok(installed), |cause| Err(failure(cause)))
 }
 
 pub struct Placement<'a> {
@@ -41,10 +49,23 @@ pub struct Placement<'a> {
 }
 
 /// Returns the installed package and its unit.
-pub fn place(session: &Session, turn: &Turn, placement: &Placement) -> Result<(Installed, Option<&'static str>)> {
-    let Placement { package, unit, old_unit, replaces_another, insist } = *placement;
+pub fn place(
+    session: &Session,
+    turn: &Turn,
+    placement: &Placement,
+) -> Result<(Installed, Option<&'static str>)> {
+    let Placement {
+        package,
+        unit,
+        old_unit,
+        replaces_another,
+        insist,
+    } = *placement;
     let manager = session.manager;
-    let replaces_ours = !replaces_another || manager.installed().is_ok_and(|old| old.is_none_or(|old| old.ours));
+    let replaces_ours = !replaces_another
+        || manager
+            .installed()
+            .is_ok_and(|old| old.is_none_or(|old| old.ours));
     if !package.ours && files::is_present(paths::BINARY) {
         files::copy("/proc/self/exe", paths::SPARE_BINARY, files::EXECUTABLE)?;
     }
@@ -55,13 +76,17 @@ pub fn place(session: &Session, turn: &Turn, placement: &Placement) -> Result<(I
     );
     let install = || manager.install(turn, package, &[("RDMA_AGENT_UNIT_STATE", &state)]);
 
-    session.progress.step(&format!("installing {}", package.identity.file_name()));
+    session
+        .progress
+        .step(&format!("installing {}", package.identity.file_name()));
     let first_try = match install() {
         Err(error) if !insist => return Err(error),
         tried => tried.and_then(|()| verified(session, package)),
     };
     let installed = first_try.or_else(|error| {
-        session.progress.step(&format!("{error}; installing it afresh"));
+        session
+            .progress
+            .step(&format!("{error}; installing it afresh"));
         // A vendor's removal script runs after the new files are there, on a reinstall too.
         if insist || !(replaces_ours && package.ours) {
             manager.remove(turn, false, &[])?;

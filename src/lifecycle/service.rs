@@ -7,16 +7,25 @@ use crate::types::{Error, Exit, Result, Span};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub const RUNNING: UnitState = UnitState { enabled: true, active: true };
+pub const RUNNING: UnitState = UnitState {
+    enabled: true,
+    active: true,
+};
 const START_DEADLINE: Span = Span::seconds(120);
 const POLL: Duration = Duration::from_millis(25);
 
 /// A failed service counts as wanted: nobody chose that. `is_one_shot` is a unit that may rest when done.
 pub fn wanted_state(unit: &Unit, is_one_shot: bool) -> UnitState {
     match unit {
-        _ if unit.is_masked() => UnitState { enabled: false, active: false },
+        _ if unit.is_masked() => UnitState {
+            enabled: false,
+            active: false,
+        },
         _ if unit.file_state.is_empty() => RUNNING,
-        _ => UnitState { enabled: unit.is_enabled(), active: !unit.is_stopped() || (is_one_shot && unit.is_enabled()) },
+        _ => UnitState {
+            enabled: unit.is_enabled(),
+            active: !unit.is_stopped() || (is_one_shot && unit.is_enabled()),
+        },
     }
 }
 
@@ -40,7 +49,9 @@ pub fn wait_until_settled(name: &str, patience: Span) -> Result<Option<Unit>> {
     let deadline = Instant::now() + patience.0;
     loop {
         let unit = Unit::query(name)?;
-        if unit.sub_state.starts_with("auto-restart") || !(unit.has_job || unit.active_state == "activating") {
+        if unit.sub_state.starts_with("auto-restart")
+            || !(unit.has_job || unit.active_state == "activating")
+        {
             return Ok(Some(unit));
         }
         if Instant::now() >= deadline {
@@ -51,17 +62,25 @@ pub fn wait_until_settled(name: &str, patience: Span) -> Result<Option<Unit>> {
 }
 
 fn down(name: &str, how: &str) -> Error {
-    Error::new(Exit::NeedsPerson, format!("{name} {how}")).hint(format!("`journalctl -u {name}` shows why"))
+    Error::new(Exit::NeedsPerson, format!("{name} {how}"))
+        .hint(format!("`journalctl -u {name}` shows why"))
 }
 
 fn restart(name: &str) -> Result<Unit> {
     // A vendor's unit may have a start limit. Nothing to reset is an error too, and harmless.
     let _ = systemctl(&["reset-failed", name]);
-    systemctl(&["restart", "--no-block", name]).map_err(|error| down(name, &format!("did not start: {error}")))?;
+    systemctl(&["restart", "--no-block", name])
+        .map_err(|error| down(name, &format!("did not start: {error}")))?;
     match wait_until_settled(name, START_DEADLINE)? {
         Some(unit) if unit.is_active() => Ok(unit),
-        Some(unit) => Err(down(name, &format!("did not start: it is {}", unit.describe()))),
-        None => Err(down(name, &format!("did not start within {START_DEADLINE}"))),
+        Some(unit) => Err(down(
+            name,
+            &format!("did not start: it is {}", unit.describe()),
+        )),
+        None => Err(down(
+            name,
+            &format!("did not start within {START_DEADLINE}"),
+        )),
     }
 }
 
@@ -78,7 +97,12 @@ fn watch(name: &str, started: &Unit, time: Span) -> Result<()> {
 }
 
 /// Returns why it was not started, if it was not.
-pub fn bring_up(name: &str, wanted: UnitState, force_restart: bool, settle: Span) -> Result<Option<String>> {
+pub fn bring_up(
+    name: &str,
+    wanted: UnitState,
+    force_restart: bool,
+    settle: Span,
+) -> Result<Option<String>> {
     let mut unit = Unit::query(name)?;
     if !unit.is_masked() && unit.is_enabled() != wanted.enabled {
         systemctl(&[if wanted.enabled { "enable" } else { "disable" }, name])?;
@@ -97,7 +121,11 @@ pub fn bring_up(name: &str, wanted: UnitState, force_restart: bool, settle: Span
 }
 
 pub fn reload_units() -> Result<()> {
-    if systemd::is_running() { systemctl(&["daemon-reload"]).map(drop) } else { Ok(()) }
+    if systemd::is_running() {
+        systemctl(&["daemon-reload"]).map(drop)
+    } else {
+        Ok(())
+    }
 }
 
 /// Also for a unit whose file is gone.
@@ -115,8 +143,15 @@ pub fn stop(name: &str) -> Result<()> {
 /// The links that enable a unit.
 pub fn links(name: &str) -> Vec<PathBuf> {
     let folders = files::entries("/etc/systemd/system").into_iter();
-    let wants = folders.filter(|folder| folder.extension().is_some_and(|kind| kind == "wants" || kind == "requires"));
-    wants.map(|folder| folder.join(name)).filter(|link| link.is_symlink()).collect()
+    let wants = folders.filter(|folder| {
+        folder
+            .extension()
+            .is_some_and(|kind| kind == "wants" || kind == "requires")
+    });
+    wants
+        .map(|folder| folder.join(name))
+        .filter(|link| link.is_symlink())
+        .collect()
 }
 
 /// `systemctl disable` cannot do this once the unit's file is gone.

@@ -18,7 +18,9 @@ pub struct Options<'a> {
 }
 
 pub fn manager_of_host(format: Option<Format>) -> Result<&'static dyn PackageManager> {
-    Distro::detect(&Root::live(), format).supported_format().map(manager::for_format)
+    Distro::detect(&Root::live(), format)
+        .supported_format()
+        .map(manager::for_format)
 }
 
 pub struct Session<'a> {
@@ -33,20 +35,37 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// With an empty journal, for a command that must work when the real one is damaged.
     pub fn without_journal(options: Options<'a>) -> Result<Self> {
-        let (progress, distro) = (options.progress, Distro::detect(&Root::live(), options.format));
+        let (progress, distro) = (
+            options.progress,
+            Distro::detect(&Root::live(), options.format),
+        );
         let manager = manager::for_format(distro.supported_format()?);
-        distro.warning.iter().for_each(|warning| progress.warn(warning));
+        distro
+            .warning
+            .iter()
+            .for_each(|warning| progress.warn(warning));
         let may_write = !options.dry_run && sys::is_root();
-        let lock = may_write.then(|| Lock::transient(paths::LIFECYCLE_LOCK, options.wait, progress)).transpose()?;
+        let lock = may_write
+            .then(|| Lock::transient(paths::LIFECYCLE_LOCK, options.wait, progress))
+            .transpose()?;
         if may_write {
             signals::survive_hangup()?;
         }
-        Ok(Self { options, progress, manager, journal: Journal::default(), lock })
+        Ok(Self {
+            options,
+            progress,
+            manager,
+            journal: Journal::default(),
+            lock,
+        })
     }
 
     pub fn open(options: Options<'a>) -> Result<Self> {
         let session = Self::without_journal(options)?;
-        Ok(Self { journal: Journal::load(&Root::live())?, ..session })
+        Ok(Self {
+            journal: Journal::load(&Root::live())?,
+            ..session
+        })
     }
 
     pub fn may_write(&self) -> bool {
@@ -59,8 +78,12 @@ impl<'a> Session<'a> {
 
     pub fn respect_hold(&self, installed: &Installed) -> Result<()> {
         self.manager.hold(installed).map_or(Ok(()), |release| {
-            Err(Error::failed(format!("{} is held at {}", paths::PACKAGE, installed.version()))
-                .hint(format!("if it may change, run `{release}` first")))
+            Err(Error::failed(format!(
+                "{} is held at {}",
+                paths::PACKAGE,
+                installed.version()
+            ))
+            .hint(format!("if it may change, run `{release}` first")))
         })
     }
 }

@@ -40,27 +40,46 @@ impl Status {
 }
 
 pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
-    let mut status = Status { is_captured: !root.is_live(), ..Status::default() };
-    let journal = Journal::load(root).map_err(|error| status.problems.push(error.message)).unwrap_or_default();
-    let trust =
-        Trust::load(root).map_err(|error| status.problems.push(error.message)).unwrap_or_default().unwrap_or_default();
-    status.repositories = trust.source.mirrors.iter().map(ToString::to_string).collect();
+    let mut status = Status {
+        is_captured: !root.is_live(),
+        ..Status::default()
+    };
+    let journal = Journal::load(root)
+        .map_err(|error| status.problems.push(error.message))
+        .unwrap_or_default();
+    let trust = Trust::load(root)
+        .map_err(|error| status.problems.push(error.message))
+        .unwrap_or_default()
+        .unwrap_or_default();
+    status.repositories = trust
+        .source
+        .mirrors
+        .iter()
+        .map(ToString::to_string)
+        .collect();
     let mut pending = journal.pending.as_ref();
 
     if !root.is_live() {
-        (status.version, status.ours) =
-            journal.current.as_ref().map(|release| (release.version.clone(), release.ours)).unzip();
+        (status.version, status.ours) = journal
+            .current
+            .as_ref()
+            .map(|release| (release.version.clone(), release.ours))
+            .unzip();
         status
             .problems
             .push("a captured tree has no package manager or service to ask; the version is the journal's".into());
     } else {
         let manager = manager_of_host(format)?;
         if let Some((installed, health)) = health::observe(manager)? {
-            pending = pending.filter(|pending| !transaction::is_overtaken(pending, Some(&installed)));
+            pending =
+                pending.filter(|pending| !transaction::is_overtaken(pending, Some(&installed)));
             let flaw = placement::flaw(&installed);
             status.healthy = health.healthy && flaw.is_none() && pending.is_none();
-            status.problems.extend(flaw.map(|flaw| format!("{flaw}; `rdma-agent install` repairs that")));
-            (status.version, status.ours) = (Some(installed.version().clone()), Some(installed.ours));
+            status
+                .problems
+                .extend(flaw.map(|flaw| format!("{flaw}; `rdma-agent install` repairs that")));
+            (status.version, status.ours) =
+                (Some(installed.version().clone()), Some(installed.ours));
             (status.held, status.health) = (manager.hold(&installed).is_some(), Some(health));
         }
     }
@@ -68,18 +87,25 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
     if let Some(version) = &status.version {
         let release = journal.release_of(version);
         status.source = release.map(|release| release.source.clone());
-        status.rollback_to = release.and(journal.previous.as_ref()).map(|previous| previous.release.version.clone());
-        status
-            .problems
-            .extend(trust.yanked.contains(version).then(|| format!("{version} was withdrawn by its publisher")));
+        status.rollback_to = release
+            .and(journal.previous.as_ref())
+            .map(|previous| previous.release.version.clone());
+        status.problems.extend(
+            trust
+                .yanked
+                .contains(version)
+                .then(|| format!("{version} was withdrawn by its publisher")),
+        );
     }
-    status.pending = pending.map(|pending| match lock::holder(paths::LIFECYCLE_LOCK).filter(|_| root.is_live()) {
-        Some(holder) => format!("{holder} is busy with {}", transaction::describe(pending)),
-        None => format!(
-            "{}, begun at {}, has not finished; run the same command again",
-            transaction::describe(pending),
-            pending.started
-        ),
+    status.pending = pending.map(|pending| {
+        match lock::holder(paths::LIFECYCLE_LOCK).filter(|_| root.is_live()) {
+            Some(holder) => format!("{holder} is busy with {}", transaction::describe(pending)),
+            None => format!(
+                "{}, begun at {}, has not finished; run the same command again",
+                transaction::describe(pending),
+                pending.started
+            ),
+        }
     });
     Ok(status)
 }

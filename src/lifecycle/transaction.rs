@@ -20,24 +20,48 @@ pub struct Finished {
 
 pub fn spare_binary_note() -> Option<String> {
     (files::is_present(paths::SPARE_BINARY) && !files::is_present(paths::BINARY)).then(|| {
-        format!("The vendor's package has no {}, so a copy is kept at {}.", paths::BINARY, paths::SPARE_BINARY)
+        format!(
+            "The vendor's package has no {}, so a copy is kept at {}.",
+            paths::BINARY,
+            paths::SPARE_BINARY
+        )
     })
 }
 
 fn record(session: &Session, transaction: &Transaction, outcome: &str, note: Option<&str>) {
-    let mut versions = [transaction.from.as_ref().map(|from| &from.release), Some(&transaction.to)];
+    let mut versions = [
+        transaction.from.as_ref().map(|from| &from.release),
+        Some(&transaction.to),
+    ];
     if transaction.action == Action::Rollback {
         versions.reverse();
     }
-    let [from, to] = versions.map(|release| release.map_or("none".into(), |release| release.version.to_string()));
-    let entry = Entry::new(Kind::Transaction, &text::name_of(transaction.action), from, to, outcome);
-    history::record(&[Entry { note: note.map(Into::into), ..entry }], session.progress);
+    let [from, to] = versions
+        .map(|release| release.map_or("none".into(), |release| release.version.to_string()));
+    let entry = Entry::new(
+        Kind::Transaction,
+        &text::name_of(transaction.action),
+        from,
+        to,
+        outcome,
+    );
+    history::record(
+        &[Entry {
+            note: note.map(Into::into),
+            ..entry
+        }],
+        session.progress,
+    );
 }
 
 fn close(session: &mut Session) -> Result<()> {
     session.journal.pending = None;
     // The host has changed by now, so this is not a refusal.
-    session.journal.save().cannot("record the outcome").map_err(|error| error.with_exit(Exit::NeedsPerson))?;
+    session
+        .journal
+        .save()
+        .cannot("record the outcome")
+        .map_err(|error| error.with_exit(Exit::NeedsPerson))?;
     cache::prune(&session.journal, None).or_else(|error| {
         session.progress.warn(&error.message);
         Ok(())
@@ -56,45 +80,106 @@ fn health_within(installed: &Installed, patience: Duration) -> Result<Health> {
     }
 }
 
-fn switch(session: &Session, turn: &Turn, transaction: &Transaction) -> Result<(Installed, Option<&'static str>)> {
+fn switch(
+    session: &Session,
+    turn: &Turn,
+    transaction: &Transaction,
+) -> Result<(Installed, Option<&'static str>)> {
     let package = cache::package_of(&transaction.to, session.manager.format())?;
-    transaction.config.as_deref().map(backup::write_config).transpose()?;
+    transaction
+        .config
+        .as_deref()
+        .map(backup::write_config)
+        .transpose()?;
     if let (true, Ok(config)) = (package.ours, Config::load(&Root::live(), None)) {
         engine::management::remember(&config)?;
     }
-    let old_unit = transaction.from.as_ref().and_then(|from| from.unit.as_deref());
+    let old_unit = transaction
+        .from
+        .as_ref()
+        .and_then(|from| from.unit.as_deref());
     let replaces_another = transaction.from.is_some();
-    let placement = Placement { package: &package, unit: transaction.unit, old_unit, replaces_another, insist: false };
+    let placement = Placement {
+        package: &package,
+        unit: transaction.unit,
+        old_unit,
+        replaces_another,
+        insist: false,
+    };
     let (installed, unit) = place(session, turn, &placement)?;
-    transaction.from.as_ref().map(backup::restore_bystanders).transpose()?;
+    transaction
+        .from
+        .as_ref()
+        .map(backup::restore_bystanders)
+        .transpose()?;
     if old_unit == Some(paths::LEGACY_UNIT) && unit != old_unit {
         vendor::retirable_hook().map(files::remove).transpose()?;
     }
     Ok((installed, unit))
 }
 
-fn prove(session: &Session, transaction: &Transaction, installed: &Installed, unit: Option<&str>) -> Result<Finished> {
-    let settle = if transaction.from.is_some() { session.options.settle } else { Span::seconds(0) };
+fn prove(
+    session: &Session,
+    transaction: &Transaction,
+    installed: &Installed,
+    unit: Option<&str>,
+) -> Result<Finished> {
+    let settle = if transaction.from.is_some() {
+        session.options.settle
+    } else {
+        Span::seconds(0)
+    };
     // Our own scripts have restarted the service. Nobody knows whether a vendor's have.
-    let rests =
-        unit.map(|unit| service::bring_up(unit, transaction.unit, !installed.ours, settle)).transpose()?.flatten();
-    let must_pass = rests.is_none() && transaction.from.as_ref().is_some_and(|from| from.check_passed);
-    let health = health_within(installed, if must_pass { settle.0 * 3 } else { Duration::ZERO })?;
+    let rests = unit
+        .map(|unit| service::bring_up(unit, transaction.unit, !installed.ours, settle))
+        .transpose()?
+        .flatten();
+    let must_pass = rests.is_none()
+        && transaction
+            .from
+            .as_ref()
+            .is_some_and(|from| from.check_passed);
+    let health = health_within(
+        installed,
+        if must_pass {
+            settle.0 * 3
+        } else {
+            Duration::ZERO
+        },
+    )?;
     match health.failed_check().filter(|_| must_pass) {
-        Some(check) => Err(Error::failed(format!("the check passed before and now fails: {}", check.summary))),
-        None => Ok(Finished { health, notes: rests.into_iter().chain(spare_binary_note()).collect() }),
+        Some(check) => Err(Error::failed(format!(
+            "the check passed before and now fails: {}",
+            check.summary
+        ))),
+        None => Ok(Finished {
+            health,
+            notes: rests.into_iter().chain(spare_binary_note()).collect(),
+        }),
     }
 }
 
-fn put_back(session: &Session, turn: &Turn, transaction: &Transaction, snapshot: &Snapshot) -> Result<Finished> {
+fn put_back(
+    session: &Session,
+    turn: &Turn,
+    transaction: &Transaction,
+    snapshot: &Snapshot,
+) -> Result<Finished> {
     let package = cache::package_of(&snapshot.release, session.manager.format())?;
-    session.progress.step(&format!("going back to {}", snapshot.release.version));
+    session
+        .progress
+        .step(&format!("going back to {}", snapshot.release.version));
     // Stopped first, so that it cannot write over the state that is being restored.
     service::stop(paths::UNIT)?;
     backup::restore_state(snapshot)?;
     let old_unit = Some(paths::UNIT);
-    let placement =
-        Placement { package: &package, unit: transaction.unit, old_unit, replaces_another: true, insist: true };
+    let placement = Placement {
+        package: &package,
+        unit: transaction.unit,
+        old_unit,
+        replaces_another: true,
+        insist: true,
+    };
     let (installed, unit) = place(session, turn, &placement)?;
     backup::restore_files(snapshot)?;
     if !installed.ours {
@@ -104,7 +189,11 @@ fn put_back(session: &Session, turn: &Turn, transaction: &Transaction, snapshot:
         .map(|unit| service::bring_up(unit, transaction.unit, !installed.ours, Span::seconds(0)))
         .transpose()?
         .flatten();
-    let patience = if snapshot.check_passed && rests.is_none() { session.options.settle.0 * 3 } else { Duration::ZERO };
+    let patience = if snapshot.check_passed && rests.is_none() {
+        session.options.settle.0 * 3
+    } else {
+        Duration::ZERO
+    };
     Ok(Finished {
         health: health_within(&installed, patience)?,
         notes: rests.into_iter().chain(spare_binary_note()).collect(),
@@ -120,10 +209,23 @@ fn go_back(
 ) -> Result<Finished> {
     let (new, old) = (&transaction.to.version, &snapshot.release.version);
     let is_requested = transaction.action == Action::Rollback;
-    let failure = if is_requested { String::new() } else { format!("{new} failed: {reason}; ") };
+    let failure = if is_requested {
+        String::new()
+    } else {
+        format!("{new} failed: {reason}; ")
+    };
     let finished = put_back(session, turn, transaction, snapshot).map_err(|error| {
-        record(session, transaction, "failed", Some(&format!("{failure}{error}")));
-        Error::new(Exit::NeedsPerson, format!("{failure}going back to {old} failed: {error}")).hint(format!(
+        record(
+            session,
+            transaction,
+            "failed",
+            Some(&format!("{failure}{error}")),
+        );
+        Error::new(
+            Exit::NeedsPerson,
+            format!("{failure}going back to {old} failed: {error}"),
+        )
+        .hint(format!(
             "remove the cause and run `rdma-agent rollback`; the old files are in {}",
             snapshot.backup.display()
         ))
@@ -144,10 +246,22 @@ fn go_back(
     let state = finished
         .health
         .failed_check()
-        .map_or(finished.health.service.describe(), |check| format!("its check fails: {}", check.summary));
-    let notes: String = finished.notes.iter().map(|note| format!(" {note}")).collect();
-    Err(Error::new(Exit::RolledBack, format!("{failure}went back to {old}, {state}"))
-        .hint(format!("`journalctl -u {}` shows what {new} said.{notes}", paths::UNIT)))
+        .map_or(finished.health.service.describe(), |check| {
+            format!("its check fails: {}", check.summary)
+        });
+    let notes: String = finished
+        .notes
+        .iter()
+        .map(|note| format!(" {note}"))
+        .collect();
+    Err(Error::new(
+        Exit::RolledBack,
+        format!("{failure}went back to {old}, {state}"),
+    )
+    .hint(format!(
+        "`journalctl -u {}` shows what {new} said.{notes}",
+        paths::UNIT
+    )))
 }
 
 /// With nothing to go back to, a package that would not install is taken off again.
@@ -155,9 +269,20 @@ fn give_up(session: &mut Session, turn: &Turn, transaction: &Transaction, error:
     let undone = transaction.action == Action::Install
         && session.manager.remove(turn, false, &[]).is_ok()
         && close(session).is_ok();
-    record(session, transaction, if undone { "rolled back" } else { "failed" }, Some(&error.message));
-    let exit = if undone { Exit::RolledBack } else { Exit::NeedsPerson };
-    error.with_exit(exit).hint("remove the cause and run the same command again")
+    record(
+        session,
+        transaction,
+        if undone { "rolled back" } else { "failed" },
+        Some(&error.message),
+    );
+    let exit = if undone {
+        Exit::RolledBack
+    } else {
+        Exit::NeedsPerson
+    };
+    error
+        .with_exit(exit)
+        .hint("remove the cause and run the same command again")
 }
 
 fn commit(session: &mut Session, transaction: &Transaction, failure: Option<&Error>) -> Result<()> {
@@ -172,7 +297,11 @@ fn commit(session: &mut Session, transaction: &Transaction, failure: Option<&Err
         if failure.is_some() { "failed" } else { "done" },
         failure.map(|error| error.message.as_str()),
     );
-    if transaction.to.ours { files::remove(paths::SPARE_BINARY) } else { Ok(()) }
+    if transaction.to.ours {
+        files::remove(paths::SPARE_BINARY)
+    } else {
+        Ok(())
+    }
 }
 
 fn finish(session: &mut Session, turn: &Turn, transaction: &Transaction) -> Result<Finished> {
@@ -181,15 +310,22 @@ fn finish(session: &mut Session, turn: &Turn, transaction: &Transaction) -> Resu
     }
     let proof = match switch(session, turn, transaction) {
         Ok((installed, unit)) => prove(session, transaction, &installed, unit),
-        Err(error) if transaction.from.is_none() => return Err(give_up(session, turn, transaction, error)),
+        Err(error) if transaction.from.is_none() => {
+            return Err(give_up(session, turn, transaction, error));
+        }
         Err(error) => Err(error),
     };
     match (proof, &transaction.from) {
         (Err(error), Some(snapshot)) => {
-            session.journal.pending =
-                Some(Transaction { going_back: Some(error.message.clone()), ..transaction.clone() });
+            session.journal.pending = Some(Transaction {
+                going_back: Some(error.message.clone()),
+                ..transaction.clone()
+            });
             // On a full disk, going back matters more than having said so.
-            session.journal.save().unwrap_or_else(|error| session.progress.warn(&error.message));
+            session
+                .journal
+                .save()
+                .unwrap_or_else(|error| session.progress.warn(&error.message));
             go_back(session, turn, transaction, snapshot, &error.message)
         }
         (proof, _) => commit(session, transaction, proof.as_ref().err()).and(proof),
@@ -207,7 +343,11 @@ pub fn describe(transaction: &Transaction) -> String {
         (Some(from), Some(_)) => format!("the return to {}", from.release.version),
         _ => format!(
             "the {} of {}",
-            if transaction.action == Action::Repair { "repair" } else { "installation" },
+            if transaction.action == Action::Repair {
+                "repair"
+            } else {
+                "installation"
+            },
             transaction.to.version
         ),
     }
@@ -215,21 +355,42 @@ pub fn describe(transaction: &Transaction) -> String {
 
 /// Whether someone has installed a third version by hand since, which ends our claim on the host.
 pub fn is_overtaken(transaction: &Transaction, installed: Option<&Installed>) -> bool {
-    let known = [Some(&transaction.to), transaction.from.as_ref().map(|from| &from.release)];
+    let known = [
+        Some(&transaction.to),
+        transaction.from.as_ref().map(|from| &from.release),
+    ];
     installed.is_some_and(|installed| {
-        installed.unfinished.is_none() && known.iter().flatten().all(|release| release.version != *installed.version())
+        installed.unfinished.is_none()
+            && known
+                .iter()
+                .flatten()
+                .all(|release| release.version != *installed.version())
     })
 }
 
 /// Finishes what an earlier command left, and returns it if that worked. A failure is only a warning,
 /// since the command at hand may be the cure.
 pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> {
-    let Some(pending) = session.journal.pending.clone().filter(|_| session.may_write()) else { return Ok(None) };
+    let Some(pending) = session
+        .journal
+        .pending
+        .clone()
+        .filter(|_| session.may_write())
+    else {
+        return Ok(None);
+    };
     let turn = session.wait_for_turn()?;
-    if is_overtaken(&pending, session.manager.installed().ok().flatten().as_ref()) {
+    if is_overtaken(
+        &pending,
+        session.manager.installed().ok().flatten().as_ref(),
+    ) {
         return close(session).map(|()| None);
     }
-    session.progress.step(&format!("finishing {}, which was interrupted", describe(&pending)));
-    let finished = finish(session, &turn, &pending).inspect_err(|error| session.progress.warn(&error.message));
+    session.progress.step(&format!(
+        "finishing {}, which was interrupted",
+        describe(&pending)
+    ));
+    let finished =
+        finish(session, &turn, &pending).inspect_err(|error| session.progress.warn(&error.message));
     Ok(finished.ok().map(|finished| (pending, finished)))
 }

@@ -19,22 +19,28 @@ pub fn unit_of(installed: &Installed) -> Result<Option<&'static str>> {
     }
     let unit = Unit::query(paths::LEGACY_UNIT)?;
     // `systemctl link` and copies that are links lead back to the package's file.
-    let is_owned = |file: &PathBuf| installed.owns(file) || file.canonicalize().is_ok_and(|real| installed.owns(&real));
+    let is_owned = |file: &PathBuf| {
+        installed.owns(file) || file.canonicalize().is_ok_and(|real| installed.owns(&real))
+    };
     let is_theirs = !unit.is_masked() && unit.file.as_ref().is_some_and(|file| !is_owned(file));
     Ok((ships(paths::LEGACY_UNIT) && !is_theirs).then_some(paths::LEGACY_UNIT))
 }
 
 fn restarts_old_unit(line: &str) -> bool {
-    let words: Vec<_> = line.split(|letter: char| letter.is_whitespace() || ";&".contains(letter)).collect();
+    let words: Vec<_> = line
+        .split(|letter: char| letter.is_whitespace() || ";&".contains(letter))
+        .collect();
     words.iter().any(|word| word.ends_with("start"))
-        && words.iter().any(|word| [paths::LEGACY_UNIT, paths::PACKAGE].contains(word))
+        && words
+            .iter()
+            .any(|word| [paths::LEGACY_UNIT, paths::PACKAGE].contains(word))
 }
 
 /// Whether the script restarts the old unit and does no other work.
 fn only_restarts_old_unit(script: &str) -> bool {
     const SCAFFOLDING: [&str; 16] = [
-        "if", "then", "else", "elif", "fi", "case", "esac", ";;", "for", "do", "done", "sleep", "exit", "set", "echo",
-        "logger",
+        "if", "then", "else", "elif", "fi", "case", "esac", ";;", "for", "do", "done", "sleep",
+        "exit", "set", "echo", "logger",
     ];
     let is_scaffolding = |line: &str| {
         let first = line.split_whitespace().next().unwrap_or("#");
@@ -44,20 +50,31 @@ fn only_restarts_old_unit(script: &str) -> bool {
     };
     let mut work = script
         .lines()
-        .filter(|line| !line.trim_start().starts_with('#') && (restarts_old_unit(line) || !is_scaffolding(line)))
+        .filter(|line| {
+            !line.trim_start().starts_with('#')
+                && (restarts_old_unit(line) || !is_scaffolding(line))
+        })
         .peekable();
     work.peek().is_some() && work.all(restarts_old_unit)
 }
 
 /// The networkd-dispatcher hook, if it goes with the old unit.
 pub fn retirable_hook() -> Option<&'static Path> {
-    Root::live().text(HOOK).is_some_and(|script| only_restarts_old_unit(&script)).then_some(Path::new(HOOK))
+    Root::live()
+        .text(HOOK)
+        .is_some_and(|script| only_restarts_old_unit(&script))
+        .then_some(Path::new(HOOK))
 }
 
 /// Files beside the package that a backup should hold.
 pub fn companions() -> Vec<PathBuf> {
-    let unit_copies = [paths::UNIT, paths::LEGACY_UNIT].map(|unit| Path::new("/etc/systemd/system").join(unit));
-    unit_copies.into_iter().filter(|copy| copy.is_file()).chain([HOOK.into()]).collect()
+    let unit_copies =
+        [paths::UNIT, paths::LEGACY_UNIT].map(|unit| Path::new("/etc/systemd/system").join(unit));
+    unit_copies
+        .into_iter()
+        .filter(|copy| copy.is_file())
+        .chain([HOOK.into()])
+        .collect()
 }
 
 /// What a migration from 1.0.x finds and does not touch, each with the reason.
@@ -65,20 +82,34 @@ pub fn left_alone(owns_unit: bool) -> Vec<String> {
     let (root, mut found) = (Root::live(), Vec::new());
     let is_masked_netplan = |file: &PathBuf| {
         file.to_string_lossy().contains("/10-netplan-")
-            && file.read_link().is_ok_and(|target| target == Path::new("/dev/null"))
+            && file
+                .read_link()
+                .is_ok_and(|target| target == Path::new("/dev/null"))
     };
-    let masked = files::entries("/etc/systemd/network").into_iter().filter(is_masked_netplan);
+    let masked = files::entries("/etc/systemd/network")
+        .into_iter()
+        .filter(is_masked_netplan);
     found.extend(masked.map(|file| format!("{}: keeps networkd away from a NIC", file.display())));
     let rc_local = root.text("/etc/rc.local").unwrap_or_default();
-    let dhclient = rc_local.lines().map(str::trim).filter(|line| !line.starts_with('#') && line.contains("dhclient"));
+    let dhclient = rc_local
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.starts_with('#') && line.contains("dhclient"));
     found.extend(dhclient.map(|line| format!("/etc/rc.local: `{line}` gives a NIC its address")));
-    if root.text(HOOK).is_some_and(|script| script.lines().any(restarts_old_unit))
+    if root
+        .text(HOOK)
+        .is_some_and(|script| script.lines().any(restarts_old_unit))
         && (retirable_hook().is_none() || !owns_unit)
     {
-        found.push(format!("{HOOK}: does more than restart the package's unit; edit it by hand"));
+        found.push(format!(
+            "{HOOK}: does more than restart the package's unit; edit it by hand"
+        ));
     }
     if !owns_unit && Unit::query(paths::LEGACY_UNIT).is_ok_and(|unit| unit.file.is_some()) {
-        found.push(format!("{}: the package does not own it", paths::LEGACY_UNIT));
+        found.push(format!(
+            "{}: the package does not own it",
+            paths::LEGACY_UNIT
+        ));
     }
     found
 }
@@ -94,8 +125,14 @@ mod tests {
         assert!(only_restarts_old_unit(&format!(
             "#!/bin/sh\r\nif [ $IFACE = eth1 ]; then\r\n sleep 1\r\n {restart}\r\nfi\r\n"
         )));
-        assert!(!only_restarts_old_unit(&format!("#!/bin/sh\n{restart}\nip route add 10.0.0.0/8 dev eth0\n")));
-        assert!(!only_restarts_old_unit(&format!("#!/bin/sh\n# {restart}\n")));
-        assert!(!only_restarts_old_unit("#!/bin/sh\nsystemctl restart rdma-agent-exporter\n"));
+        assert!(!only_restarts_old_unit(&format!(
+            "#!/bin/sh\n{restart}\nip route add 10.0.0.0/8 dev eth0\n"
+        )));
+        assert!(!only_restarts_old_unit(&format!(
+            "#!/bin/sh\n# {restart}\n"
+        )));
+        assert!(!only_restarts_old_unit(
+            "#!/bin/sh\nsystemctl restart rdma-agent-exporter\n"
+        ));
     }
 }

@@ -39,7 +39,14 @@ pub struct Contents<'a> {
 
 impl<'a> Contents<'a> {
     pub fn add(&mut self, path: &str, mode: u32, body: Body<'a>) {
-        self.entries.insert(path.into(), Entry { mode, body, is_config: false });
+        self.entries.insert(
+            path.into(),
+            Entry {
+                mode,
+                body,
+                is_config: false,
+            },
+        );
     }
 
     /// Writes the package into `dir` under its usual name.

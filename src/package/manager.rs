@@ -9,12 +9,20 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// How dpkg, old and new, and rpm say that their database is locked.
-const LOCK_COMPLAINTS: [&str; 3] =
-    ["is locked by another", "was locked by another", ".rpm.lock (Resource temporarily unavailable)"];
+const LOCK_COMPLAINTS: [&str; 3] = [
+    "is locked by another",
+    "was locked by another",
+    ".rpm.lock (Resource temporarily unavailable)",
+];
 
 /// Minimal images tell the package manager to leave these out.
-const OPTIONAL_DIRS: [&str; 5] =
-    ["/usr/share/doc", "/usr/share/man", "/usr/share/info", "/usr/share/locale", "/usr/share/lintian"];
+const OPTIONAL_DIRS: [&str; 5] = [
+    "/usr/share/doc",
+    "/usr/share/man",
+    "/usr/share/info",
+    "/usr/share/locale",
+    "/usr/share/lintian",
+];
 
 #[derive(Clone, Debug)]
 pub struct OwnedFile {
@@ -35,14 +43,32 @@ pub struct Installed {
 }
 
 impl Installed {
-    pub(super) fn new(format: Format, version: &str, architecture: &str, provides: &str) -> Result<Self> {
+    pub(super) fn new(
+        format: Format,
+        version: &str,
+        architecture: &str,
+        provides: &str,
+    ) -> Result<Self> {
         let version = version.parse().map_err(|cause| {
-            Error::failed(format!("the installed {} has an unknown kind of version: {cause}", paths::PACKAGE))
-                .hint("remove it with `rdma-agent uninstall`")
+            Error::failed(format!(
+                "the installed {} has an unknown kind of version: {cause}",
+                paths::PACKAGE
+            ))
+            .hint("remove it with `rdma-agent uninstall`")
         })?;
-        let identity = Identity { version, format, architecture: Architecture::named(architecture) };
+        let identity = Identity {
+            version,
+            format,
+            architecture: Architecture::named(architecture),
+        };
         let ours = provides.contains(super::MARKER);
-        Ok(Self { identity, ours, unfinished: None, marked_held: false, files: Vec::new() })
+        Ok(Self {
+            identity,
+            ours,
+            unfinished: None,
+            marked_held: false,
+            files: Vec::new(),
+        })
     }
 
     pub fn version(&self) -> &Version {
@@ -52,13 +78,21 @@ impl Installed {
     pub fn owns(&self, path: &Path) -> bool {
         // With a merged /usr, systemd and the package name one file in two ways.
         let unmerged = |path: &Path| Path::new("/").join(path.strip_prefix("/usr").unwrap_or(path));
-        self.files.iter().any(|file| unmerged(&file.path) == unmerged(path))
+        self.files
+            .iter()
+            .any(|file| unmerged(&file.path) == unmerged(path))
     }
 
     pub fn missing_files(&self) -> Vec<&Path> {
-        let required = self.files.iter().filter(|file| !file.is_config).map(|file| file.path.as_path());
+        let required = self
+            .files
+            .iter()
+            .filter(|file| !file.is_config)
+            .map(|file| file.path.as_path());
         required
-            .filter(|path| !OPTIONAL_DIRS.iter().any(|dir| path.starts_with(dir)) && !files::is_present(path))
+            .filter(|path| {
+                !OPTIONAL_DIRS.iter().any(|dir| path.starts_with(dir)) && !files::is_present(path)
+            })
             .collect()
     }
 }
@@ -107,15 +141,26 @@ impl Turn<'_> {
         let deadline = Instant::now() + self.wait.0;
         loop {
             // Long, because killing it does more harm than waiting.
-            let command = Program::new(program).args(args).timeout(Duration::from_secs(30 * 60));
-            match env.iter().fold(command, |command, (name, value)| command.env(name, value)).run() {
+            let command = Program::new(program)
+                .args(args)
+                .timeout(Duration::from_secs(30 * 60));
+            match env
+                .iter()
+                .fold(command, |command, (name, value)| command.env(name, value))
+                .run()
+            {
                 Err(error)
-                    if LOCK_COMPLAINTS.iter().any(|words| error.message.contains(words))
+                    if LOCK_COMPLAINTS
+                        .iter()
+                        .any(|words| error.message.contains(words))
                         && Instant::now() < deadline =>
                 {
                     lock::wait_until_free(&self.database_lock, self.wait, self.progress)?;
                 }
-                outcome => return outcome.map(|said| said.lines().for_each(|line| self.progress.detail(line))),
+                outcome => {
+                    return outcome
+                        .map(|said| said.lines().for_each(|line| self.progress.detail(line)));
+                }
             }
         }
     }

@@ -32,5 +32,9 @@ pub fn binary_of(path: &Path, format: Format) -> Result<Vec<u8>> {
         Format::Deb => deb::extract(path, paths::BINARY),
         Format::Rpm => rpm::extract(path, paths::BINARY),
     }
-    .cannot(format_args!("read {} from {}", paths::BINARY, path.display()))
+    .cannot(format_args!(
+        "read {} from {}",
+        paths::BINARY,
+        path.display()
+    ))
 }

@@ -11,14 +11,27 @@ use std::path::Path;
 
 fn assemble(contents: &Contents) -> Result<Vec<u8>, rpm::Error> {
     let full_version = contents.identity.version.to_string();
-    let (version, release) = full_version.rsplit_once('-').unwrap_or((&full_version, "0"));
+    let (version, release) = full_version
+        .rsplit_once('-')
+        .unwrap_or((&full_version, "0"));
     let architecture = contents.identity.architecture.name_in(Format::Rpm);
-    let config = BuildConfig::v4().compression(CompressionWithLevel::Gzip(contents.gzip_level)).source_date(BUILD_TIME);
-    let mut builder = PackageBuilder::new(paths::PACKAGE, version, "Apache-2.0", architecture, SUMMARY);
-    builder.using_config(config).release(release).description(DESCRIPTION).packager(AUTHORS);
-    builder.group("System Environment/Daemons").build_host("rdma-agent.invalid");
+    let config = BuildConfig::v4()
+        .compression(CompressionWithLevel::Gzip(contents.gzip_level))
+        .source_date(BUILD_TIME);
+    let mut builder =
+        PackageBuilder::new(paths::PACKAGE, version, "Apache-2.0", architecture, SUMMARY);
+    builder
+        .using_config(config)
+        .release(release)
+        .description(DESCRIPTION)
+        .packager(AUTHORS);
+    builder
+        .group("System Environment/Daemons")
+        .build_host("rdma-agent.invalid");
     if contents.ours {
-        builder.provides(Dependency::any(MARKER)).recommends(Dependency::any("mstflint"));
+        builder
+            .provides(Dependency::any(MARKER))
+            .recommends(Dependency::any("mstflint"));
         builder.add_changelog_entry(
             format!("{AUTHORS} - {full_version}"),
             format!("- Release {full_version}"),
@@ -44,7 +57,12 @@ fn assemble(contents: &Contents) -> Result<Vec<u8>, rpm::Error> {
     }
     for (name, text) in &contents.scripts {
         let (first_line, body) = text.split_once('\n').unwrap_or_default();
-        let script = Scriptlet::new(body).prog(first_line.trim_start_matches("#!").split_whitespace().collect());
+        let script = Scriptlet::new(body).prog(
+            first_line
+                .trim_start_matches("#!")
+                .split_whitespace()
+                .collect(),
+        );
         match *name {
             "prein" => builder.pre_install_script(script),
             "postin" => builder.post_install_script(script),
@@ -70,7 +88,10 @@ pub fn header(path: &Path) -> io::Result<Header> {
             name: metadata.get_name()?.into(),
             version: format!("{}-{}", metadata.get_version()?, metadata.get_release()?),
             architecture: metadata.get_arch()?.into(),
-            ours: metadata.get_provides()?.iter().any(|provided| provided.name == MARKER),
+            ours: metadata
+                .get_provides()?
+                .iter()
+                .any(|provided| provided.name == MARKER),
             installed_size: metadata.get_installed_size().unwrap_or_default(),
         })
     };

@@ -8,38 +8,66 @@ use crate::types::{Error, Progress, Result, Span, paths::PACKAGE};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-const QUERY: &str = "@%{VERSION}-%{RELEASE}|%{ARCH}|[%{PROVIDENAME} ]\\n[%{FILEFLAGS:fflags}|%{FILENAMES}\\n]";
-const VERSION_LOCKS: [(&str, &str); 2] =
-    [("dnf", "/etc/dnf/plugins/versionlock.list"), ("yum", "/etc/yum/pluginconf.d/versionlock.list")];
+const QUERY: &str =
+    "@%{VERSION}-%{RELEASE}|%{ARCH}|[%{PROVIDENAME} ]\\n[%{FILEFLAGS:fflags}|%{FILENAMES}\\n]";
+const VERSION_LOCKS: [(&str, &str); 2] = [
+    ("dnf", "/etc/dnf/plugins/versionlock.list"),
+    ("yum", "/etc/yum/pluginconf.d/versionlock.list"),
+];
 
 pub struct Rpm;
 
 fn parse(answer: &str) -> Result<Option<Installed>> {
     let mut listed: Vec<Installed> = Vec::new();
     for line in answer.lines() {
-        if let Some([version, architecture, provides]) =
-            line.strip_prefix('@').map(|head| head.split('|').collect::<Vec<_>>()).as_deref()
+        if let Some([version, architecture, provides]) = line
+            .strip_prefix('@')
+            .map(|head| head.split('|').collect::<Vec<_>>())
+            .as_deref()
         {
-            listed.push(Installed::new(Format::Rpm, version, architecture, provides)?);
-        } else if let (Some((flags, path)), Some(package)) = (line.split_once('|'), listed.last_mut()) {
+            listed.push(Installed::new(
+                Format::Rpm,
+                version,
+                architecture,
+                provides,
+            )?);
+        } else if let (Some((flags, path)), Some(package)) =
+            (line.split_once('|'), listed.last_mut())
+        {
             // A ghost file need not exist, and neither need a configuration file.
-            package.files.push(OwnedFile { path: path.into(), is_config: flags.contains(['c', 'g']) });
+            package.files.push(OwnedFile {
+                path: path.into(),
+                is_config: flags.contains(['c', 'g']),
+            });
         }
     }
-    let Some(mut latest) = listed.pop() else { return Ok(None) };
-    latest.unfinished = listed.first().map(|other| format!("listed beside {}", other.version()));
+    let Some(mut latest) = listed.pop() else {
+        return Ok(None);
+    };
+    latest.unfinished = listed
+        .first()
+        .map(|other| format!("listed beside {}", other.version()));
     Ok(Some(latest))
 }
 
 /// A killed rpm leaves the files that it was unpacking as `NAME;TRANSACTION`.
 fn remove_litter(installed: &Installed) -> Result<()> {
-    let mut dirs: Vec<_> = installed.files.iter().filter_map(|file| file.path.parent()).collect();
+    let mut dirs: Vec<_> = installed
+        .files
+        .iter()
+        .filter_map(|file| file.path.parent())
+        .collect();
     dirs.dedup();
     let is_litter = |path: &PathBuf| {
         let parts = path.to_str().and_then(|path| path.rsplit_once(';'));
-        parts.is_some_and(|(name, suffix)| u32::from_str_radix(suffix, 16).is_ok() && installed.owns(Path::new(name)))
+        parts.is_some_and(|(name, suffix)| {
+            u32::from_str_radix(suffix, 16).is_ok() && installed.owns(Path::new(name))
+        })
     };
-    dirs.into_iter().flat_map(files::entries).filter(is_litter).try_for_each(files::remove)
+    dirs.into_iter()
+        .flat_map(files::entries)
+        .filter(is_litter)
+        .try_for_each(files::remove)
 }
 
 impl PackageManager for Rpm {
@@ -48,21 +76,38 @@ impl PackageManager for Rpm {
     }
 
     fn installed(&self) -> Result<Option<Installed>> {
-        let answer = Program::new("rpm").args(["--query", "--queryformat", QUERY, PACKAGE]).output()?;
+        let answer = Program::new("rpm")
+            .args(["--query", "--queryformat", QUERY, PACKAGE])
+            .output()?;
         match answer.succeeded() {
             true => parse(&answer.stdout),
-            false if answer.stdout.contains("is not installed") && !answer.stderr.contains("error:") => Ok(None),
-            false => Err(Error::failed(format!("cannot read rpm's database: {}", answer.complaint()))),
+            false
+                if answer.stdout.contains("is not installed")
+                    && !answer.stderr.contains("error:") =>
+            {
+                Ok(None)
+            }
+            false => Err(Error::failed(format!(
+                "cannot read rpm's database: {}",
+                answer.complaint()
+            ))),
         }
     }
 
     fn hold(&self, _: &Installed) -> Option<String> {
         // Entries read `rdma-agent-0:1.1.10-0.*` for dnf and `0:rdma-agent-1.1.10-0.*` for yum.
         let pins = |line: &str| {
-            let name = line.trim().trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == ':');
-            name.strip_prefix("rdma-agent-").is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+            let name = line
+                .trim()
+                .trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == ':');
+            name.strip_prefix("rdma-agent-")
+                .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
         };
-        let locked = |list: &str| Root::live().text(list).is_some_and(|text| text.lines().any(pins));
+        let locked = |list: &str| {
+            Root::live()
+                .text(list)
+                .is_some_and(|text| text.lines().any(pins))
+        };
         VERSION_LOCKS
             .iter()
             .find(|(_, list)| locked(list))
@@ -71,24 +116,51 @@ impl PackageManager for Rpm {
 
     fn scripts(&self) -> Result<Vec<(&'static str, String)>> {
         let mut scripts = Vec::new();
-        for name in ["pretrans", "prein", "postin", "preun", "postun", "posttrans"] {
-            let query = format!("%|{name}prog?{{#![%{{{name}prog}} ]\\n%|{name}?{{%{{{name}}}}}|}}|");
-            scripts.push((name, Program::new("rpm").args(["--query", "--queryformat", &query, PACKAGE]).run()?));
+        for name in [
+            "pretrans",
+            "prein",
+            "postin",
+            "preun",
+            "postun",
+            "posttrans",
+        ] {
+            let query =
+                format!("%|{name}prog?{{#![%{{{name}prog}} ]\\n%|{name}?{{%{{{name}}}}}|}}|");
+            scripts.push((
+                name,
+                Program::new("rpm")
+                    .args(["--query", "--queryformat", &query, PACKAGE])
+                    .run()?,
+            ));
         }
         scripts.retain(|(_, text)| !text.is_empty());
         Ok(scripts)
     }
 
     fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>> {
-        let database_lock =
-            Path::new(Program::new("rpm").args(["--eval", "%{_dbpath}"]).run()?.trim()).join(".rpm.lock");
+        let database_lock = Path::new(
+            Program::new("rpm")
+                .args(["--eval", "%{_dbpath}"])
+                .run()?
+                .trim(),
+        )
+        .join(".rpm.lock");
         lock::wait_until_free(&database_lock, wait, progress)?;
-        Ok(Turn { _lock: None, database_lock, wait, progress })
+        Ok(Turn {
+            _lock: None,
+            database_lock,
+            wait,
+            progress,
+        })
     }
 
     fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
         let options = ["--upgrade", "--replacepkgs", "--oldpackage"].map(OsStr::new);
-        turn.run("rpm", env, &[&options[..], &[package.path().as_os_str()]].concat())?;
+        turn.run(
+            "rpm",
+            env,
+            &[&options[..], &[package.path().as_os_str()]].concat(),
+        )?;
         self.installed()?.as_ref().map_or(Ok(()), remove_litter)
     }
 
@@ -99,7 +171,11 @@ impl PackageManager for Rpm {
             // A version that we cannot read must still be removable.
             Err(_) => (),
         }
-        turn.run("rpm", env, &["--erase", "--allmatches", PACKAGE].map(OsStr::new))
+        turn.run(
+            "rpm",
+            env,
+            &["--erase", "--allmatches", PACKAGE].map(OsStr::new),
+        )
     }
 }
 
@@ -109,10 +185,12 @@ mod tests {
 
     #[test]
     fn two_listed_versions_are_an_unfinished_upgrade() {
-        let answer =
-            "@1.1.10-0|noarch|rdma-agent \n|/etc/a\n@2.0.0-1|x86_64|rdma-agent rdma-agent-rs \n|/usr/bin/rdma-agent\n";
+        let answer = "@1.1.10-0|noarch|rdma-agent \n|/etc/a\n@2.0.0-1|x86_64|rdma-agent rdma-agent-rs \n|/usr/bin/rdma-agent\n";
         let installed = parse(answer).unwrap().unwrap();
         assert!(installed.ours);
-        assert_eq!(installed.unfinished.as_deref(), Some("listed beside 1.1.10-0"));
+        assert_eq!(
+            installed.unfinished.as_deref(),
+            Some("listed beside 1.1.10-0")
+        );
     }
 }

@@ -25,8 +25,10 @@ impl VerifiedPackage {
     pub fn verify(path: &Path, expected: Sha256, label: &str) -> Result<Self> {
         match hash(path)? {
             found if found == expected => Self::described(path, found, label),
-            found => Err(Error::untrusted(format!("{label} has SHA-256 {found}, but {expected} was expected"))
-                .hint("the file was changed or damaged; get it again from its publisher")),
+            found => Err(Error::untrusted(format!(
+                "{label} has SHA-256 {found}, but {expected} was expected"
+            ))
+            .hint("the file was changed or damaged; get it again from its publisher")),
         }
     }
 
@@ -37,7 +39,13 @@ impl VerifiedPackage {
 
     pub(super) fn described(path: &Path, sha256: Sha256, label: &str) -> Result<Self> {
         let (identity, header) = Identity::read(path, label)?;
-        Ok(Self { path: path.into(), sha256, identity, ours: header.ours, installed_size: header.installed_size })
+        Ok(Self {
+            path: path.into(),
+            sha256,
+            identity,
+            ours: header.ours,
+            installed_size: header.installed_size,
+        })
     }
 
     pub fn path(&self) -> &Path {

@@ -29,8 +29,14 @@ pub struct Fabric {
 
 /// With or without `0x`, colons and leading zeros.
 pub fn parse_guid(text: &str) -> Option<u64> {
-    let digits = text.trim().to_lowercase().trim_start_matches("0x").replace(':', "");
-    u64::from_str_radix(&digits, 16).ok().filter(|_| digits.len() > 8 || text.starts_with("0x"))
+    let digits = text
+        .trim()
+        .to_lowercase()
+        .trim_start_matches("0x")
+        .replace(':', "");
+    u64::from_str_radix(&digits, 16)
+        .ok()
+        .filter(|_| digits.len() > 8 || text.starts_with("0x"))
 }
 
 pub fn guid_text(guid: u64) -> String {
@@ -38,7 +44,8 @@ pub fn guid_text(guid: u64) -> String {
 }
 
 pub fn is_same_name(one: &str, other: &str) -> bool {
-    one.eq_ignore_ascii_case(other) || parse_guid(one).is_some_and(|guid| parse_guid(other) == Some(guid))
+    one.eq_ignore_ascii_case(other)
+        || parse_guid(one).is_some_and(|guid| parse_guid(other) == Some(guid))
 }
 
 fn between<'a>(text: &'a str, start: &str, end: char) -> Option<&'a str> {
@@ -82,9 +89,13 @@ fn link(line: &str) -> Option<Link> {
 
 impl Fabric {
     pub fn parse(text: &str) -> Self {
-        let mut fabric = Self { sender: between(text, "Initiated from node ", ' ').and_then(hex), nodes: Vec::new() };
+        let mut fabric = Self {
+            sender: between(text, "Initiated from node ", ' ').and_then(hex),
+            nodes: Vec::new(),
+        };
         for line in text.lines() {
-            if ["Switch", "Ca", "Rt"].contains(&line.split_whitespace().next().unwrap_or_default()) {
+            if ["Switch", "Ca", "Rt"].contains(&line.split_whitespace().next().unwrap_or_default())
+            {
                 // An unreadable record must not lend its links to the one before.
                 fabric.nodes.push(node(line).unwrap_or_default());
             } else if let (true, Some(node)) = (line.starts_with('['), fabric.nodes.last_mut()) {
@@ -103,17 +114,34 @@ impl Fabric {
 impl Node {
     /// By convention an adapter's description is its host's name and its device's.
     pub fn host_name(&self) -> &str {
-        self.description.split_whitespace().next().unwrap_or_default()
+        self.description
+            .split_whitespace()
+            .next()
+            .unwrap_or_default()
     }
 
     /// All that one of its links may be called.
     pub fn names(&self, link: &Link) -> Vec<String> {
         let short = self.host_name().split('.').next().unwrap_or_default();
-        let hosts = [self.host_name(), short].map(String::from).into_iter().filter(|_| !self.is_switch);
-        let lid = if self.is_switch { Some(self.lid) } else { link.lid };
-        let numbers =
-            [Some(self.guid), link.guid].into_iter().flatten().map(guid_text).chain(lid.map(|lid| lid.to_string()));
-        let mut names: Vec<_> = [self.description.clone()].into_iter().chain(hosts).chain(numbers).collect();
+        let hosts = [self.host_name(), short]
+            .map(String::from)
+            .into_iter()
+            .filter(|_| !self.is_switch);
+        let lid = if self.is_switch {
+            Some(self.lid)
+        } else {
+            link.lid
+        };
+        let numbers = [Some(self.guid), link.guid]
+            .into_iter()
+            .flatten()
+            .map(guid_text)
+            .chain(lid.map(|lid| lid.to_string()));
+        let mut names: Vec<_> = [self.description.clone()]
+            .into_iter()
+            .chain(hosts)
+            .chain(numbers)
+            .collect();
         names.dedup();
         names
     }

@@ -28,7 +28,10 @@ fn lock(progress: &dyn Progress) -> Result<Lock> {
 }
 
 fn is_named(pause: &Pause, name: &str) -> bool {
-    [&pause.id, &pause.target].into_iter().chain(&pause.aliases).any(|known| fabric::is_same_name(known, name))
+    [&pause.id, &pause.target]
+        .into_iter()
+        .chain(&pause.aliases)
+        .any(|known| fabric::is_same_name(known, name))
 }
 
 fn record(pause: &Pause, from: &str, to: &str, progress: &dyn Progress) {
@@ -42,11 +45,18 @@ fn record(pause: &Pause, from: &str, to: &str, progress: &dyn Progress) {
 }
 
 pub fn warning(duration: Option<Span>) -> Option<String> {
-    let outlasted =
-        PATIENCE.iter().filter(|(_, seconds)| duration.is_none_or(|duration| duration.0.as_secs_f64() > *seconds));
-    let names = text::join(outlasted.map(|(name, seconds)| format!("{name} (about {seconds} s)")), " and ");
-    (!names.is_empty())
-        .then(|| format!("this pause can outlast the default retries of {names}, which then fail with status 12"))
+    let outlasted = PATIENCE
+        .iter()
+        .filter(|(_, seconds)| duration.is_none_or(|duration| duration.0.as_secs_f64() > *seconds));
+    let names = text::join(
+        outlasted.map(|(name, seconds)| format!("{name} (about {seconds} s)")),
+        " and ",
+    );
+    (!names.is_empty()).then(|| {
+        format!(
+            "this pause can outlast the default retries of {names}, which then fail with status 12"
+        )
+    })
 }
 
 /// The ports that `pause` would take down, or the reason to refuse.
@@ -55,17 +65,26 @@ pub fn plan(config: &Config, request: &Request) -> Result<Vec<Pause>> {
         .iter()
         .find(|pause| request.switch_port.is_none() && is_named(pause, &request.target))
     {
-        return Err(Error::failed(format!("{} has been paused since {}", known.target, known.since))
-            .hint("`rdma-agent port resume` ends that"));
+        return Err(Error::failed(format!(
+            "{} has been paused since {}",
+            known.target, known.since
+        ))
+        .hint("`rdma-agent port resume` ends that"));
     }
-    roce::plan(config, &request.target)?.map_or_else(|| infiniband::plan(request), |pause| Ok(vec![pause]))
+    roce::plan(config, &request.target)?
+        .map_or_else(|| infiniband::plan(request), |pause| Ok(vec![pause]))
 }
 
 pub fn pause(config: &Config, request: &Request, progress: &dyn Progress) -> Result<Vec<Pause>> {
     let _lock = lock(progress)?;
     let mut new = plan(config, request)?;
-    let until = request.duration.map(|duration| jiff::Timestamp::now().checked_add(duration.0)).transpose();
-    let until = until.map_err(|_| Error::usage("--for is too long").hint("leave it out for a pause with no end"))?;
+    let until = request
+        .duration
+        .map(|duration| jiff::Timestamp::now().checked_add(duration.0))
+        .transpose();
+    let until = until.map_err(|_| {
+        Error::usage("--for is too long").hint("leave it out for a pause with no end")
+    })?;
     new.iter_mut().for_each(|pause| pause.until = until);
     let earlier = pauses::load(&Root::live())?;
     // The record and the timer come first, so that no kill can leave a port down and forgotten.
@@ -99,7 +118,8 @@ pub fn recorded(root: &Root, names: &[String]) -> Result<Vec<Pause>> {
 /// Goes on past a port that fails, whose record stays.
 pub fn resume(names: &[String], progress: &dyn Progress) -> Result<Vec<Pause>> {
     let _lock = lock(progress)?;
-    let (mut left, mut resumed, mut failures) = (pauses::load(&Root::live())?, Vec::new(), Vec::new());
+    let (mut left, mut resumed, mut failures) =
+        (pauses::load(&Root::live())?, Vec::new(), Vec::new());
     for pause in recorded(&Root::live(), names)? {
         let outcome = match &pause.place {
             Place::Roce { netdev, routes, .. } => roce::bring_up(netdev, routes, progress),
@@ -116,14 +136,20 @@ pub fn resume(names: &[String], progress: &dyn Progress) -> Result<Vec<Pause>> {
     }
     match failures[..] {
         [] => Ok(resumed),
-        _ => Err(Error::new(Exit::NeedsPerson, format!("cannot resume {}", failures.join("; ")))
-            .hint("`rdma-agent port list` shows what is still paused")),
+        _ => Err(Error::new(
+            Exit::NeedsPerson,
+            format!("cannot resume {}", failures.join("; ")),
+        )
+        .hint("`rdma-agent port list` shows what is still paused")),
     }
 }
 
 /// Sleeps until the time that these were paused for is up.
 pub fn wait_until_due(names: &[String]) -> Result<()> {
-    let due = recorded(&Root::live(), names)?.iter().filter_map(|pause| pause.until).max();
+    let due = recorded(&Root::live(), names)?
+        .iter()
+        .filter_map(|pause| pause.until)
+        .max();
     let left = due.and_then(|due| due.duration_since(jiff::Timestamp::now()).try_into().ok());
     left.into_iter().for_each(std::thread::sleep);
     Ok(())

@@ -7,16 +7,24 @@ use crate::types::{Context, Progress, Result};
 /// A child has the caller's environment, and a unit outlives the caller's session. Whichever is second finds nothing to do.
 pub fn start(pauses: &[Pause], progress: &dyn Progress) -> Result<()> {
     let program = std::env::current_exe().cannot("find this program")?;
-    let arguments: Vec<_> =
-        ["port", "resume", "--when-due"].into_iter().chain(pauses.iter().map(|pause| pause.id.as_str())).collect();
+    let arguments: Vec<_> = ["port", "resume", "--when-due"]
+        .into_iter()
+        .chain(pauses.iter().map(|pause| pause.id.as_str()))
+        .collect();
     if systemd::is_running() {
         let unit = Program::new("systemd-run")
-            .args(["--quiet", "--collect", "--description=Resume paused RDMA ports"])
+            .args([
+                "--quiet",
+                "--collect",
+                "--description=Resume paused RDMA ports",
+            ])
             .args([&program])
             .args(&arguments);
-        unit.run()
-            .err()
-            .inspect(|error| progress.warn(&format!("the end of this login could stop the timer: {error}")));
+        unit.run().err().inspect(|error| {
+            progress.warn(&format!(
+                "the end of this login could stop the timer: {error}"
+            ))
+        });
     }
     Program::new(program).args(arguments).detach()
 }

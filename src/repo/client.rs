@@ -44,33 +44,51 @@ fn refused(mirror: &Url, refusal: &Refusal) -> Error {
                 text::now()
             ),
         ),
-        Refusal::OlderMetadata { role, current_version, new_version, .. } => (
+        Refusal::OlderMetadata {
+            role,
+            current_version,
+            new_version,
+            ..
+        } => (
             format!(
                 "its {role} metadata is version {new_version}, older than version {current_version}, which this host has seen"
             ),
-            "the mirror is stale or replays old files; update it, or name another with --repo".into(),
+            "the mirror is stale or replays old files; update it, or name another with --repo"
+                .into(),
         ),
         Refusal::VerifyMetadata { role, .. } => (
             format!("its {role} metadata is not signed by a trusted key"),
             "check that --repo and --trust name the same repository".into(),
         ),
-        other => (other.to_string(), "the repository is damaged or was changed; tell its publisher".into()),
+        other => (
+            other.to_string(),
+            "the repository is damaged or was changed; tell its publisher".into(),
+        ),
     };
     Error::untrusted(format!("{} is refused: {cause}", shown(mirror))).hint(hint)
 }
 
 fn stored_root_version(datastore: &Path) -> Option<u64> {
-    serde_json::from_slice::<serde_json::Value>(&std::fs::read(datastore.join("root.json")).ok()?).ok()?["signed"]["version"].as_u64()
+    serde_json::from_slice::<serde_json::Value>(&std::fs::read(datastore.join("root.json")).ok()?)
+        .ok()?["signed"]["version"]
+        .as_u64()
 }
 
 impl<'a> Client<'a> {
     pub fn new(options: http::Options, patience: Span, progress: &'a dyn Progress) -> Self {
-        Self { fetcher: Fetcher::new(options), patience, progress }
+        Self {
+            fetcher: Fetcher::new(options),
+            patience,
+            progress,
+        }
     }
 
     async fn load(&self, mirror: &Url, trust: &mut Trust) -> Result<tough::Repository> {
         let datastore = tempfile::tempdir().cannot("make a temporary folder")?;
-        for (name, text) in [("timestamp.json", &trust.timestamp), ("snapshot.json", &trust.snapshot)] {
+        for (name, text) in [
+            ("timestamp.json", &trust.timestamp),
+            ("snapshot.json", &trust.snapshot),
+        ] {
             text.iter()
                 .try_for_each(|text| std::fs::write(datastore.path().join(name), text))
                 .cannot("write a temporary file")?;
@@ -79,22 +97,39 @@ impl<'a> Client<'a> {
         // The transport knows the mirror. These only carry file names, and keep secrets out of tough's messages.
         let base = Url::parse("repository:/metadata/").cannot("name the repository")?;
         let root = trust.root.clone();
-        let loader = tough::RepositoryLoader::new(&root, base.clone(), base).transport(transport.clone());
-        let loaded = tokio::time::timeout(METADATA_DEADLINE, loader.datastore(datastore.path()).load()).await;
+        let loader =
+            tough::RepositoryLoader::new(&root, base.clone(), base).transport(transport.clone());
+        let loaded =
+            tokio::time::timeout(METADATA_DEADLINE, loader.datastore(datastore.path()).load())
+                .await;
 
         let mut record = transport.record();
-        for version in trust.root_version + 1..=stored_root_version(datastore.path()).unwrap_or_default() {
-            let bytes = record.files.remove(&format!("{version}.root.json")).unwrap_or_default();
+        for version in
+            trust.root_version + 1..=stored_root_version(datastore.path()).unwrap_or_default()
+        {
+            let bytes = record
+                .files
+                .remove(&format!("{version}.root.json"))
+                .unwrap_or_default();
             trust.advance_to(String::from_utf8_lossy(&bytes).into())?;
         }
-        let repository = match loaded.map_err(|_| Error::temporary(format!("{} is too slow", shown(mirror))))? {
-            Err(refusal @ (Refusal::DatastoreCreate { .. } | Refusal::DatastoreInit { .. })) => {
-                Err(Error::failed(refusal.to_string()).hint("make room in the folder for temporary files"))
-            }
-            loaded => loaded.map_err(|refusal| record.failure.take().unwrap_or_else(|| refused(mirror, &refusal))),
-        }?;
-        trust.timestamp = Some(serde_json::to_string(repository.timestamp()).cannot("encode the timestamp")?);
-        trust.snapshot = Some(serde_json::to_string(repository.snapshot()).cannot("encode the snapshot")?);
+        let repository =
+            match loaded.map_err(|_| Error::temporary(format!("{} is too slow", shown(mirror))))? {
+                Err(
+                    refusal @ (Refusal::DatastoreCreate { .. } | Refusal::DatastoreInit { .. }),
+                ) => Err(Error::failed(refusal.to_string())
+                    .hint("make room in the folder for temporary files")),
+                loaded => loaded.map_err(|refusal| {
+                    record
+                        .failure
+                        .take()
+                        .unwrap_or_else(|| refused(mirror, &refusal))
+                }),
+            }?;
+        trust.timestamp =
+            Some(serde_json::to_string(repository.timestamp()).cannot("encode the timestamp")?);
+        trust.snapshot =
+            Some(serde_json::to_string(repository.snapshot()).cannot("encode the snapshot")?);
         trust.yanked = super::yanked_in(&repository.targets().signed);
         Ok(repository)
     }
@@ -102,7 +137,11 @@ impl<'a> Client<'a> {
     async fn round(&self, mirrors: &[Url], trust: &Trust) -> Result<Vec<Attempt>> {
         let attempt = async |mirror: &Url| {
             let mut trust = trust.clone();
-            Attempt { mirror: mirror.clone(), outcome: self.load(mirror, &mut trust).await, trust }
+            Attempt {
+                mirror: mirror.clone(),
+                outcome: self.load(mirror, &mut trust).await,
+                trust,
+            }
         };
         let mut running: FuturesUnordered<_> = mirrors.iter().map(&attempt).collect();
         let (mut done, mut deadline) = (Vec::new(), Instant::now() + METADATA_DEADLINE * 2);
@@ -114,8 +153,19 @@ impl<'a> Client<'a> {
         }
         // Last is best, and among equals the first that the user named.
         done.sort_by_key(|attempt| {
-            let serial = attempt.outcome.as_ref().ok().map(|repository| repository.timestamp().signed.version);
-            (attempt.trust.root_version, serial, mirrors.iter().rev().position(|mirror| *mirror == attempt.mirror))
+            let serial = attempt
+                .outcome
+                .as_ref()
+                .ok()
+                .map(|repository| repository.timestamp().signed.version);
+            (
+                attempt.trust.root_version,
+                serial,
+                mirrors
+                    .iter()
+                    .rev()
+                    .position(|mirror| *mirror == attempt.mirror),
+            )
         });
         Ok(done)
     }
@@ -125,14 +175,25 @@ impl<'a> Client<'a> {
         let mut retry = Retry::new(self.patience, self.progress);
         loop {
             let mut attempts = http::block_on(self.round(mirrors, trust))?;
-            let failures: Vec<_> =
-                attempts.iter().rev().filter_map(|attempt| attempt.outcome.as_ref().err().cloned()).collect();
-            let Some(best) = attempts.pop() else { return Err(Error::usage("no repository was named")) };
+            let failures: Vec<_> = attempts
+                .iter()
+                .rev()
+                .filter_map(|attempt| attempt.outcome.as_ref().err().cloned())
+                .collect();
+            let Some(best) = attempts.pop() else {
+                return Err(Error::usage("no repository was named"));
+            };
             *trust = best.trust;
             if let Ok(repository) = best.outcome {
-                failures.iter().for_each(|failure| self.progress.warn(&format!("{failure}; using another mirror")));
+                failures.iter().for_each(|failure| {
+                    self.progress
+                        .warn(&format!("{failure}; using another mirror"))
+                });
                 let others = mirrors.iter().filter(|mirror| **mirror != best.mirror);
-                let catalog = Catalog::of(&repository, [&best.mirror].into_iter().chain(others).cloned().collect());
+                let catalog = Catalog::of(
+                    &repository,
+                    [&best.mirror].into_iter().chain(others).cloned().collect(),
+                );
                 catalog
                     .expiries
                     .iter()
@@ -149,14 +210,24 @@ impl<'a> Client<'a> {
 
     async fn root_with_hash(&self, mirror: &Url, hash: Sha256) -> Result<Trust> {
         for version in 1..MAX_ROOTS {
-            match self.fetcher.read(&below(mirror, &format!("metadata/{version}.root.json")), MAX_METADATA).await? {
+            match self
+                .fetcher
+                .read(
+                    &below(mirror, &format!("metadata/{version}.root.json")),
+                    MAX_METADATA,
+                )
+                .await?
+            {
                 Some(bytes) if Sha256::of(&bytes) == hash => {
                     return Trust::starting_at(String::from_utf8_lossy(&bytes).into());
                 }
                 Some(_) => (),
                 None if version == 1 => {
-                    return Err(Error::failed(format!("{} has no metadata/1.root.json", shown(mirror)))
-                        .hint("--repo takes the folder that holds metadata/ and targets/"));
+                    return Err(Error::failed(format!(
+                        "{} has no metadata/1.root.json",
+                        shown(mirror)
+                    ))
+                    .hint("--repo takes the folder that holds metadata/ and targets/"));
                 }
                 None => break,
             }
@@ -175,15 +246,21 @@ impl<'a> Client<'a> {
         loop {
             let mut failures = Vec::new();
             let found = http::block_on(async {
-                let mut running: FuturesUnordered<_> =
-                    mirrors.iter().map(|mirror| self.root_with_hash(mirror, hash)).collect();
-                while let Ok(Some(outcome)) = tokio::time::timeout(METADATA_DEADLINE, running.next()).await {
+                let mut running: FuturesUnordered<_> = mirrors
+                    .iter()
+                    .map(|mirror| self.root_with_hash(mirror, hash))
+                    .collect();
+                while let Ok(Some(outcome)) =
+                    tokio::time::timeout(METADATA_DEADLINE, running.next()).await
+                {
                     match outcome {
                         Ok(trust) => return Ok(Some(trust)),
                         Err(failure) => failures.push(failure),
                     }
                 }
-                failures.extend((!running.is_empty()).then(|| Error::temporary("the repository is too slow")));
+                failures.extend(
+                    (!running.is_empty()).then(|| Error::temporary("the repository is too slow")),
+                );
                 Ok(None)
             })?;
             match found {
@@ -195,9 +272,18 @@ impl<'a> Client<'a> {
 
     /// Like `catalog`, for a host that trusts a root already and is now given one that it has not seen.
     /// The two must lie on one chain, in either order.
-    pub fn catalog_if_related(&self, mirrors: &[Url], trust: &mut Trust, anchor: &Anchor) -> Result<Catalog> {
+    pub fn catalog_if_related(
+        &self,
+        mirrors: &[Url],
+        trust: &mut Trust,
+        anchor: &Anchor,
+    ) -> Result<Catalog> {
         let outcome = self.catalog(mirrors, trust);
-        if anchor.is_known_to(trust) || outcome.as_ref().is_err_and(|error| error.exit != Exit::Untrusted) {
+        if anchor.is_known_to(trust)
+            || outcome
+                .as_ref()
+                .is_err_and(|error| error.exit != Exit::Untrusted)
+        {
             return outcome;
         }
         let mut other = self.start_at(mirrors, anchor)?;
@@ -205,7 +291,9 @@ impl<'a> Client<'a> {
             trust.adopt_roots_of(&other);
             return outcome;
         }
-        Err(Error::untrusted("the given root is unrelated to the one that this host trusts")
-            .hint("if the host is to follow another repository, add --replace-trust"))
+        Err(
+            Error::untrusted("the given root is unrelated to the one that this host trusts")
+                .hint("if the host is to follow another repository, add --replace-trust"),
+        )
     }
 }

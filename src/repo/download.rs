@@ -25,8 +25,13 @@ fn size_of(path: &Path) -> u64 {
 impl Client<'_> {
     /// Returns whether bytes from before were kept.
     async fn fill(&self, url: &Url, wanted: &Wanted, partial: &Path) -> Result<bool> {
-        let missing = || Error::failed(format!("{} is not there", shown(url))).hint("check the address");
-        let mut stream = self.fetcher.open(url, size_of(partial)).await?.ok_or_else(missing)?;
+        let missing =
+            || Error::failed(format!("{} is not there", shown(url))).hint("check the address");
+        let mut stream = self
+            .fetcher
+            .open(url, size_of(partial))
+            .await?
+            .ok_or_else(missing)?;
         let (start, limit) = (stream.start(), wanted.size.unwrap_or(package::MAX_SIZE));
         let announced = stream.length().map(|length| length.saturating_add(start));
         if announced.is_some_and(|total| total > limit) {
@@ -35,7 +40,11 @@ impl Client<'_> {
         let total = wanted.size.or(announced);
         files::require_space(partial, total.unwrap_or_default().saturating_sub(start))?;
         let writing = format!("write {}", partial.display());
-        let mut file = File::options().append(true).create(true).open(partial).cannot(&writing)?;
+        let mut file = File::options()
+            .append(true)
+            .create(true)
+            .open(partial)
+            .cannot(&writing)?;
         file.set_len(start).cannot(&writing)?;
         let mut done = start;
         while let Some(chunk) = stream.chunk().await? {
@@ -44,7 +53,11 @@ impl Client<'_> {
                 return Err(too_long(url, limit));
             }
             file.write_all(&chunk).cannot(&writing)?;
-            self.progress.advance(&format!("downloaded {}", indicatif::HumanBytes(done)), done, total);
+            self.progress.advance(
+                &format!("downloaded {}", indicatif::HumanBytes(done)),
+                done,
+                total,
+            );
         }
         Ok(start > 0)
     }
@@ -53,8 +66,12 @@ impl Client<'_> {
         let filled = http::block_on(self.fill(url, wanted, partial));
         self.progress.finish();
         let resumed = filled.as_ref().is_ok_and(|resumed| *resumed);
-        let verified = filled.and_then(|_| VerifiedPackage::verify(partial, wanted.sha256, &shown(url)));
-        if verified.as_ref().is_err_and(|error| error.exit != Exit::Temporary) {
+        let verified =
+            filled.and_then(|_| VerifiedPackage::verify(partial, wanted.sha256, &shown(url)));
+        if verified
+            .as_ref()
+            .is_err_and(|error| error.exit != Exit::Temporary)
+        {
             files::remove(partial)?;
             // The bytes from before may have been the bad ones.
             if resumed {
@@ -71,11 +88,15 @@ impl Client<'_> {
         }
         target.parent().map(files::create_dir).transpose()?;
         let partial = target.with_extension("part");
-        let (mut retry, mut furthest) = (Retry::new(self.patience, self.progress), size_of(&partial));
+        let (mut retry, mut furthest) =
+            (Retry::new(self.patience, self.progress), size_of(&partial));
         loop {
             let mut failures: Vec<Error> = Vec::new();
             for url in &wanted.urls {
-                failures.last().inspect(|failure| self.progress.warn(&format!("{failure}; using another mirror")));
+                failures.last().inspect(|failure| {
+                    self.progress
+                        .warn(&format!("{failure}; using another mirror"))
+                });
                 match self.download_from(url, wanted, &partial) {
                     Ok(package) => return package.move_to(target.into()),
                     Err(failure) => failures.push(failure),

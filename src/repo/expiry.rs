@@ -21,7 +21,9 @@ impl Lives {
             Role::Snapshot | Role::Timestamp => self.timestamp,
         };
         // TUF writes whole seconds.
-        let seconds = text::now().as_second().saturating_add(i64::try_from(life.0.as_secs()).unwrap_or(i64::MAX));
+        let seconds = text::now()
+            .as_second()
+            .saturating_add(i64::try_from(life.0.as_secs()).unwrap_or(i64::MAX));
         Timestamp::constant(seconds.min(Timestamp::MAX.as_second()), 0)
     }
 }
@@ -40,7 +42,11 @@ impl Expiry {
             Role::Snapshot | Role::Timestamp => (14, "repo refresh"),
         };
         let left = self.expires.duration_since(text::now());
-        let tense = if left.is_negative() { "expired" } else { "expires" };
+        let tense = if left.is_negative() {
+            "expired"
+        } else {
+            "expires"
+        };
         (left < SignedDuration::from_hours(24 * notice_days)).then(|| {
             format!(
                 "the repository's {} metadata {tense} at {}; its publisher renews it with `rdma-agent {remedy}`",

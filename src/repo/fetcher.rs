@@ -25,25 +25,45 @@ pub enum Stream {
 
 impl Fetcher {
     pub fn new(options: http::Options) -> Self {
-        Self { options, downloader: Arc::default() }
+        Self {
+            options,
+            downloader: Arc::default(),
+        }
     }
 
     /// `None` if there is no such file. `Stream::start` tells whether the offset was honoured.
     pub async fn open(&self, url: &Url, offset: u64) -> Result<Option<Stream>> {
         if url.scheme() != "file" {
-            let downloader = self.downloader.get_or_init(|| Downloader::new(&self.options)).clone()?;
-            return Ok(downloader.get(url, offset).await?.map(|body| Stream::Http(body.into())));
+            let downloader = self
+                .downloader
+                .get_or_init(|| Downloader::new(&self.options))
+                .clone()?;
+            return Ok(downloader
+                .get(url, offset)
+                .await?
+                .map(|body| Stream::Http(body.into())));
         }
-        let path = url.to_file_path().map_err(|()| Error::usage(format!("{url} names no file on this host")))?;
+        let path = url
+            .to_file_path()
+            .map_err(|()| Error::usage(format!("{url} names no file on this host")))?;
         match File::open(path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            file => Ok(Some(Stream::File(file.cannot(format_args!("read {}", shown(url)))?, shown(url)))),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(None)
+            }
+            file => Ok(Some(Stream::File(
+                file.cannot(format_args!("read {}", shown(url)))?,
+                shown(url),
+            ))),
         }
     }
 
     /// A whole small file.
     pub async fn read(&self, url: &Url, limit: u64) -> Result<Option<Vec<u8>>> {
-        let Some(mut stream) = self.open(url, 0).await? else { return Ok(None) };
+        let Some(mut stream) = self.open(url, 0).await? else {
+            return Ok(None);
+        };
         let mut bytes = Vec::new();
         while let Some(chunk) = stream.chunk().await? {
             bytes.extend(chunk);
@@ -56,8 +76,11 @@ impl Fetcher {
 }
 
 pub fn too_long(url: &Url, limit: u64) -> Error {
-    Error::untrusted(format!("{} is longer than the {limit} bytes that it may have", shown(url)))
-        .hint("the server or a proxy sends something else; tell the repository's publisher")
+    Error::untrusted(format!(
+        "{} is longer than the {limit} bytes that it may have",
+        shown(url)
+    ))
+    .hint("the server or a proxy sends something else; tell the repository's publisher")
 }
 
 impl Stream {
@@ -80,7 +103,9 @@ impl Stream {
             Self::Http(body) => body.chunk().await,
             Self::File(file, name) => {
                 let mut chunk = Vec::new();
-                file.take(FILE_CHUNK).read_to_end(&mut chunk).cannot(format_args!("read {name}"))?;
+                file.take(FILE_CHUNK)
+                    .read_to_end(&mut chunk)
+                    .cannot(format_args!("read {name}"))?;
                 Ok((!chunk.is_empty()).then(|| chunk.into()))
             }
         }

@@ -51,11 +51,20 @@ impl Key {
         let pair = tough::sign::parse_keypair(&der.clone())
             .map(|pair| Box::new(pair) as Box<dyn Sign>)
             .cannot("read the key")?;
-        Ok(Self { id: pair.tuf_key().key_id().cannot("name the key")?, pair, der })
+        Ok(Self {
+            id: pair.tuf_key().key_id().cannot("name the key")?,
+            pair,
+            der,
+        })
     }
 
     pub fn generate() -> Result<Self> {
-        Self::from_der(Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).cannot("make a key")?.as_ref().into())
+        Self::from_der(
+            Ed25519KeyPair::generate_pkcs8(&SystemRandom::new())
+                .cannot("make a key")?
+                .as_ref()
+                .into(),
+        )
     }
 
     pub fn public(&self) -> PublicKey {
@@ -64,8 +73,16 @@ impl Key {
 
     pub fn sign(&self, message: &[u8]) -> Result<Signature> {
         let failed = |error| Error::failed(format!("cannot sign: {error}"));
-        let signature = http::block_on(async { self.pair.sign(message, &SystemRandom::new()).await.map_err(failed) })?;
-        Ok(Signature { keyid: self.id.clone(), sig: signature.into() })
+        let signature = http::block_on(async {
+            self.pair
+                .sign(message, &SystemRandom::new())
+                .await
+                .map_err(failed)
+        })?;
+        Ok(Signature {
+            keyid: self.id.clone(),
+            sig: signature.into(),
+        })
     }
 }
 
@@ -74,8 +91,13 @@ pub struct KeyDir(PathBuf);
 /// With links resolved, as far as the path exists.
 fn real_path(path: &Path) -> Result<PathBuf> {
     let path = std::path::absolute(path).cannot(format_args!("find {}", path.display()))?;
-    let resolved =
-        path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
+    let resolved = path.ancestors().find_map(|part| {
+        Some(
+            part.canonicalize()
+                .ok()?
+                .join(path.strip_prefix(part).ok()?),
+        )
+    });
     Ok(resolved.unwrap_or(path))
 }
 
@@ -97,15 +119,25 @@ impl KeyDir {
 
     pub fn store(&self, role: Role, key: &Key) -> Result<()> {
         let mut builder = std::fs::DirBuilder::new();
-        builder.recursive(true).mode(0o700).create(&self.0).cannot(format_args!("create {}", self.0.display()))?;
+        builder
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0)
+            .cannot(format_args!("create {}", self.0.display()))?;
         files::write(self.file(role, &key.id), files::PRIVATE, &key.der)
     }
 
     /// The role's key. A root that lists any other for the role is not the one that we published.
     pub fn load(&self, role: Role, root: &Root) -> Result<Key> {
-        let [id] = root.roles.get(&role.in_tough()).map_or(&[][..], |keys| &keys.keyids) else {
-            return Err(Error::untrusted(format!("the repository's root does not name exactly one {role} key"))
-                .hint("this command changes only repositories that `rdma-agent repo init` made"));
+        let [id] = root
+            .roles
+            .get(&role.in_tough())
+            .map_or(&[][..], |keys| &keys.keyids)
+        else {
+            return Err(Error::untrusted(format!(
+                "the repository's root does not name exactly one {role} key"
+            ))
+            .hint("this command changes only repositories that `rdma-agent repo init` made"));
         };
         let path = self.file(role, id);
         if !files::is_present(&path) {
@@ -113,7 +145,8 @@ impl KeyDir {
                 "give --keys the folder of this repository; `repo rotate` replaces any lost key but the root key",
             ));
         }
-        let key = Key::from_der(files::read(&path, MAX_KEY_FILE)?).cannot(format_args!("use {}", path.display()))?;
+        let key = Key::from_der(files::read(&path, MAX_KEY_FILE)?)
+            .cannot(format_args!("use {}", path.display()))?;
         (key.id == *id)
             .then_some(key)
             .ok_or_else(|| Error::untrusted(format!("{} is not the {role} key", path.display())))

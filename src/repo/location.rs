@@ -20,7 +20,9 @@ fn to_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| format!("it is not a URL: {error}"))?;
     match url.scheme() {
         "http" | "https" | "file" => Ok(url),
-        other => Err(format!("{other}:// is not supported; use http, https or a path")),
+        other => Err(format!(
+            "{other}:// is not supported; use http, https or a path"
+        )),
     }
 }
 
@@ -30,7 +32,10 @@ impl FromStr for Location {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = match text.trim() {
             url if url.contains("://") => url.into(),
-            path => std::path::absolute(path).map_err(|error| error.to_string())?.to_string_lossy().into_owned(),
+            path => std::path::absolute(path)
+                .map_err(|error| error.to_string())?
+                .to_string_lossy()
+                .into_owned(),
         };
         let filled = text.replace(REGION, "region");
         if filled.contains(['{', '}']) {
@@ -52,10 +57,13 @@ impl Location {
     /// Asks for the region only if one of them needs it.
     pub fn resolve(locations: &[Self], sources: &RegionSources) -> Result<Vec<Url>> {
         let needs_region = locations.iter().any(|location| location.0.contains(REGION));
-        let region = needs_region.then(|| sources.resolve(&Root::live())).transpose()?;
+        let region = needs_region
+            .then(|| sources.resolve(&Root::live()))
+            .transpose()?;
         let region = region.map(|region| region.to_string()).unwrap_or_default();
         let resolve = |location: &Self| {
-            to_url(&location.0.replace(REGION, &region)).map_err(|cause| Error::usage(format!("{location}: {cause}")))
+            to_url(&location.0.replace(REGION, &region))
+                .map_err(|cause| Error::usage(format!("{location}: {cause}")))
         };
         locations.iter().map(resolve).collect()
     }
@@ -94,19 +102,34 @@ mod tests {
 
     #[test]
     fn secrets_are_not_shown() {
-        let location: Location = "https://u:secret@b-{region}.example/r?sig=secret".parse().unwrap();
+        let location: Location = "https://u:secret@b-{region}.example/r?sig=secret"
+            .parse()
+            .unwrap();
         assert_eq!(location.to_string(), "https://u:***@b-{region}.example/r");
     }
 
     #[test]
     fn a_name_cannot_leave_its_base() {
         let base = Url::parse("http://host/repo/?token=1").unwrap();
-        assert_eq!(below(&base, "targets/../a?b#c").as_str(), "http://host/repo/targets/a%3Fb%23c?token=1");
+        assert_eq!(
+            below(&base, "targets/../a?b#c").as_str(),
+            "http://host/repo/targets/a%3Fb%23c?token=1"
+        );
     }
 
     #[test]
     fn other_schemes_and_placeholders_are_named() {
-        assert!("s3://bucket".parse::<Location>().unwrap_err().contains("s3://"));
-        assert!("http://{zone}/".parse::<Location>().unwrap_err().contains("{region}"));
+        assert!(
+            "s3://bucket"
+                .parse::<Location>()
+                .unwrap_err()
+                .contains("s3://")
+        );
+        assert!(
+            "http://{zone}/"
+                .parse::<Location>()
+                .unwrap_err()
+                .contains("{region}")
+        );
     }
 }

@@ -27,5 +27,9 @@ const YANKED: &str = "x-yanked";
 const MAX_METADATA: u64 = 10 << 20;
 
 fn yanked_in(targets: &tough::schema::Targets) -> Vec<crate::types::Version> {
-    targets._extra.get(YANKED).and_then(|list| serde_json::from_value(list.clone()).ok()).unwrap_or_default()
+    targets
+        ._extra
+        .get(YANKED)
+        .and_then(|list| serde_json::from_value(list.clone()).ok())
+        .unwrap_or_default()
 }

@@ -27,7 +27,11 @@ pub struct Transport {
 
 impl Transport {
     pub fn new(fetcher: &Fetcher, mirror: &Url) -> Self {
-        Self { fetcher: fetcher.clone(), mirror: mirror.clone(), record: Arc::default() }
+        Self {
+            fetcher: fetcher.clone(),
+            mirror: mirror.clone(),
+            record: Arc::default(),
+        }
     }
 
     pub fn record(&self) -> MutexGuard<'_, Record> {
@@ -44,20 +48,29 @@ impl Transport {
 impl tough::Transport for Transport {
     async fn fetch(&self, url: Url) -> Result<TransportStream, TransportError> {
         let name = url.path().rsplit('/').next().unwrap_or_default();
-        let fetched = self.fetcher.read(&below(&self.mirror, &format!("metadata/{name}")), MAX_METADATA).await;
+        let fetched = self
+            .fetcher
+            .read(
+                &below(&self.mirror, &format!("metadata/{name}")),
+                MAX_METADATA,
+            )
+            .await;
         let (item, failure) = match fetched {
             Ok(Some(bytes)) => {
                 self.record().files.insert(name.into(), bytes.clone());
                 (Ok(bytes.into()), None)
             }
             // Every walk along the roots ends at one that is not there.
-            Ok(None) => {
-                (Err(TransportErrorKind::FileNotFound), (!name.ends_with(".root.json")).then(|| self.missing(name)))
-            }
+            Ok(None) => (
+                Err(TransportErrorKind::FileNotFound),
+                (!name.ends_with(".root.json")).then(|| self.missing(name)),
+            ),
             Err(error) => (Err(TransportErrorKind::Other), Some(error)),
         };
         self.record().failure = failure;
         // tough takes any error outside the stream for "no newer root", which would let an outage hide a rotation.
-        Ok(Box::pin(futures_util::stream::iter([item.map_err(|kind| TransportError::new(kind, &url))])))
+        Ok(Box::pin(futures_util::stream::iter([
+            item.map_err(|kind| TransportError::new(kind, &url))
+        ])))
     }
 }

@@ -62,7 +62,9 @@ pub struct Trust {
 
 fn parse(text: &str) -> Result<Root> {
     let parsed = serde_json::from_str::<Signed<Root>>(text).map(|root| root.signed);
-    parsed.map_err(|error| Error::untrusted(format!("it is not a TUF root that can be used ({error})")))
+    parsed.map_err(|error| {
+        Error::untrusted(format!("it is not a TUF root that can be used ({error})"))
+    })
 }
 
 impl Trust {
@@ -71,7 +73,11 @@ impl Trust {
     }
 
     pub fn save(&self) -> Result<()> {
-        let mode = if self.source.mirrors.iter().any(Location::has_secrets) { files::PRIVATE } else { files::PUBLIC };
+        let mode = if self.source.mirrors.iter().any(Location::has_secrets) {
+            files::PRIVATE
+        } else {
+            files::PUBLIC
+        };
         state::save_with_mode(paths::TRUST, mode, self)
     }
 
@@ -84,14 +90,17 @@ impl Trust {
     pub(super) fn advance_to(&mut self, text: String) -> Result<()> {
         let root = parse(&text)?;
         let online_keys = |root: &Root| {
-            [RoleType::Timestamp, RoleType::Snapshot].map(|role| root.roles.get(&role).map(|keys| keys.keyids.clone()))
+            [RoleType::Timestamp, RoleType::Snapshot]
+                .map(|role| root.roles.get(&role).map(|keys| keys.keyids.clone()))
         };
         // New keys are how a publisher recovers from versions that a thief has pushed too high.
         if parse(&self.root).is_ok_and(|old| online_keys(&old) != online_keys(&root)) {
             (self.timestamp, self.snapshot) = (None, None);
         }
-        self.anchors
-            .extend([Sha256::of(text.as_bytes()), Sha256::of(&root.canonical_form().cannot("encode the root")?)]);
+        self.anchors.extend([
+            Sha256::of(text.as_bytes()),
+            Sha256::of(&root.canonical_form().cannot("encode the root")?),
+        ]);
         (self.root, self.root_version) = (text, root.version.get());
         Ok(())
     }
@@ -101,12 +110,19 @@ impl Trust {
     }
 
     pub(super) fn shares_a_root_with(&self, other: &Self) -> bool {
-        self.anchors.iter().any(|anchor| other.anchors.contains(anchor))
+        self.anchors
+            .iter()
+            .any(|anchor| other.anchors.contains(anchor))
     }
 
     /// Learns the roots that came before the first one that this host was given.
     pub(super) fn adopt_roots_of(&mut self, other: &Self) {
-        let earlier: Vec<_> = other.anchors.iter().filter(|anchor| !self.anchors.contains(anchor)).copied().collect();
+        let earlier: Vec<_> = other
+            .anchors
+            .iter()
+            .filter(|anchor| !self.anchors.contains(anchor))
+            .copied()
+            .collect();
         self.anchors.extend(earlier);
     }
 }

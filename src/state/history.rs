@@ -29,7 +29,16 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(kind: Kind, what: &str, from: String, to: String, outcome: &str) -> Self {
-        Self { time: text::now(), kind, nic: None, what: what.into(), from, to, outcome: outcome.into(), note: None }
+        Self {
+            time: text::now(),
+            kind,
+            nic: None,
+            what: what.into(),
+            from,
+            to,
+            outcome: outcome.into(),
+            note: None,
+        }
     }
 }
 

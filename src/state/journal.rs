@@ -86,7 +86,9 @@ impl Journal {
 
     /// `current`, unless someone has installed another version since.
     pub fn release_of(&self, version: &Version) -> Option<&Release> {
-        self.current.as_ref().filter(|current| current.version == *version)
+        self.current
+            .as_ref()
+            .filter(|current| current.version == *version)
     }
 }
 

@@ -55,7 +55,9 @@ struct Stored {
 }
 
 pub fn load(root: &Root) -> Result<Vec<Pause>> {
-    let mut pauses = super::load::<Stored>(root, paths::PAUSES)?.unwrap_or_default().pauses;
+    let mut pauses = super::load::<Stored>(root, paths::PAUSES)?
+        .unwrap_or_default()
+        .pauses;
     pauses
         .retain(|pause| !matches!(&pause.place, Place::Roce { boot_id, .. } if *boot_id != crate::host::boot_id(root)));
     Ok(pauses)
@@ -65,7 +67,12 @@ pub fn save(pauses: &[Pause]) -> Result<()> {
     if pauses.is_empty() {
         files::remove(paths::PAUSES)
     } else {
-        super::save(paths::PAUSES, &Stored { pauses: pauses.into() })
+        super::save(
+            paths::PAUSES,
+            &Stored {
+                pauses: pauses.into(),
+            },
+        )
     }
 }
 

@@ -15,12 +15,26 @@ impl Conf {
     pub fn parse(text: &str) -> Self {
         let (mut conf, mut section) = (Self::default(), "global".to_owned());
         let joined = text.replace("\\\r\n", "").replace("\\\n", "");
-        for line in joined.lines().map(|line| line.split(['#', ';']).next().unwrap_or_default().trim()) {
-            if let Some(name) = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        for line in joined
+            .lines()
+            .map(|line| line.split(['#', ';']).next().unwrap_or_default().trim())
+        {
+            if let Some(name) = line
+                .strip_prefix('[')
+                .and_then(|rest| rest.strip_suffix(']'))
+            {
                 section = name.trim().to_lowercase();
             } else if let Some((key, value)) = line.split_once('=') {
-                let key = key.to_lowercase().replace(['-', '_'], " ").split_whitespace().collect::<Vec<_>>().join("_");
-                conf.0.entry(section.clone()).or_default().insert(key, value.trim().trim_matches(['"', '\'']).into());
+                let key = key
+                    .to_lowercase()
+                    .replace(['-', '_'], " ")
+                    .split_whitespace()
+                    .collect::<Vec<_>>()
+                    .join("_");
+                conf.0
+                    .entry(section.clone())
+                    .or_default()
+                    .insert(key, value.trim().trim_matches(['"', '\'']).into());
             }
         }
         conf
@@ -32,21 +46,30 @@ impl Conf {
 
     /// One for each OSD with messenger settings of its own, else one for all.
     pub fn views(&self) -> Vec<View<'_>> {
-        let own = self
-            .0
-            .iter()
-            .filter(|(name, values)| name.starts_with("osd.") && values.keys().any(|key| key.starts_with("ms_")));
+        let own = self.0.iter().filter(|(name, values)| {
+            name.starts_with("osd.") && values.keys().any(|key| key.starts_with("ms_"))
+        });
         let mut sections: Vec<_> = own.map(|(name, _)| name.as_str()).collect();
         sections.extend(sections.is_empty().then_some("osd"));
-        sections.into_iter().map(|section| View { conf: self, section }).collect()
+        sections
+            .into_iter()
+            .map(|section| View {
+                conf: self,
+                section,
+            })
+            .collect()
     }
 }
 
 impl<'a> View<'a> {
     /// The value, and the section that it stands in.
     pub fn find(&self, key: &str) -> Option<(&'a str, &'a str)> {
-        let value_in = |section: &'a str| Some((self.conf.0.get(section)?.get(key)?.as_str(), section));
-        [self.section, "osd", "global"].into_iter().find_map(value_in).filter(|(value, _)| !value.is_empty())
+        let value_in =
+            |section: &'a str| Some((self.conf.0.get(section)?.get(key)?.as_str(), section));
+        [self.section, "osd", "global"]
+            .into_iter()
+            .find_map(value_in)
+            .filter(|(value, _)| !value.is_empty())
     }
 
     pub fn get(&self, key: &str) -> Option<&'a str> {

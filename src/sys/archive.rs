@@ -9,7 +9,11 @@ use std::path::{Path, PathBuf};
 
 pub type Builder<'a> = tar::Builder<GzEncoder<&'a mut File>>;
 
-pub fn create(path: &Path, mode: u32, fill: impl FnOnce(&mut Builder) -> io::Result<()>) -> Result<()> {
+pub fn create(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&mut Builder) -> io::Result<()>,
+) -> Result<()> {
     files::write_with(path, mode, |file| {
         let mut builder = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
         builder.follow_symlinks(false);
@@ -27,11 +31,14 @@ pub fn open(path: &Path) -> Result<tar::Archive<GzDecoder<File>>> {
 pub fn back_up(path: &Path, members: &[PathBuf]) -> Result<()> {
     create(path, files::PRIVATE, |builder| {
         use std::os::unix::fs::FileTypeExt;
-        let storable = |member: &&PathBuf| member.symlink_metadata().is_ok_and(|found| !found.file_type().is_socket());
-        members
-            .iter()
-            .filter(storable)
-            .try_for_each(|member| builder.append_path_with_name(member, member.strip_prefix("/").unwrap_or(member)))
+        let storable = |member: &&PathBuf| {
+            member
+                .symlink_metadata()
+                .is_ok_and(|found| !found.file_type().is_socket())
+        };
+        members.iter().filter(storable).try_for_each(|member| {
+            builder.append_path_with_name(member, member.strip_prefix("/").unwrap_or(member))
+        })
     })
 }
 

@@ -15,7 +15,10 @@ pub fn read_limited(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(512);
     reader.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
-        return Err(io::Error::other(format!("it is larger than the limit of {}", HumanBytes(limit))));
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {}",
+            HumanBytes(limit)
+        )));
     }
     Ok(bytes)
 }
@@ -30,7 +33,11 @@ pub fn read(path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>> {
 
 /// Text that a person saved, with Unix line ends. A byte-order mark picks the encoding; the default is UTF-8.
 pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+    encoding_rs::UTF_8
+        .decode(bytes)
+        .0
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 pub fn read_text(path: impl AsRef<Path>, limit: u64) -> Result<String> {
@@ -51,27 +58,50 @@ pub fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>, mode: u32) -> Result<(
 }
 
 /// Replaces `path` atomically and durably, creating its folder if needed.
-pub fn write_with(path: impl AsRef<Path>, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+pub fn write_with(
+    path: impl AsRef<Path>,
+    mode: u32,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<()> {
     let path = path.as_ref();
-    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let dir = path
+        .parent()
+        .filter(|dir| !dir.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     // As root, `--out /dev/null` would replace the device itself.
-    if dir == Path::new("/dev") || path.symlink_metadata().is_ok_and(|found| !found.is_file() && !found.is_symlink()) {
-        return Err(Error::failed(format!("cannot write {}: it is not a regular file", path.display()))
-            .hint("name an ordinary file"));
+    if dir == Path::new("/dev")
+        || path
+            .symlink_metadata()
+            .is_ok_and(|found| !found.is_file() && !found.is_symlink())
+    {
+        return Err(Error::failed(format!(
+            "cannot write {}: it is not a regular file",
+            path.display()
+        ))
+        .hint("name an ordinary file"));
     }
     create_dir(dir)?;
     // Beside the target for its SELinux label, and under one name so that kills leave no pile.
-    let draft = dir.join(format!(".{}.new", path.file_name().unwrap_or_default().display()));
+    let draft = dir.join(format!(
+        ".{}.new",
+        path.file_name().unwrap_or_default().display()
+    ));
     let attempt = || {
         let _ = fs::remove_file(&draft);
-        let mut file = File::options().write(true).create_new(true).mode(PRIVATE).open(&draft)?;
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(PRIVATE)
+            .open(&draft)?;
         fill(&mut file)?;
         file.set_permissions(Permissions::from_mode(mode))?;
         file.sync_all()?;
         fs::rename(&draft, path)?;
         File::open(dir)?.sync_all()
     };
-    attempt().inspect_err(|_| drop(fs::remove_file(&draft))).cannot(format_args!("write {}", path.display()))
+    attempt()
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
+        .cannot(format_args!("write {}", path.display()))
 }
 
 /// Writes to a kernel attribute, which must exist.
@@ -98,7 +128,12 @@ pub fn append_bounded(path: impl AsRef<Path>, lines: &str, limit: u64) -> Result
         if fs::metadata(path).is_ok_and(|metadata| metadata.len() >= limit) {
             fs::rename(path, rotated(path))?;
         }
-        let mut file = File::options().read(true).append(true).create(true).mode(PUBLIC).open(path)?;
+        let mut file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .mode(PUBLIC)
+            .open(path)?;
         // A line torn by a crash or a full disk must not swallow the next one.
         let mut last = [b'\n'];
         if let Some(end) = file.metadata()?.len().checked_sub(1) {
@@ -133,33 +168,59 @@ pub fn remove_if_empty(dirs: &[&str]) {
 
 /// The entries of a folder in name order; none if it cannot be read.
 pub fn entries(dir: impl AsRef<Path>) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
 
 /// Everything below `dir` that is not itself a folder. Links are not followed.
 pub fn tree(dir: impl AsRef<Path>) -> Vec<PathBuf> {
-    let walk = walkdir::WalkDir::new(dir).follow_root_links(false).sort_by_file_name().into_iter().flatten();
-    walk.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path).collect()
+    let walk = walkdir::WalkDir::new(dir)
+        .follow_root_links(false)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    walk.filter(|entry| !entry.file_type().is_dir())
+        .map(walkdir::DirEntry::into_path)
+        .collect()
 }
 
 /// Refuses unless the file system that holds, or will hold, `path` has room.
 pub fn require_space(path: impl AsRef<Path>, bytes: u64) -> Result<()> {
     const INODES: u64 = 64;
     let path = path.as_ref();
-    let Some(stats) = path.ancestors().find_map(|dir| nix::sys::statvfs::statvfs(dir).ok()) else { return Ok(()) };
-    let blocks = if super::is_root() { stats.blocks_free() } else { stats.blocks_available() };
+    let Some(stats) = path
+        .ancestors()
+        .find_map(|dir| nix::sys::statvfs::statvfs(dir).ok())
+    else {
+        return Ok(());
+    };
+    let blocks = if super::is_root() {
+        stats.blocks_free()
+    } else {
+        stats.blocks_available()
+    };
     let free = blocks.saturating_mul(stats.fragment_size());
     let shortage = if free < bytes {
-        format!("needs {} and has {} free", HumanBytes(bytes), HumanBytes(free))
+        format!(
+            "needs {} and has {} free",
+            HumanBytes(bytes),
+            HumanBytes(free)
+        )
     } else if stats.files() > 0 && stats.files_free() < INODES {
         "has run out of inodes".into()
     } else {
         return Ok(());
     };
-    Err(Error::failed(format!("not enough space: {} {shortage}", path.display()))
-        .hint("free some space, then run the same command again"))
+    Err(
+        Error::failed(format!("not enough space: {} {shortage}", path.display()))
+            .hint("free some space, then run the same command again"),
+    )
 }
 
 /// Moves a finished file into place so that a crash leaves it whole or absent.
@@ -167,14 +228,22 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     let attempt = || -> io::Result<()> {
         File::open(from)?.sync_all()?;
         std::fs::rename(from, to)?;
-        to.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+        to.parent()
+            .map_or(Ok(()), |dir| File::open(dir)?.sync_all())
     };
     attempt().cannot(format_args!("write {}", to.display()))
 }
 
 /// Text of any size, a line at a time. A line longer than `limit` arrives in pieces.
-pub fn for_each_line(input: impl Read, limit: usize, mut visit: impl FnMut(&str)) -> io::Result<()> {
-    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(input);
+pub fn for_each_line(
+    input: impl Read,
+    limit: usize,
+    mut visit: impl FnMut(&str),
+) -> io::Result<()> {
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .utf8_passthru(true)
+        .build(input);
     let (mut reader, mut line) = (io::BufReader::with_capacity(1 << 16, decoded), Vec::new());
     while io::BufRead::read_until(&mut reader.by_ref().take(limit as u64), b'\n', &mut line)? > 0 {
         visit(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']));

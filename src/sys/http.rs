@@ -2,7 +2,9 @@
 
 use super::files;
 use crate::types::{Context, Error, Result, causes};
-use reqwest::{Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header};
+use reqwest::{
+    Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header,
+};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -15,9 +17,15 @@ const MAX_SMALL_REPLY: usize = 1 << 20;
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // One runtime for the process, since pooled connections belong to the one that opened them.
     static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
-    match RUNTIME.get_or_init(|| tokio::runtime::Builder::new_current_thread().enable_all().build()) {
+    match RUNTIME.get_or_init(|| {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+    }) {
         Ok(runtime) => runtime.block_on(work),
-        Err(error) => Err(Error::failed(format!("cannot start the network runtime: {error}"))),
+        Err(error) => Err(Error::failed(format!(
+            "cannot start the network runtime: {error}"
+        ))),
     }
 }
 
@@ -36,7 +44,11 @@ fn builder() -> ClientBuilder {
 }
 
 fn transport_error(url: &Url, error: reqwest::Error) -> Error {
-    let message = format!("cannot fetch {}: {}", masked(url), causes(&error.without_url()));
+    let message = format!(
+        "cannot fetch {}: {}",
+        masked(url),
+        causes(&error.without_url())
+    );
     if message.contains("certificate") {
         Error::untrusted(message).hint("for a private certificate authority, pass --ca-cert FILE")
     } else {
@@ -69,10 +81,14 @@ impl Downloader {
             .filter_map(|root| Certificate::from_der(root).ok())
             .collect();
         if let Some(path) = &options.ca_cert {
-            let extra = Certificate::from_pem_bundle(&files::read(path, MAX_CA_FILE)?).unwrap_or_default();
+            let extra =
+                Certificate::from_pem_bundle(&files::read(path, MAX_CA_FILE)?).unwrap_or_default();
             if extra.is_empty() {
-                return Err(Error::usage(format!("{} holds no PEM certificate", path.display()))
-                    .hint("--ca-cert takes a file that starts with -----BEGIN CERTIFICATE-----"));
+                return Err(
+                    Error::usage(format!("{} holds no PEM certificate", path.display())).hint(
+                        "--ca-cert takes a file that starts with -----BEGIN CERTIFICATE-----",
+                    ),
+                );
             }
             roots.extend(extra);
         }
@@ -81,8 +97,8 @@ impl Downloader {
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(30));
         if let Some(proxy) = &options.proxy {
-            let proxy =
-                Proxy::all(proxy).map_err(|_| Error::usage("--proxy is not a URL like http://proxy.example:3128"))?;
+            let proxy = Proxy::all(proxy)
+                .map_err(|_| Error::usage("--proxy is not a URL like http://proxy.example:3128"))?;
             client = client.proxy(proxy.no_proxy(NoProxy::from_env()));
         }
         client.build().map(Self).cannot("set up the HTTP client")
@@ -94,15 +110,28 @@ impl Downloader {
         if offset > 0 {
             request = request.header(header::RANGE, format!("bytes={offset}-"));
         }
-        let response = request.send().await.map_err(|error| transport_error(url, error))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| transport_error(url, error))?;
         let status = response.status();
         let refusal = format!("cannot fetch {}: the server answered {status}", masked(url));
         match status {
-            StatusCode::OK => Ok(Some(Body { url: url.clone(), response, start: 0 })),
-            StatusCode::PARTIAL_CONTENT => Ok(Some(Body { url: url.clone(), response, start: offset })),
+            StatusCode::OK => Ok(Some(Body {
+                url: url.clone(),
+                response,
+                start: 0,
+            })),
+            StatusCode::PARTIAL_CONTENT => Ok(Some(Body {
+                url: url.clone(),
+                response,
+                start: offset,
+            })),
             StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => Box::pin(self.get(url, 0)).await,
             StatusCode::NOT_FOUND | StatusCode::FORBIDDEN | StatusCode::GONE => Ok(None),
-            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Err(Error::temporary(refusal)),
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+                Err(Error::temporary(refusal))
+            }
             _ if status.is_server_error() => Err(Error::temporary(refusal).hint("try again later")),
             _ => Err(Error::failed(refusal).hint("check the address and its credentials")),
         }
@@ -115,29 +144,62 @@ impl Body {
     }
 
     pub async fn chunk(&mut self) -> Result<Option<tough::Bytes>> {
-        self.response.chunk().await.map_err(|error| transport_error(&self.url, error))
+        self.response
+            .chunk()
+            .await
+            .map_err(|error| transport_error(&self.url, error))
     }
 }
 
 /// One short exchange with a cloud's metadata service: never proxied and never redirected.
-pub fn ask_metadata(method: Method, url: &Url, headers: &[(&str, &str)], timeout: Duration) -> Result<String> {
+pub fn ask_metadata(
+    method: Method,
+    url: &Url,
+    headers: &[(&str, &str)],
+    timeout: Duration,
+) -> Result<String> {
     block_on(async {
-        let client =
-            builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none()).timeout(timeout);
-        let mut request = client.build().cannot("set up the HTTP client")?.request(method.clone(), url.clone());
+        let client = builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(timeout);
+        let mut request = client
+            .build()
+            .cannot("set up the HTTP client")?
+            .request(method.clone(), url.clone());
         if method == Method::PUT {
             request = request.header(header::CONTENT_LENGTH, 0);
         }
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let response = request.send().await.map_err(|error| transport_error(url, error))?;
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        let response = request
+            .send()
+            .await
+            .map_err(|error| transport_error(url, error))?;
         if !response.status().is_success() {
-            return Err(Error::failed(format!("{} answered {}", masked(url), response.status())));
+            return Err(Error::failed(format!(
+                "{} answered {}",
+                masked(url),
+                response.status()
+            )));
         }
-        let (mut body, mut bytes) = (Body { url: url.clone(), response, start: 0 }, Vec::new());
+        let (mut body, mut bytes) = (
+            Body {
+                url: url.clone(),
+                response,
+                start: 0,
+            },
+            Vec::new(),
+        );
         while let Some(chunk) = body.chunk().await? {
             bytes.extend(chunk);
             if bytes.len() > MAX_SMALL_REPLY {
-                return Err(Error::failed(format!("{} sent an endless reply", masked(url))));
+                return Err(Error::failed(format!(
+                    "{} sent an endless reply",
+                    masked(url)
+                )));
             }
         }
         Ok(String::from_utf8_lossy(&bytes).trim().to_owned())

@@ -17,21 +17,37 @@ pub struct Lock {
 }
 
 fn whole_file() -> libc::flock {
-    libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 }
+    libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    }
 }
 
 impl Lock {
     pub fn try_take(path: &Path) -> Result<Option<Self>> {
         path.parent().map(files::create_dir).transpose()?;
         let attempt = || -> std::io::Result<_> {
-            let file = File::options().write(true).create(true).truncate(false).mode(files::PRIVATE).open(path)?;
+            let file = File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(files::PRIVATE)
+                .open(path)?;
             match fcntl(&file, FcntlArg::F_SETLK(&whole_file())) {
                 Err(Errno::EACCES | Errno::EAGAIN) => return Ok(None),
                 other => other?,
             };
             // The holder before us may have removed the file that we opened.
             let inode = file.metadata()?.ino();
-            Ok(fs::metadata(path).is_ok_and(|now| now.ino() == inode).then_some(Self { _file: file, remove: None }))
+            Ok(fs::metadata(path)
+                .is_ok_and(|now| now.ino() == inode)
+                .then_some(Self {
+                    _file: file,
+                    remove: None,
+                }))
         };
         attempt().cannot(format_args!("lock {}", path.display()))
     }
@@ -69,10 +85,17 @@ pub fn holder(path: impl AsRef<Path>) -> Option<String> {
 
 pub fn wait_until_free(path: impl AsRef<Path>, wait: Span, progress: &dyn Progress) -> Result<()> {
     let path = path.as_ref();
-    wait_for(path, wait, progress, || Ok(holder(path).is_none().then_some(())))
+    wait_for(path, wait, progress, || {
+        Ok(holder(path).is_none().then_some(()))
+    })
 }
 
-fn wait_for<T>(path: &Path, wait: Span, progress: &dyn Progress, attempt: impl Fn() -> Result<Option<T>>) -> Result<T> {
+fn wait_for<T>(
+    path: &Path,
+    wait: Span,
+    progress: &dyn Progress,
+    attempt: impl Fn() -> Result<Option<T>>,
+) -> Result<T> {
     let deadline = Instant::now() + wait.0;
     let mut announced = None;
     loop {
@@ -81,11 +104,16 @@ fn wait_for<T>(path: &Path, wait: Span, progress: &dyn Progress, attempt: impl F
         }
         if let Some(holder) = holder(path) {
             if Instant::now() >= deadline {
-                return Err(Error::temporary(format!("{holder} holds {}", path.display()))
-                    .hint("run the command again when it has finished, or raise --wait"));
+                return Err(
+                    Error::temporary(format!("{holder} holds {}", path.display()))
+                        .hint("run the command again when it has finished, or raise --wait"),
+                );
             }
             if announced.as_ref() != Some(&holder) {
-                progress.step(&format!("waiting for {holder}, which holds {}", path.display()));
+                progress.step(&format!(
+                    "waiting for {holder}, which holds {}",
+                    path.display()
+                ));
                 announced = Some(holder);
             }
         }

@@ -26,22 +26,34 @@ impl Root {
 
     pub fn captured(dir: &Path) -> Result<Self> {
         if !dir.is_dir() {
-            return Err(Error::usage(format!("--sysroot {} is not a directory", dir.display()))
-                .hint("unpack the capture, and name the folder that holds sys/ and etc/"));
+            return Err(
+                Error::usage(format!("--sysroot {} is not a directory", dir.display()))
+                    .hint("unpack the capture, and name the folder that holds sys/ and etc/"),
+            );
         }
-        Ok(Self { captured: Some(dir.into()), trail: None })
+        Ok(Self {
+            captured: Some(dir.into()),
+            trail: None,
+        })
     }
 
     /// Runs `reader` on this host as if it were a capture, to learn what a capture of it must hold.
     pub fn trace(reader: impl FnOnce(&Self)) -> Trail {
         let trail = Arc::default();
-        reader(&Self { captured: Some("/".into()), trail: Some(Arc::clone(&trail)) });
+        reader(&Self {
+            captured: Some("/".into()),
+            trail: Some(Arc::clone(&trail)),
+        });
         std::mem::take(&mut trail.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn note(&self, path: &Path, is_read: bool) {
         if let Some(trail) = &self.trail {
-            *trail.lock().unwrap_or_else(PoisonError::into_inner).entry(path.into()).or_default() |= is_read;
+            *trail
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(path.into())
+                .or_default() |= is_read;
         }
     }
 
@@ -51,7 +63,9 @@ impl Root {
 
     /// `path` without links, as the inspected host would see it. Links never leave a captured tree.
     pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
-        let Some(base) = &self.captured else { return fs::canonicalize(path) };
+        let Some(base) = &self.captured else {
+            return fs::canonicalize(path);
+        };
         let (mut resolved, mut links) = (PathBuf::new(), 0);
         self.follow(base, path.as_ref(), &mut resolved, &mut links)?;
         Ok(Path::new("/").join(resolved))
@@ -61,7 +75,12 @@ impl Root {
     pub fn locate(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
         match &self.captured {
             None => Ok(path.as_ref().into()),
-            Some(base) => Ok(base.join(self.resolve(path)?.components().skip(1).collect::<PathBuf>())),
+            Some(base) => Ok(base.join(
+                self.resolve(path)?
+                    .components()
+                    .skip(1)
+                    .collect::<PathBuf>(),
+            )),
         }
     }
 
@@ -107,7 +126,12 @@ impl Root {
 
     /// The names in a folder, with `mlx5_2` before `mlx5_10`; none if it cannot be read.
     pub fn list(&self, dir: impl AsRef<Path>) -> Vec<String> {
-        let entries = self.locate(dir).and_then(fs::read_dir).into_iter().flatten().flatten();
+        let entries = self
+            .locate(dir)
+            .and_then(fs::read_dir)
+            .into_iter()
+            .flatten()
+            .flatten();
         let mut names: Vec<_> = entries
             .inspect(|entry| self.note(&entry.path(), false))
             .map(|entry| entry.file_name().to_string_lossy().into_owned())
@@ -121,13 +145,23 @@ impl Root {
 
     /// The `*.conf` files of a folder that others drop files into, in the order in which they are read.
     pub fn drop_ins(&self, dir: impl AsRef<Path>) -> Vec<PathBuf> {
-        let mut files: Vec<_> =
-            self.list(&dir).iter().filter(|name| name.ends_with(".conf")).map(|name| dir.as_ref().join(name)).collect();
+        let mut files: Vec<_> = self
+            .list(&dir)
+            .iter()
+            .filter(|name| name.ends_with(".conf"))
+            .map(|name| dir.as_ref().join(name))
+            .collect();
         files.sort();
         files
     }
 
-    fn follow(&self, base: &Path, path: &Path, resolved: &mut PathBuf, links: &mut u32) -> io::Result<()> {
+    fn follow(
+        &self,
+        base: &Path,
+        path: &Path,
+        resolved: &mut PathBuf,
+        links: &mut u32,
+    ) -> io::Result<()> {
         for component in path.components() {
             match component {
                 Component::RootDir => resolved.clear(),

@@ -9,7 +9,9 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 /// Lets the work go on when the terminal or the SSH connection goes away.
 pub fn survive_hangup() -> Result<()> {
-    signal_hook::flag::register(SIGHUP, Arc::new(AtomicBool::new(false))).map(drop).cannot("catch SIGHUP")
+    signal_hook::flag::register(SIGHUP, Arc::new(AtomicBool::new(false)))
+        .map(drop)
+        .cannot("catch SIGHUP")
 }
 
 /// In rising order of urgency.
@@ -25,14 +27,25 @@ pub struct Signals(SignalDelivery<UnixStream, SignalOnly>);
 impl Signals {
     pub fn catch() -> Result<Self> {
         UnixStream::pair()
-            .and_then(|(read, write)| SignalDelivery::with_pipe(read, write, SignalOnly, [SIGHUP, SIGTERM, SIGINT]))
+            .and_then(|(read, write)| {
+                SignalDelivery::with_pipe(read, write, SignalOnly, [SIGHUP, SIGTERM, SIGINT])
+            })
             .map(Self)
             .cannot("catch signals")
     }
 
     /// The most urgent request since the last call.
     pub fn take(&mut self) -> Option<Request> {
-        self.0.pending().map(|signal| if signal == SIGHUP { Request::Reload } else { Request::Stop }).max()
+        self.0
+            .pending()
+            .map(|signal| {
+                if signal == SIGHUP {
+                    Request::Reload
+                } else {
+                    Request::Stop
+                }
+            })
+            .max()
     }
 }
 

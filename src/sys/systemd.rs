@@ -20,7 +20,10 @@ pub fn notify(state: &str) {
 
 /// Whether the administrator's `policy-rc.d` forbids starting services, as in image builds.
 pub fn start_is_forbidden(unit: &str) -> bool {
-    Program::new("/usr/sbin/policy-rc.d").args([unit, "start"]).output().is_ok_and(|output| output.code == Some(101))
+    Program::new("/usr/sbin/policy-rc.d")
+        .args([unit, "start"])
+        .output()
+        .is_ok_and(|output| output.code == Some(101))
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -41,21 +44,45 @@ pub struct Unit {
 impl Unit {
     pub fn query(name: &str) -> Result<Self> {
         if !is_running() {
-            let file_state =
-                Program::new("systemctl").args(["is-enabled", name]).output()?.stdout.trim().replace("not-found", "");
-            let dirs = ["/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
-            let file = dirs.iter().map(|dir| Path::new(dir).join(name)).find(|file| file.exists());
-            return Ok(Self { file_state, file, ..Self::default() });
+            let file_state = Program::new("systemctl")
+                .args(["is-enabled", name])
+                .output()?
+                .stdout
+                .trim()
+                .replace("not-found", "");
+            let dirs = [
+                "/etc/systemd/system",
+                "/usr/lib/systemd/system",
+                "/lib/systemd/system",
+            ];
+            let file = dirs
+                .iter()
+                .map(|dir| Path::new(dir).join(name))
+                .find(|file| file.exists());
+            return Ok(Self {
+                file_state,
+                file,
+                ..Self::default()
+            });
         }
-        let shown =
-            systemctl(&["show", "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job", name])?;
-        let value =
-            |key: &str| shown.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default();
+        let shown = systemctl(&[
+            "show",
+            "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job",
+            name,
+        ])?;
+        let value = |key: &str| {
+            shown
+                .lines()
+                .find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
+                .unwrap_or_default()
+        };
         Ok(Self {
             active_state: value("ActiveState").into(),
             sub_state: value("SubState").into(),
             file_state: value("UnitFileState").into(),
-            file: Some(value("FragmentPath")).filter(|path| !path.is_empty()).map(Into::into),
+            file: Some(value("FragmentPath"))
+                .filter(|path| !path.is_empty())
+                .map(Into::into),
             main_pid: value("MainPID").parse().unwrap_or(0),
             has_job: !matches!(value("Job"), "" | "0"),
         })

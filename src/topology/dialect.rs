@@ -18,29 +18,57 @@ fn syntax_fault(xml: &str) -> Option<&'static str> {
         .into_iter()
         .chain(pieces.map(|piece| piece.split_once("-->").map_or("", |(_, rest)| rest)))
         .collect();
-    let markup: String = uncommented.split('"').step_by(2).collect::<Vec<_>>().join("\"");
-    let tags = || markup.split('<').skip(1).map(|piece| piece.split_once('>').unwrap_or((piece, "")));
+    let markup: String = uncommented
+        .split('"')
+        .step_by(2)
+        .collect::<Vec<_>>()
+        .join("\"");
+    let tags = || {
+        markup
+            .split('<')
+            .skip(1)
+            .map(|piece| piece.split_once('>').unwrap_or((piece, "")))
+    };
     let faults = [
-        (xml.starts_with('\u{feff}'), "it begins with a byte-order mark"),
-        (markup.contains("<?") || markup.contains("<!"), "it has an <?xml ...?> or similar declaration"),
+        (
+            xml.starts_with('\u{feff}'),
+            "it begins with a byte-order mark",
+        ),
+        (
+            markup.contains("<?") || markup.contains("<!"),
+            "it has an <?xml ...?> or similar declaration",
+        ),
         (markup.contains('\t'), "it has a tab"),
         (markup.contains('\''), "it has single quotes"),
-        (tags().any(|(tag, _)| tag.contains(['\n', '\r'])), "a tag spans lines"),
+        (
+            tags().any(|(tag, _)| tag.contains(['\n', '\r'])),
+            "a tag spans lines",
+        ),
         (
             tags().any(|(tag, _)| {
-                tag.contains(" =") || tag.contains("= ") || (tag.starts_with('/') && tag.contains(' '))
+                tag.contains(" =")
+                    || tag.contains("= ")
+                    || (tag.starts_with('/') && tag.contains(' '))
             }),
             "a tag has a stray space",
         ),
-        (tags().any(|(_, text)| !text.trim().is_empty()), "it has text between tags"),
         (
-            xml.split("<!--")
-                .skip(1)
-                .any(|comment| comment.split([' ', '\n']).next().is_some_and(|word| word.contains('='))),
+            tags().any(|(_, text)| !text.trim().is_empty()),
+            "it has text between tags",
+        ),
+        (
+            xml.split("<!--").skip(1).any(|comment| {
+                comment
+                    .split([' ', '\n'])
+                    .next()
+                    .is_some_and(|word| word.contains('='))
+            }),
             "a comment begins with =",
         ),
     ];
-    faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
+    faults
+        .into_iter()
+        .find_map(|(applies, fault)| applies.then_some(fault))
 }
 
 /// Why some NCCL release from 2.10 on would refuse this file, if one would.
@@ -53,16 +81,37 @@ pub fn fault(xml: &str) -> Option<String> {
         Err(fault) => return Some(fault),
     };
     let elements: Vec<_> = document.descendants().filter(Node::is_element).collect();
-    let is_bare_gpu =
-        |node: &&Node| node.attribute("class").is_some_and(|class| class.starts_with("0x03")) && !node.has_children();
+    let is_bare_gpu = |node: &&Node| {
+        node.attribute("class")
+            .is_some_and(|class| class.starts_with("0x03"))
+            && !node.has_children()
+    };
     let total = elements.len() + elements.iter().filter(is_bare_gpu).count() * ADDED_FOR_EACH_GPU;
-    let largest = |measure: fn(&Node) -> usize| elements.iter().map(measure).max().unwrap_or_default();
+    let largest =
+        |measure: fn(&Node) -> usize| elements.iter().map(measure).max().unwrap_or_default();
     let limits = [
-        (total, MAX_ELEMENTS, "elements, counting those that NCCL adds"),
-        (largest(|node| node.children().filter(Node::is_element).count()), MAX_CHILDREN, "children of one element"),
-        (largest(|node| node.attributes().len()), MAX_ATTRIBUTES, "attributes on one element"),
         (
-            largest(|node| node.attributes().map(|attribute| attribute.value().len()).max().unwrap_or_default()),
+            total,
+            MAX_ELEMENTS,
+            "elements, counting those that NCCL adds",
+        ),
+        (
+            largest(|node| node.children().filter(Node::is_element).count()),
+            MAX_CHILDREN,
+            "children of one element",
+        ),
+        (
+            largest(|node| node.attributes().len()),
+            MAX_ATTRIBUTES,
+            "attributes on one element",
+        ),
+        (
+            largest(|node| {
+                node.attributes()
+                    .map(|attribute| attribute.value().len())
+                    .max()
+                    .unwrap_or_default()
+            }),
             MAX_VALUE,
             "characters in one value",
         ),
@@ -92,7 +141,10 @@ mod tests {
             ("<!-- a", "<!--a=", "comment"),
         ];
         for (from, to, word) in breaks.into_iter().chain(more) {
-            assert!(super::fault(&good.replace(from, to)).is_some_and(|fault| fault.contains(word)), "{word}");
+            assert!(
+                super::fault(&good.replace(from, to)).is_some_and(|fault| fault.contains(word)),
+                "{word}"
+            );
         }
     }
 }

@@ -15,7 +15,13 @@ fn function(root: &Root, device: &PciDevice) -> Function {
         .zip(subsystem("subsystem_device"))
         .map(|(vendor, id)| [device.vendor, device.device, vendor, id]);
     let link = device.best_link(root);
-    Function { address: device.address, class: device.class, ids, link_speed: link.speed, link_width: link.width }
+    Function {
+        address: device.address,
+        class: device.class,
+        ids,
+        link_speed: link.speed,
+        link_width: link.width,
+    }
 }
 
 /// NCCL takes only the twelve-character form for a bus id.
@@ -38,23 +44,38 @@ fn switches_above(root: &Root, device: &PciDevice) -> Vec<PciDevice> {
 
 fn net_of(device: &RdmaDevice) -> Net {
     let gigabits = device.ports.iter().filter_map(|port| port.gigabits()).max();
-    Net { name: device.name.clone(), netdev: device.ports.iter().find_map(|port| port.netdev.clone()), gigabits }
+    Net {
+        name: device.name.clone(),
+        netdev: device.ports.iter().find_map(|port| port.netdev.clone()),
+        gigabits,
+    }
 }
 
 /// Software RDMA devices have no PCI function of their own, and stand where their interface does.
 fn address_of(root: &Root, device: &RdmaDevice) -> Option<PciAddress> {
-    let of_netdev = || PciDevice::owning(root, format!("/sys/class/net/{}/device", net_of(device).netdev?));
+    let of_netdev = || {
+        PciDevice::owning(
+            root,
+            format!("/sys/class/net/{}/device", net_of(device).netdev?),
+        )
+    };
     device.pci.clone().or_else(of_netdev).map(|pci| pci.address)
 }
 
 pub fn from_sysfs(root: &Root) -> Topology {
     let functions = PciDevice::all(root);
-    let rdma: Vec<_> = RdmaDevice::all(root).iter().map(|device| (address_of(root, device), net_of(device))).collect();
+    let rdma: Vec<_> = RdmaDevice::all(root)
+        .iter()
+        .map(|device| (address_of(root, device), net_of(device)))
+        .collect();
     let (mut devices, mut virtual_functions): (Vec<Device>, _) = (Vec::new(), 0);
     for pci in &functions {
         let accelerator = Accelerator::of(root, pci);
-        let nets: Vec<_> =
-            rdma.iter().filter(|(address, _)| *address == Some(pci.address)).map(|(_, net)| net.clone()).collect();
+        let nets: Vec<_> = rdma
+            .iter()
+            .filter(|(address, _)| *address == Some(pci.address))
+            .map(|(_, net)| net.clone())
+            .collect();
         if accelerator.is_none() && nets.is_empty() && !pci.is_rdma_adapter() {
             continue;
         } else if accelerator.is_none() && root.link_name(pci.dir.join("physfn")).is_some() {
@@ -63,39 +84,92 @@ pub fn from_sysfs(root: &Root) -> Topology {
         }
         let label = match &accelerator {
             Some(found) => {
-                let is_alike =
-                    |other: &&Device| other.accelerator.as_ref().is_some_and(|other| other.kind == found.kind);
-                format!("{}{}", text::name_of(found.kind).to_uppercase(), devices.iter().filter(is_alike).count())
+                let is_alike = |other: &&Device| {
+                    other
+                        .accelerator
+                        .as_ref()
+                        .is_some_and(|other| other.kind == found.kind)
+                };
+                format!(
+                    "{}{}",
+                    text::name_of(found.kind).to_uppercase(),
+                    devices.iter().filter(is_alike).count()
+                )
             }
             None if nets.is_empty() => pci.address.to_string(),
             None => text::join(nets.iter().map(|net| &net.name), ","),
         };
         let switches = switches_above(root, pci);
-        let numa_node = switches.first().unwrap_or(pci).numa_node(root).or_else(|| pci.numa_node(root));
-        let switches = switches.iter().map(|switch| function(root, switch)).collect();
-        devices.push(Device { label, function: function(root, pci), numa_node, switches, accelerator, nets });
+        let numa_node = switches
+            .first()
+            .unwrap_or(pci)
+            .numa_node(root)
+            .or_else(|| pci.numa_node(root));
+        let switches = switches
+            .iter()
+            .map(|switch| function(root, switch))
+            .collect();
+        devices.push(Device {
+            label,
+            function: function(root, pci),
+            numa_node,
+            switches,
+            accelerator,
+            nets,
+        });
     }
-    let numa_nodes = numa::nodes(root)
-        .into_iter()
-        .map(|node| (node, Cpus { list: numa::cpu_list(root, node), mask: numa::cpu_mask(root, node) }));
-    let mut topology =
-        Topology { locality: Locality::Sysfs, numa_nodes: numa_nodes.collect(), devices, notes: Vec::new() };
+    let numa_nodes = numa::nodes(root).into_iter().map(|node| {
+        (
+            node,
+            Cpus {
+                list: numa::cpu_list(root, node),
+                mask: numa::cpu_mask(root, node),
+            },
+        )
+    });
+    let mut topology = Topology {
+        locality: Locality::Sysfs,
+        numa_nodes: numa_nodes.collect(),
+        devices,
+        notes: Vec::new(),
+    };
 
     let shares_a_switch = |gpu: &Device| {
-        topology.nics().any(|nic| !gpu.switches.is_empty() && gpu.switches.first() == nic.switches.first())
+        topology
+            .nics()
+            .any(|nic| !gpu.switches.is_empty() && gpu.switches.first() == nic.switches.first())
     };
-    let knows_numa = topology.devices.iter().all(|device| device.numa_node.is_some());
-    if !topology.accelerators().any(shares_a_switch) && (!knows_numa || host::is_virtual_machine(root, &functions)) {
+    let knows_numa = topology
+        .devices
+        .iter()
+        .all(|device| device.numa_node.is_some());
+    if !topology.accelerators().any(shares_a_switch)
+        && (!knows_numa || host::is_virtual_machine(root, &functions))
+    {
         topology.locality = Locality::Unknown;
     }
-    let unplaced: Vec<_> = rdma.iter().filter(|(address, _)| address.is_none()).map(|(_, net)| &net.name).collect();
+    let unplaced: Vec<_> = rdma
+        .iter()
+        .filter(|(address, _)| address.is_none())
+        .map(|(_, net)| &net.name)
+        .collect();
     let unnamed = topology.nics().filter(|nic| nic.nets.is_empty()).count();
     let notes = [
-        functions.is_empty().then(|| "No PCI device is listed in /sys/bus/pci/devices.".into()),
-        topology.accelerators().next().is_none().then(|| "No GPU or NPU was found.".into()),
+        functions
+            .is_empty()
+            .then(|| "No PCI device is listed in /sys/bus/pci/devices.".into()),
+        topology
+            .accelerators()
+            .next()
+            .is_none()
+            .then(|| "No GPU or NPU was found.".into()),
         (rdma.is_empty() && unnamed == 0).then(|| "No RDMA device was found.".into()),
-        (!unplaced.is_empty())
-            .then(|| format!("Without a PCI address, and so not placed: {}.", text::join(unplaced, ", "))),
+        (!unplaced.is_empty()).then(|| {
+            format!(
+                "Without a PCI address, and so not placed: {}.",
+                text::join(unplaced, ", ")
+            )
+        }),
         (unnamed > 0).then(|| {
             format!(
                 "{} without a device in /sys/class/infiniband can be shown by address only.",

@@ -50,7 +50,11 @@ fn flattened(switches: &[Function]) -> Vec<PciAddress> {
         parent = broadcom_generation(switch, 0).filter(|_| !is_inner);
         !is_inner
     };
-    switches.iter().filter(is_kept).map(|switch| switch.address).collect()
+    switches
+        .iter()
+        .filter(is_kept)
+        .map(|switch| switch.address)
+        .collect()
 }
 
 #[derive(Serialize)]
@@ -69,13 +73,21 @@ impl Topology {
     /// The nearest, of those the fastest, and of those the ones that share the most switches.
     pub fn nearest_nics(&self, gpu: &Device) -> Vec<&Device> {
         let rank = |nic: &Device| {
-            let lanes =
-                nic.function.link_speed.unwrap_or_default() as u32 * nic.function.link_width.unwrap_or_default();
-            let shared =
-                gpu.switches.iter().zip(&nic.switches).take_while(|(one, other)| one.address == other.address).count();
+            let lanes = nic.function.link_speed.unwrap_or_default() as u32
+                * nic.function.link_width.unwrap_or_default();
+            let shared = gpu
+                .switches
+                .iter()
+                .zip(&nic.switches)
+                .take_while(|(one, other)| one.address == other.address)
+                .count();
             (
                 Distance::between(gpu, nic),
-                Reverse((nic.nets.iter().filter_map(|net| net.gigabits).max(), lanes, shared)),
+                Reverse((
+                    nic.nets.iter().filter_map(|net| net.gigabits).max(),
+                    lanes,
+                    shared,
+                )),
             )
         };
         let best = self.nics().map(rank).min();
@@ -87,7 +99,10 @@ impl Topology {
             device: gpu,
             accelerator: &gpu.label,
             address: gpu.function.address,
-            distances: self.nics().map(|nic| (nic.label.as_str(), Distance::between(gpu, nic))).collect(),
+            distances: self
+                .nics()
+                .map(|nic| (nic.label.as_str(), Distance::between(gpu, nic)))
+                .collect(),
             best_nics: self
                 .nearest_nics(gpu)
                 .iter()

@@ -8,7 +8,11 @@ use std::collections::BTreeSet;
 pub const BRIDGE_CLASS: u32 = 0x060400;
 
 fn names(nic: &Device) -> Vec<String> {
-    let of_nets = nic.nets.iter().flat_map(|net| [Some(net.name.clone()), net.netdev.clone()]).flatten();
+    let of_nets = nic
+        .nets
+        .iter()
+        .flat_map(|net| [Some(net.name.clone()), net.netdev.clone()])
+        .flatten();
     of_nets.chain([nic.function.address.to_string()]).collect()
 }
 
@@ -24,26 +28,38 @@ fn invented_address(position: usize) -> PciAddress {
 
 pub fn apply(topology: &mut Topology, groups: &[Group]) -> Result<()> {
     let misfit = |cause: String| {
-        Error::usage(format!("[[topology.groups]] {cause}")).hint("`rdma-agent detect` lists the GPUs and NICs")
+        Error::usage(format!("[[topology.groups]] {cause}"))
+            .hint("`rdma-agent detect` lists the GPUs and NICs")
     };
     let mut placed = BTreeSet::new();
     for (position, group) in groups.iter().enumerate() {
-        if let Some(gpu) =
-            group.gpus.iter().find(|gpu| topology.accelerators().all(|found| found.function.address != **gpu))
-        {
-            return Err(misfit(format!("names {gpu}, which is not a GPU of this host")));
+        if let Some(gpu) = group.gpus.iter().find(|gpu| {
+            topology
+                .accelerators()
+                .all(|found| found.function.address != **gpu)
+        }) {
+            return Err(misfit(format!(
+                "names {gpu}, which is not a GPU of this host"
+            )));
         }
-        if let Some(node) =
-            group.numa_node.filter(|node| !topology.numa_nodes.is_empty() && !topology.numa_nodes.contains_key(node))
-        {
-            return Err(misfit(format!("names NUMA node {node}, which this host does not have")));
+        if let Some(node) = group.numa_node.filter(|node| {
+            !topology.numa_nodes.is_empty() && !topology.numa_nodes.contains_key(node)
+        }) {
+            return Err(misfit(format!(
+                "names NUMA node {node}, which this host does not have"
+            )));
         }
         // A NIC may be unplugged for a while.
-        let absent: Vec<_> =
-            group.nics.iter().filter(|name| !topology.nics().any(|nic| glob::matches(name, &names(nic)))).collect();
-        topology
-            .notes
-            .extend(absent.iter().map(|name| format!("The configuration names the NIC {name}, which is not there.")));
+        let absent: Vec<_> = group
+            .nics
+            .iter()
+            .filter(|name| !topology.nics().any(|nic| glob::matches(name, &names(nic))))
+            .collect();
+        topology.notes.extend(
+            absent
+                .iter()
+                .map(|name| format!("The configuration names the NIC {name}, which is not there.")),
+        );
 
         let is_member = |device: &&mut Device| match device.accelerator {
             Some(_) => group.gpus.contains(&device.function.address),
@@ -54,10 +70,18 @@ pub fn apply(topology: &mut Topology, groups: &[Group]) -> Result<()> {
             address: invented_address(position),
             class: BRIDGE_CLASS,
             ids: None,
-            link_speed: members.iter().filter_map(|member| member.function.link_speed).max_by(f32::total_cmp),
-            link_width: members.iter().filter_map(|member| member.function.link_width).max(),
+            link_speed: members
+                .iter()
+                .filter_map(|member| member.function.link_speed)
+                .max_by(f32::total_cmp),
+            link_width: members
+                .iter()
+                .filter_map(|member| member.function.link_width)
+                .max(),
         };
-        let numa_node = group.numa_node.or_else(|| members.iter().find_map(|member| member.numa_node));
+        let numa_node = group
+            .numa_node
+            .or_else(|| members.iter().find_map(|member| member.numa_node));
         for member in members {
             if !placed.insert(member.function.address) {
                 return Err(misfit(format!("has {} in two groups", member.label)));
@@ -70,9 +94,10 @@ pub fn apply(topology: &mut Topology, groups: &[Group]) -> Result<()> {
         .filter(|gpu| !placed.contains(&gpu.function.address))
         .map(|gpu| gpu.label.clone())
         .collect();
-    topology
-        .notes
-        .extend((!left_out.is_empty()).then(|| format!("In no group of the configuration: {}.", left_out.join(", "))));
+    topology.notes.extend(
+        (!left_out.is_empty())
+            .then(|| format!("In no group of the configuration: {}.", left_out.join(", "))),
+    );
     topology.locality = Locality::Configuration;
     Ok(())
 }

@@ -83,25 +83,35 @@ pub struct Topology {
 
 impl Device {
     pub fn is_nvidia_gpu(&self) -> bool {
-        self.accelerator.as_ref().is_some_and(|found| found.kind == Kind::Gpu && found.vendor == Vendor::Nvidia)
+        self.accelerator
+            .as_ref()
+            .is_some_and(|found| found.kind == Kind::Gpu && found.vendor == Vendor::Nvidia)
     }
 
     /// The model, or a NIC's interfaces and rate.
     pub fn description(&self) -> String {
         let netdevs = self.nets.iter().filter_map(|net| net.netdev.clone());
-        let rate = self.nets.iter().filter_map(|net| net.gigabits).max().map(|rate| format!("{rate} Gb/s"));
-        self.accelerator
-            .as_ref()
-            .map_or_else(|| netdevs.chain(rate).collect::<Vec<_>>().join(" "), |found| found.model.clone())
+        let rate = self
+            .nets
+            .iter()
+            .filter_map(|net| net.gigabits)
+            .max()
+            .map(|rate| format!("{rate} Gb/s"));
+        self.accelerator.as_ref().map_or_else(
+            || netdevs.chain(rate).collect::<Vec<_>>().join(" "),
+            |found| found.model.clone(),
+        )
     }
 }
 
 impl Function {
     /// Such as "Gen5 x16".
     pub fn link(&self) -> String {
-        let generation = self
-            .link_speed
-            .and_then(|speed| [2.5, 5.0, 8.0, 16.0, 32.0, 64.0].iter().rposition(|known| *known <= speed));
+        let generation = self.link_speed.and_then(|speed| {
+            [2.5, 5.0, 8.0, 16.0, 32.0, 64.0]
+                .iter()
+                .rposition(|known| *known <= speed)
+        });
         let parts = generation
             .map(|index| format!("Gen{}", index + 1))
             .into_iter()
@@ -120,10 +130,15 @@ impl Topology {
         let mut topology = discover::from_sysfs(root);
         match (&wanted.template, &wanted.groups[..]) {
             (Some(_), [_, ..]) => {
-                return Err(Error::usage("[topology] has both a template and groups").hint("keep one of them"));
+                return Err(Error::usage("[topology] has both a template and groups")
+                    .hint("keep one of them"));
             }
             (Some(path), []) => {
-                let file = root.locate(path).ok().filter(|file| file.exists()).unwrap_or_else(|| path.clone());
+                let file = root
+                    .locate(path)
+                    .ok()
+                    .filter(|file| file.exists())
+                    .unwrap_or_else(|| path.clone());
                 template::apply(&mut topology, &template::read(&file)?)
                     .cannot(format_args!("use {} as the template", path.display()))?;
             }
@@ -141,10 +156,14 @@ impl Topology {
     }
 
     pub fn accelerators(&self) -> impl Iterator<Item = &Device> {
-        self.devices.iter().filter(|device| device.accelerator.is_some())
+        self.devices
+            .iter()
+            .filter(|device| device.accelerator.is_some())
     }
 
     pub fn nics(&self) -> impl Iterator<Item = &Device> {
-        self.devices.iter().filter(|device| device.accelerator.is_none())
+        self.devices
+            .iter()
+            .filter(|device| device.accelerator.is_none())
     }
 }

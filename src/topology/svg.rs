@@ -25,24 +25,38 @@ struct Figure {
 
 impl Figure {
     fn rect(&mut self, class: &str, (x, y): (usize, usize), (width, height): (usize, usize)) {
-        self.shapes +=
-            &format!("<rect class=\"{class}\" x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{height}\"/>\n");
+        self.shapes += &format!(
+            "<rect class=\"{class}\" x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{height}\"/>\n"
+        );
         (self.width, self.height) = (self.width.max(x + width), self.height.max(y + height));
     }
 
     fn text(&mut self, class: &str, (x, y): (usize, usize), words: &str) {
-        self.shapes += &format!("<text class=\"{class}\" x=\"{x}\" y=\"{y}\">{}</text>\n", text::markup_safe(words));
+        self.shapes += &format!(
+            "<text class=\"{class}\" x=\"{x}\" y=\"{y}\">{}</text>\n",
+            text::markup_safe(words)
+        );
     }
 
     fn line(class: &str, words: &str) -> Self {
-        let mut figure = Self { width: words.chars().count() * LETTER, height: 16, ..Self::default() };
+        let mut figure = Self {
+            width: words.chars().count() * LETTER,
+            height: 16,
+            ..Self::default()
+        };
         figure.text(class, (0, 12), words);
         figure
     }
 
     fn add(&mut self, (x, y): (usize, usize), part: &Self) {
-        self.shapes += &format!("<g transform=\"translate({x} {y})\">\n{}</g>\n", part.shapes);
-        (self.width, self.height) = (self.width.max(x + part.width), self.height.max(y + part.height));
+        self.shapes += &format!(
+            "<g transform=\"translate({x} {y})\">\n{}</g>\n",
+            part.shapes
+        );
+        (self.width, self.height) = (
+            self.width.max(x + part.width),
+            self.height.max(y + part.height),
+        );
     }
 
     fn grid(parts: &[Self], columns: usize, gap: usize) -> Self {
@@ -59,7 +73,14 @@ impl Figure {
 
     fn framed(class: &str, (title_class, title): (&str, &str), inner: &Self) -> Self {
         let mut figure = Self::default();
-        figure.rect(class, (0, 0), (inner.width.max(title.len() * LETTER) + 2 * PAD, inner.height + TITLE + PAD));
+        figure.rect(
+            class,
+            (0, 0),
+            (
+                inner.width.max(title.len() * LETTER) + 2 * PAD,
+                inner.height + TITLE + PAD,
+            ),
+        );
         figure.text(title_class, (PAD, 16), title);
         figure.add((PAD, TITLE), inner);
         figure
@@ -67,12 +88,25 @@ impl Figure {
 }
 
 fn chip(device: &Device) -> Figure {
-    let (mut figure, short) =
-        (Figure::default(), |words: &str, letters| words.chars().take(letters).collect::<String>());
-    figure.rect(if device.accelerator.is_some() { "gpu" } else { "nic" }, (0, 0), CHIP);
+    let (mut figure, short) = (Figure::default(), |words: &str, letters| {
+        words.chars().take(letters).collect::<String>()
+    });
+    figure.rect(
+        if device.accelerator.is_some() {
+            "gpu"
+        } else {
+            "nic"
+        },
+        (0, 0),
+        CHIP,
+    );
     figure.text("b", (PAD, 17), &short(&device.label, 14));
     if device.label != device.function.address.to_string() {
-        figure.text("s e", (CHIP.0 - PAD, 17), &device.function.address.to_string());
+        figure.text(
+            "s e",
+            (CHIP.0 - PAD, 17),
+            &device.function.address.to_string(),
+        );
     }
     figure.text("s", (PAD, 34), &short(&device.description(), 22));
     figure.text("s e", (CHIP.0 - PAD, 34), &device.function.link());
@@ -84,7 +118,14 @@ fn branch(of: &Branch) -> Figure {
         Branch::Device(device) => chip(device),
         Branch::Switch(switch, below) => {
             let inner = Figure::grid(&below.iter().map(branch).collect::<Vec<_>>(), 1, 6);
-            Figure::framed("switch", ("s", &format!("switch {}  {}", switch.address, switch.link())), &inner)
+            Figure::framed(
+                "switch",
+                (
+                    "s",
+                    &format!("switch {}  {}", switch.address, switch.link()),
+                ),
+                &inner,
+            )
         }
     }
 }
@@ -93,13 +134,22 @@ fn node(of: &Node) -> Figure {
     Figure::framed(
         "numa",
         ("b", &of.title),
-        &Figure::grid(&of.branches.iter().map(branch).collect::<Vec<_>>(), COLUMNS, PAD),
+        &Figure::grid(
+            &of.branches.iter().map(branch).collect::<Vec<_>>(),
+            COLUMNS,
+            PAD,
+        ),
     )
 }
 
 fn table(topology: &Topology) -> Figure {
     let (mut figure, left) = (Figure::default(), 56);
-    let step = topology.nics().map(|nic| nic.label.len() * LETTER + PAD).max().unwrap_or_default().max(CELL.0);
+    let step = topology
+        .nics()
+        .map(|nic| nic.label.len() * LETTER + PAD)
+        .max()
+        .unwrap_or_default()
+        .max(CELL.0);
     for (column, nic) in topology.nics().enumerate() {
         figure.text("s m", (left + column * step + step / 2, 12), &nic.label);
     }
@@ -107,10 +157,21 @@ fn table(topology: &Topology) -> Figure {
         let y = 20 + line * CELL.1;
         figure.text("b", (0, y + 16), row.accelerator);
         for (column, nic) in topology.nics().enumerate() {
-            let (x, name) = (left + column * step, text::name_of(Distance::between(row.device, nic)));
+            let (x, name) = (
+                left + column * step,
+                text::name_of(Distance::between(row.device, nic)),
+            );
             let is_best = row.best_nics.contains(&nic.label.as_str());
-            figure.rect(&format!("{name}{}", if is_best { " best" } else { "" }), (x + 2, y), (step - 4, CELL.1 - 4));
-            figure.text(if is_best { "b m" } else { "m" }, (x + step / 2, y + 15), &name);
+            figure.rect(
+                &format!("{name}{}", if is_best { " best" } else { "" }),
+                (x + 2, y),
+                (step - 4, CELL.1 - 4),
+            );
+            figure.text(
+                if is_best { "b m" } else { "m" },
+                (x + step / 2, y + 15),
+                &name,
+            );
         }
     }
     figure
@@ -121,7 +182,8 @@ pub fn render(topology: &Topology) -> String {
     parts.extend(topology.tree(|_| true).iter().map(node));
     if topology.accelerators().next().is_some() && topology.nics().next().is_some() {
         let legend = text::join(
-            Distance::LEGEND.map(|(distance, meaning)| format!("{}: {meaning}", text::name_of(distance))),
+            Distance::LEGEND
+                .map(|(distance, meaning)| format!("{}: {meaning}", text::name_of(distance))),
             ".  ",
         );
         parts.extend([
@@ -132,10 +194,16 @@ pub fn render(topology: &Topology) -> String {
     }
     parts.extend(topology.notes.iter().map(|note| Figure::line("", note)));
     let content = Figure::grid(&parts, 1, 14);
-    let (mut page, size) = (Figure::default(), (content.width + 2 * MARGIN, content.height + 2 * MARGIN));
+    let (mut page, size) = (
+        Figure::default(),
+        (content.width + 2 * MARGIN, content.height + 2 * MARGIN),
+    );
     page.rect("page", (0, 0), size);
     page.add((MARGIN, MARGIN), &content);
-    let frame = format!("width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\"", size.0, size.1);
+    let frame = format!(
+        "width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\"",
+        size.0, size.1
+    );
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" {frame} role=\"img\">\n<title>PCI topology</title>\n<style>{STYLE}</style>\n{}</svg>\n",
         page.shapes

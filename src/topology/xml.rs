@@ -16,7 +16,9 @@ const SPEEDS: [(f32, &str); 6] = [
 /// NCCL reads no entities, so a value that would need one is left out.
 fn is_plain(value: &str) -> bool {
     (1..=dialect::MAX_VALUE).contains(&value.len())
-        && value.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.,:".contains(letter))
+        && value
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "_-.,:".contains(letter))
 }
 
 fn attributes(function: &Function) -> String {
@@ -26,9 +28,15 @@ fn attributes(function: &Function) -> String {
         .into_iter()
         .zip(function.ids.into_iter().flatten());
     text.extend(ids.map(|(name, id)| format!(" {name}=\"{id:#06x}\"")));
-    let speed = function.link_speed.and_then(|speed| SPEEDS.iter().find(|(known, _)| *known <= speed));
+    let speed = function
+        .link_speed
+        .and_then(|speed| SPEEDS.iter().find(|(known, _)| *known <= speed));
     text.extend(speed.map(|(_, spelling)| format!(" link_speed=\"{spelling}\"")));
-    text.extend(function.link_width.map(|width| format!(" link_width=\"{width}\"")));
+    text.extend(
+        function
+            .link_width
+            .map(|width| format!(" link_width=\"{width}\"")),
+    );
     text
 }
 
@@ -38,32 +46,66 @@ fn element(name: &str, attributes: &str, children: Vec<String>) -> Vec<String> {
         return vec![format!("<{}/>", opening.trim_end())];
     }
     let inner = children.into_iter().map(|line| format!("  {line}"));
-    [format!("<{}>", opening.trim_end())].into_iter().chain(inner).chain([format!("</{name}>")]).collect()
+    [format!("<{}>", opening.trim_end())]
+        .into_iter()
+        .chain(inner)
+        .chain([format!("</{name}>")])
+        .collect()
 }
 
 fn is_same_nic(one: &Device, other: &Device) -> bool {
-    let slot =
-        |device: &Device| (device.function.address.domain, device.function.address.bus, device.function.address.device);
+    let slot = |device: &Device| {
+        (
+            device.function.address.domain,
+            device.function.address.bus,
+            device.function.address.device,
+        )
+    };
     one.accelerator.is_none() && other.accelerator.is_none() && slot(one) == slot(other)
 }
 
 fn elements(branches: &[Branch]) -> Vec<String> {
     let devices: Vec<_> = branches
         .iter()
-        .filter_map(|branch| if let Branch::Device(device) = branch { Some(*device) } else { None })
+        .filter_map(|branch| {
+            if let Branch::Device(device) = branch {
+                Some(*device)
+            } else {
+                None
+            }
+        })
         .collect();
     let of_branch = |branch: &Branch| match branch {
         Branch::Switch(switch, below) => element("pci", &attributes(switch), elements(below)),
         Branch::Device(device) => {
             // The functions of one card share its link, so they go under the first, as in NCCL's own dumps.
-            let card: Vec<_> = devices.iter().filter(|other| is_same_nic(device, other)).collect();
-            if card.first().is_some_and(|first| first.function.address != device.function.address) {
+            let card: Vec<_> = devices
+                .iter()
+                .filter(|other| is_same_nic(device, other))
+                .collect();
+            if card
+                .first()
+                .is_some_and(|first| first.function.address != device.function.address)
+            {
                 return Vec::new();
             }
-            let names =
-                card.iter().flat_map(|function| &function.nets).map(|net| &net.name).filter(|name| is_plain(name));
-            let nets: Vec<_> = names.flat_map(|name| element("net", &format!("name=\"{name}\""), Vec::new())).collect();
-            element("pci", &attributes(&device.function), if nets.is_empty() { nets } else { element("nic", "", nets) })
+            let names = card
+                .iter()
+                .flat_map(|function| &function.nets)
+                .map(|net| &net.name)
+                .filter(|name| is_plain(name));
+            let nets: Vec<_> = names
+                .flat_map(|name| element("net", &format!("name=\"{name}\""), Vec::new()))
+                .collect();
+            element(
+                "pci",
+                &attributes(&device.function),
+                if nets.is_empty() {
+                    nets
+                } else {
+                    element("nic", "", nets)
+                },
+            )
         }
     };
     branches.iter().flat_map(of_branch).collect()
@@ -71,12 +113,19 @@ fn elements(branches: &[Branch]) -> Vec<String> {
 
 pub fn render(topology: &Topology) -> Result<String> {
     let cpu = |node: super::Node| {
-        let mask =
-            node.numa_node.and_then(|node| topology.numa_nodes.get(&node)?.mask.as_ref()).filter(|mask| is_plain(mask));
-        let affinity = mask.map(|mask| format!(" affinity=\"{mask}\"")).unwrap_or_default();
+        let mask = node
+            .numa_node
+            .and_then(|node| topology.numa_nodes.get(&node)?.mask.as_ref())
+            .filter(|mask| is_plain(mask));
+        let affinity = mask
+            .map(|mask| format!(" affinity=\"{mask}\""))
+            .unwrap_or_default();
         element(
             "cpu",
-            &format!("numaid=\"{}\"{affinity}", node.numa_node.map_or(-1, i64::from)),
+            &format!(
+                "numaid=\"{}\"{affinity}",
+                node.numa_node.map_or(-1, i64::from)
+            ),
             elements(&node.branches),
         )
     };
@@ -108,15 +157,30 @@ mod tests {
 
     fn device(position: usize, (is_gpu, numa_node, path, link_speed, names): Place) -> Device {
         let function = |domain, bus, class| {
-            let address = PciAddress { domain, bus, device: 0, function: 0 };
-            Function { address, class, ids: Some([0x1000, 0xc030, 0, 1]), link_speed, link_width: Some(16) }
+            let address = PciAddress {
+                domain,
+                bus,
+                device: 0,
+                function: 0,
+            };
+            Function {
+                address,
+                class,
+                ids: Some([0x1000, 0xc030, 0, 1]),
+                link_speed,
+                link_width: Some(16),
+            }
         };
         let switch_domain = |depth| {
             path[..depth]
                 .iter()
-                .fold(numa_node.map_or(1, |node| node + 2), |domain, step| domain * 4 + u32::from(*step) + 1)
+                .fold(numa_node.map_or(1, |node| node + 2), |domain, step| {
+                    domain * 4 + u32::from(*step) + 1
+                })
         };
-        let switches = (0..path.len()).map(|depth| function(switch_domain(depth), path[depth], 0x060400)).collect();
+        let switches = (0..path.len())
+            .map(|depth| function(switch_domain(depth), path[depth], 0x060400))
+            .collect();
         let function = function(0, position as u8, if is_gpu { 0x030200 } else { 0x020700 });
         let gpu = Accelerator {
             kind: Kind::Gpu,
@@ -125,31 +189,60 @@ mod tests {
             pci_address: function.address,
             numa_node,
         };
-        let nets =
-            names.into_iter().filter(|_| !is_gpu).map(|name| Net { name, netdev: None, gigabits: None }).collect();
-        Device { label: String::new(), function, numa_node, switches, accelerator: is_gpu.then_some(gpu), nets }
+        let nets = names
+            .into_iter()
+            .filter(|_| !is_gpu)
+            .map(|name| Net {
+                name,
+                netdev: None,
+                gigabits: None,
+            })
+            .collect();
+        Device {
+            label: String::new(),
+            function,
+            numa_node,
+            switches,
+            accelerator: is_gpu.then_some(gpu),
+            nets,
+        }
     }
 
     /// The rules once more, as a grammar that shares nothing with `dialect`.
     fn assert_nccl_reads(xml: &str) {
         let pci = r#"<pci busid="[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]" class="0x[0-9a-f]{6}"( (subsystem_)?(vendor|device)="0x[0-9a-f]{4}"){4}"#;
-        let link = r#"( link_speed="((2\.5|5|8|16|32) GT/s|64\.0 GT/s PCIe)")? link_width="\d+"/?>"#;
+        let link =
+            r#"( link_speed="((2\.5|5|8|16|32) GT/s|64\.0 GT/s PCIe)")? link_width="\d+"/?>"#;
         let others = r#"<system version="1"/?>|<cpu numaid="(-1|\d+)"( affinity="[0-9a-f,]{1,253}")?>|<nic>|<net name="[^"<>&\s]{1,253}"/>"#;
-        let line_rule = regex_lite::Regex::new(&format!("^ *({pci}{link}|{others}|</(system|cpu|pci|nic)>)$")).unwrap();
+        let line_rule = regex_lite::Regex::new(&format!(
+            "^ *({pci}{link}|{others}|</(system|cpu|pci|nic)>)$"
+        ))
+        .unwrap();
         let (comment, body) = xml.split_once('\n').unwrap();
         assert!(comment.starts_with("<!-- ") && comment.ends_with("-->"));
         let (mut open, mut elements) = (vec![("", 0)], 0);
         for line in body.lines() {
             assert!(line_rule.is_match(line), "{line}");
-            let name = line.trim_start_matches([' ', '<', '/']).split([' ', '>']).next().unwrap();
+            let name = line
+                .trim_start_matches([' ', '<', '/'])
+                .split([' ', '>'])
+                .next()
+                .unwrap();
             if line.contains("</") {
                 assert_eq!(open.pop().unwrap().0, name);
                 continue;
             }
             let (parent, children) = open.last_mut().unwrap();
             assert!(
-                ["/system", "system/cpu", "cpu/pci", "pci/pci", "pci/nic", "nic/net"]
-                    .contains(&format!("{parent}/{name}").as_str())
+                [
+                    "/system",
+                    "system/cpu",
+                    "cpu/pci",
+                    "pci/pci",
+                    "pci/nic",
+                    "nic/net"
+                ]
+                .contains(&format!("{parent}/{name}").as_str())
             );
             (*children, elements) = (*children + 1, elements + 1);
             assert!(*children <= 32 && elements <= 256);

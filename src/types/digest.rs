@@ -11,7 +11,10 @@ impl Sha256 {
 
     pub fn of_reader(reader: impl io::Read) -> io::Result<Self> {
         let mut hasher = sha2::Sha256::new();
-        io::copy(&mut io::BufReader::with_capacity(1 << 16, reader), &mut hasher)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 16, reader),
+            &mut hasher,
+        )?;
         Ok(Self(hasher.finalize().into()))
     }
 }

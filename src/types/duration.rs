@@ -25,7 +25,11 @@ impl FromStr for Span {
         duration
             .filter(|duration| *duration <= LONGEST)
             .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a duration of up to 100 years; write it like 3s, 10m or 90d"))
+            .ok_or_else(|| {
+                format!(
+                    "`{text}` is not a duration of up to 100 years; write it like 3s, 10m or 90d"
+                )
+            })
     }
 }
 

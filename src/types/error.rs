@@ -30,7 +30,11 @@ pub struct Error {
 
 impl Error {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into(), hint: None }
+        Self {
+            exit,
+            message: message.into(),
+            hint: None,
+        }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -50,7 +54,10 @@ impl Error {
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self {
+            hint: Some(hint.into()),
+            ..self
+        }
     }
 
     pub fn with_exit(self, exit: Exit) -> Self {
@@ -74,11 +81,13 @@ fn chain<'a>(
 
 /// An error and its causes on one line, each said once.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    chain(error).map(ToString::to_string).fold(String::new(), |line, cause| match line {
-        line if line.is_empty() => cause,
-        line if line.contains(&cause) => line,
-        line => format!("{line}: {cause}"),
-    })
+    chain(error)
+        .map(ToString::to_string)
+        .fold(String::new(), |line, cause| match line {
+            line if line.is_empty() => cause,
+            line if line.contains(&cause) => line,
+            line => format!("{line}: {cause}"),
+        })
 }
 
 pub trait Context<T> {
@@ -91,15 +100,22 @@ impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
         self.map_err(|cause| {
             let message = format!("cannot {action}: {}", causes(&cause));
             if let Some(ours) = chain(&cause).find_map(|error| error.downcast_ref::<Error>()) {
-                return Error { message, ..ours.clone() };
+                return Error {
+                    message,
+                    ..ours.clone()
+                };
             }
-            let kind = chain(&cause).find_map(|error| error.downcast_ref::<io::Error>()).map(io::Error::kind);
+            let kind = chain(&cause)
+                .find_map(|error| error.downcast_ref::<io::Error>())
+                .map(io::Error::kind);
             let error = Error::failed(message);
             match kind {
                 Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
                     error.hint("free some space, then run the same command again")
                 }
-                Some(io::ErrorKind::PermissionDenied) => error.hint("run it with sudo, or as a user who has access"),
+                Some(io::ErrorKind::PermissionDenied) => {
+                    error.hint("run it with sudo, or as a user who has access")
+                }
                 Some(io::ErrorKind::NotFound) => error.hint("check the path"),
                 _ => error,
             }

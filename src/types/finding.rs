@@ -20,7 +20,14 @@ pub struct Finding {
 impl Finding {
     /// Not applicable, until something is seen.
     pub fn new(id: &'static str, why: &'static str) -> Self {
-        Self { id, status: Status::NotApplicable, evidence: Vec::new(), why, remedy: None, decisive: 0 }
+        Self {
+            id,
+            status: Status::NotApplicable,
+            evidence: Vec::new(),
+            why,
+            remedy: None,
+            decisive: 0,
+        }
     }
 
     pub fn see(&mut self, status: Status, evidence: impl Display) {
@@ -30,7 +37,14 @@ impl Finding {
         } else if status > self.status {
             (self.status, self.decisive) = (status, 0);
         }
-        self.evidence.insert(if status == self.status { self.decisive } else { self.evidence.len() }, evidence);
+        self.evidence.insert(
+            if status == self.status {
+                self.decisive
+            } else {
+                self.evidence.len()
+            },
+            evidence,
+        );
         self.decisive += usize::from(status == self.status);
     }
 
@@ -38,8 +52,11 @@ impl Finding {
     pub fn fault(&mut self, status: Status, evidence: impl Display, remedy: impl Display) {
         self.see(status, evidence);
         let (known, remedy) = (self.remedy.take().unwrap_or_default(), remedy.to_string());
-        self.remedy =
-            Some(if known.contains(&remedy) { known } else { format!("{known} {remedy}").trim_start().into() });
+        self.remedy = Some(if known.contains(&remedy) {
+            known
+        } else {
+            format!("{known} {remedy}").trim_start().into()
+        });
     }
 
     /// Evidence for when there is no other.

@@ -19,10 +19,18 @@ pub const SERVICE_LIMITS: &str = "/etc/systemd/system.conf.d/99-rdma-agent.conf"
 pub const GOVERNOR_AT_BOOT: &str = "/etc/tmpfiles.d/rdma-agent-governor.conf";
 pub const NAMING_RULES: &str = "/etc/udev/rules.d/60-rdma-persistent-naming.rules";
 pub const ACS_UNIT: &str = "/etc/systemd/system/rdma-agent-acs.service";
-pub const ACS_UNIT_LINK: &str = "/etc/systemd/system/multi-user.target.wants/rdma-agent-acs.service";
+pub const ACS_UNIT_LINK: &str =
+    "/etc/systemd/system/multi-user.target.wants/rdma-agent-acs.service";
 /// Files that no package owns. They are ours to replace and remove only while they hold `WRITTEN_BY_US`.
-pub const MARKED_FILES: [&str; 7] =
-    [TOPOLOGY, LOGIN_LIMITS, SERVICE_LIMITS, GOVERNOR_AT_BOOT, NAMING_RULES, ACS_UNIT_LINK, ACS_UNIT];
+pub const MARKED_FILES: [&str; 7] = [
+    TOPOLOGY,
+    LOGIN_LIMITS,
+    SERVICE_LIMITS,
+    GOVERNOR_AT_BOOT,
+    NAMING_RULES,
+    ACS_UNIT_LINK,
+    ACS_UNIT,
+];
 pub const WRITTEN_BY_US: &str = "Written by rdma-agent";
 
 pub const STATE_DIR: &str = "/var/lib/rdma-agent";
@@ -56,5 +64,10 @@ pub const PAUSE_LOCK: &str = "/run/rdma-agent-port.lock";
 #[test]
 fn the_removal_script_knows_every_marked_file() {
     let script = include_str!("../../packaging/scripts.sh");
-    assert!(MARKED_FILES.iter().chain([&WRITTEN_BY_US]).all(|text| script.contains(text)));
+    assert!(
+        MARKED_FILES
+            .iter()
+            .chain([&WRITTEN_BY_US])
+            .all(|text| script.contains(text))
+    );
 }

@@ -19,7 +19,9 @@ impl FromStr for PciAddress {
             Some(Self {
                 domain: u32::from_str_radix(domain, 16).ok()?,
                 bus: u8::from_str_radix(bus, 16).ok()?,
-                device: u8::from_str_radix(device, 16).ok().filter(|device| *device < 32)?,
+                device: u8::from_str_radix(device, 16)
+                    .ok()
+                    .filter(|device| *device < 32)?,
                 function: function.parse().ok().filter(|function| *function < 8)?,
             })
         };
@@ -29,7 +31,10 @@ impl FromStr for PciAddress {
 
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{:04x}:{:02x}:{:02x}.{}", self.domain, self.bus, self.device, self.function))
+        f.pad(&format!(
+            "{:04x}:{:02x}:{:02x}.{}",
+            self.domain, self.bus, self.device, self.function
+        ))
     }
 }
 

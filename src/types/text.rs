@@ -15,7 +15,11 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// "1 NIC", "2 NICs".
@@ -25,7 +29,10 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// The name that an enum's variant has in JSON and in configuration files.
 pub fn name_of(value: impl serde::Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(str::to_owned))
+        .unwrap_or_default()
 }
 
 /// The candidate that `typed` most likely meant.
@@ -33,7 +40,12 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let typed = typed.to_lowercase().replace('-', "_");
     candidates
         .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&typed, &candidate.replace('-', "_")), candidate))
+        .map(|candidate| {
+            (
+                strsim::jaro_winkler(&typed, &candidate.replace('-', "_")),
+                candidate,
+            )
+        })
         .filter(|(likeness, _)| *likeness > 0.78)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
@@ -41,7 +53,9 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
 
 /// One word for a POSIX shell.
 pub fn shell_word(text: &str) -> String {
-    shlex::try_quote(&printable(text)).map(Into::into).unwrap_or_default()
+    shlex::try_quote(&printable(text))
+        .map(Into::into)
+        .unwrap_or_default()
 }
 
 /// The current time, to the second.

@@ -14,7 +14,11 @@ impl Version {
     /// The version of a package that we build. Package managers write a pre-release with `~`.
     pub fn of_release(number: &semver::Version) -> Self {
         let text = format!("{}-1", number.to_string().replace('-', "~"));
-        Self { number: number.clone(), revision: vec![1], text }
+        Self {
+            number: number.clone(),
+            revision: vec![1],
+            text,
+        }
     }
 
     pub fn number(&self) -> &semver::Version {
@@ -32,7 +36,10 @@ impl FromStr for Version {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let invalid = || format!("`{text}` is not a package version like 1.1.11-0");
-        if !text.chars().all(|c| c.is_ascii_alphanumeric() || ".+~-:_".contains(c)) {
+        if !text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".+~-:_".contains(c))
+        {
             return Err(invalid());
         }
         let text = text.split_once(':').map_or(text, |(_epoch, rest)| rest);
@@ -48,12 +55,17 @@ impl FromStr for Version {
             parts.next().unwrap_or(0),
         );
         number.pre = semver::Prerelease::new(&pre.replace('~', "-")).map_err(|_| invalid())?;
-        Ok(Self { number, revision: parts.chain(numbers(revision)).collect(), text: text.into() })
+        Ok(Self {
+            number,
+            revision: parts.chain(numbers(revision)).collect(),
+            text: text.into(),
+        })
     }
 }
 
 fn numbers(text: &str) -> impl Iterator<Item = u64> {
-    text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok())
+    text.split(|c: char| !c.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok())
 }
 
 impl fmt::Display for Version {
@@ -94,8 +106,9 @@ impl FromStr for VersionRequest {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
-        let has_revision =
-            text.rsplit_once('-').is_some_and(|(_, last)| last.starts_with(|c: char| c.is_ascii_digit()));
+        let has_revision = text
+            .rsplit_once('-')
+            .is_some_and(|(_, last)| last.starts_with(|c: char| c.is_ascii_digit()));
         if text.eq_ignore_ascii_case("latest") {
             Ok(Self::Latest)
         } else if let (true, Ok(version)) = (has_revision, text.parse()) {
@@ -134,13 +147,26 @@ mod tests {
 
     #[test]
     fn orders_by_number_then_revision() {
-        let ascending = ["1.0.2-0", "1.1.9-0", "1.1.10-0", "1.1.10-2.el8", "1.1.10-10", "2.0.0~rc.1-1", "1:2.0.0-1"];
+        let ascending = [
+            "1.0.2-0",
+            "1.1.9-0",
+            "1.1.10-0",
+            "1.1.10-2.el8",
+            "1.1.10-10",
+            "2.0.0~rc.1-1",
+            "1:2.0.0-1",
+        ];
         assert!(ascending.map(version).is_sorted());
     }
 
     #[test]
     fn a_package_revision_is_not_a_pre_release() {
-        let matches = |request: &str, text| request.parse::<VersionRequest>().unwrap().matches(&version(text));
+        let matches = |request: &str, text| {
+            request
+                .parse::<VersionRequest>()
+                .unwrap()
+                .matches(&version(text))
+        };
         for request in ["1.1.11", "v1.1.11", "1.1.11-0", "1.1", ">=1.1.11", "latest"] {
             assert!(matches(request, "1.1.11-0"), "{request}");
         }

@@ -6,13 +6,22 @@ use std::time::Duration;
 const GLANCE: Duration = Duration::from_millis(200);
 
 pub fn check(patient: &Patient) -> Finding {
-    let (root, mut finding) =
-        (patient.root, Finding::new("counters", "Error counters that grow show loss that is happening now."));
+    let (root, mut finding) = (
+        patient.root,
+        Finding::new(
+            "counters",
+            "Error counters that grow show loss that is happening now.",
+        ),
+    );
     let ports = PortRef::all(root);
     let sample = || {
         ports
             .iter()
-            .flat_map(|port| counters::read(root, port).into_iter().map(move |(counter, value)| (port, counter, value)))
+            .flat_map(|port| {
+                counters::read(root, port)
+                    .into_iter()
+                    .map(move |(counter, value)| (port, counter, value))
+            })
             .collect::<Vec<_>>()
     };
     let before = sample();
@@ -21,16 +30,23 @@ pub fn check(patient: &Patient) -> Finding {
     } else if patient.counter_window.is_none() && before.iter().all(|(.., value)| *value == 0) {
         return finding.or_else(Status::Pass, "all are zero");
     }
-    let window = patient.counter_window.map_or(GLANCE, |window| window.0.max(GLANCE));
+    let window = patient
+        .counter_window
+        .map_or(GLANCE, |window| window.0.max(GLANCE));
     if root.is_live() {
         std::thread::sleep(window);
     } else {
-        finding.see(Status::Unknown, "some are above zero, and a capture cannot show whether they grow");
+        finding.see(
+            Status::Unknown,
+            "some are above zero, and a capture cannot show whether they grow",
+        );
     }
     let mut totals = Vec::new();
     for (port, counter, value) in sample() {
         let name = format!("{}:{} {}", port.device, port.port, counter.name);
-        let earlier = before.iter().find(|(other, same, _)| *other == port && *same == counter);
+        let earlier = before
+            .iter()
+            .find(|(other, same, _)| *other == port && *same == counter);
         // A decrease is a reset.
         match earlier.map_or(0, |(.., earlier)| value.saturating_sub(*earlier)) {
             0 => totals.extend((value > 0).then(|| format!("{name} stands at {value}"))),
@@ -44,7 +60,12 @@ pub fn check(patient: &Patient) -> Finding {
             }
         }
     }
-    let mut finding = finding.or_else(Status::Pass, format!("none grew in {}", crate::types::Span(window)));
-    totals.iter().for_each(|total| finding.see(Status::NotApplicable, total));
+    let mut finding = finding.or_else(
+        Status::Pass,
+        format!("none grew in {}", crate::types::Span(window)),
+    );
+    totals
+        .iter()
+        .for_each(|total| finding.see(Status::NotApplicable, total));
     finding
 }

@@ -9,16 +9,22 @@ pub fn check(patient: &Patient) -> Finding {
     );
     let mut boards: BTreeMap<String, BTreeMap<&str, Vec<&str>>> = BTreeMap::new();
     for device in &patient.rdma {
-        let ids = device.pci.as_ref().map(|pci| format!("{:04x}:{:04x}", pci.vendor, pci.device));
+        let ids = device
+            .pci
+            .as_ref()
+            .map(|pci| format!("{:04x}:{:04x}", pci.vendor, pci.device));
         let board = patient
             .root
             .text(format!("{}/{}/board_id", rdma::CLASS, device.name))
             .filter(|board| !board.is_empty())
             .or(ids);
         match (&device.firmware, board) {
-            (Some(version), board) => {
-                boards.entry(board.unwrap_or_default()).or_default().entry(version).or_default().push(&device.name)
-            }
+            (Some(version), board) => boards
+                .entry(board.unwrap_or_default())
+                .or_default()
+                .entry(version)
+                .or_default()
+                .push(&device.name),
             (None, Some(_)) => finding.fault(
                 Status::Warn,
                 format!("{} reports no firmware version", device.name),
@@ -29,7 +35,9 @@ pub fn check(patient: &Patient) -> Finding {
     }
     for versions in boards.values() {
         let listed = crate::types::text::join(
-            versions.iter().map(|(version, names)| format!("{version} on {}", names.join(", "))),
+            versions
+                .iter()
+                .map(|(version, names)| format!("{version} on {}", names.join(", "))),
             "; ",
         );
         match versions.len() {

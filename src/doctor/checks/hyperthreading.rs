@@ -6,10 +6,18 @@ pub fn check(patient: &Patient) -> Finding {
         "Two polling threads on one core halve each other's speed, which shows in latency tests.",
     );
     let of_siblings = || {
-        patient.root.text(format!("{CPUS}/cpu0/topology/thread_siblings_list")).map(|list| list.contains([',', '-']))
+        patient
+            .root
+            .text(format!("{CPUS}/cpu0/topology/thread_siblings_list"))
+            .map(|list| list.contains([',', '-']))
     };
     super::if_rdma(patient, finding, |finding| {
-        match patient.root.text(format!("{CPUS}/smt/active")).map(|active| active == "1").or_else(of_siblings) {
+        match patient
+            .root
+            .text(format!("{CPUS}/smt/active"))
+            .map(|active| active == "1")
+            .or_else(of_siblings)
+        {
             Some(true) => finding.fault(
                 Status::Warn,
                 "it is on",

@@ -20,17 +20,26 @@ impl<'a> Configuration<'a> {
         let (config, error) = match Config::load(&root, file) {
             Ok(config) => (config, None),
             Err(error) if file.is_some() => return Err(error),
-            Err(error) => {
-                (Config::load(&root, Some(Path::new(paths::LAST_GOOD_CONFIG))).map_err(|_| error.clone())?, Some(error))
-            }
+            Err(error) => (
+                Config::load(&root, Some(Path::new(paths::LAST_GOOD_CONFIG)))
+                    .map_err(|_| error.clone())?,
+                Some(error),
+            ),
         };
-        let mut configuration = Self { current: Arc::new(config), error: None, file, progress };
+        let mut configuration = Self {
+            current: Arc::new(config),
+            error: None,
+            file,
+            progress,
+        };
         configuration.settle(error);
         Ok(configuration)
     }
 
     pub fn reload(&mut self) {
-        let error = Config::load(&Root::live(), self.file).map(|config| self.current = Arc::new(config)).err();
+        let error = Config::load(&Root::live(), self.file)
+            .map(|config| self.current = Arc::new(config))
+            .err();
         if error.is_none() {
             self.progress.step("reloaded the configuration");
         }
@@ -39,10 +48,14 @@ impl<'a> Configuration<'a> {
 
     fn settle(&mut self, error: Option<Error>) {
         self.error = error.map(|error| error.message);
-        let is_stored =
-            || std::fs::read_to_string(paths::LAST_GOOD_CONFIG).is_ok_and(|stored| stored == self.current.text);
+        let is_stored = || {
+            std::fs::read_to_string(paths::LAST_GOOD_CONFIG)
+                .is_ok_and(|stored| stored == self.current.text)
+        };
         let complaint = match &self.error {
-            Some(error) => Some(format!("{error}; the last good configuration stays in force")),
+            Some(error) => Some(format!(
+                "{error}; the last good configuration stays in force"
+            )),
             None if self.file.is_some() || is_stored() => None,
             None => files::write(paths::LAST_GOOD_CONFIG, files::PUBLIC, &self.current.text)
                 .err()

@@ -20,7 +20,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use tools::ToolLane;
 
-const OPTIONS: Options = Options { disrupt: false, unattended: true, in_a_hurry: false };
+const OPTIONS: Options = Options {
+    disrupt: false,
+    unattended: true,
+    in_a_hurry: false,
+};
 /// A driver that is still settling can undo a write, and a GID follows its address late.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 /// A hanging tool must not hold up the boot.
@@ -54,7 +58,10 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
     let (configuration, started) = (Configuration::start(config_file, progress)?, Instant::now());
     let algorithm = crate::types::text::name_of(configuration.current.base.congestion.algorithm);
     congestion_log::line(
-        &format!("rdma-agent {} started; congestion control: {algorithm}", env!("CARGO_PKG_VERSION")),
+        &format!(
+            "rdma-agent {} started; congestion control: {algorithm}",
+            env!("CARGO_PKG_VERSION")
+        ),
         progress,
     );
     let mut tools = ToolLane::start(progress)?;
@@ -75,7 +82,8 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
         }
         if Instant::now() >= service.next_tool_pass {
             tools.request(service.configuration.current.clone());
-            service.next_tool_pass = Instant::now() + service.configuration.current.file.service.interval.0;
+            service.next_tool_pass =
+                Instant::now() + service.configuration.current.file.service.interval.0;
         }
         if let Some(report) = tools.finished() {
             service.publisher.take_tools(report, &service.configuration);
@@ -85,7 +93,10 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
             systemd::notify("READY=1");
         }
         systemd::notify("WATCHDOG=1");
-        let due = service.next_pass.min(service.next_tool_pass).saturating_duration_since(Instant::now());
+        let due = service
+            .next_pass
+            .min(service.next_tool_pass)
+            .saturating_duration_since(Instant::now());
         events.wait(&[signals.as_fd(), tools.as_fd()], due.min(WATCHDOG_PERIOD));
         events.drain(|event| service.notice(&event));
         match signals.take() {
@@ -104,7 +115,13 @@ impl Service<'_> {
     fn pass(&mut self) {
         let (started, config) = (Instant::now(), self.configuration.current.clone());
         let limits = &config.file.service;
-        match pass::run(&config, Lane::Kernel, OPTIONS, &mut self.fights, self.progress) {
+        match pass::run(
+            &config,
+            Lane::Kernel,
+            OPTIONS,
+            &mut self.fights,
+            self.progress,
+        ) {
             Ok(report) => {
                 if report.nics != self.publisher.kernel.nics {
                     self.next_tool_pass = started;
@@ -116,16 +133,25 @@ impl Service<'_> {
                 self.wants_second_look = true;
             }
         }
-        let pause = if std::mem::take(&mut self.wants_second_look) { SECOND_LOOK } else { Duration::MAX };
-        self.next_pass =
-            Instant::now() + pause.min(limits.interval.0).min(self.fights.next_chance(limits).unwrap_or(Duration::MAX));
-        self.rested_at = Instant::now() + (started.elapsed() * REST_FACTOR).min(Duration::from_millis(20));
+        let pause = if std::mem::take(&mut self.wants_second_look) {
+            SECOND_LOOK
+        } else {
+            Duration::MAX
+        };
+        self.next_pass = Instant::now()
+            + pause
+                .min(limits.interval.0)
+                .min(self.fights.next_chance(limits).unwrap_or(Duration::MAX));
+        self.rested_at =
+            Instant::now() + (started.elapsed() * REST_FACTOR).min(Duration::from_millis(20));
     }
 
     fn notice(&mut self, event: &Event) {
         match event {
             Event::Route(route) if !self.concerns(route) => return,
-            Event::Device | Event::Lost => self.next_tool_pass = self.next_tool_pass.min(Instant::now() + SECOND_LOOK),
+            Event::Device | Event::Lost => {
+                self.next_tool_pass = self.next_tool_pass.min(Instant::now() + SECOND_LOOK)
+            }
             Event::Route(_) | Event::Network => {}
         }
         self.next_pass = self.next_pass.min(self.rested_at);
@@ -134,13 +160,22 @@ impl Service<'_> {
 
     /// Other tools' routes are ignored, unless they could name the management path or a gateway.
     fn concerns(&self, route: &Route) -> bool {
-        let is_on_managed_nic = self.publisher.kernel.nics.iter().any(|nic| nic.index == route.interface);
+        let is_on_managed_nic = self
+            .publisher
+            .kernel
+            .nics
+            .iter()
+            .any(|nic| nic.index == route.interface);
         let config = &self.configuration.current;
-        let is_adopted =
-            config.file.nic.values().any(|nic| nic.routing.table.is_some_and(|table| table.get() == route.table));
+        let is_adopted = config.file.nic.values().any(|nic| {
+            nic.routing
+                .table
+                .is_some_and(|table| table.get() == route.table)
+        });
         Range::of(config).slot_of(route.table).is_some()
             || is_adopted
             || (route.table == MAIN_TABLE
-                && (route.destination.prefix_len() == 0 || (is_on_managed_nic && route.gateway.is_some())))
+                && (route.destination.prefix_len() == 0
+                    || (is_on_managed_nic && route.gateway.is_some())))
     }
 }

@@ -36,7 +36,11 @@ impl ToolLane {
             std::thread::Builder::new().spawn(move || work(ringer))?;
             Ok(bell)
         };
-        Ok(Self { requests, reports, bell: start().cannot("start a thread")? })
+        Ok(Self {
+            requests,
+            reports,
+            bell: start().cannot("start a thread")?,
+        })
     }
 
     pub fn request(&self, config: Arc<Config>) {

@@ -13,9 +13,15 @@ impl Setting for Peermem {
     }
 
     fn on_host(&self, survey: &Survey) -> Vec<Item> {
-        let (found, policy) = (PeerMemory::observe(survey.root), survey.config.file.gpudirect.peermem);
+        let (found, policy) = (
+            PeerMemory::observe(survey.root),
+            survey.config.file.gpudirect.peermem,
+        );
         let item = Item::host_wide("gpudirect.peermem", "nvidia_peermem or dma-buf");
-        let item = item.judged(found.describe(), matches!(found, PeerMemory::Module | PeerMemory::DmaBuf));
+        let item = item.judged(
+            found.describe(),
+            matches!(found, PeerMemory::Module | PeerMemory::DmaBuf),
+        );
         let item = match (found, policy) {
             (PeerMemory::NoGpuDriver, values::Peermem::Check) => return Vec::new(),
             (PeerMemory::NoGpuDriver, _) => item.not_applicable("the NVIDIA driver is not loaded"),

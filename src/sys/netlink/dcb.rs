@@ -56,9 +56,18 @@ pub struct Dcb {
 }
 
 fn exchange(kind: u16, command: u8, netdev: &str, body: &[u8]) -> io::Result<Vec<u8>> {
-    let payload = [&[0, command, 0, 0][..], &encode_attribute(ATTR_IFNAME, format!("{netdev}\0")), body].concat();
-    let replies = Request::new(kind, 0, payload).collect(|reply| reply.get(4..).map(<[u8]>::to_vec))?;
-    replies.into_iter().next().ok_or_else(|| io::Error::other("the kernel sent no DCB reply"))
+    let payload = [
+        &[0, command, 0, 0][..],
+        &encode_attribute(ATTR_IFNAME, format!("{netdev}\0")),
+        body,
+    ]
+    .concat();
+    let replies =
+        Request::new(kind, 0, payload).collect(|reply| reply.get(4..).map(<[u8]>::to_vec))?;
+    replies
+        .into_iter()
+        .next()
+        .ok_or_else(|| io::Error::other("the kernel sent no DCB reply"))
 }
 
 pub fn get(netdev: &str) -> io::Result<Dcb> {
@@ -70,13 +79,20 @@ fn parse(reply: &[u8]) -> Dcb {
     let eight = |bytes: &[u8], at: usize| bytes.get(at..)?.first_chunk().copied();
     Dcb {
         dcbx: attribute(reply, ATTR_DCBX).and_then(|mode| mode.first().copied()),
-        pfc: attribute(ieee, IEEE_PFC).and_then(|pfc| eight(pfc, 0)).map(|pfc: [u8; 8]| Pfc {
-            capability: pfc[0],
-            enabled: pfc[1],
-            delay: u16::from_ne_bytes([pfc[4], pfc[5]]),
+        pfc: attribute(ieee, IEEE_PFC)
+            .and_then(|pfc| eight(pfc, 0))
+            .map(|pfc: [u8; 8]| Pfc {
+                capability: pfc[0],
+                enabled: pfc[1],
+                delay: u16::from_ne_bytes([pfc[4], pfc[5]]),
+            }),
+        ets: attribute(ieee, IEEE_ETS).and_then(|ets| {
+            Some(Ets {
+                bandwidth: eight(ets, 3)?,
+                tsa: eight(ets, 19)?,
+                prio_tc: eight(ets, 27)?,
+            })
         }),
-        ets: attribute(ieee, IEEE_ETS)
-            .and_then(|ets| Some(Ets { bandwidth: eight(ets, 3)?, tsa: eight(ets, 19)?, prio_tc: eight(ets, 27)? })),
         dscp_map: attributes(attribute(ieee, IEEE_APP_TABLE).unwrap_or_default())
             .filter_map(|(_, entry)| match *entry {
                 [SELECTOR_DSCP, priority, low, high] => {
@@ -89,18 +105,32 @@ fn parse(reply: &[u8]) -> Dcb {
 }
 
 fn change(command: u8, netdev: &str, part: u16, value: Vec<u8>) -> io::Result<()> {
-    let reply =
-        exchange(libc::RTM_SETDCB, command, netdev, &encode_attribute(ATTR_IEEE, encode_attribute(part, value)))?;
+    let reply = exchange(
+        libc::RTM_SETDCB,
+        command,
+        netdev,
+        &encode_attribute(ATTR_IEEE, encode_attribute(part, value)),
+    )?;
     // The driver's verdict is not in the acknowledgement but here, as an errno cut to one byte.
     match attribute(&reply, ATTR_IEEE) {
         Some([0]) => Ok(()),
-        Some(&[status]) => Err(io::Error::from_raw_os_error(i32::from(status.cast_signed()).abs())),
+        Some(&[status]) => Err(io::Error::from_raw_os_error(
+            i32::from(status.cast_signed()).abs(),
+        )),
         _ => Err(io::Error::other("the DCB reply has no status")),
     }
 }
 
 pub fn set_dcbx(netdev: &str, mode: u8) -> io::Result<()> {
-    match attribute(&exchange(libc::RTM_SETDCB, SET_DCBX, netdev, &encode_attribute(ATTR_DCBX, [mode]))?, ATTR_DCBX) {
+    match attribute(
+        &exchange(
+            libc::RTM_SETDCB,
+            SET_DCBX,
+            netdev,
+            &encode_attribute(ATTR_DCBX, [mode]),
+        )?,
+        ATTR_DCBX,
+    ) {
         Some([0]) => Ok(()),
         _ => Err(io::Error::other("the driver refused this DCBX mode")),
     }
@@ -108,7 +138,9 @@ pub fn set_dcbx(netdev: &str, mode: u8) -> io::Result<()> {
 
 /// Changes part of the PFC block, which can only be written whole.
 pub fn edit_pfc(netdev: &str, edit: impl FnOnce(&mut Pfc)) -> io::Result<()> {
-    let mut pfc = get(netdev)?.pfc.ok_or_else(|| io::Error::other("the driver does not report PFC"))?;
+    let mut pfc = get(netdev)?
+        .pfc
+        .ok_or_else(|| io::Error::other("the driver does not report PFC"))?;
     edit(&mut pfc);
     let mut bytes = vec![0; PFC_BYTES];
     bytes[..2].copy_from_slice(&[pfc.capability, pfc.enabled]);
@@ -132,11 +164,21 @@ pub fn set_dscp_map(netdev: &str, wanted: &DscpMap) -> io::Result<()> {
             let [low, high] = u16::from(dscp).to_ne_bytes();
             encode_attribute(APP_ENTRY, [SELECTOR_DSCP, priority, low, high])
         });
-        if entries.is_empty() { Ok(()) } else { change(command, netdev, IEEE_APP_TABLE, table.collect()) }
+        if entries.is_empty() {
+            Ok(())
+        } else {
+            change(command, netdev, IEEE_APP_TABLE, table.collect())
+        }
     };
-    send(IEEE_SET, wanted.difference(&get(netdev)?.dscp_map).collect())?;
+    send(
+        IEEE_SET,
+        wanted.difference(&get(netdev)?.dscp_map).collect(),
+    )?;
     // Read again: mlx5 has already dropped the entries that the new ones replace.
-    send(IEEE_DELETE, get(netdev)?.dscp_map.difference(wanted).collect())
+    send(
+        IEEE_DELETE,
+        get(netdev)?.dscp_map.difference(wanted).collect(),
+    )
 }
 
 #[cfg(test)]

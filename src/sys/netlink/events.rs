@@ -21,7 +21,11 @@ const GROUPS: [u32; 9] = [
     libc::RTNLGRP_DCB,
     libc::RTNLGRP_IPV4_NETCONF,
 ];
-const SUBSYSTEMS: [&[u8]; 3] = [b"SUBSYSTEM=infiniband", b"SUBSYSTEM=pci", b"SUBSYSTEM=module"];
+const SUBSYSTEMS: [&[u8]; 3] = [
+    b"SUBSYSTEM=infiniband",
+    b"SUBSYSTEM=pci",
+    b"SUBSYSTEM=module",
+];
 /// Bounds one drain, so that a flood cannot hold up repairs.
 const MAX_DATAGRAMS: usize = 2000;
 
@@ -44,7 +48,9 @@ impl Events {
     pub fn subscribe() -> io::Result<Self> {
         let mut network = Socket::new(NETLINK_ROUTE)?;
         network.bind_auto()?;
-        GROUPS.iter().try_for_each(|group| network.add_membership(*group))?;
+        GROUPS
+            .iter()
+            .try_for_each(|group| network.add_membership(*group))?;
         let mut devices = Socket::new(NETLINK_KOBJECT_UEVENT)?;
         devices.bind(&SocketAddr::new(0, 1))?;
         Ok(Self { network, devices })
@@ -53,9 +59,16 @@ impl Events {
     /// Sleeps until there is an event, one of `others` is readable, or `timeout` has passed.
     pub fn wait(&self, others: &[BorrowedFd], timeout: Duration) {
         let own = [self.network.as_fd(), self.devices.as_fd()];
-        let mut fds: Vec<_> = own.iter().chain(others).map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+        let mut fds: Vec<_> = own
+            .iter()
+            .chain(others)
+            .map(|fd| PollFd::new(*fd, PollFlags::POLLIN))
+            .collect();
         // Rounded up, or the last fraction of a millisecond would spin.
-        let _ = poll(&mut fds, PollTimeout::try_from(timeout + Duration::from_micros(999)).unwrap_or(PollTimeout::MAX));
+        let _ = poll(
+            &mut fds,
+            PollTimeout::try_from(timeout + Duration::from_micros(999)).unwrap_or(PollTimeout::MAX),
+        );
     }
 
     pub fn drain(&self, mut visit: impl FnMut(Event)) {
@@ -63,14 +76,21 @@ impl Events {
             for (kind, _, payload) in messages(datagram) {
                 match kind {
                     libc::RTM_NEWROUTE | libc::RTM_DELROUTE => {
-                        route::parse(payload).into_iter().flatten().map(Event::Route).for_each(&mut visit);
+                        route::parse(payload)
+                            .into_iter()
+                            .flatten()
+                            .map(Event::Route)
+                            .for_each(&mut visit);
                     }
                     _ => visit(Event::Network),
                 }
             }
         });
         let devices_lost = drain(&self.devices, |datagram| {
-            if datagram.split(|byte| *byte == 0).any(|field| SUBSYSTEMS.contains(&field)) {
+            if datagram
+                .split(|byte| *byte == 0)
+                .any(|field| SUBSYSTEMS.contains(&field))
+            {
                 visit(Event::Device);
             }
         });

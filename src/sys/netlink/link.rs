@@ -4,7 +4,9 @@ use super::{Request, attribute, attributes, encode, number, string};
 use ipnet::IpNet;
 use netlink_packet_core::Parseable;
 use netlink_packet_route::address::{AddressAttribute, AddressMessage, AddressScope};
-use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkFlags, LinkHeader, LinkLayerType, LinkMessage};
+use netlink_packet_route::link::{
+    LinkAttribute, LinkExtentMask, LinkFlags, LinkHeader, LinkLayerType, LinkMessage,
+};
 use nix::libc;
 use std::io;
 
@@ -26,7 +28,9 @@ pub struct Link {
 
 pub fn links() -> io::Result<Vec<Link>> {
     let mut request = LinkMessage::default();
-    request.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
+    request
+        .attributes
+        .push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
     Request::dump(libc::RTM_GETLINK, encode(&request)).collect(parse)
 }
 
@@ -53,7 +57,8 @@ pub(super) fn parse(payload: &[u8]) -> Option<Link> {
         }
     }
     // A veth names its peer in the same attribute.
-    if lower_is_elsewhere || link.lower == Some(link.index) || link.kind.as_deref() == Some("veth") {
+    if lower_is_elsewhere || link.lower == Some(link.index) || link.kind.as_deref() == Some("veth")
+    {
         link.lower = None;
     }
     Some(link)
@@ -67,7 +72,9 @@ fn change(index: u32, edit: impl FnOnce(&mut LinkMessage)) -> io::Result<()> {
 }
 
 pub fn set_mtu(index: u32, mtu: u32) -> io::Result<()> {
-    change(index, |message| message.attributes.push(LinkAttribute::Mtu(mtu)))
+    change(index, |message| {
+        message.attributes.push(LinkAttribute::Mtu(mtu))
+    })
 }
 
 pub fn set_up(index: u32, up: bool) -> io::Result<()> {
@@ -86,14 +93,21 @@ pub struct Address {
 /// Every address of global scope.
 pub fn addresses() -> io::Result<Vec<Address>> {
     Request::dump(libc::RTM_GETADDR, encode(&AddressMessage::default())).collect(|payload| {
-        let message =
-            AddressMessage::parse(payload).ok().filter(|message| message.header.scope == AddressScope::Universe)?;
+        let message = AddressMessage::parse(payload)
+            .ok()
+            .filter(|message| message.header.scope == AddressScope::Universe)?;
         // Where both are given, `Address` is the far end of a point-to-point link.
-        let address = message.attributes.iter().fold(None, |found, attribute| match attribute {
-            AddressAttribute::Local(local) => Some(*local),
-            AddressAttribute::Address(address) => found.or(Some(*address)),
-            _ => found,
-        })?;
-        Some(Address { index: message.header.index, net: IpNet::new(address, message.header.prefix_len).ok()? })
+        let address = message
+            .attributes
+            .iter()
+            .fold(None, |found, attribute| match attribute {
+                AddressAttribute::Local(local) => Some(*local),
+                AddressAttribute::Address(address) => found.or(Some(*address)),
+                _ => found,
+            })?;
+        Some(Address {
+            index: message.header.index,
+            net: IpNet::new(address, message.header.prefix_len).ok()?,
+        })
     })
 }

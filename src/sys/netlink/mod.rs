@@ -7,8 +7,8 @@ pub mod rdma;
 pub mod route;
 
 use netlink_packet_core::{
-    DefaultNla, Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
-    NetlinkBuffer, NlasIterator,
+    DefaultNla, Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE,
+    NLMSG_ERROR, NetlinkBuffer, NlasIterator,
 };
 use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
 use std::io;
@@ -27,11 +27,21 @@ struct Request {
 
 impl Request {
     fn new(kind: u16, flags: u16, payload: Vec<u8>) -> Self {
-        Self { protocol: NETLINK_ROUTE, kind, flags: flags | NLM_F_ACK, payload }
+        Self {
+            protocol: NETLINK_ROUTE,
+            kind,
+            flags: flags | NLM_F_ACK,
+            payload,
+        }
     }
 
     fn dump(kind: u16, payload: Vec<u8>) -> Self {
-        Self { protocol: NETLINK_ROUTE, kind, flags: NLM_F_DUMP, payload }
+        Self {
+            protocol: NETLINK_ROUTE,
+            kind,
+            flags: NLM_F_DUMP,
+            payload,
+        }
     }
 
     fn send(&self) -> io::Result<()> {
@@ -49,7 +59,9 @@ impl Request {
                 return Ok(items);
             }
         }
-        Err(io::Error::other("the kernel's list kept changing while it was read"))
+        Err(io::Error::other(
+            "the kernel's list kept changing while it was read",
+        ))
     }
 
     /// Hands each reply's payload to `visit`. False if the kernel's list changed meanwhile.
@@ -99,10 +111,12 @@ fn messages(mut bytes: &[u8]) -> impl Iterator<Item = (u16, u16, &[u8])> {
 }
 
 fn attributes(bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
-    NlasIterator::new(bytes).map_while(Result::ok).filter_map(|attribute| {
-        let (kind, length) = (attribute.kind(), usize::from(attribute.length()));
-        Some((kind, attribute.into_inner().get(4..length)?))
-    })
+    NlasIterator::new(bytes)
+        .map_while(Result::ok)
+        .filter_map(|attribute| {
+            let (kind, length) = (attribute.kind(), usize::from(attribute.length()));
+            Some((kind, attribute.into_inner().get(4..length)?))
+        })
 }
 
 fn attribute(bytes: &[u8], wanted: u16) -> Option<&[u8]> {

@@ -16,26 +16,41 @@ const ATTR_KERNEL_OWNER: u16 = 29;
 const TYPE_RELIABLE: u8 = 2;
 
 fn dump(kind: u16, payload: Vec<u8>) -> Request {
-    Request { protocol: NETLINK_RDMA, ..Request::dump(kind, payload) }
+    Request {
+        protocol: NETLINK_RDMA,
+        ..Request::dump(kind, payload)
+    }
 }
 
 /// Counts the queue pairs that carry somebody's work: all that programs own, and the
 /// kernel's reliable ones (Lustre, NVMe). Its management queue pairs are not among them.
 pub fn busy_queue_pairs(device: &str) -> io::Result<usize> {
     let indexes = dump(GET_DEVICES, Vec::new()).collect(|reply| {
-        (string(attribute(reply, ATTR_DEVICE_NAME)?) == device).then(|| number(attribute(reply, ATTR_DEVICE_INDEX)?))?
+        (string(attribute(reply, ATTR_DEVICE_NAME)?) == device)
+            .then(|| number(attribute(reply, ATTR_DEVICE_INDEX)?))?
     });
     let indexes = match indexes {
         // A kernel without the RDMA core has no queue pairs.
         Err(error) if error.raw_os_error() == Some(Errno::EPROTONOSUPPORT as i32) => return Ok(0),
         other => other?,
     };
-    let index = indexes.first().ok_or_else(|| io::Error::other(format!("the kernel lists no RDMA device {device}")))?;
+    let index = indexes
+        .first()
+        .ok_or_else(|| io::Error::other(format!("the kernel lists no RDMA device {device}")))?;
     let is_busy = |pair: &[u8]| {
-        attribute(pair, ATTR_KERNEL_OWNER).is_none() || attribute(pair, ATTR_TYPE) == Some(&[TYPE_RELIABLE])
+        attribute(pair, ATTR_KERNEL_OWNER).is_none()
+            || attribute(pair, ATTR_TYPE) == Some(&[TYPE_RELIABLE])
     };
-    let counts = dump(GET_QUEUE_PAIRS, encode_attribute(ATTR_DEVICE_INDEX, index.to_ne_bytes())).collect(|reply| {
-        Some(attributes(attribute(reply, ATTR_QUEUE_PAIRS)?).filter(|(_, pair)| is_busy(pair)).count())
+    let counts = dump(
+        GET_QUEUE_PAIRS,
+        encode_attribute(ATTR_DEVICE_INDEX, index.to_ne_bytes()),
+    )
+    .collect(|reply| {
+        Some(
+            attributes(attribute(reply, ATTR_QUEUE_PAIRS)?)
+                .filter(|(_, pair)| is_busy(pair))
+                .count(),
+        )
     })?;
     Ok(counts.iter().sum())
 }

@@ -47,18 +47,27 @@ impl fmt::Display for Route {
             0 => f.write_str("default")?,
             _ => self.destination.fmt(f)?,
         }
-        self.gateway.map_or(Ok(()), |gateway| write!(f, " via {gateway}"))
+        self.gateway
+            .map_or(Ok(()), |gateway| write!(f, " via {gateway}"))
     }
 }
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "from {} lookup {} priority {}", self.source, self.table, self.priority)
+        write!(
+            f,
+            "from {} lookup {} priority {}",
+            self.source, self.table, self.priority
+        )
     }
 }
 
 fn family(address: IpAddr) -> AddressFamily {
-    if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 }
+    if address.is_ipv4() {
+        AddressFamily::Inet
+    } else {
+        AddressFamily::Inet6
+    }
 }
 
 fn unspecified(family: AddressFamily) -> Option<IpAddr> {
@@ -79,17 +88,27 @@ fn ip(address: &RouteAddress) -> Option<IpAddr> {
 
 /// One route for each next hop.
 pub(super) fn parse(payload: &[u8]) -> Option<Vec<Route>> {
-    let RouteMessage { header, attributes, .. } = RouteMessage::parse(payload).ok()?;
+    let RouteMessage {
+        header, attributes, ..
+    } = RouteMessage::parse(payload).ok()?;
     let net = |address| IpNet::new(address, header.destination_prefix_length).ok();
     let destination = net(unspecified(header.address_family)?)?;
-    let mut route = Route { table: header.table.into(), destination, gateway: None, interface: 0, metric: 0 };
+    let mut route = Route {
+        table: header.table.into(),
+        destination,
+        gateway: None,
+        interface: 0,
+        metric: 0,
+    };
     let mut hops = Vec::new();
     for attribute in attributes {
         match attribute {
             RouteAttribute::Table(table) => route.table = table,
             RouteAttribute::Destination(address) => route.destination = net(ip(&address)?)?,
             RouteAttribute::Gateway(address) => route.gateway = ip(&address),
-            RouteAttribute::Oif(index) if header.kind == RouteType::Unicast => route.interface = index,
+            RouteAttribute::Oif(index) if header.kind == RouteType::Unicast => {
+                route.interface = index
+            }
             RouteAttribute::Priority(metric) => route.metric = metric,
             RouteAttribute::MultiPath(paths) => hops = paths,
             _ => {}
@@ -98,8 +117,13 @@ pub(super) fn parse(payload: &[u8]) -> Option<Vec<Route>> {
     if hops.is_empty() {
         return Some(vec![route]);
     }
-    let gateway =
-        |attribute: &RouteAttribute| if let RouteAttribute::Gateway(address) = attribute { ip(address) } else { None };
+    let gateway = |attribute: &RouteAttribute| {
+        if let RouteAttribute::Gateway(address) = attribute {
+            ip(address)
+        } else {
+            None
+        }
+    };
     Some(
         hops.iter()
             .map(|hop| Route {
@@ -111,7 +135,10 @@ pub(super) fn parse(payload: &[u8]) -> Option<Vec<Route>> {
     )
 }
 
-fn route_message(of_family: IpAddr, attributes: impl IntoIterator<Item = RouteAttribute>) -> RouteMessage {
+fn route_message(
+    of_family: IpAddr,
+    attributes: impl IntoIterator<Item = RouteAttribute>,
+) -> RouteMessage {
     let mut message = RouteMessage::default();
     message.header.address_family = family(of_family);
     message.attributes.extend(attributes);
@@ -119,10 +146,25 @@ fn route_message(of_family: IpAddr, attributes: impl IntoIterator<Item = RouteAt
 }
 
 /// Visits one table's routes of one address family.
-pub fn scan(of_family: IpAddr, table: u32, mut visit: impl FnMut(Route) -> ControlFlow<()>) -> io::Result<()> {
-    let request = Request::dump(libc::RTM_GETROUTE, encode(&route_message(of_family, [RouteAttribute::Table(table)])));
-    let wanted = |route: &Route| route.table == table && route.destination.addr().is_ipv4() == of_family.is_ipv4();
-    match request.each(|payload| parse(payload).into_iter().flatten().filter(wanted).try_for_each(&mut visit)) {
+pub fn scan(
+    of_family: IpAddr,
+    table: u32,
+    mut visit: impl FnMut(Route) -> ControlFlow<()>,
+) -> io::Result<()> {
+    let request = Request::dump(
+        libc::RTM_GETROUTE,
+        encode(&route_message(of_family, [RouteAttribute::Table(table)])),
+    );
+    let wanted = |route: &Route| {
+        route.table == table && route.destination.addr().is_ipv4() == of_family.is_ipv4()
+    };
+    match request.each(|payload| {
+        parse(payload)
+            .into_iter()
+            .flatten()
+            .filter(wanted)
+            .try_for_each(&mut visit)
+    }) {
         Err(error) if error.raw_os_error() == Some(libc::ENOENT) => Ok(()),
         other => other.map(drop),
     }
@@ -156,23 +198,44 @@ pub fn defaults(of_family: IpAddr) -> io::Result<Vec<Route>> {
 
 /// The interface that the kernel picks for a packet from `source` to `destination`.
 pub fn lookup(source: IpAddr, destination: IpAddr) -> io::Result<Option<u32>> {
-    let mut message =
-        route_message(source, [RouteAttribute::Source(source.into()), RouteAttribute::Destination(destination.into())]);
+    let mut message = route_message(
+        source,
+        [
+            RouteAttribute::Source(source.into()),
+            RouteAttribute::Destination(destination.into()),
+        ],
+    );
     message.header.source_prefix_length = IpNet::from(source).prefix_len();
     message.header.destination_prefix_length = message.header.source_prefix_length;
     let routes = Request::new(libc::RTM_GETROUTE, 0, encode(&message)).collect(parse)?;
-    Ok(routes.iter().flatten().map(|route| route.interface).find(|index| *index != 0))
+    Ok(routes
+        .iter()
+        .flatten()
+        .map(|route| route.interface)
+        .find(|index| *index != 0))
 }
 
 impl Route {
     fn message(&self) -> RouteMessage {
         let address = self.destination.network();
-        let mut message =
-            route_message(address, [RouteAttribute::Table(self.table), RouteAttribute::Destination(address.into())]);
+        let mut message = route_message(
+            address,
+            [
+                RouteAttribute::Table(self.table),
+                RouteAttribute::Destination(address.into()),
+            ],
+        );
         message.header.destination_prefix_length = self.destination.prefix_len();
-        message.attributes.extend((self.interface != 0).then_some(RouteAttribute::Oif(self.interface)));
-        message.attributes.extend((self.metric != 0).then_some(RouteAttribute::Priority(self.metric)));
-        message.attributes.extend(self.gateway.map(|gateway| RouteAttribute::Gateway(gateway.into())));
+        message
+            .attributes
+            .extend((self.interface != 0).then_some(RouteAttribute::Oif(self.interface)));
+        message
+            .attributes
+            .extend((self.metric != 0).then_some(RouteAttribute::Priority(self.metric)));
+        message.attributes.extend(
+            self.gateway
+                .map(|gateway| RouteAttribute::Gateway(gateway.into())),
+        );
         message
     }
 
@@ -186,7 +249,12 @@ impl Route {
             Some(IpAddr::V6(_)) => {}
             None => message.header.scope = RouteScope::Link,
         }
-        Request::new(libc::RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, encode(&message)).send()
+        Request::new(
+            libc::RTM_NEWROUTE,
+            NLM_F_CREATE | NLM_F_REPLACE,
+            encode(&message),
+        )
+        .send()
     }
 
     pub fn delete(&self) -> io::Result<()> {
@@ -198,7 +266,14 @@ impl Route {
 
 fn already_so(result: io::Result<()>) -> io::Result<()> {
     match result {
-        Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENOENT | libc::EEXIST)) => Ok(()),
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::ESRCH | libc::ENOENT | libc::EEXIST)
+            ) =>
+        {
+            Ok(())
+        }
         other => other,
     }
 }
@@ -206,13 +281,18 @@ fn already_so(result: io::Result<()>) -> io::Result<()> {
 /// Every IPv4 and IPv6 rule that leads to a table.
 pub fn rules() -> io::Result<Vec<Rule>> {
     Request::dump(libc::RTM_GETRULE, encode(&RuleMessage::default())).collect(|payload| {
-        let RuleMessage { header, attributes, .. } = RuleMessage::parse(payload).ok()?;
+        let RuleMessage {
+            header, attributes, ..
+        } = RuleMessage::parse(payload).ok()?;
         let net = |address| IpNet::new(address, header.src_len).ok();
         let mut rule = Rule {
             priority: 0,
             source: net(unspecified(header.family)?)?,
             table: header.table.into(),
-            selective: header.tos != 0 || header.flags.contains(netlink_packet_route::rule::RuleFlags::Invert),
+            selective: header.tos != 0
+                || header
+                    .flags
+                    .contains(netlink_packet_route::rule::RuleFlags::Invert),
         };
         for attribute in attributes {
             match attribute {
@@ -244,7 +324,14 @@ impl Rule {
     pub fn add(&self) -> io::Result<()> {
         let mut message = self.message();
         message.attributes.push(RuleAttribute::Protocol(PROTOCOL));
-        already_so(Request::new(libc::RTM_NEWRULE, NLM_F_CREATE | NLM_F_EXCL, encode(&message)).send())
+        already_so(
+            Request::new(
+                libc::RTM_NEWRULE,
+                NLM_F_CREATE | NLM_F_EXCL,
+                encode(&message),
+            )
+            .send(),
+        )
     }
 
     pub fn delete(&self) -> io::Result<()> {

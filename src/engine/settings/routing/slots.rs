@@ -16,7 +16,9 @@ pub struct Place {
 
 impl Place {
     pub fn holds(&self, rule: &Rule) -> bool {
-        rule.table == self.table && !rule.selective && (self.is_adopted || rule.priority == self.priority)
+        rule.table == self.table
+            && !rule.selective
+            && (self.is_adopted || rule.priority == self.priority)
     }
 }
 
@@ -31,7 +33,11 @@ impl Range {
     pub fn of(config: &Config) -> Self {
         let (tables, priorities) = (
             config.file.routing.tables.map(|table| table.get()),
-            config.file.routing.priorities.map(|priority| priority.get()),
+            config
+                .file
+                .routing
+                .priorities
+                .map(|priority| priority.get()),
         );
         Self {
             first_table: tables[0],
@@ -41,7 +47,9 @@ impl Range {
     }
 
     pub fn slot_of(&self, table: u32) -> Option<u32> {
-        table.checked_sub(self.first_table).filter(|slot| *slot < self.size)
+        table
+            .checked_sub(self.first_table)
+            .filter(|slot| *slot < self.size)
     }
 
     pub fn place(&self, slot: u32) -> Option<Place> {
@@ -53,11 +61,16 @@ impl Range {
     }
 
     pub fn place_of(&self, nic: &Nic, slots: &BTreeMap<String, u32>) -> Option<Place> {
-        let (own, pinned) = (self.place(*slots.get(&nic.target.id)?)?, &nic.settings.routing);
+        let (own, pinned) = (
+            self.place(*slots.get(&nic.target.id)?)?,
+            &nic.settings.routing,
+        );
         Some(match pinned.table {
             Some(table) => Place {
                 table: table.get(),
-                priority: pinned.priority.map_or(own.priority, |priority| priority.get()),
+                priority: pinned
+                    .priority
+                    .map_or(own.priority, |priority| priority.get()),
                 is_adopted: true,
             },
             None => own,
@@ -66,17 +79,24 @@ impl Range {
 
     /// Gives every NIC a slot: the one it had, else the one that its rule is in, else a free one.
     pub fn assign(&self, nics: &[Nic], network: &Network, slots: &mut BTreeMap<String, u32>) {
-        let Some(routing) = &network.routing else { return };
+        let Some(routing) = &network.routing else {
+            return;
+        };
         slots.retain(|_, slot| *slot < self.size);
-        let mut needy: Vec<_> = nics.iter().filter(|nic| !slots.contains_key(&nic.target.id)).collect();
+        let mut needy: Vec<_> = nics
+            .iter()
+            .filter(|nic| !slots.contains_key(&nic.target.id))
+            .collect();
         needy.retain(|nic| {
             let addresses = routing.addresses_of(nic.link.index);
-            let mut own_rules = routing
-                .rules
-                .iter()
-                .filter(|rule| addresses.iter().any(|address| rule.source == address.addr().into()));
+            let mut own_rules = routing.rules.iter().filter(|rule| {
+                addresses
+                    .iter()
+                    .any(|address| rule.source == address.addr().into())
+            });
             let slot = own_rules.find_map(|rule| {
-                self.slot_of(rule.table).filter(|slot| self.place(*slot).is_some_and(|place| place.holds(rule)))
+                self.slot_of(rule.table)
+                    .filter(|slot| self.place(*slot).is_some_and(|place| place.holds(rule)))
             });
             slot.map(|slot| {
                 slots.retain(|_, taken| *taken != slot);
@@ -87,10 +107,17 @@ impl Range {
         for nic in needy {
             let is_free = |slot: &u32| {
                 !slots.values().any(|taken| taken == slot)
-                    && !routing.rules.iter().any(|rule| self.slot_of(rule.table) == Some(*slot))
+                    && !routing
+                        .rules
+                        .iter()
+                        .any(|rule| self.slot_of(rule.table) == Some(*slot))
             };
-            let of_absent_nic =
-                || slots.iter().find(|(id, _)| !nics.iter().any(|nic| nic.target.id == **id)).map(|(_, slot)| *slot);
+            let of_absent_nic = || {
+                slots
+                    .iter()
+                    .find(|(id, _)| !nics.iter().any(|nic| nic.target.id == **id))
+                    .map(|(_, slot)| *slot)
+            };
             if let Some(slot) = (0..self.size).find(is_free).or_else(of_absent_nic) {
                 slots.retain(|_, taken| *taken != slot);
                 slots.insert(nic.target.id.clone(), slot);
