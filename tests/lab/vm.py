@@ -7,6 +7,8 @@ import subprocess
 from lab import IMAGES
 from lab.host import Host, Result, eventually, local
 
+QEMU = IMAGES / "qemu"
+
 # eth0 is the management NIC, eth1 and eth2 sit behind a switch, and eth3 has a root port to itself.
 MACHINE = """
 -accel tcg -M q35 -cpu qemu64 -smp 1 -m 768 -nic none -display none -vga none
@@ -33,7 +35,8 @@ def nic_options(number):
 class Vm(Host):
     def start(self):
         self.commands, self.disk = 0, self.folder / "disk.qcow2"
-        local("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", IMAGES / "vm-disk/root.ext4", self.disk)
+        image = IMAGES / "vm-disk/root.ext4"
+        local(QEMU / "launch/qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", image, self.disk)
         self.boot()
         return self
 
@@ -42,7 +45,8 @@ class Vm(Host):
         self.monitor, their_monitor = socket.socketpair()
         kernel = IMAGES / "kernel"
         arguments = [
-            "qemu-system-x86_64",
+            QEMU / "launch/qemu-system-x86_64",
+            *("-L", QEMU / "usr/share/qemu", "-L", QEMU / "usr/share/seabios"),
             *MACHINE.split(),
             "-kernel",
             kernel / "vmlinuz",
