@@ -12,7 +12,7 @@ from pathlib import Path
 
 import measure
 
-from lab import BINARY, CHECKER, CONFIG, UNIT, packages, replies
+from lab import BINARY, CHECKER, CONFIG, UNIT, VERSION, packages, replies
 from lab.container import Container
 from lab.host import agent, local
 from lab.mirror import Mirror
@@ -67,7 +67,7 @@ def install(lab):
     host.sh("rm -f /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*")
     host.write("/etc/apt/sources.list", f"deb [trusted=yes] {mirror.url} ./\n")
     commands = [
-        [*command, "2.0.0", "--require-healthy"],
+        [*command, VERSION, "--require-healthy"],
         f"dpkg -i {host.put(package)} && {HEALTHY}",
         f"apt-get update && apt-get install -y rdma-agent && {HEALTHY}",
     ]
@@ -79,7 +79,7 @@ def install(lab):
     mirror.requests.clear()
     yield (
         "install of the version already there, ms",
-        on(host, "race", [["rdma-agent", "install", "2.0.0"]], 101)[0],
+        on(host, "race", [["rdma-agent", "install", VERSION]], 101)[0],
         "<",
         20,
     )
@@ -145,7 +145,7 @@ def audit(lab):
     probe.write_text(agent("fleet", "probe").out)
     inside, hosts = f"nsenter -t {host.pid} -n", "'127.0.1.[1-50]'"
     commands = [
-        f"{inside} {BINARY} fleet audit -F {ssh.config} -f 32 -w {hosts} --target 2.0.0",
+        f"{inside} {BINARY} fleet audit -F {ssh.config} -f 32 -w {hosts} --target {VERSION}",
         f"{inside} clush -S -o '-F {ssh.config}' -f 32 -w {hosts} sh <{probe}",
         f"ANSIBLE_SSH_ARGS='-F {ssh.config}' ANSIBLE_PIPELINING=1 {inside} ansible all -f 32"
         f" -i $(nodeset -e -S, {hosts}) -m script -a {probe}",
@@ -157,7 +157,7 @@ def audit(lab):
 
 def report(lab):
     (lab.folder / "replies").write_text(replies.fleet(100_000))
-    command = [BINARY, "fleet", "report", "--target", "2.0.0", "--json", lab.folder / "replies"]
+    command = [BINARY, "fleet", "report", "--target", VERSION, "--json", lab.folder / "replies"]
     yield (
         "fleet report --json on 100,000 hosts, s",
         measure.race([f"{shlex.join(map(str, command))}; test $? = 3"], 5)[0] / 1000,

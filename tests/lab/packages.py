@@ -6,7 +6,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from lab import CHECKER, LEGACY_UNIT, SYSOP, UNIT
+from lab import CHECKER, LEGACY_UNIT, SYSOP, UNIT, VERSION
 from lab.host import agent, local
 
 FOLDER = tempfile.TemporaryDirectory(prefix="lab-packages-")
@@ -99,7 +99,7 @@ def broken(package_format, fault):
 
 
 @cache
-def ours(package_format, version="2.0.0"):
+def ours(package_format, version=VERSION):
     built = agent("package", "--format", package_format, "--set-version", version, "--out", FOLDER.name, "--json")
     return Path(built.json["packages"][0]["path"])
 

@@ -2,16 +2,18 @@
 
 import random
 
+from lab import VERSION_LISTED
+
 REPLY = (
     "gpu{number:06}: @rdma-agent-probe/1|nonce=|host=gpu{number:06}|{agent}|root=1|accelerators=8|adapters=8"
     "|kind=ecs.hpcpni3l with 0x2330|nics=8|fact.driver=24.10-1.1.4|fact.firmware={firmware}|fact.mtu={mtu}"
     "|fact.qos.pfc=3|fact.qos.traffic_class=106|fact.congestion.algorithm=dcqcn|end\n"
 )
 AGENTS = {
-    "state=installed|version=2.0.0-1|ours=1|service=active|check=0|said=ok": 70,
+    f"state=installed|version={VERSION_LISTED}|ours=1|service=active|check=0|said=ok": 70,
     "state=installed|version=1.1.11-0|service=active|check=0|said=ok": 18,
     "state=installed|version=1.0.2-0|service=inactive|check=127": 6,
-    "state=installed|version=2.0.0-1|ours=1|service=active|check=1|said=eth3 link.mtu is 1500, not 4200": 2,
+    f"state=installed|version={VERSION_LISTED}|ours=1|service=active|check=1|said=eth3 link.mtu is 1500, not 4200": 2,
     "state=|version=": 3,
 }
 

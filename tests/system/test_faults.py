@@ -5,21 +5,21 @@ import time
 
 import pytest
 
-from lab import HERE, LEGACY_UNIT, STATE, SYSOP, packages
+from lab import HERE, LEGACY_UNIT, NEWER, NEWER_LISTED, STATE, SYSOP, VERSION_LISTED, packages
 from lab.packages import by_hash
 
 
 def scenario(host, operation):
     """What to start from, the command, and the version that it must end at."""
     return {
-        "install": (None, f"install {by_hash(host, packages.ours(host.format))}", "2.0.0-1"),
+        "install": (None, f"install {by_hash(host, packages.ours(host.format))}", VERSION_LISTED),
         "upgrade": (
             packages.ours(host.format),
-            f"upgrade --settle 0 {by_hash(host, packages.ours(host.format, '2.0.1'))}",
-            "2.0.1-1",
+            f"upgrade --settle 0 {by_hash(host, packages.ours(host.format, NEWER))}",
+            NEWER_LISTED,
         ),
-        "migrate-1.0.2": (packages.vendor(host.format, "1.0.2"), "install --settle 0", "2.0.0-1"),
-        "migrate-1.1.11": (packages.vendor(host.format, "1.1.11"), "install --settle 0", "2.0.0-1"),
+        "migrate-1.0.2": (packages.vendor(host.format, "1.0.2"), "install --settle 0", VERSION_LISTED),
+        "migrate-1.1.11": (packages.vendor(host.format, "1.1.11"), "install --settle 0", VERSION_LISTED),
         "uninstall": (packages.ours(host.format), "uninstall --purge", None),
     }[operation]
 
@@ -73,27 +73,27 @@ def test_a_dropped_connection_does_not_stop_the_work(host):
     installer.stdout.close()
     host.sh("pkill -HUP -xf '/in/rdma-agent install'")
     assert installer.wait() == 0
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
 
 
 def test_a_half_configured_package_of_ours_is_repaired(debian):
     debian.sh(f"dpkg --unpack {debian.put(packages.ours('deb'))}")
     assert "unpacked" in debian.agent("status", 1).out
     debian.agent("install")
-    debian.assert_runs("2.0.0-1")
+    debian.assert_runs(VERSION_LISTED)
 
 
 @pytest.mark.parametrize("limit", ["size=1m", "size=9m", "nr_inodes=20"])
 def test_a_full_disk_is_refused_with_the_old_agent_running(host, limit):
     host.install_plainly(packages.ours(host.format))
-    pid, command = host.main_pid(), f"upgrade --settle 0 {by_hash(host, packages.ours(host.format, '2.0.1'))}"
+    pid, command = host.main_pid(), f"upgrade --settle 0 {by_hash(host, packages.ours(host.format, NEWER))}"
     host.sh(f"mkdir -p {STATE}; mount -t tmpfs -o {limit} small {STATE}")
     assert "not enough space" in host.agent(command, 1).err
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
     assert host.main_pid() == pid
     host.sh(f"mount -o remount,size=200m,nr_inodes=1000 {STATE}")
     host.agent(command)
-    host.assert_runs("2.0.1-1")
+    host.assert_runs(NEWER_LISTED)
 
 
 def test_a_disk_that_fills_up_midway_loses_nothing(host):
@@ -104,5 +104,5 @@ def test_a_disk_that_fills_up_midway_loses_nothing(host):
     assert host.agent(f"upgrade --settle 0 {by_hash(host, filling)}", None).code in (4, 5)
     host.sh(f"rm {STATE}/filler")
     host.agent("rollback")
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
     assert "lossy" in host.sh("cat /etc/rdma-agent/config.toml")

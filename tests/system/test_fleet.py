@@ -9,7 +9,7 @@ import socket
 import pytest
 from playwright.sync_api import sync_playwright
 
-from lab import CHECKER, CONFIG, UNIT, mlx5, packages, replies
+from lab import CHECKER, CONFIG, UNIT, VERSION, VERSION_LISTED, mlx5, packages, replies
 from lab.host import agent, local
 from lab.ssh import Ssh
 
@@ -22,11 +22,11 @@ def ssh(tmp_path):
 
 
 def audit(ssh, *arguments, **options):
-    return agent("fleet", "audit", "--target", "2.0.0", "--ssh-config", ssh.config, *arguments, **options)
+    return agent("fleet", "audit", "--target", VERSION, "--ssh-config", ssh.config, *arguments, **options)
 
 
 def report(text, *arguments, code=3):
-    return agent("fleet", "report", "--target", "2.0.0", *arguments, input=text, code=code)
+    return agent("fleet", "report", "--target", VERSION, *arguments, input=text, code=code)
 
 
 def column(result, key="verdict"):
@@ -97,7 +97,9 @@ def test_hosts_in_every_verdict_are_judged_rightly_by_every_collector(ssh, prepa
     saved.write_text(result.out)
     hosts["stopped"].sh(f"systemctl start {UNIT}")
     later = audit(ssh, "-w", ",".join(wanted), "--diff", saved, "--json", code=3).json["changes"]
-    assert later == [{"from": "unhealthy 2.0.0-1", "to": "current 2.0.0-1", "count": 1, "folded": "stopped"}]
+    assert later == [
+        {"from": f"unhealthy {VERSION_LISTED}", "to": f"current {VERSION_LISTED}", "count": 1, "folded": "stopped"}
+    ]
 
 
 def test_keys_banners_hangs_and_floods_cost_only_their_own_host(ssh, debian):
@@ -165,7 +167,7 @@ def test_what_a_host_sends_stays_text_everywhere(ssh, debian, page, tmp_path):
     ssh.add("one", debian)
     assert not set(audit(ssh, "-w", "one", code=1).out) & {"\x1b", "\x07"}
 
-    collected = "one: @rdma-agent-probe/1|nics=1|state=installed|version=2.0.0|service=active|check=1"
+    collected = f"one: @rdma-agent-probe/1|nics=1|state=installed|version={VERSION}|service=active|check=1"
     collected += f"|said={HOSTILE}|kind={HOSTILE}|fact.mtu=@x\x1b[2J|end"
     (row,) = csv.DictReader(io.StringIO(report(collected, "--csv", "--html", tmp_path / "report.html", code=1).out))
     assert (row["kind"], row["mtu"]) == (f"'{HOSTILE}", "'@x")

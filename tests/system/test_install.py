@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab import CHECKER, CONFIG, LEGACY_UNIT, STATE, SYSOP, UNIT, packages
+from lab import CHECKER, CONFIG, LEGACY_UNIT, NEWER, NEWER_LISTED, STATE, SYSOP, UNIT, VERSION, VERSION_LISTED, packages
 from lab.host import eventually
 
 LOCKS = {"deb": "/var/lib/dpkg/lock-frontend", "rpm": "/var/lib/rpm/.rpm.lock"}
@@ -12,8 +12,11 @@ LIST = {"deb": "dpkg -l | grep rdma-agent", "rpm": "rpm -qa | grep rdma-agent"}
 
 def test_the_binary_installs_itself_and_a_purge_leaves_nothing(every_host):
     host, before = every_host, every_host.files()
-    assert "Installed rdma-agent 2.0.0-1" in host.run("umask 077; env -i /usr/bin/setsid -w /in/rdma-agent install").out
-    host.assert_runs("2.0.0-1")
+    assert (
+        f"Installed rdma-agent {VERSION_LISTED}"
+        in host.run("umask 077; env -i /usr/bin/setsid -w /in/rdma-agent install").out
+    )
+    host.assert_runs(VERSION_LISTED)
     assert "active (running)" in host.sh(f"systemctl status {UNIT}")
     assert host.sh(CHECKER).endswith("ok: no NIC to manage")
     assert host.sh(f"stat -c %a {STATE} {STATE}/journal.json /run/rdma-agent/status.json").split() == [
@@ -25,7 +28,7 @@ def test_the_binary_installs_itself_and_a_purge_leaves_nothing(every_host):
     assert "unmanaged" in host.sh("cat /var/log/rdma/rdma_cc_tool.log")
     assert host.run(f"systemd-analyze verify {UNIT} --man=no").text == ""
     status = host.agent("status --json").json
-    assert (status["version"], status["source"], status["healthy"]) == ("2.0.0-1", "this binary", True)
+    assert (status["version"], status["source"], status["healthy"]) == (VERSION_LISTED, "this binary", True)
 
     host.sh("rdma-agent uninstall --purge")
     assert host.files() ^ before == set()
@@ -38,26 +41,26 @@ def test_the_binary_installs_itself_and_a_purge_leaves_nothing(every_host):
 def test_a_second_run_changes_nothing_and_repairs_what_is_missing(host):
     host.agent("install")
     before, pid = host.files(), host.main_pid()
-    assert host.agent("install 2.0.0 --json").json["changed"] is False
+    assert host.agent(f"install {VERSION} --json").json["changed"] is False
     assert (host.files(), host.main_pid()) == (before, pid)
 
     host.sh(f"rm -r {SYSOP} /usr/bin/rdma-agent")
     assert "missing" in host.agent("status", 1).out
     assert host.agent("install --json").json["action"] == "repair"
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
     host.sh(f"systemctl stop {UNIT}")
     assert host.agent("install --json").json["action"] == "start"
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
 
 
 def test_plain_package_managers_install_upgrade_and_remove(every_host):
     host = every_host
     host.install_plainly(packages.ours(host.format))
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
     host.write(f"{SYSOP}/site.conf", "mine")
     pid = host.main_pid()
-    host.install_plainly(packages.ours(host.format, "2.0.1"))
-    host.assert_runs("2.0.1-1")
+    host.install_plainly(packages.ours(host.format, NEWER))
+    host.assert_runs(NEWER_LISTED)
     assert host.main_pid() != pid and host.exists(f"{SYSOP}/site.conf")
 
     assert f"{STATE}/rescued" in host.sh(REMOVE[host.format])
@@ -87,7 +90,7 @@ def test_uninstall_cleans_up_after_a_vendor_package(host, version):
 
 def test_plans_change_nothing_and_without_root_say_to_use_sudo(debian):
     before = debian.files()
-    assert "Would install rdma-agent 2.0.0-1" in debian.agent("install --recipe lossless --dry-run").out
+    assert f"Would install rdma-agent {VERSION_LISTED}" in debian.agent("install --recipe lossless --dry-run").out
     debian.shared.chmod(0o755)
     refused = debian.run("setpriv --reuid=65534 /in/rdma-agent install", 1)
     assert "Would install" in refused.out and "sudo" in refused.err
@@ -155,7 +158,7 @@ def test_a_held_lock_is_waited_for_and_its_holder_named(host):
     eventually(lambda: "waiting for python3" in installer.stdout.readline())
     holder.stdin.close()
     assert installer.wait() == 0
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
 
 
 def test_two_installers_at_once_both_succeed(host):
@@ -163,7 +166,7 @@ def test_two_installers_at_once_both_succeed(host):
     said = "".join(installer.communicate()[0] for installer in installers)
     assert [installer.returncode for installer in installers] == [0, 0], said
     assert said.count("Installed rdma-agent") == said.count("Nothing to do") == 1
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
 
 
 def test_damaged_state_never_blocks_uninstall(host):

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from lab import BINARY, CHECKOUT, CONFIG, packages
+from lab import BINARY, CHECKOUT, CONFIG, NEWER, NEWER_LISTED, NEWEST, NEWEST_LISTED, VERSION_LISTED, packages
 from lab.host import eventually, local
 from lab.ssh import Ssh
 
@@ -53,7 +53,7 @@ def test_cloud_init_boots_to_a_healthy_agent(prepare, serve, tmp_path, obstacles
         holder.communicate("\n")
     wait_for("finished at")
     assert "status: done" in host.sh("cloud-init status --wait")
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
     assert "lossless" in host.sh(f"cat {CONFIG}") and host.sh("ls -A /root | grep rdma") == "install-rdma-agent"
 
 
@@ -88,7 +88,7 @@ class Fleet:
 
 
 def test_ansible_upgrades_three_hosts_and_stops_at_the_canary_on_a_bad_release(prepare, tmp_path):
-    releases = (packages.ours("deb", "2.0.1"), packages.ours("deb", "2.0.2"), packages.broken("deb", "crash"))
+    releases = (packages.ours("deb", NEWER), packages.ours("deb", NEWEST), packages.broken("deb", "crash"))
     fleet = Fleet(tmp_path, prepare, packages.Repository(tmp_path, *releases))
     for host, old in zip(
         fleet.hosts,
@@ -96,18 +96,18 @@ def test_ansible_upgrades_three_hosts_and_stops_at_the_canary_on_a_bad_release(p
         strict=True,
     ):
         host.install_plainly(old)
-    assert fleet.play("2.0.1", "--check") == [1, 1, 1] and fleet.versions() == ["2.0.0-1", "1.1.11-0", "1.0.2-0"]
-    assert fleet.play("2.0.1") == [1, 1, 1]
-    assert fleet.play("2.0.1") == [0, 0, 0]
+    assert fleet.play(NEWER, "--check") == [1, 1, 1] and fleet.versions() == [VERSION_LISTED, "1.1.11-0", "1.0.2-0"]
+    assert fleet.play(NEWER) == [1, 1, 1]
+    assert fleet.play(NEWER) == [0, 0, 0]
 
     assert len(fleet.play("2.9.0", code=2)) == 1
     for host in fleet.hosts:
-        host.assert_runs("2.0.1-1")
+        host.assert_runs(NEWER_LISTED)
     assert ["2.9.0" in host.sh("rdma-agent history") for host in fleet.hosts] == [True, False, False]
 
     fleet.hosts[1].sh("echo rdma-agent hold | dpkg --set-selections")
-    fleet.play("2.0.2", code=2, rdma_agent_batch=1, rdma_agent_max_failures=1)
-    assert fleet.versions() == ["2.0.2-1", "2.0.1-1", "2.0.1-1"]
+    fleet.play(NEWEST, code=2, rdma_agent_batch=1, rdma_agent_max_failures=1)
+    assert fleet.versions() == [NEWEST_LISTED, NEWER_LISTED, NEWER_LISTED]
 
 
 def test_slurmd_waits_for_readiness_and_the_health_check_drains_and_resumes(debian):

@@ -11,7 +11,7 @@ from securesystemslib.signer import CryptoSigner
 from tuf.api.metadata import Metadata, Root, Snapshot, TargetFile, Targets, Timestamp
 from tuf.ngclient import Updater
 
-from lab import BINARY, HERE, packages
+from lab import BINARY, HERE, VERSION_LISTED, packages
 from lab.host import agent, local
 from lab.packages import Repository, sha256
 
@@ -52,7 +52,7 @@ def test_python_tuf_verifies_our_repository_across_a_rotation(tmp_path, cleanup)
         )
         for name, original in [
             (packages.ours("deb").name, packages.ours("deb")),
-            ("rdma-agent-2.0.0-1-x86_64", BINARY),
+            (f"rdma-agent-{VERSION_LISTED}-x86_64", BINARY),
         ]:
             assert sha256(client.download_target(client.get_targetinfo(name))) == sha256(original)
 

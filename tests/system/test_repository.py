@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from lab import STATE, packages
+from lab import NEWER, NEWER_LISTED, STATE, VERSION, VERSION_LISTED, packages
 from lab.host import agent, eventually, local
 from lab.packages import Repository, sha256
 
@@ -27,24 +27,27 @@ def refused(host, arguments, code=6):
 
 def test_a_signed_install_over_http_takes_the_region_from_the_metadata_service(every_host, tmp_path, serve):
     host, before = every_host, every_host.files()
-    repository = Repository(tmp_path / "cn-beijing", packages.ours(host.format), packages.ours(host.format, "2.0.1"))
+    repository = Repository(tmp_path / "cn-beijing", packages.ours(host.format), packages.ours(host.format, NEWER))
     mirror, metadata = serve(host, tmp_path), serve(host, tmp_path / "none")
     metadata.special = {
         "/api/token": lambda it: it.send(200, b"secret"),
         "/region_id": lambda it: it.send(200, b"cn-beijing"),
     }
     source = f"--repo '{mirror.url}/{{region}}/repo' --trust {host.put(repository.root)}"
-    assert "--region" in refused(host, f"install 2.0.0 {source}", 2)
+    assert "--region" in refused(host, f"install {VERSION} {source}", 2)
 
-    host.agent(f"install 2.0.0 {source} --cloud volcengine --metadata-url {metadata.url}")
-    host.assert_runs("2.0.0-1")
+    host.agent(f"install {VERSION} {source} --cloud volcengine --metadata-url {metadata.url}")
+    host.assert_runs(VERSION_LISTED)
     assert metadata.requests[-1][2]["X-volc-ecs-metadata-token"] == "secret"
     mirror.requests.clear()
-    host.agent("install 2.0.0")
+    host.agent(f"install {VERSION}")
     assert mirror.requests == []
-    assert [offer["version"] for offer in host.agent("versions --json").json["versions"]] == ["2.0.0-1", "2.0.1-1"]
+    assert [offer["version"] for offer in host.agent("versions --json").json["versions"]] == [
+        VERSION_LISTED,
+        NEWER_LISTED,
+    ]
     host.sh("rdma-agent upgrade --settle 0")
-    host.assert_runs("2.0.1-1")
+    host.assert_runs(NEWER_LISTED)
     host.agent("uninstall --purge")
     assert host.files() ^ before == set()
 
@@ -53,7 +56,7 @@ def test_the_printed_first_boot_line_works(debian, repository, serve):
     mirror = serve(debian, repository.dir)
     repository.do("rotate")
     debian.sh(repository.do("add", packages.ours("deb"), "--url", mirror.url, "--json").json["first_boot"][0])
-    debian.assert_runs("2.0.0-1")
+    debian.assert_runs(VERSION_LISTED)
     # The first root is on the same chain, although this host began at the second.
     debian.agent(f"install {repository.flags(mirror)}")
 
@@ -236,10 +239,10 @@ def test_a_bundle_installs_offline_but_never_vouches_for_itself(debian, reposito
 
 
 def test_a_bundle_of_one_version_holds_no_other_versions_binary(tmp_path):
-    repository = Repository(tmp_path, packages.ours("deb"), packages.ours("deb", "2.0.1"))
-    agent("repo", "bundle", repository.dir, "2.0.0", "--out", tmp_path / "bundle.tar.gz")
+    repository = Repository(tmp_path, packages.ours("deb"), packages.ours("deb", NEWER))
+    agent("repo", "bundle", repository.dir, VERSION, "--out", tmp_path / "bundle.tar.gz")
     listed = local("tar", "-tf", tmp_path / "bundle.tar.gz", "targets").out
-    assert listed.count("2.0.0") == 2 and "2.0.1" not in listed
+    assert listed.count(VERSION) == 2 and NEWER not in listed
 
 
 def test_a_bundle_cannot_write_outside_its_folder(debian, repository):

@@ -4,7 +4,20 @@ import time
 
 import pytest
 
-from lab import CHECKER, CONFIG, LEGACY_UNIT, STATE, SYSOP, UNIT, mlx5, packages
+from lab import (
+    CHECKER,
+    CONFIG,
+    LEGACY_UNIT,
+    NEWER,
+    NEWER_LISTED,
+    STATE,
+    SYSOP,
+    UNIT,
+    VERSION,
+    VERSION_LISTED,
+    mlx5,
+    packages,
+)
 from lab.host import eventually
 from lab.packages import Repository, by_hash
 
@@ -22,36 +35,38 @@ def test_rollback_restores_version_and_configuration_offline_after_expiry(host, 
     host.agent(f"install {repository.flags(mirror)} --recipe lossy")
     assert "first" in host.agent("rollback", 1).err
     old = repository.copy("old")
-    repository.do("add", packages.ours(host.format, "2.0.1"))
+    repository.do("add", packages.ours(host.format, NEWER))
     host.agent("upgrade --recipe lossless --settle 0")
     repository.do("refresh", "--expires", "0s")
     mirror.requests.clear()
 
     assert "displaced-config.toml" in host.run("rdma-agent rollback").out
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
     assert "lossy" in host.sh(f"cat {CONFIG}") and mirror.requests == []
     assert host.agent("rollback --json").json["changed"] is False
     mirror.folder = old
     assert "older than" in host.agent("upgrade", 6).err
     done = [(entry["what"], entry["to"]) for entry in host.agent("history --json").json["entries"]]
-    assert done == [("install", "2.0.0-1"), ("upgrade", "2.0.1-1"), ("rollback", "2.0.0-1")]
+    assert done == [("install", VERSION_LISTED), ("upgrade", NEWER_LISTED), ("rollback", VERSION_LISTED)]
 
 
 def test_downgrades_and_withdrawn_versions_need_a_flag(debian, tmp_path, serve):
-    repository = Repository(tmp_path, packages.ours("deb"), packages.ours("deb", "2.0.1"))
+    repository = Repository(tmp_path, packages.ours("deb"), packages.ours("deb", NEWER))
     debian.agent(f"install {repository.flags(serve(debian, repository.dir))}")
-    assert "--allow-downgrade" in debian.agent("install 2.0.0", 1).err
-    repository.do("yank", "2.0.1")
+    assert "--allow-downgrade" in debian.agent(f"install {VERSION}", 1).err
+    repository.do("yank", NEWER)
     assert "withdrawn" in debian.agent("upgrade").err
     debian.agent("upgrade --allow-downgrade --settle 0")
-    debian.assert_runs("2.0.0-1")
+    debian.assert_runs(VERSION_LISTED)
     assert "--allow-yanked" in debian.agent("rollback", 1).err
 
 
 @pytest.mark.parametrize("fault", ["crash", "late-crash", "check", "script"])
-@pytest.mark.parametrize("old", ["2.0.0-1", "1.1.11-0"])
+@pytest.mark.parametrize("old", [VERSION_LISTED, "1.1.11-0"])
 def test_a_bad_release_is_rolled_back(host, fault, old):
-    host.install_plainly(packages.ours(host.format) if old == "2.0.0-1" else packages.vendor(host.format, "1.1.11"))
+    host.install_plainly(
+        packages.ours(host.format) if old == VERSION_LISTED else packages.vendor(host.format, "1.1.11")
+    )
     host.write(f"{SYSOP}/site.conf", "mine")
     said = upgrade(host, packages.broken(host.format, fault), "--recipe lossy", code=4).err
     assert f"went back to {old}" in said
@@ -79,8 +94,8 @@ def test_failed_upgrades_in_a_row_fill_no_disk_and_trip_no_start_limit(debian):
 def test_the_operators_choice_about_the_unit_is_respected(host, old, command, state):
     host.install_plainly(packages.ours(host.format) if old == "ours" else packages.vendor(host.format, "1.1.11"))
     host.sh(f"systemctl {command} {UNIT}")
-    host.agent(f"upgrade {by_hash(host, packages.ours(host.format, '2.0.1'))} --settle 0")
-    assert (host.version(), host.unit()) == ("2.0.1-1", state)
+    host.agent(f"upgrade {by_hash(host, packages.ours(host.format, NEWER))} --settle 0")
+    assert (host.version(), host.unit()) == (NEWER_LISTED, state)
 
 
 def test_a_hold_is_respected(host):
@@ -88,9 +103,9 @@ def test_a_hold_is_respected(host):
     if host.format == "deb":
         host.sh("echo rdma-agent hold | dpkg --set-selections")
     else:
-        host.write("/etc/dnf/plugins/versionlock.list", "# Added\nrdma-agent-0:2.0.0-1.*\n")
-    assert "held" in upgrade(host, packages.ours(host.format, "2.0.1"), code=1).err
-    host.assert_runs("2.0.0-1")
+        host.write("/etc/dnf/plugins/versionlock.list", f"# Added\nrdma-agent-0:{VERSION_LISTED}.*\n")
+    assert "held" in upgrade(host, packages.ours(host.format, NEWER), code=1).err
+    host.assert_runs(VERSION_LISTED)
 
 
 @pytest.mark.parametrize("version", ["1.0.2", "1.1.10", "1.1.11"])
@@ -105,7 +120,7 @@ def test_each_vendor_version_migrates_and_comes_back(host, version):
 
     outcome = host.agent("install --settle 0 --json").json
     assert outcome["action"] == "migrate" and "link.mtu = 4200" in outcome["migration"]["carried_over"]
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
     assert host.sh(NETWORK) == network
     assert host.unit(LEGACY_UNIT) == "inactive (dead)"
     assert host.sh(f"cat {SYSOP}/site.conf /run/nvidia-topologyd/*.xml") == 'mine<system version="1"></system>'
@@ -131,7 +146,7 @@ def test_vendor_versions_upgrade_among_themselves(host):
 def test_a_plain_upgrade_survives_the_vendors_removal_script(host):
     host.install_plainly(packages.vendor(host.format, "1.1.11"))
     host.install_plainly(packages.ours(host.format))
-    host.assert_runs("2.0.0-1")
+    host.assert_runs(VERSION_LISTED)
 
 
 def test_the_hook_is_retired_and_what_gives_addresses_is_left(debian):
@@ -203,5 +218,5 @@ def test_an_upgrade_writes_nothing_to_a_correct_network(debian):
     debian.agent("install --config /tmp/c.toml")
     time.sleep(2)
     monitor = debian.spawn("timeout 60 ip -4 monitor all & read; kill $!")
-    upgrade(debian, packages.ours("deb", "2.0.1"))
+    upgrade(debian, packages.ours("deb", NEWER))
     assert monitor.communicate("\n")[0] == ""

@@ -1,4 +1,4 @@
-# An exact version, a requirement such as "~2.0", or "latest".
+# An exact version, a requirement such as "~2.1", or "latest".
 rdma_agent_version: latest
 # Mirrors and the hash of their root. Hosts that remember a repository need neither.
 rdma_agent_repositories: []
