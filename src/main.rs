@@ -1,5 +1,5 @@
 //! One binary that is the installer, the agent that it installs, and the operator's tool.
-//! Modules import only from those below them in docs/architecture.md.
+//! A module imports only from those that docs/architecture.md lists below it.
 
 mod cli;
 mod config;
@@ -17,6 +17,8 @@ mod sys;
 mod topology;
 mod types;
 
-fn main() -> std::process::ExitCode {
-    (cli::main() as u8).into()
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    ExitCode::from(cli::main() as u8)
 }

@@ -1,14 +1,17 @@
-//! The flags that every command shares, and the one way that a command answers.
+//! The flags that every command shares, and the one way in which a command answers.
+//! A command returns a `Reply`, and only `Reply::deliver` writes to stdout.
 
-use super::page::Page;
-use super::terminal::{self, Terminal};
+use super::page::{Detail, Page};
+use super::terminal::{self, Terminal, Verbosity};
 use crate::config::Config;
+use crate::package::Manuals;
 use crate::sys::{self, Root};
 use crate::types::{Context as _, Error, Exit, Progress, Result};
 use serde::Serialize;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
+/// The version of the JSON documents, which rises only if a key changes its meaning.
 const SCHEMA: u32 = 1;
 
 #[derive(clap::Args)]
@@ -34,9 +37,32 @@ pub struct Shared {
     pub verbose: bool,
 }
 
+impl Shared {
+    fn verbosity(&self) -> Verbosity {
+        if self.quiet {
+            Verbosity::Quiet
+        } else if self.verbose {
+            Verbosity::Verbose
+        } else {
+            Verbosity::Normal
+        }
+    }
+
+    pub fn detail(&self) -> Detail {
+        if self.verbose {
+            Detail::Full
+        } else {
+            Detail::Brief
+        }
+    }
+}
+
+/// What every command is given.
 pub struct Context {
     pub shared: Shared,
     pub progress: &'static dyn Progress,
+    /// Renders the man page and the completions, which need the whole command line.
+    pub manuals: fn() -> Result<Manuals>,
 }
 
 #[derive(Serialize)]
@@ -49,29 +75,32 @@ struct Document<'a, T> {
 }
 
 fn document(content: impl Serialize, error: Option<&Error>) -> Result<String> {
-    serde_json::to_string_pretty(&Document {
+    let document = Document {
         schema: SCHEMA,
         content,
         error,
-    })
-    .map(|text| text + "\n")
-    .cannot("encode the answer")
+    };
+    let text = serde_json::to_string_pretty(&document).cannot("encode the answer")?;
+    Ok(text + "\n")
 }
 
 impl Context {
-    pub fn new(shared: Shared) -> Self {
+    pub fn new(shared: Shared, manuals: fn() -> Result<Manuals>) -> Self {
+        let terminal = Terminal::new(shared.verbosity());
         Self {
-            progress: Box::leak(Box::new(Terminal::new(shared.quiet, shared.verbose))),
             shared,
+            // The service's threads use it until the program ends.
+            progress: Box::leak(Box::new(terminal)),
+            manuals,
         }
     }
 
     /// The host to read.
     pub fn root(&self) -> Result<Root> {
-        self.shared
-            .sysroot
-            .as_deref()
-            .map_or_else(|| Ok(Root::live()), Root::captured)
+        match &self.shared.sysroot {
+            Some(dir) => Root::captured(dir),
+            None => Ok(Root::live()),
+        }
     }
 
     pub fn config(&self, root: &Root) -> Result<Config> {
@@ -80,28 +109,27 @@ impl Context {
 
     /// For a command that writes, or that asks programs and servers.
     pub fn refuse_sysroot(&self) -> Result<()> {
-        match self.shared.sysroot {
-            None => Ok(()),
-            Some(_) => Err(
-                Error::usage("--sysroot works only with commands that just read files")
-                    .hint("leave it out; --dry-run shows a plan"),
-            ),
+        if self.shared.sysroot.is_some() {
+            let error = Error::usage("--sysroot works only with commands that just read files");
+            return Err(error.hint("leave it out; --dry-run shows a plan"));
         }
+        Ok(())
     }
 
     pub fn may_write(&self) -> bool {
         !self.shared.dry_run && sys::is_root()
     }
 
-    /// What to add to a plan that was meant to be carried out.
+    /// The error that goes with a plan that was meant to be carried out, but lacks root.
     pub fn lack_of_root(&self) -> Option<Error> {
-        (!self.shared.dry_run && !sys::is_root()).then(|| {
-            Error::failed("nothing was changed, because that takes root")
-                .hint("run the same command with sudo")
-        })
+        if self.shared.dry_run || sys::is_root() {
+            return None;
+        }
+        let error = Error::failed("nothing was changed, because that takes root");
+        Some(error.hint("run the same command with sudo"))
     }
 
-    /// `content` with --json, and otherwise what `draw` makes of it.
+    /// Answers with `content` under --json, and otherwise with the page that `draw` fills.
     pub fn reply(&self, content: &impl Serialize, draw: impl FnOnce(&mut Page)) -> Result<Reply> {
         self.reply_despite(None, content, draw)
     }
@@ -131,46 +159,61 @@ impl Context {
     }
 }
 
+/// A command's whole answer.
 pub struct Reply {
+    /// This goes to stdout.
     text: String,
+    /// This goes to stderr. With --json, an error is part of the text instead.
     error: Option<Error>,
     exit: Exit,
 }
 
 impl Reply {
-    pub fn of_error(error: Error, as_json: bool) -> Self {
-        let text = as_json.then(|| document((), Some(&error)).ok()).flatten();
+    pub fn of_error(error: Error) -> Self {
         Self {
+            text: String::new(),
             exit: error.exit,
-            error: text.is_none().then_some(error),
-            text: text.unwrap_or_default(),
+            error: Some(error),
         }
     }
 
-    /// An error's own exit code stands.
-    pub fn exiting(self, exit: Exit) -> Self {
+    pub fn of_error_as_json(error: Error) -> Self {
+        let Ok(text) = document((), Some(&error)) else {
+            return Self::of_error(error);
+        };
         Self {
-            exit: if self.exit == Exit::Done {
-                exit
-            } else {
-                self.exit
-            },
-            ..self
+            text,
+            error: None,
+            exit: error.exit,
         }
+    }
+
+    /// Sets the exit code, unless an error has already set one.
+    pub fn exiting(mut self, exit: Exit) -> Self {
+        if self.exit == Exit::Done {
+            self.exit = exit;
+        }
+        self
+    }
+
+    fn print_text(&self) -> io::Result<()> {
+        let mut out = io::stdout().lock();
+        out.write_all(self.text.as_bytes())?;
+        out.flush()
     }
 
     pub fn deliver(self) -> Exit {
-        let mut out = std::io::stdout().lock();
-        let written = out
-            .write_all(self.text.as_bytes())
-            .and_then(|()| out.flush());
-        self.error.iter().for_each(terminal::print_error);
-        match written {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                terminal::print_error(&Error::failed(format!("cannot write the output: {error}")));
-                self.exiting(Exit::Failed).exit
-            }
-            _ => self.exit,
+        let printed = self.print_text();
+        if let Some(error) = &self.error {
+            terminal::print_error(error);
         }
+        // A closed pipe is the reader's choice, but a full disk loses the answer.
+        if let Err(error) = printed
+            && error.kind() != ErrorKind::BrokenPipe
+        {
+            terminal::print_error(&Error::failed(format!("cannot write the output: {error}")));
+            return self.exiting(Exit::Failed).exit;
+        }
+        self.exit
     }
 }

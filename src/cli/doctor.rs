@@ -1,10 +1,11 @@
-//! `doctor`, with `--fix` and `--explain`.
+//! The `doctor` command, with `--fix` and `--explain`. Only `--fix` changes the host.
 
 use super::context::{Context, Reply};
-use super::page::{Cell, row};
+use super::page::{Cell, Detail, Page, row};
 use super::{findings, input};
-use crate::doctor::fix::{self, Remedy};
-use crate::doctor::{Patient, explain};
+use crate::doctor::explain::{self, Explanation};
+use crate::doctor::fix::{self, Remedy, Step};
+use crate::doctor::{self, HostFacts};
 use crate::sys::Root;
 use crate::types::{Context as _, Error, Exit, Finding, Result, Span, Status, text};
 use serde_json::json;
@@ -15,7 +16,13 @@ const MAX_PEERS_SHOWN: usize = 10;
 #[derive(clap::Args)]
 pub struct Args {
     /// Apply a remedy, and keep it across reboots; repeatable
-    #[arg(long, value_name = "ID", value_delimiter = ',', num_args = 0..=1, default_missing_value = "all", conflicts_with = "explain")]
+    #[arg(
+        long,
+        value_name = "ID",
+        value_delimiter = ',',
+        conflicts_with = "explain"
+    )]
+    #[arg(num_args = 0..=1, default_missing_value = "all")]
     fix: Vec<Remedy>,
     /// Explain the errors in an NCCL, perftest or kernel log; - reads stdin
     #[arg(long, value_name = "FILE")]
@@ -25,130 +32,135 @@ pub struct Args {
     counters: Option<Span>,
 }
 
-fn apply(context: &Context, remedies: &[Remedy]) -> Result<Reply> {
-    context.refuse_sysroot()?;
+fn plan_remedies(context: &Context, remedies: &[Remedy]) -> Result<Vec<Step>> {
     let root = Root::live();
-    let plan = || {
-        fix::plan(
-            &Patient::observe(&root, context.config(&root), None),
-            remedies,
-        )
-    };
-    let steps = plan()?;
-    let (described, changed): (Vec<_>, _) = (
-        steps.iter().map(ToString::to_string).collect(),
-        context.may_write() && !steps.is_empty(),
-    );
+    let facts = HostFacts::observe(&root, context.config(&root), None);
+    fix::plan(&facts, remedies)
+}
+
+/// Tries every step, and returns what went wrong. If all seem to work, a second plan must be empty.
+fn perform(context: &Context, remedies: &[Remedy], steps: &[Step]) -> Result<Vec<String>> {
+    let mut problems = Vec::new();
+    for step in steps {
+        if let Err(error) = step.perform() {
+            problems.push(error.message);
+        }
+    }
+    if problems.is_empty() {
+        for step in plan_remedies(context, remedies)? {
+            problems.push(format!("it had no effect to {step}"));
+        }
+    }
+    Ok(problems)
+}
+
+fn apply_remedies(context: &Context, remedies: &[Remedy]) -> Result<Reply> {
+    context.refuse_sysroot()?;
+    let steps = plan_remedies(context, remedies)?;
+    let changed = context.may_write() && !steps.is_empty();
     let mut failure = context.lack_of_root();
     if changed {
-        let errors: Vec<_> = steps
-            .iter()
-            .filter_map(|step| step.perform().err())
-            .map(|error| error.message)
-            .collect();
-        let left = if errors.is_empty() {
-            plan()?
-                .iter()
-                .map(|step| format!("it had no effect to {step}"))
-                .collect()
-        } else {
-            errors
-        };
-        failure = (!left.is_empty()).then(|| {
-            Error::new(Exit::NeedsPerson, left.join("; "))
-                .hint("`rdma-agent doctor` shows where things stand")
-        });
+        let problems = perform(context, remedies, &steps)?;
+        if !problems.is_empty() {
+            let error = Error::new(Exit::NeedsPerson, problems.join("; "));
+            failure = Some(error.hint("`rdma-agent doctor` shows where things stand"));
+        }
     }
+
     let is_done = changed && failure.is_none();
-    context.reply_despite(failure, &json!({ "changed": changed, "steps": described }), |page| {
-        page.list(if is_done { "Done:" } else { "The plan:" }, &described);
-        page.lines(described.is_empty().then_some("Nothing to do."));
-        page.lines(is_done.then_some(
-            "`rdma-agent doctor` shows what still waits for a new login or a reboot. `uninstall` removes these files.",
-        ));
+    let described: Vec<_> = steps.iter().map(ToString::to_string).collect();
+    let content = json!({ "changed": changed, "steps": described });
+    context.reply_despite(failure, &content, |page| {
+        if described.is_empty() {
+            page.line("Nothing to do.");
+        } else if is_done {
+            page.list("Done:", &described);
+            page.line(
+                "`rdma-agent doctor` shows what still waits for a new login or a reboot. \
+                 `uninstall` removes these files.",
+            );
+        } else {
+            page.list("The plan:", &described);
+        }
     })
 }
 
-fn explain_log(context: &Context, log: &Path, patient: &Patient) -> Result<Reply> {
+fn draw_explanation(page: &mut Page, explained: &Explanation) {
+    if explained.events.is_empty() {
+        let lines = text::count(explained.lines as usize, "line");
+        page.line(format!("No known RDMA error is in these {lines}."));
+    }
+    for event in &explained.events {
+        page.heading(format!("{}: {}", event.kind, event.meaning.meaning));
+        let times = text::count(event.count as usize, "time");
+        let seen = format!("{times}, first on line {}", event.first_line);
+        let rows = [
+            row!["  Seen", seen],
+            row!["  Example", Cell::from(&event.example).dim()],
+            row!["  Advice", event.meaning.advice],
+        ];
+        page.table(&[], rows);
+    }
+    let title = format!("Errors by peer ({} in all)", explained.peers.len());
+    let peers = explained.peers.iter().take(MAX_PEERS_SHOWN);
+    page.list(
+        &title,
+        peers.map(|peer| format!("{:>6}  {}", peer.errors, peer.peer)),
+    );
+}
+
+/// Shows the findings on this host that could have caused a log's errors.
+fn draw_related(page: &mut Page, related: &[Finding], detail: Detail) {
+    if related.is_empty() {
+        return;
+    }
+    page.heading("On this host");
+    let (passed, others): (Vec<_>, Vec<_>) = related
+        .iter()
+        .partition(|finding| finding.status == Status::Pass);
+    match detail {
+        Detail::Full => findings::draw(page, related, detail),
+        Detail::Brief => findings::draw(page, others, detail),
+    }
+    if !passed.is_empty() && findings::status_of(related) == Status::Pass {
+        let ids = text::join(passed.iter().map(|finding| finding.id), ", ");
+        page.line(format!(
+            "No fault in {ids}. Look at the peers, then at the switches."
+        ));
+    }
+}
+
+fn explain_log(context: &Context, log: &Path, facts: &HostFacts) -> Result<Reply> {
     let explained =
         explain::explain(input::open(log)?).cannot(format_args!("read {}", input::name(log)))?;
-    let is_related = |finding: &Finding| {
-        explained
-            .events
-            .iter()
-            .any(|event| event.meaning.related.contains(&finding.id))
-    };
-    let related: Vec<_> = patient.examine().into_iter().filter(is_related).collect();
-    let content = json!({ "lines": explained.lines, "events": explained.events, "peers": explained.peers, "findings": related });
+    let mut related = doctor::examine(facts);
+    related.retain(|finding| explained.could_be_caused_by(finding.id));
+    let content = json!({
+        "lines": explained.lines,
+        "events": explained.events,
+        "peers": explained.peers,
+        "findings": related,
+    });
     context.reply(&content, |page| {
-        page.lines(explained.events.is_empty().then(|| {
-            format!(
-                "No known RDMA error is in these {}.",
-                text::count(explained.lines as usize, "line")
-            )
-        }));
-        for event in &explained.events {
-            page.heading(format!("{}: {}", event.kind, event.meaning.meaning));
-            let seen = format!(
-                "{}, first on line {}",
-                text::count(event.count as usize, "time"),
-                event.first_line
-            );
-            page.table(
-                &[],
-                [
-                    row!["  Seen", seen],
-                    row!["  Example", Cell::from(&event.example).dim()],
-                    row!["  Advice", event.meaning.advice],
-                ],
-            );
-        }
-        let peers = explained
-            .peers
-            .iter()
-            .take(MAX_PEERS_SHOWN)
-            .map(|peer| format!("{:>6}  {}", peer.errors, peer.peer));
-        page.list(
-            &format!("Errors by peer ({} in all)", explained.peers.len()),
-            peers,
-        );
-        if !related.is_empty() {
-            page.heading("On this host");
-            findings::draw(
-                page,
-                related
-                    .iter()
-                    .filter(|finding| context.shared.verbose || finding.status != Status::Pass),
-                context.shared.verbose,
-            );
-            let passed = related
-                .iter()
-                .filter(|finding| finding.status == Status::Pass)
-                .map(|finding| finding.id);
-            let passed = text::join(passed, ", ");
-            if !passed.is_empty() && findings::status_of(&related) == Status::Pass {
-                page.line(format!(
-                    "No fault in {passed}. Look at the peers, then at the switches."
-                ));
-            }
-        }
+        draw_explanation(page, &explained);
+        draw_related(page, &related, context.shared.detail());
     })
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         if !self.fix.is_empty() {
-            return apply(context, &self.fix);
+            return apply_remedies(context, &self.fix);
         }
         let root = context.root()?;
-        let patient = Patient::observe(&root, context.config(&root), self.counters);
+        let facts = HostFacts::observe(&root, context.config(&root), self.counters);
         if let Some(log) = &self.explain {
-            return explain_log(context, log, &patient);
+            return explain_log(context, log, &facts);
         }
-        let found = patient.examine();
+        let found = doctor::examine(&facts);
         let status = findings::status_of(&found);
         let reply = context.reply(&json!({ "status": status, "findings": found }), |page| {
-            findings::draw(page, &found, context.shared.verbose);
+            findings::draw(page, &found, context.shared.detail());
             findings::draw_tally(page, &found);
         })?;
         Ok(reply.exiting(status.exit()))

@@ -1,81 +1,74 @@
-//! How findings read, for `doctor` and `storage`.
+//! Puts the findings of `doctor` and `storage` on a page.
 
-use super::page::{Cell, Page, row};
-use crate::types::{Finding, Status, text};
+use super::page::{Cell, Detail, Page, row};
+use crate::types::{Finding, Status};
 
-/// Without -v.
+/// The most lines of evidence that a finding shows without -v.
 const MAX_EVIDENCE: usize = 8;
 
 pub fn status_of(findings: &[Finding]) -> Status {
     Status::worst(findings.iter().map(|finding| finding.status))
 }
 
-pub fn draw<'a>(page: &mut Page, findings: impl IntoIterator<Item = &'a Finding>, verbose: bool) {
-    let rows_of = |finding: &Finding| {
-        let is_problem = finding.status > Status::Pass;
-        let shown = if verbose {
-            finding.evidence.len()
-        } else {
-            finding.decisive.min(MAX_EVIDENCE)
-        };
-        let mut lines: Vec<_> = finding
-            .evidence
-            .iter()
-            .take(shown)
-            .map(Cell::from)
-            .collect();
-        lines.extend((finding.decisive > shown).then(|| {
-            Cell::from(format!(
-                "and {} more; -v shows all",
-                finding.decisive - shown
-            ))
-            .dim()
-        }));
-        lines.extend(
-            (is_problem || verbose).then(|| Cell::from(format!("Why: {}", finding.why)).dim()),
-        );
-        lines.extend(
-            finding
-                .remedy
-                .iter()
-                .filter(|_| is_problem)
-                .map(|remedy| Cell::from(format!("Remedy: {remedy}"))),
-        );
-        let mut first = Some(row![
-            Cell::of_status(finding.status),
-            Cell::from(finding.id).bold()
-        ]);
-        lines
-            .into_iter()
-            .map(|line| [first.take().unwrap_or_else(|| row!["", ""]), vec![line]].concat())
-            .collect::<Vec<_>>()
+/// A finding's evidence and, for a problem, why it matters and the remedy.
+fn lines_of(finding: &Finding, detail: Detail) -> Vec<Cell> {
+    let is_problem = finding.status > Status::Pass;
+    let shown = match detail {
+        Detail::Full => finding.evidence.len(),
+        Detail::Brief => finding.decisive.min(MAX_EVIDENCE),
     };
-    page.table(&[], findings.into_iter().flat_map(rows_of));
+    let evidence = finding.evidence.iter().take(shown);
+    let mut lines: Vec<_> = evidence.map(Cell::from).collect();
+    if finding.decisive > shown {
+        let hidden = finding.decisive - shown;
+        lines.push(Cell::from(format!("and {hidden} more; -v shows all")).dim());
+    }
+    if is_problem || detail == Detail::Full {
+        lines.push(Cell::from(format!("Why: {}", finding.why)).dim());
+    }
+    if is_problem && let Some(remedy) = &finding.remedy {
+        lines.push(Cell::from(format!("Remedy: {remedy}")));
+    }
+    lines
 }
 
+pub fn draw<'a>(page: &mut Page, findings: impl IntoIterator<Item = &'a Finding>, detail: Detail) {
+    let mut rows = Vec::new();
+    for finding in findings {
+        for (position, line) in lines_of(finding, detail).into_iter().enumerate() {
+            let mut row = match position {
+                0 => vec![
+                    Cell::of_status(finding.status),
+                    Cell::from(finding.id).bold(),
+                ],
+                _ => row!["", ""],
+            };
+            row.push(line);
+            rows.push(row);
+        }
+    }
+    page.table(&[], rows);
+}
+
+/// A last line such as "1 failed, 12 passed."
 pub fn draw_tally(page: &mut Page, findings: &[Finding]) {
-    let labels = [
+    let mut tally = Vec::new();
+    for (status, label) in [
         (Status::Fail, "failed"),
         (Status::Warn, "with a warning"),
         (Status::Unknown, "unknown"),
         (Status::Pass, "passed"),
-    ];
-    let counts = labels.map(|(status, label)| {
-        (
-            findings
-                .iter()
-                .filter(|finding| finding.status == status)
-                .count(),
-            label,
-        )
-    });
-    let tally = text::join(
-        counts
+    ] {
+        let count = findings
             .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, label)| format!("{count} {label}")),
-        ", ",
-    );
+            .filter(|found| found.status == status)
+            .count();
+        if count > 0 {
+            tally.push(format!("{count} {label}"));
+        }
+    }
     page.gap();
-    page.lines((!tally.is_empty()).then(|| format!("{tally}.")));
+    if !tally.is_empty() {
+        page.line(format!("{}.", tally.join(", ")));
+    }
 }

@@ -1,15 +1,16 @@
-//! `fleet audit`, `probe` and `report`.
+//! The `fleet audit`, `probe` and `report` commands. They change no host.
+//! Only `audit` contacts hosts, and a repository is asked only if no target version is given.
 
 use super::context::{Context, Reply};
 use super::fleet_output::OutputArgs;
 use super::input;
-use crate::fleet::{PROBE, collected::Collection, hostlist, hosts_file, ssh};
+use crate::fleet::{PROBE, audit::Audit, collected::Collection, hostlist, hosts_file, ssh};
 use crate::lifecycle::source::Flags;
 use crate::types::{Context as _, Error, Result, Span, Version};
 use serde_json::json;
 use std::collections::HashSet;
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// The first of the vendor's versions that cleans up after itself.
 const FALLBACK_TARGET: &str = "1.1.11";
@@ -26,7 +27,8 @@ pub struct HostArgs {
     /// The CSV's column of hosts, by title or number [default: Hostname, Private IP or the like]
     #[arg(long, value_name = "TITLE")]
     column: Option<String>,
-    /// The version that hosts should have [default: the remembered repository's newest, else 1.1.11]
+    /// The version that hosts should have
+    /// [default: the remembered repository's newest, else 1.1.11]
     #[arg(long, value_name = "VERSION")]
     target: Option<Version>,
 }
@@ -44,7 +46,8 @@ pub struct SshArgs {
     #[arg(long)]
     sudo: bool,
     /// How many hosts to ask at once
-    #[arg(long, short, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=256))]
+    #[arg(long, short, default_value_t = 64)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
     fanout: u16,
     /// The time that each host has
     #[arg(long, value_name = "DURATION", default_value = "30s")]
@@ -53,10 +56,10 @@ pub struct SshArgs {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Ask hosts over ssh which need an upgrade, which are broken and which differ; changes nothing
-    #[command(
-        after_help = "Exits 0 if every host is current or not-needed, 3 if any is unknown, and otherwise 1."
-    )]
+    /// Ask hosts over ssh which need an upgrade, which are broken and which differ;
+    /// changes nothing
+    #[command(after_help = "Exits 0 if every host is current or not-needed, \
+                      3 if any is unknown, and otherwise 1.")]
     Audit {
         #[command(flatten)]
         hosts: HostArgs,
@@ -67,7 +70,8 @@ pub enum Command {
     },
     /// Print the read-only shell probe, for clush, pdsh, Ansible or srun to run
     Probe,
-    /// Build the audit from the probe's collected output; named hosts that did not reply are unknown
+    /// Build the audit from the probe's collected output;
+    /// named hosts that did not reply are unknown
     Report {
         /// [default: stdin]
         #[arg(value_name = "FILE")]
@@ -80,54 +84,120 @@ pub enum Command {
 }
 
 impl HostArgs {
-    fn names(&self, may_read_stdin: bool) -> Result<Vec<String>> {
-        let is_piped = may_read_stdin
-            && self.lists.is_empty()
-            && self.hosts_file.is_empty()
-            && !std::io::stdin().is_terminal();
-        let stdin =
-            (is_piped || self.lists.iter().any(|list| list == "-")).then_some(Path::new("-"));
+    /// With no host named, a pipe on stdin is taken to hold the names.
+    fn or_from_pipe(mut self) -> Self {
+        if self.lists.is_empty() && self.hosts_file.is_empty() && !std::io::stdin().is_terminal() {
+            self.lists.push(input::STDIN.into());
+        }
+        self
+    }
+
+    /// Every host that was named, each once, in the order given.
+    fn names(&self) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        self.lists
-            .iter()
-            .filter(|list| *list != "-")
-            .try_for_each(|list| hostlist::expand_into(&mut names, list))?;
-        for file in self.hosts_file.iter().map(PathBuf::as_path).chain(stdin) {
+        for list in &self.lists {
+            if list != input::STDIN {
+                hostlist::expand_into(&mut names, list)?;
+            }
+        }
+        let mut files = self.hosts_file.clone();
+        if self.lists.iter().any(|list| list == input::STDIN) {
+            files.push(input::STDIN.into());
+        }
+        for file in &files {
+            let text = input::text(file, hosts_file::MAX_FILE)?;
             names.extend(hosts_file::parse(
                 &input::name(file),
-                &input::text(file, hosts_file::MAX_FILE)?,
+                &text,
                 self.column.as_deref(),
             )?);
         }
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.to_ascii_lowercase()));
         if names.len() > hostlist::MAX_HOSTS {
-            Err(hostlist::too_many())
-        } else {
-            Ok(names)
+            return Err(hostlist::too_many());
         }
+        Ok(names)
     }
 
     fn target(&self, context: &Context) -> Result<Version> {
-        let flags = Flags::none();
-        let newest = || {
-            let offers = flags
-                .open(false, context.progress)
-                .map_err(|error| error.hint("or pass --target VERSION"))?
-                .catalog
-                .offers;
-            Ok(offers
-                .into_iter()
-                .rev()
-                .map(|offer| offer.identity.version)
-                .find(|version| version.number().pre.is_empty()))
-        };
-        let known = match &self.target {
-            None if flags.names_a_repository(flags.remembered()?.as_ref()) => newest(),
-            given => Ok(given.clone()),
-        };
-        known?.map_or_else(|| FALLBACK_TARGET.parse().map_err(Error::failed), Ok)
+        if let Some(given) = &self.target {
+            return Ok(given.clone());
+        }
+        match newest_release(context)? {
+            Some(newest) => Ok(newest),
+            None => FALLBACK_TARGET.parse().map_err(Error::failed),
+        }
     }
+}
+
+/// The newest version in the remembered repository that is no pre-release.
+fn newest_release(context: &Context) -> Result<Option<Version>> {
+    let flags = Flags::none();
+    if !flags.names_a_repository(flags.remembered()?.as_ref()) {
+        return Ok(None);
+    }
+    let repository = flags
+        .open(false, context.progress)
+        .map_err(|error| error.hint("or pass --target VERSION"))?;
+    let offers = repository.catalog.offers.into_iter();
+    let mut versions = offers.map(|offer| offer.identity.version);
+    Ok(versions.rfind(|version| version.number().pre.is_empty()))
+}
+
+impl SshArgs {
+    fn into_options(self) -> ssh::Options {
+        ssh::Options {
+            ssh_config: self.ssh_config,
+            user: self.user,
+            sudo: self.sudo,
+            fanout: self.fanout.into(),
+            timeout: self.timeout,
+        }
+    }
+}
+
+fn audit(context: &Context, hosts: HostArgs, ssh: SshArgs, output: &OutputArgs) -> Result<Reply> {
+    let hosts = hosts.or_from_pipe();
+    let names = hosts.names()?;
+    let earlier = output.earlier()?;
+    if names.is_empty() {
+        let error = Error::usage("no host was named");
+        return Err(error.hint("pass -w 'gpu[001-100]' or --hosts-file FILE"));
+    }
+    if context.shared.dry_run {
+        return context.reply(&json!({ "would_ask": names }), |page| page.lines(&names));
+    }
+    let target = hosts.target(context)?;
+    let asked = ssh::ask(
+        &names,
+        target.clone(),
+        &ssh.into_options(),
+        context.progress,
+    )?;
+    output.deliver(context, &Audit::of(asked, target, earlier.as_ref()))
+}
+
+fn report(
+    context: &Context,
+    mut files: Vec<PathBuf>,
+    hosts: &HostArgs,
+    output: &OutputArgs,
+) -> Result<Reply> {
+    let expected = hosts.names()?;
+    let earlier = output.earlier()?;
+    let target = hosts.target(context)?;
+    if files.is_empty() {
+        files.push(input::STDIN.into());
+    }
+    let mut collection = Collection::new(target.clone());
+    for file in &files {
+        collection
+            .read(input::open(file)?)
+            .cannot(format_args!("read {}", input::name(file)))?;
+    }
+    let collected = collection.into_hosts(&expected)?;
+    output.deliver(context, &Audit::of(collected, target, earlier.as_ref()))
 }
 
 impl Command {
@@ -137,61 +207,12 @@ impl Command {
             Self::Probe => {
                 context.reply(&json!({ "probe": PROBE }), |page| page.lines(PROBE.lines()))
             }
-            Self::Audit { hosts, ssh, output } => {
-                let (names, earlier) = (hosts.names(true)?, output.earlier()?);
-                if names.is_empty() {
-                    return Err(Error::usage("no host was named")
-                        .hint("pass -w 'gpu[001-100]' or --hosts-file FILE"));
-                } else if context.shared.dry_run {
-                    return context
-                        .reply(&json!({ "would_ask": names }), |page| page.lines(&names));
-                }
-                let SshArgs {
-                    ssh_config,
-                    user,
-                    sudo,
-                    fanout,
-                    timeout,
-                } = ssh;
-                let (options, target) = (
-                    ssh::Options {
-                        ssh_config,
-                        user,
-                        sudo,
-                        fanout: fanout.into(),
-                        timeout,
-                    },
-                    hosts.target(context)?,
-                );
-                output.deliver(
-                    context,
-                    ssh::ask(&names, target.clone(), &options, context.progress)?,
-                    target,
-                    earlier,
-                )
-            }
+            Self::Audit { hosts, ssh, output } => audit(context, hosts, ssh, &output),
             Self::Report {
                 files,
                 hosts,
                 output,
-            } => {
-                let (expected, earlier, target) = (
-                    hosts.names(false)?,
-                    output.earlier()?,
-                    hosts.target(context)?,
-                );
-                let mut collection = Collection::new(target.clone());
-                for file in if files.is_empty() {
-                    vec!["-".into()]
-                } else {
-                    files
-                } {
-                    collection
-                        .read(input::open(&file)?)
-                        .cannot(format_args!("read {}", input::name(&file)))?;
-                }
-                output.deliver(context, collection.into_hosts(&expected)?, target, earlier)
-            }
+            } => report(context, files, &hosts, &output),
         }
     }
 }

@@ -1,30 +1,33 @@
-//! FILE arguments, where `-` is stdin.
+//! Opens the files that are named on the command line, where `-` is stdin.
+//! A file that cannot be read is the user's slip, so it exits as bad usage.
 
 use crate::sys::files;
 use crate::types::{Context, Exit, Result};
 use std::io::Read;
 use std::path::Path;
 
+pub const STDIN: &str = "-";
+
+/// What to call the file in a message.
 pub fn name(path: &Path) -> String {
-    if path == Path::new("-") {
-        "stdin".into()
-    } else {
-        path.display().to_string()
+    if path == Path::new(STDIN) {
+        return "stdin".into();
     }
+    path.display().to_string()
 }
 
 pub fn open(path: &Path) -> Result<Box<dyn Read>> {
-    if path == Path::new("-") {
+    if path == Path::new(STDIN) {
         return Ok(Box::new(std::io::stdin()));
     }
-    Ok(Box::new(
-        files::open(path).map_err(|error| error.with_exit(Exit::Usage))?,
-    ))
+    let file = files::open(path).map_err(|error| error.with_exit(Exit::Usage))?;
+    Ok(Box::new(file))
 }
 
+/// The whole text, in whichever encoding it was saved. More than `limit` bytes is an error.
 pub fn text(path: &Path, limit: u64) -> Result<String> {
-    let bytes = files::read_limited(open(path)?, limit).cannot(format_args!("read {}", name(path)));
-    bytes
-        .map(|bytes| files::decode(&bytes))
-        .map_err(|error| error.with_exit(Exit::Usage))
+    let bytes = files::read_limited(open(path)?, limit)
+        .cannot(format_args!("read {}", name(path)))
+        .map_err(|error| error.with_exit(Exit::Usage))?;
+    Ok(files::decode(&bytes))
 }

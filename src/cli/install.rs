@@ -1,8 +1,8 @@
 //! `install`, `upgrade` and `rollback`.
 
 use super::context::{Context, Reply};
+use super::outcome;
 use super::source::{FormatArg, SourceArgs};
-use super::{manuals, outcome};
 use crate::config::Config;
 use crate::lifecycle::{self, Options, Outcome, Request, source::Flags};
 use crate::repo::Location;
@@ -135,7 +135,7 @@ impl UpgradeArgs {
             allow_downgrade: self.allow_downgrade,
             import_scripts: self.import_scripts,
             accept_programmable_cc: self.accept_programmable_cc,
-            manuals: manuals::render,
+            manuals: context.manuals,
         };
         let outcome = lifecycle::install(&request, options)?;
         outcome::reply(

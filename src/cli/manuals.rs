@@ -1,9 +1,8 @@
-//! The man page and shell completions, which `package` puts into a package.
+//! Renders the man page and the shell completions that go into our packages. It writes no file.
 
-use super::Cli;
 use crate::package::Manuals;
 use crate::types::{Context, Result, paths};
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use std::io::{self, Write};
@@ -21,65 +20,73 @@ Journal, trusted root, package cache, backups and history.
 Decisions on congestion control.
 ";
 
-/// Every command on the one page, so that `man rdma-agent` can be searched.
-fn describe_commands(command: &Command, path: &str, page: &mut Vec<u8>) -> io::Result<()> {
-    for sub in command
-        .get_subcommands()
-        .filter(|sub| sub.get_name() != "help")
-    {
-        let path = format!("{path} {}", sub.get_name());
-        if !sub.has_subcommands() {
-            let man = Man::new(sub.clone().disable_help_flag(true));
-            let mut section = Vec::new();
-            man.render_description_section(&mut section)?;
-            man.render_options_section(&mut section)?;
-            writeln!(page, ".SS \"{}\"", path.replace('-', "\\-"))?;
-            let is_body = |line: &&str| {
-                ![".SH", ".ie", ".el"]
-                    .iter()
-                    .any(|request| line.starts_with(request))
-            };
-            String::from_utf8_lossy(&section)
-                .lines()
-                .filter(is_body)
-                .try_for_each(|line| writeln!(page, "{line}"))?;
+/// A command's description and options, under a subheading.
+fn describe(command: &Command, title: &str, page: &mut Vec<u8>) -> io::Result<()> {
+    let man = Man::new(command.clone().disable_help_flag(true));
+    let mut sections = Vec::new();
+    man.render_description_section(&mut sections)?;
+    man.render_options_section(&mut sections)?;
+    writeln!(page, ".SS \"{}\"", title.replace('-', "\\-"))?;
+    for line in String::from_utf8_lossy(&sections).lines() {
+        // Each section comes with a heading and a preamble, as if it began a page of its own.
+        let is_framing = [".SH", ".ie", ".el"]
+            .iter()
+            .any(|start| line.starts_with(start));
+        if !is_framing {
+            writeln!(page, "{line}")?;
         }
-        describe_commands(sub, &path, page)?;
     }
     Ok(())
 }
 
-fn man_page() -> io::Result<Vec<u8>> {
-    let (man, mut page) = (
-        Man::new(Cli::command())
-            .section("8")
-            .manual("System Administration"),
-        Vec::new(),
-    );
+/// Puts every command on the one page, so that `man rdma-agent` can be searched.
+fn describe_subcommands(parent: &Command, title: &str, page: &mut Vec<u8>) -> io::Result<()> {
+    for command in parent.get_subcommands() {
+        if command.get_name() == "help" {
+            continue;
+        }
+        let title = format!("{title} {}", command.get_name());
+        if command.has_subcommands() {
+            describe_subcommands(command, &title, page)?;
+        } else {
+            describe(command, &title, page)?;
+        }
+    }
+    Ok(())
+}
+
+fn man_page(program: &Command) -> io::Result<Vec<u8>> {
+    let man = Man::new(program.clone())
+        .section("8")
+        .manual("System Administration");
+    let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     man.render_synopsis_section(&mut page)?;
     man.render_options_section(&mut page)?;
     writeln!(page, ".SH COMMANDS")?;
-    describe_commands(&Cli::command(), paths::PACKAGE, &mut page)?;
-    write!(
-        page,
-        "{FILES}.SH \"EXIT STATUS\"\n.nf\n{}\n.fi\n",
-        super::EXIT_CODES.trim_start_matches("Exit codes:\n")
-    )?;
+    describe_subcommands(program, paths::PACKAGE, &mut page)?;
+
+    let after_help = program
+        .get_after_help()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let exit_codes = after_help.trim_start_matches("Exit codes:\n");
+    write!(page, "{FILES}.SH \"EXIT STATUS\"\n.nf\n{exit_codes}\n.fi\n")?;
     Ok(page)
 }
 
-pub fn render() -> Result<Manuals> {
-    let [bash, zsh, fish] = [Shell::Bash, Shell::Zsh, Shell::Fish].map(|shell| {
-        let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Cli::command(), paths::PACKAGE, &mut script);
-        script
-    });
+fn completions(shell: Shell, program: &Command) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut program.clone(), paths::PACKAGE, &mut script);
+    script
+}
+
+pub fn render(program: &Command) -> Result<Manuals> {
     Ok(Manuals {
-        man_page: man_page().cannot("render the man page")?,
-        bash,
-        zsh,
-        fish,
+        man_page: man_page(program).cannot("render the man page")?,
+        bash: completions(Shell::Bash, program),
+        zsh: completions(Shell::Zsh, program),
+        fish: completions(Shell::Fish, program),
     })
 }

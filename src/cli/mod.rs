@@ -1,4 +1,5 @@
-//! The command line: each file parses one command's arguments, calls the layers below, and prints.
+//! The command line. Each file parses one command's arguments, calls the layers below, and answers.
+//! No other module prints.
 
 mod check;
 mod config;
@@ -9,6 +10,7 @@ mod env;
 mod findings;
 mod fleet;
 mod fleet_output;
+mod fleet_summary;
 mod history;
 mod input;
 mod install;
@@ -30,7 +32,7 @@ mod uninstall;
 mod versions;
 
 use crate::types::{Error, Exit, Result, paths};
-use clap::{Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 use context::{Context, Reply, Shared};
 use nix::sys::stat::{Mode, umask};
 use std::ffi::OsString;
@@ -45,7 +47,8 @@ Exit codes:
 
 /// Installs and runs the agent that keeps a GPU server's RDMA settings right
 #[derive(Parser)]
-#[command(name = "rdma-agent", version, after_help = EXIT_CODES, max_term_width = 110, arg_required_else_help = true)]
+#[command(name = "rdma-agent", version, after_help = EXIT_CODES)]
+#[command(max_term_width = 110, arg_required_else_help = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -141,63 +144,63 @@ impl Command {
 /// Under the checker's name, the program is `rdma-agent check`.
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    if arguments
+    let called_as = arguments
         .first()
-        .is_some_and(|name| Path::new(name).file_name() == Path::new(paths::CHECKER).file_name())
-    {
+        .and_then(|path| Path::new(path).file_name());
+    if called_as == Path::new(paths::CHECKER).file_name() {
         arguments.splice(..1, [paths::PACKAGE.into(), "check".into()]);
     }
     arguments
 }
 
-fn refuse_arguments(error: &clap::Error, wants_json: bool) -> Exit {
-    let is_answer = matches!(
-        error.kind(),
-        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion
-    );
-    if wants_json && !is_answer {
-        let text = error.to_string();
-        let message: Vec<_> = text
-            .trim_start_matches("error: ")
-            .lines()
-            .take_while(|line| !line.is_empty())
-            .map(str::trim)
-            .collect();
-        return Reply::of_error(
-            Error::usage(message.join(" ")).hint("add --help to the command"),
-            true,
-        )
-        .deliver();
+/// The first paragraph of clap's message, on one line.
+fn usage_error(error: &clap::Error) -> Error {
+    let text = error.to_string();
+    let lines = text.trim_start_matches("error: ").lines();
+    let paragraph: Vec<_> = lines
+        .take_while(|line| !line.is_empty())
+        .map(str::trim)
+        .collect();
+    Error::usage(paragraph.join(" ")).hint("add --help to the command")
+}
+
+/// Answers a command line that runs no command: it is wrong, or asks for help or the version.
+fn answer_for_clap(error: &clap::Error, arguments: &[OsString]) -> Exit {
+    let exit = match error.kind() {
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => Exit::Done,
+        _ => Exit::Usage,
+    };
+    if exit == Exit::Usage && arguments.iter().any(|argument| argument == "--json") {
+        return Reply::of_error_as_json(usage_error(error)).deliver();
     }
     // A closed pipe is the reader's choice.
     let _ = error.print();
-    if is_answer { Exit::Done } else { Exit::Usage }
+    exit
 }
 
 pub fn main() -> Exit {
+    // What we install must be readable by all, whatever the caller's umask is.
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
     let arguments = arguments();
-    match Cli::try_parse_from(&arguments) {
-        Err(error) => refuse_arguments(
-            &error,
-            arguments.iter().any(|argument| argument == "--json"),
-        ),
-        Ok(Cli { command, shared }) => {
-            let context = Context::new(shared);
-            let reply = command.run(&context);
-            context.progress.finish();
-            reply
-                .unwrap_or_else(|error| Reply::of_error(error, context.shared.json))
-                .deliver()
-        }
-    }
+    let Cli { command, shared } = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli,
+        Err(error) => return answer_for_clap(&error, &arguments),
+    };
+    let context = Context::new(shared, || manuals::render(&Cli::command()));
+    let result = command.run(&context);
+    context.progress.finish();
+    let reply = match result {
+        Ok(reply) => reply,
+        Err(error) if context.shared.json => Reply::of_error_as_json(error),
+        Err(error) => Reply::of_error(error),
+    };
+    reply.deliver()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::sys::files;
-    use clap::CommandFactory;
 
     fn pages() -> Vec<String> {
         let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));

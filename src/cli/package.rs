@@ -1,7 +1,6 @@
 //! `package`.
 
 use super::context::{Context, Reply};
-use super::manuals;
 use crate::host::distro::Format;
 use crate::package;
 use crate::types::{Context as _, Result, Version};
@@ -48,7 +47,7 @@ impl Args {
             scratch
                 .as_ref()
                 .map_or(self.out.as_path(), |dir| dir.path()),
-            manuals::render()?,
+            (context.manuals)()?,
         );
         let build =
             |format| package::build_ours(format, version.clone(), &manuals, GZIP_LEVEL, dir);

@@ -1,9 +1,20 @@
-//! Text for people. Everything put on a page is made printable first, and coloured only on a terminal.
+//! Builds the text that people read. All that is put on a page is made printable first, and it is
+//! coloured only on a terminal.
 
 use crate::types::{Status, text};
 use console::{Style, measure_text_width};
 use std::fmt::Display;
 
+const COLUMN_GAP: usize = 2;
+
+/// Whether long lists are cut short, or shown in full as with -v.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Brief,
+    Full,
+}
+
+/// A piece of text with one style.
 #[derive(Clone)]
 pub struct Cell {
     text: String,
@@ -34,6 +45,7 @@ impl Cell {
         }
     }
 
+    /// Gives it the colour of a status.
     pub fn toned(self, status: Status) -> Self {
         let style = match status {
             Status::Pass => self.style.green(),
@@ -46,16 +58,21 @@ impl Cell {
     }
 
     pub fn of_status(status: Status) -> Self {
-        Self::from(if status == Status::NotApplicable {
-            "n/a".into()
-        } else {
-            text::name_of(status)
-        })
-        .toned(status)
+        match status {
+            Status::NotApplicable => Self::from("n/a").toned(status),
+            _ => Self::from(text::name_of(status)).toned(status),
+        }
     }
 
     pub fn or_dash(value: Option<impl Display>) -> Self {
-        value.map_or_else(|| Self::from("-").dim(), Self::from)
+        match value {
+            Some(value) => Self::from(value),
+            None => Self::from("-").dim(),
+        }
+    }
+
+    fn width(&self) -> usize {
+        measure_text_width(&self.text)
     }
 
     fn painted(&self) -> String {
@@ -69,6 +86,17 @@ macro_rules! row {
 }
 pub(super) use row;
 
+fn column_widths(rows: &[Vec<Cell>]) -> Vec<usize> {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or_default();
+    let mut widths = vec![0; columns];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.width().max(*width);
+        }
+    }
+    widths
+}
+
 #[derive(Default)]
 pub struct Page(String);
 
@@ -79,16 +107,15 @@ impl Page {
 
     /// One line of cells with nothing between them.
     pub fn spans(&mut self, cells: impl IntoIterator<Item = Cell>) {
-        self.0 += cells
-            .into_iter()
-            .map(|cell| cell.painted())
-            .collect::<String>()
-            .trim_end();
+        let line: String = cells.into_iter().map(|cell| cell.painted()).collect();
+        self.0 += line.trim_end();
         self.0.push('\n');
     }
 
     pub fn lines(&mut self, lines: impl IntoIterator<Item = impl Display>) {
-        lines.into_iter().for_each(|line| self.line(line));
+        for line in lines {
+            self.line(line);
+        }
     }
 
     /// One empty line between blocks.
@@ -103,7 +130,7 @@ impl Page {
         self.line(Cell::from(title).bold());
     }
 
-    /// Nothing at all if there are no items.
+    /// A heading over indented items, or nothing at all if there are no items.
     pub fn list(&mut self, title: &str, items: impl IntoIterator<Item = impl Display>) {
         let mut items = items.into_iter().peekable();
         if items.peek().is_some() {
@@ -116,29 +143,17 @@ impl Page {
     pub fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) {
         let mut rows: Vec<_> = rows.into_iter().collect();
         if !rows.is_empty() && !header.is_empty() {
-            rows.insert(
-                0,
-                header
-                    .iter()
-                    .map(|title| Cell::from(title).bold())
-                    .collect(),
-            );
+            let titles = header.iter().map(|title| Cell::from(title).bold());
+            rows.insert(0, titles.collect());
         }
-        let width_of = |cell: &Cell| measure_text_width(&cell.text);
-        let columns = 0..rows.iter().map(Vec::len).max().unwrap_or_default();
-        let widths: Vec<_> = columns
-            .map(|column| {
-                rows.iter()
-                    .filter_map(|row| row.get(column).map(width_of))
-                    .max()
-                    .unwrap_or_default()
-            })
-            .collect();
+        let widths = column_widths(&rows);
         for row in rows {
-            self.spans(row.into_iter().zip(&widths).flat_map(|(cell, width)| {
-                let padding = Cell::from(" ".repeat(width - width_of(&cell) + 2));
-                [cell, padding]
-            }));
+            let mut cells = Vec::new();
+            for (cell, width) in row.into_iter().zip(&widths) {
+                let padding = Cell::from(" ".repeat(width - cell.width() + COLUMN_GAP));
+                cells.extend([cell, padding]);
+            }
+            self.spans(cells);
         }
     }
 

@@ -1,4 +1,4 @@
-//! `recipes`.
+//! The `recipes` command, which lists the recipes that are built in. It reads nothing of the host.
 
 use super::context::{Context, Reply};
 use super::page::row;
@@ -12,39 +12,38 @@ pub struct Args {
     name: Option<String>,
 }
 
+/// The settings that a recipe makes, as `key = value`.
+fn values_of(name: &str) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for value in Config::of_recipe(name)?.effective() {
+        // A key outside every section, such as `recipe` itself, is no setting.
+        if value.origin != "default" && value.key.contains('.') {
+            lines.push(format!("{} = {}", value.key, value.value));
+        }
+    }
+    Ok(lines)
+}
+
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let chosen = self
-            .name
-            .as_deref()
-            .map(|name| recipes::find(name).map_err(Error::usage))
-            .transpose()?;
-        let values = self
-            .name
-            .as_deref()
-            .map(Config::of_recipe)
-            .transpose()?
-            .map(|config| config.effective())
-            .unwrap_or_default();
-        let recipes = chosen.map_or_else(recipes::all, |recipe| vec![recipe]);
+        let recipes = match &self.name {
+            Some(name) => vec![recipes::find(name).map_err(Error::usage)?],
+            None => recipes::all(),
+        };
+        let values = match &self.name {
+            Some(name) => values_of(name)?,
+            None => Vec::new(),
+        };
         context.reply(&json!({ "recipes": recipes }), |page| {
             for recipe in &recipes {
                 page.heading(format!("{}: {}", recipe.name, recipe.summary));
-                page.table(
-                    &[],
-                    [
-                        row!["  Switches", &recipe.switches],
-                        row!["  Source", &recipe.source],
-                    ],
-                );
+                let rows = [
+                    row!["  Switches", &recipe.switches],
+                    row!["  Source", &recipe.source],
+                ];
+                page.table(&[], rows);
             }
-            let set = values
-                .iter()
-                .filter(|value| value.origin != "default" && value.key.contains('.'));
-            page.list(
-                "Values",
-                set.map(|value| format!("{} = {}", value.key, value.value)),
-            );
+            page.list("Values", &values);
         })
     }
 }

@@ -1,6 +1,7 @@
-//! `storage lnet check` and `storage ceph check`.
+//! The `storage lnet check` and `storage ceph check` commands. They only read.
 
 use super::context::{Context, Reply};
+use super::page::{Detail, Page};
 use super::{findings, input};
 use crate::storage::lnet::LongLink;
 use crate::storage::{self, Advice, File};
@@ -41,61 +42,56 @@ pub enum Ceph {
     },
 }
 
-fn bits_per_second(typed: &str) -> Result<f64, String> {
-    let (number, unit) = typed.split_at(
-        typed
-            .find(|letter: char| letter.is_alphabetic())
-            .unwrap_or(typed.len()),
-    );
-    let scale = match unit
-        .to_lowercase()
-        .trim_end_matches("/s")
-        .trim_end_matches("ps")
-        .trim_end_matches("it")
-        .trim_end_matches('b')
-    {
-        _ if unit.ends_with("B/s") => None,
-        "" | "g" => Some(1e9),
+/// How many bits a second a unit such as `G`, `Gbps` or `Gbit/s` stands for.
+fn scale_of(unit: &str) -> Option<f64> {
+    // A capital B means bytes, which would be wrong by a factor of eight.
+    if unit.ends_with("B/s") {
+        return None;
+    }
+    let unit = unit.to_lowercase();
+    let mut prefix = unit.as_str();
+    for ending in ["/s", "ps", "it", "b"] {
+        prefix = prefix.trim_end_matches(ending);
+    }
+    match prefix {
         "m" => Some(1e6),
+        "" | "g" => Some(1e9),
         "t" => Some(1e12),
         _ => None,
+    }
+}
+
+fn bits_per_second(typed: &str) -> Result<f64, String> {
+    let unit_start = typed.find(char::is_alphabetic).unwrap_or(typed.len());
+    let (number, unit) = typed.split_at(unit_start);
+    match (number.trim().parse::<f64>(), scale_of(unit)) {
+        (Ok(number), Some(scale)) if number > 0.0 => Ok(number * scale),
+        _ => Err("give bits a second, such as 100G or 400Gbit/s".into()),
+    }
+}
+
+fn read(path: Option<PathBuf>) -> Result<Option<File>> {
+    let Some(path) = path else {
+        return Ok(None);
     };
-    let rate = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .filter(|number| *number > 0.0)
-        .zip(scale)
-        .map(|(number, scale)| number * scale);
-    rate.ok_or_else(|| "give bits a second, such as 100G or 400Gbit/s".into())
+    Ok(Some(File {
+        name: input::name(&path),
+        text: input::text(&path, storage::MAX_FILE)?,
+    }))
 }
 
-fn read(file: Option<PathBuf>) -> Result<Option<File>> {
-    file.map(|path| {
-        Ok(File {
-            name: input::name(&path),
-            text: input::text(&path, storage::MAX_FILE)?,
-        })
-    })
-    .transpose()
-}
-
-fn reply(context: &Context, advice: &Advice) -> Result<Reply> {
-    let reply = context.reply(advice, |page| {
-        page.lines((!advice.files.is_empty()).then(|| format!("Read {}", advice.files.join(", "))));
-        page.gap();
-        findings::draw(page, &advice.findings, context.shared.verbose);
-        page.list(
-            if advice.files.is_empty() {
-                "A configuration to start from"
-            } else {
-                "Corrected lines"
-            },
-            &advice.suggested,
-        );
-        findings::draw_tally(page, &advice.findings);
-    })?;
-    Ok(reply.exiting(findings::status_of(&advice.findings).exit()))
+fn draw(page: &mut Page, advice: &Advice, detail: Detail) {
+    if !advice.files.is_empty() {
+        page.line(format!("Read {}", advice.files.join(", ")));
+    }
+    page.gap();
+    findings::draw(page, &advice.findings, detail);
+    if advice.files.is_empty() {
+        page.list("A configuration to start from", &advice.suggested);
+    } else {
+        page.list("Corrected lines", &advice.suggested);
+    }
+    findings::draw_tally(page, &advice.findings);
 }
 
 impl Command {
@@ -107,18 +103,20 @@ impl Command {
                 bandwidth,
                 rtt,
             }) => {
-                let link = bandwidth
-                    .zip(rtt)
-                    .map(|(bits_per_second, round_trip)| LongLink {
+                let link = match (bandwidth, rtt) {
+                    (Some(bits_per_second), Some(round_trip)) => Some(LongLink {
                         bits_per_second,
                         round_trip,
-                    });
-                storage::lnet::check(&root, read(file)?, link)
+                    }),
+                    _ => None,
+                };
+                storage::lnet::check(&root, read(file)?, link)?
             }
             Self::Ceph(Ceph::Check { file }) => {
-                storage::ceph::check(&root, read(file)?, Some(&context.config(&root)?))
+                storage::ceph::check(&root, read(file)?, Some(&context.config(&root)?))?
             }
         };
-        reply(context, &advice?)
+        let reply = context.reply(&advice, |page| draw(page, &advice, context.shared.detail()))?;
+        Ok(reply.exiting(findings::status_of(&advice.findings).exit()))
     }
 }

@@ -1,4 +1,4 @@
-//! `support-bundle`.
+//! The `support-bundle` command. It reads the host, and writes only the bundle.
 
 use super::context::{Context, Reply};
 use crate::doctor::bundle::Bundle;
@@ -20,6 +20,13 @@ pub struct Args {
     out: PathBuf,
 }
 
+fn default_name() -> String {
+    let host = Root::live().text("/proc/sys/kernel/hostname");
+    let host = host.unwrap_or_default().replace('/', "-");
+    let time = text::now().strftime("%Y%m%dT%H%M%SZ");
+    format!("rdma-support-{host}-{time}.tar.gz")
+}
+
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
@@ -28,39 +35,31 @@ impl Args {
                 "without root, the kernel's log, the journal and PCI capabilities are left out",
             );
         }
-        let host = Root::live()
-            .text("/proc/sys/kernel/hostname")
-            .unwrap_or_default()
-            .replace('/', "-");
-        let name = format!(
-            "rdma-support-{host}-{}.tar.gz",
-            text::now().strftime("%Y%m%dT%H%M%SZ")
-        );
-        let (out, bundle) = (
-            if self.out.is_dir() {
-                self.out.join(name)
-            } else {
-                self.out
-            },
-            Bundle::gather()?,
-        );
-        if !context.shared.dry_run {
+        let mut out = self.out;
+        if out.is_dir() {
+            out.push(default_name());
+        }
+        let is_dry_run = context.shared.dry_run;
+        let bundle = Bundle::gather()?;
+        if !is_dry_run {
             bundle.write(&out)?;
         }
+
         let files: Vec<_> = bundle.files().map(|file| file.to_string_lossy()).collect();
-        context.reply(
-            &json!({ "changed": !context.shared.dry_run, "path": out.to_string_lossy(), "files": files }),
-            |page| {
-                page.lines(files.iter().filter(|_| context.shared.dry_run || context.shared.verbose));
-                page.line(format!(
-                    "{} {} ({}).",
-                    if context.shared.dry_run { "Would write" } else { "Wrote" },
-                    out.display(),
-                    text::count(files.len(), "file")
-                ));
-                page.line("Passwords, tokens and keys are removed; host names, addresses and serial numbers are not.");
-                page.line("Unpack it into an empty folder, and give that to --sysroot.");
-            },
-        )
+        let path = out.to_string_lossy();
+        let content = json!({ "changed": !is_dry_run, "path": path, "files": files });
+        context.reply(&content, |page| {
+            if is_dry_run || context.shared.verbose {
+                page.lines(&files);
+            }
+            let verb = if is_dry_run { "Would write" } else { "Wrote" };
+            let count = text::count(files.len(), "file");
+            page.line(format!("{verb} {path} ({count})."));
+            page.line(
+                "Passwords, tokens and keys are removed; \
+                 host names, addresses and serial numbers are not.",
+            );
+            page.line("Unpack it into an empty folder, and give that to --sysroot.");
+        })
     }
 }

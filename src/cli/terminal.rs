@@ -1,4 +1,4 @@
-//! Progress and errors, on stderr.
+//! Shows progress, warnings and errors. It writes only to stderr.
 
 use crate::types::{Error, Progress, text};
 use console::Style;
@@ -18,23 +18,39 @@ fn say(label: &str, style: Style, message: &str) {
 
 pub fn print_error(error: &Error) {
     say("error: ", Style::new().red().bold(), &error.message);
-    error
-        .hint
-        .iter()
-        .for_each(|hint| say(" hint: ", Style::new().cyan(), hint));
+    if let Some(hint) = &error.hint {
+        say(" hint: ", Style::new().cyan(), hint);
+    }
+}
+
+/// A bar if the total is known, and otherwise a spinner.
+fn new_bar(total: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total {
+        Some(total) => (ProgressBar::new(total), "{bar:30} {percent:>3}% {msg}"),
+        None => (ProgressBar::no_length(), "{spinner} {msg}"),
+    };
+    match ProgressStyle::with_template(template) {
+        Ok(style) => bar.with_style(style),
+        Err(_) => bar,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verbosity {
+    Quiet,
+    Normal,
+    Verbose,
 }
 
 pub struct Terminal {
-    quiet: bool,
-    verbose: bool,
+    verbosity: Verbosity,
     bar: Mutex<Option<ProgressBar>>,
 }
 
 impl Terminal {
-    pub fn new(quiet: bool, verbose: bool) -> Self {
+    pub fn new(verbosity: Verbosity) -> Self {
         Self {
-            quiet,
-            verbose,
+            verbosity,
             bar: Mutex::default(),
         }
     }
@@ -44,8 +60,10 @@ impl Terminal {
     }
 
     fn line(&self, label: &str, style: Style, message: &str) {
+        if self.verbosity == Verbosity::Quiet {
+            return;
+        }
         match &*self.bar() {
-            _ if self.quiet => (),
             Some(bar) => bar.suspend(|| say(label, style, message)),
             None => say(label, style, message),
         }
@@ -62,33 +80,24 @@ impl Progress for Terminal {
     }
 
     fn detail(&self, message: &str) {
-        if self.verbose {
+        if self.verbosity == Verbosity::Verbose {
             self.line("  ", Style::new(), message);
         }
     }
 
     fn advance(&self, label: &str, done: u64, total: Option<u64>) {
-        if self.quiet {
+        if self.verbosity == Verbosity::Quiet {
             return;
         }
         let mut bar = self.bar();
-        let bar = bar.get_or_insert_with(|| {
-            let template = if total.is_some() {
-                "{bar:30} {percent:>3}% {msg}"
-            } else {
-                "{spinner} {msg}"
-            };
-            let style = ProgressStyle::with_template(template)
-                .unwrap_or_else(|_| ProgressStyle::default_bar());
-            total
-                .map_or_else(ProgressBar::no_length, ProgressBar::new)
-                .with_style(style)
-        });
+        let bar = bar.get_or_insert_with(|| new_bar(total));
         bar.set_message(text::printable(label));
         bar.set_position(done);
     }
 
     fn finish(&self) {
-        self.bar().take().inspect(|bar| bar.finish_and_clear());
+        if let Some(bar) = self.bar().take() {
+            bar.finish_and_clear();
+        }
     }
 }

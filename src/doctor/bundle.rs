@@ -1,8 +1,9 @@
-//! A support bundle: every file that the read-only commands look at, and the output of some programs.
+//! Gathers a support bundle: every file that the read-only commands look at, and the output of
+//! some programs. It runs those programs, and writes nothing but the bundle.
 //!
-//! The list of files is not written down. It is traced from those commands, so it cannot fall behind them.
+//! The list of files is traced from the commands themselves, so it cannot fall behind them.
 
-use super::{Patient, secrets::Redactor};
+use super::{HostFacts, examine, secrets::Redactor};
 use crate::config::Config;
 use crate::host::{self, cloud::Cloud, distro::Distro, volatile};
 use crate::state::{history, journal::Journal};
@@ -15,6 +16,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+const COMMANDS_AT_ONCE: usize = 4;
+
+/// No check reads these, but a person who works on a ticket does.
 const EXTRA_FILES: [&str; 9] = [
     "/proc/cmdline",
     "/proc/modules",
@@ -28,6 +33,9 @@ const EXTRA_FILES: [&str; 9] = [
 ];
 /// These may hold anything, and only their NCCL and UCX lines are of use.
 const ENVIRONMENT_FILES: [&str; 2] = ["/etc/environment", "/etc/profile.d"];
+/// These hold user data and keys. support/detect.json has what was concluded from them.
+const CLOUD_FILES: [&str; 2] = ["/run/cloud-init", "/etc/cloud"];
+/// Each is run if it is installed, and its output is stored under the name before it.
 const COMMANDS: [(&str, &str); 13] = [
     ("ip-address", "ip -d address"),
     ("ip-rule", "ip rule"),
@@ -59,134 +67,190 @@ enum Member {
 
 pub struct Bundle(BTreeMap<PathBuf, Member>);
 
+/// Reads all that the read-only commands read. Only the trace matters, so results are dropped.
 fn read_everything(root: &Root) {
-    Patient::observe(root, Config::load(root, None), None).examine();
-    // These two are read by their place on disk, which only shows that they exist.
-    let template = Config::load(root, None)
-        .ok()
-        .and_then(|config| config.file.topology.template);
-    EXTRA_FILES
-        .iter()
-        .map(Path::new)
-        .chain([Path::new(paths::CONFIG)])
-        .chain(template.as_deref())
-        .for_each(|file| drop(root.bytes(file)));
-    drop((
-        Distro::detect(root, None),
-        Cloud::identify(root),
-        host::architecture(root),
-        Journal::load(root),
-        history::read(root),
-    ));
-    drop((
-        storage::lnet::check(root, None, None),
-        storage::ceph::check(root, None, None),
-    ));
+    let facts = HostFacts::observe(root, Config::load(root, None), None);
+    examine(&facts);
+    for file in EXTRA_FILES {
+        let _ = root.bytes(file);
+    }
+    // These two are read by their place on disk, so the trace shows only that they exist.
+    let _ = root.bytes(paths::CONFIG);
+    if let Ok(config) = &facts.config
+        && let Some(template) = &config.file.topology.template
+    {
+        let _ = root.bytes(template);
+    }
+    let _ = Distro::detect(root, None);
+    let _ = Cloud::identify(root);
+    let _ = host::architecture(root);
+    let _ = Journal::load(root);
+    let _ = history::read(root);
+    let _ = storage::lnet::check(root, None, None);
+    let _ = storage::ceph::check(root, None, None);
     for port in host::rdma::PortRef::all(root) {
         host::gid::Gid::all(root, &port).for_each(drop);
     }
 }
 
+fn is_below_any(path: &Path, places: &[&str]) -> bool {
+    places.iter().any(|place| path.starts_with(place))
+}
+
+fn job_variables_in(text: &str) -> String {
+    let mut kept = String::new();
+    for line in text.lines() {
+        if line.contains("NCCL_") || line.contains("UCX_") {
+            kept += line;
+            kept.push('\n');
+        }
+    }
+    kept
+}
+
+/// As much of a file as may leave the host.
 fn content(path: &Path, redactor: &Redactor) -> Option<Vec<u8>> {
+    if is_below_any(path, &CLOUD_FILES) {
+        return None;
+    }
     let bytes = Root::live().bytes(path).ok()?;
+    // These hold no secrets, and some are binary or very large.
     if path.starts_with("/sys") || path.ends_with("modules.dep") {
         return Some(bytes);
     }
     let mut text = String::from_utf8_lossy(&bytes).into_owned();
-    if ENVIRONMENT_FILES
-        .iter()
-        .any(|place| path.starts_with(place))
-    {
-        text = text
-            .lines()
-            .filter(|line| line.contains("NCCL_") || line.contains("UCX_"))
-            .flat_map(|line| [line, "\n"])
-            .collect();
-    } else if path.starts_with("/run/cloud-init") || path.starts_with("/etc/cloud") {
-        // They hold user data and keys. support/detect.json has what was concluded from them.
-        return None;
+    if is_below_any(path, &ENVIRONMENT_FILES) {
+        text = job_variables_in(&text);
     }
     Some(redactor.clean(&text).into())
 }
 
-fn member(path: &Path, was_read: bool, redactor: &Redactor) -> Option<Member> {
+/// A link's target, made relative so that it stays inside the unpacked bundle.
+fn relative_target(link: &Path) -> Option<PathBuf> {
+    let target = link.read_link().ok()?;
+    let Ok(below_root) = target.strip_prefix("/") else {
+        return Some(target);
+    };
+    let up_to_root: PathBuf = link.ancestors().skip(2).map(|_| "..").collect();
+    Some(up_to_root.join(below_root))
+}
+
+/// A member that shows that the path exists, and what it is. A file is left empty.
+fn outline(path: &Path) -> Option<Member> {
     let kind = path.symlink_metadata().ok()?.file_type();
-    match (kind.is_dir(), kind.is_symlink()) {
-        (true, _) => Some(Member::Dir),
-        (_, true) => {
-            // Relative, so that it stays inside the unpacked bundle.
-            let target = path.read_link().ok()?;
-            let up: PathBuf = path.ancestors().skip(2).map(|_| "..").collect();
-            Some(Member::Link(
-                target
-                    .strip_prefix("/")
-                    .map_or(target.clone(), |inside| up.join(inside)),
-            ))
-        }
-        _ if was_read => content(path, redactor).map(Member::File),
-        // Only its being there mattered.
-        _ => Some(Member::File(Vec::new())),
+    if kind.is_dir() {
+        Some(Member::Dir)
+    } else if kind.is_symlink() {
+        Some(Member::Link(relative_target(path)?))
+    } else {
+        Some(Member::File(Vec::new()))
     }
 }
 
-fn outputs() -> Result<Vec<(String, String)>> {
-    let this_program = std::env::current_exe().cannot("find this program")?;
-    let others = COMMANDS.iter().filter_map(|(name, line)| {
-        let mut words = line.split(' ');
-        Some((
-            format!("/support/{name}.txt"),
-            process::find(words.next()?)?,
-            words.collect(),
-        ))
-    });
-    let own = OWN_COMMANDS.iter().map(|command| {
-        (
-            format!("/support/{command}.json"),
-            this_program.clone(),
-            vec![*command, "--json"],
-        )
-    });
-    let runs: Vec<(String, PathBuf, Vec<&str>)> = others.chain(own).collect();
-    let mut outputs = sys::in_parallel(&runs, 4, |(file, program, arguments)| {
-        let output = Program::new(program)
-            .args(arguments)
-            .timeout(Duration::from_secs(30))
+/// A program to run, and the file in the bundle that takes its output.
+struct Command {
+    file: String,
+    program: PathBuf,
+    arguments: Vec<&'static str>,
+}
+
+impl Command {
+    fn all() -> Result<Vec<Self>> {
+        let mut commands = Vec::new();
+        for (name, line) in COMMANDS {
+            let mut words = line.split(' ');
+            if let Some(program) = words.next().and_then(process::find) {
+                commands.push(Self {
+                    file: format!("/support/{name}.txt"),
+                    program,
+                    arguments: words.collect(),
+                });
+            }
+        }
+        let this_program = std::env::current_exe().cannot("find this program")?;
+        for name in OWN_COMMANDS {
+            commands.push(Self {
+                file: format!("/support/{name}.json"),
+                program: this_program.clone(),
+                arguments: vec![name, "--json"],
+            });
+        }
+        Ok(commands)
+    }
+
+    /// What the program printed or, failing that, why it printed nothing.
+    fn output(&self) -> String {
+        let result = Program::new(&self.program)
+            .args(&self.arguments)
+            .timeout(COMMAND_TIMEOUT)
             .output();
-        (
-            file.clone(),
-            output.map_or_else(
-                |error| error.message,
-                |output| {
-                    if output.stdout.is_empty() {
-                        output.stderr
-                    } else {
-                        output.stdout
-                    }
-                },
-            ),
-        )
+        match result {
+            Ok(output) if output.stdout.is_empty() => output.stderr,
+            Ok(output) => output.stdout,
+            Err(error) => error.message,
+        }
+    }
+}
+
+/// What is in no file of the host, each with its path in the bundle.
+fn outputs() -> Result<Vec<(String, String)>> {
+    let mut outputs = sys::in_parallel(&Command::all()?, COMMANDS_AT_ONCE, |command| {
+        (command.file.clone(), command.output())
     });
-    outputs
-        .extend(volatile::kernel_log(&Root::live()).map(|log| (volatile::KERNEL_LOG.into(), log)));
+    let root = Root::live();
+    if let Some(log) = volatile::kernel_log(&root) {
+        outputs.push((volatile::KERNEL_LOG.into(), log));
+    }
     outputs.push((
         volatile::JOB_ENVIRONMENT.into(),
-        volatile::job_environment(&Root::live()),
+        volatile::job_environment(&root),
     ));
     Ok(outputs)
+}
+
+fn append(tar: &mut archive::Builder, path: &Path, member: &Member, time: u64) -> io::Result<()> {
+    let name = path.strip_prefix("/").unwrap_or(path);
+    let mut header = tar::Header::new_gnu();
+    header.set_mtime(time);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mode(files::EXECUTABLE);
+    header.set_size(0);
+    match member {
+        Member::Dir => {
+            header.set_entry_type(tar::EntryType::Directory);
+            tar.append_data(&mut header, name, io::empty())
+        }
+        Member::Link(target) => {
+            header.set_entry_type(tar::EntryType::Symlink);
+            tar.append_link(&mut header, name, target)
+        }
+        Member::File(bytes) => {
+            header.set_entry_type(tar::EntryType::Regular);
+            header.set_mode(files::PUBLIC);
+            header.set_size(bytes.len() as u64);
+            tar.append_data(&mut header, name, bytes.as_slice())
+        }
+    }
 }
 
 impl Bundle {
     pub fn gather() -> Result<Self> {
         let redactor = Redactor::new()?;
-        let traced = Root::trace(read_everything)
-            .into_iter()
-            .filter_map(|(path, was_read)| {
-                Some((path.clone(), member(&path, was_read, &redactor)?))
-            });
-        let said = outputs()?
-            .into_iter()
-            .map(|(file, output)| (file.into(), Member::File(redactor.clean(&output).into())));
-        Ok(Self(traced.chain(said).collect()))
+        let mut members = BTreeMap::new();
+        for (path, was_read) in Root::trace(read_everything) {
+            let member = match outline(&path) {
+                Some(Member::File(_)) if was_read => content(&path, &redactor).map(Member::File),
+                other => other,
+            };
+            if let Some(member) = member {
+                members.insert(path, member);
+            }
+        }
+        for (file, output) in outputs()? {
+            members.insert(file.into(), Member::File(redactor.clean(&output).into()));
+        }
+        Ok(Self(members))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -199,30 +263,10 @@ impl Bundle {
     pub fn write(&self, out: &Path) -> Result<()> {
         let time = text::now().as_second().cast_unsigned();
         archive::create(out, files::PRIVATE, |tar| {
-            self.0
-                .iter()
-                .try_for_each(|(path, member)| -> io::Result<()> {
-                    let (mut header, name) = (
-                        tar::Header::new_gnu(),
-                        path.strip_prefix("/").unwrap_or(path),
-                    );
-                    let (kind, mode, bytes) = match member {
-                        Member::Dir => (tar::EntryType::Directory, files::EXECUTABLE, &[][..]),
-                        Member::Link(_) => (tar::EntryType::Symlink, files::EXECUTABLE, &[][..]),
-                        Member::File(bytes) => (tar::EntryType::Regular, files::PUBLIC, &bytes[..]),
-                    };
-                    header.set_entry_type(kind);
-                    header.set_mode(mode);
-                    header.set_mtime(time);
-                    header.set_size(bytes.len() as u64);
-                    header.set_uid(0);
-                    header.set_gid(0);
-                    if let Member::Link(target) = member {
-                        tar.append_link(&mut header, name, target)
-                    } else {
-                        tar.append_data(&mut header, name, bytes)
-                    }
-                })
+            for (path, member) in &self.0 {
+                append(tar, path, member, time)?;
+            }
+            Ok(())
         })
     }
 }

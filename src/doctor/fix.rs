@@ -1,12 +1,21 @@
-//! The safe remedies, as a plan of what differs. Each file that they write is marked, so that removal finds it.
+//! Plans and performs the remedies of `doctor --fix`. A plan holds only what differs.
+//! They write a few files under /etc, the CPUs' governors and the bridges' ACS control. Each file
+//! is marked as ours, so that removing the package finds it.
 
-use super::Patient;
-use super::checks::{acs, governor};
+use super::checks::acs::{self, AcsState};
+use super::checks::governor::{self, CPUS, FILE, WANTED};
+use super::{HostFacts, examine};
 use crate::sys::{files, systemd};
-use crate::types::{Context, Error, Result, paths};
-use std::fmt;
+use crate::types::{Context, Error, Result, Status, paths, text};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+/// On Debian, `*` does not cover root.
+const LOGIN_LIMITS: &str = "* - memlock unlimited\nroot - memlock unlimited";
+const SERVICE_LIMITS: &str = "[Manager]\nDefaultLimitMEMLOCK=infinity";
+const NAMING_RULE: &str =
+    r#"ACTION=="add", SUBSYSTEM=="infiniband", PROGRAM="rdma_rename %k NAME_KERNEL""#;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Remedy {
@@ -19,15 +28,16 @@ pub enum Remedy {
 }
 
 pub enum Step {
-    File {
+    WriteFile {
         path: &'static str,
         text: String,
     },
-    Governors(Vec<String>),
+    /// Sets the governor in each of these files.
+    SetGovernors(Vec<String>),
+    /// Clears the ACS control word at this offset of a bridge's configuration space.
     ClearAcs {
         config: PathBuf,
         offset: usize,
-        value: u16,
     },
     EnableAcsUnit,
     ReloadSystemd,
@@ -36,162 +46,166 @@ pub enum Step {
 impl fmt::Display for Step {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::File { path, .. } => write!(out, "write {path}"),
-            Self::Governors(files) => write!(
-                out,
-                "set the governor of {} to {}",
-                crate::types::text::count(files.len(), "CPU"),
-                governor::WANTED
-            ),
-            Self::ClearAcs { config, value, .. } => {
-                write!(
-                    out,
-                    "set ACS control to {value:#06x} in {}",
-                    config.display()
-                )
+            Self::WriteFile { path, .. } => write!(out, "write {path}"),
+            Self::SetGovernors(files) => {
+                let cpus = text::count(files.len(), "CPU");
+                write!(out, "set the governor of {cpus} to {WANTED}")
             }
-            Self::EnableAcsUnit => write!(
-                out,
-                "enable {}, which needs the package installed",
-                paths::ACS_UNIT
-            ),
+            Self::ClearAcs { config, .. } => {
+                write!(out, "set ACS control to 0x0000 in {}", config.display())
+            }
+            Self::EnableAcsUnit => {
+                let unit = paths::ACS_UNIT;
+                write!(out, "enable {unit}, which needs the package installed")
+            }
             Self::ReloadSystemd => write!(out, "reload systemd"),
         }
     }
 }
 
+fn clear_word(config: &Path, offset: usize) -> io::Result<()> {
+    let file = fs::File::options().write(true).open(config)?;
+    file.write_all_at(&[0, 0], offset as u64)
+}
+
 impl Step {
     pub fn perform(&self) -> Result<()> {
         match self {
-            Self::File { path, text } => files::write(path, files::PUBLIC, text),
-            Self::Governors(all) => all
-                .iter()
-                .try_for_each(|file| files::write_attribute(file, governor::WANTED)),
-            Self::ClearAcs {
-                config,
-                offset,
-                value,
-            } => {
-                let write = || {
-                    std::fs::File::options()
-                        .write(true)
-                        .open(config)?
-                        .write_all_at(&value.to_le_bytes(), *offset as u64)
-                };
-                write().cannot(format_args!("write {}", config.display()))
+            Self::WriteFile { path, text } => files::write(path, files::PUBLIC, text)?,
+            Self::SetGovernors(governors) => {
+                for file in governors {
+                    files::write_attribute(file, WANTED)?;
+                }
             }
-            Self::EnableAcsUnit => systemd::systemctl(&["enable", paths::ACS_UNIT]).map(drop),
-            Self::ReloadSystemd => systemd::systemctl(&["daemon-reload"]).map(drop),
+            Self::ClearAcs { config, offset } => {
+                clear_word(config, *offset).cannot(format_args!("write {}", config.display()))?;
+            }
+            Self::EnableAcsUnit => {
+                systemd::systemctl(&["enable", paths::ACS_UNIT])?;
+            }
+            Self::ReloadSystemd => {
+                systemd::systemctl(&["daemon-reload"])?;
+            }
         }
+        Ok(())
     }
 }
 
-fn file(patient: &Patient, path: &'static str, body: &str) -> Result<Vec<Step>> {
+/// The step that gives one of our files this body, unless it has that already.
+fn plan_file(facts: &HostFacts, path: &'static str, body: &str) -> Result<Option<Step>> {
     let text = format!("# {}, and removed with it.\n{body}\n", paths::WRITTEN_BY_US);
-    match patient.root.text(path) {
-        Some(present) if present == text.trim() => Ok(Vec::new()),
-        present
-            if files::is_present(path)
-                && !present
-                    .as_ref()
-                    .is_some_and(|text| text.contains(paths::WRITTEN_BY_US)) =>
-        {
-            Err(Error::failed(format!("{path} is someone else's file"))
-                .hint(format!("edit it by hand; it should say: {body}")))
+    let present = facts.root.text(path).unwrap_or_default();
+    if present == text.trim() {
+        return Ok(None);
+    }
+    if files::is_present(path) && !present.contains(paths::WRITTEN_BY_US) {
+        let error = Error::failed(format!("{path} is someone else's file"));
+        return Err(error.hint(format!("edit it by hand; it should say: {body}")));
+    }
+    Ok(Some(Step::WriteFile { path, text }))
+}
+
+fn plan_governor(facts: &HostFacts) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    let governors = governor::governors(facts.root);
+    if governors.is_empty() {
+        return Ok(steps);
+    }
+    let at_boot = format!("w {CPUS}/cpu*/{FILE} - - - - {WANTED}");
+    steps.extend(plan_file(facts, paths::GOVERNOR_AT_BOOT, &at_boot)?);
+    let wrong = governors
+        .into_iter()
+        .filter(|governor| governor.name != WANTED);
+    let wrong: Vec<_> = wrong.map(|governor| governor.file).collect();
+    if !wrong.is_empty() {
+        steps.push(Step::SetGovernors(wrong));
+    }
+    Ok(steps)
+}
+
+fn plan_memlock(facts: &HostFacts) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    steps.extend(plan_file(facts, paths::LOGIN_LIMITS, LOGIN_LIMITS)?);
+    if let Some(step) = plan_file(facts, paths::SERVICE_LIMITS, SERVICE_LIMITS)? {
+        steps.push(step);
+        if systemd::is_running() {
+            steps.push(Step::ReloadSystemd);
         }
-        _ => Ok(vec![Step::File { path, text }]),
-    }
-}
-
-fn for_governor(patient: &Patient) -> Result<Vec<Step>> {
-    let all = governor::governors(patient.root);
-    if all.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut steps = file(
-        patient,
-        paths::GOVERNOR_AT_BOOT,
-        &format!(
-            "w {}/cpu*/{} - - - - {}",
-            governor::CPUS,
-            governor::FILE,
-            governor::WANTED
-        ),
-    )?;
-    let wrong: Vec<_> = all
-        .into_iter()
-        .filter(|(_, found)| found != governor::WANTED)
-        .map(|(file, _)| file)
-        .collect();
-    steps.extend((!wrong.is_empty()).then_some(Step::Governors(wrong)));
-    Ok(steps)
-}
-
-fn for_memlock(patient: &Patient) -> Result<Vec<Step>> {
-    // On Debian, * does not cover root.
-    let logins = file(
-        patient,
-        paths::LOGIN_LIMITS,
-        "* - memlock unlimited\nroot - memlock unlimited",
-    )?;
-    let services = file(
-        patient,
-        paths::SERVICE_LIMITS,
-        "[Manager]\nDefaultLimitMEMLOCK=infinity",
-    )?;
-    let reload = (!services.is_empty() && systemd::is_running()).then_some(Step::ReloadSystemd);
-    Ok(logins.into_iter().chain(services).chain(reload).collect())
-}
-
-fn for_acs(patient: &Patient) -> Result<Vec<Step>> {
-    let clearing = acs::bridges(patient).into_iter().filter_map(|bridge| {
-        let control = acs::control_of(patient, bridge)
-            .ok()?
-            .filter(|control| control.value & acs::REDIRECTS != 0)?;
-        Some(Step::ClearAcs {
-            config: bridge.dir.join("config"),
-            offset: control.offset,
-            value: 0,
-        })
-    });
-    let mut steps: Vec<_> = clearing.collect();
-    if !steps.is_empty() {
-        let unit = format!(
-            "[Unit]\nDescription=Clear ACS between GPUs and their NICs\nConditionPathExists={0}\nAfter={1}\n\n\
-             [Service]\nType=oneshot\nExecStart={0} doctor --fix acs\n\n[Install]\nWantedBy=multi-user.target",
-            paths::BINARY,
-            paths::UNIT
-        );
-        steps.extend(file(patient, paths::ACS_UNIT, &unit)?);
-        steps.extend((!Path::new(paths::ACS_UNIT_LINK).exists()).then_some(Step::EnableAcsUnit));
     }
     Ok(steps)
 }
 
-pub fn plan(patient: &Patient, remedies: &[Remedy]) -> Result<Vec<Step>> {
-    let warned: Vec<_> = remedies
-        .contains(&Remedy::All)
-        .then(|| patient.examine())
-        .into_iter()
-        .flatten()
-        .filter(|finding| finding.status == crate::types::Status::Warn)
-        .collect();
-    let is_wanted =
-        |remedy, id| remedies.contains(&remedy) || warned.iter().any(|finding| finding.id == id);
-    let naming =
-        "ACTION==\"add\", SUBSYSTEM==\"infiniband\", PROGRAM=\"rdma_rename %k NAME_KERNEL\"";
-    let parts = [
-        is_wanted(Remedy::Governor, "governor").then(|| for_governor(patient)),
-        is_wanted(Remedy::Memlock, "memlock").then(|| for_memlock(patient)),
-        is_wanted(Remedy::UdevNaming, "udev-naming")
-            .then(|| file(patient, paths::NAMING_RULES, naming)),
-        remedies.contains(&Remedy::Acs).then(|| for_acs(patient)),
-    ];
-    Ok(parts
-        .into_iter()
-        .flatten()
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .flatten()
-        .collect())
+/// A bridge forgets the change at a reset, so this unit makes it again at each boot.
+fn acs_unit() -> String {
+    format!(
+        "[Unit]\n\
+         Description=Clear ACS between GPUs and their NICs\n\
+         ConditionPathExists={binary}\n\
+         After={agent}\n\n\
+         [Service]\n\
+         Type=oneshot\n\
+         ExecStart={binary} doctor --fix acs\n\n\
+         [Install]\n\
+         WantedBy=multi-user.target",
+        binary = paths::BINARY,
+        agent = paths::UNIT
+    )
+}
+
+fn plan_acs(facts: &HostFacts) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    for bridge in acs::bridges(facts) {
+        if let AcsState::Redirects(control) = acs::state_of(facts, bridge) {
+            steps.push(Step::ClearAcs {
+                config: bridge.dir.join("config"),
+                offset: control.offset,
+            });
+        }
+    }
+    if steps.is_empty() {
+        return Ok(steps);
+    }
+    steps.extend(plan_file(facts, paths::ACS_UNIT, &acs_unit())?);
+    if !Path::new(paths::ACS_UNIT_LINK).exists() {
+        steps.push(Step::EnableAcsUnit);
+    }
+    Ok(steps)
+}
+
+/// The remedies that `all` stands for on this host.
+fn remedies_for_warnings(facts: &HostFacts) -> Vec<Remedy> {
+    let mut remedies = Vec::new();
+    for finding in examine(facts) {
+        let remedy = match finding.id {
+            "governor" => Remedy::Governor,
+            "memlock" => Remedy::Memlock,
+            "udev-naming" => Remedy::UdevNaming,
+            _ => continue,
+        };
+        if finding.status == Status::Warn {
+            remedies.push(remedy);
+        }
+    }
+    remedies
+}
+
+pub fn plan(facts: &HostFacts, asked: &[Remedy]) -> Result<Vec<Step>> {
+    let mut wanted = asked.to_vec();
+    if asked.contains(&Remedy::All) {
+        wanted.extend(remedies_for_warnings(facts));
+    }
+    let mut steps = Vec::new();
+    if wanted.contains(&Remedy::Governor) {
+        steps.extend(plan_governor(facts)?);
+    }
+    if wanted.contains(&Remedy::Memlock) {
+        steps.extend(plan_memlock(facts)?);
+    }
+    if wanted.contains(&Remedy::UdevNaming) {
+        steps.extend(plan_file(facts, paths::NAMING_RULES, NAMING_RULE)?);
+    }
+    if wanted.contains(&Remedy::Acs) {
+        steps.extend(plan_acs(facts)?);
+    }
+    Ok(steps)
 }

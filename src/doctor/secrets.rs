@@ -3,46 +3,45 @@
 use crate::types::{Context, Result};
 use regex_lite::Regex;
 
+const PRIVATE_KEY: &str = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*-----|\z)";
+const URL_LOGIN: &str = r#"://[^/\s"']*@"#;
+const URL_QUERY: &str = r#"(://[^\s"'?]+\?)[^\s"']+"#;
+const AUTHORIZATION: &str = r"(?i)\b(bearer|basic) [A-Za-z0-9._~+/=-]{8,}";
+const ASSIGNMENT: &str = concat!(
+    // A name that suggests a secret, and the `=` or `:` after it.
+    r"(?i)((?:pass(?:word|wd|phrase)|secret|token|credential|api_?key|access_?key|\bkey\b|_key\b)",
+    r#"\w*"?[ \t]*[=:][ \t]*)"#,
+    // The value, in quotes or up to the next space.
+    r#"("[^"\n]*"|'[^'\n]*'|[^\s,"']+)"#,
+);
+
 /// Each pattern, and what replaces it.
 const RULES: [(&str, &str); 5] = [
-    (
-        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*-----|\z)",
-        "[removed]",
-    ),
-    (r#"://[^/\s"']*@"#, "://removed@"),
-    (r#"(://[^\s"'?]+\?)[^\s"']+"#, "${1}removed"),
-    (
-        r#"(?i)\b(bearer|basic) [A-Za-z0-9._~+/=-]{8,}"#,
-        "$1 [removed]",
-    ),
-    (
-        r#"(?i)((?:pass(?:word|wd|phrase)|secret|token|credential|api_?key|access_?key|\bkey\b|_key\b)\w*"?[ \t]*[=:][ \t]*)("[^"\n]*"|'[^'\n]*'|[^\s,"']+)"#,
-        "$1\"[removed]\"",
-    ),
+    (PRIVATE_KEY, "[removed]"),
+    (URL_LOGIN, "://removed@"),
+    (URL_QUERY, "${1}removed"),
+    (AUTHORIZATION, "$1 [removed]"),
+    (ASSIGNMENT, "$1\"[removed]\""),
 ];
 
 pub struct Redactor(Vec<(Regex, &'static str)>);
 
 impl Redactor {
     pub fn new() -> Result<Self> {
-        RULES
-            .iter()
-            .map(|(pattern, replacement)| {
-                Ok((
-                    Regex::new(pattern).cannot("prepare to remove secrets")?,
-                    *replacement,
-                ))
-            })
-            .collect::<Result<_>>()
-            .map(Self)
+        let mut rules = Vec::new();
+        for (pattern, replacement) in RULES {
+            let pattern = Regex::new(pattern).cannot("prepare to remove secrets")?;
+            rules.push((pattern, replacement));
+        }
+        Ok(Self(rules))
     }
 
     pub fn clean(&self, text: &str) -> String {
-        self.0
-            .iter()
-            .fold(text.into(), |text, (pattern, replacement)| {
-                pattern.replace_all(&text, *replacement).into()
-            })
+        let mut text = text.to_owned();
+        for (pattern, replacement) in &self.0 {
+            text = pattern.replace_all(&text, *replacement).into_owned();
+        }
+        text
     }
 }
 

@@ -1,68 +1,119 @@
-//! Replies as ClusterShell, pdsh, Ansible or srun collected them.
+//! Reads the probe's replies out of what ClusterShell, pdsh, Ansible or srun collected.
 //!
-//! A host goes by the collector's label for it, which the host cannot choose, and otherwise by its own name.
+//! A host goes by the collector's label for it, which the host cannot choose. Only where there is
+//! no label does it go by the name in its reply.
 
+use super::judge::Judge;
 use super::reply::{self, Reply};
-use super::verdict::Judge;
 use super::{Host, hostlist, ssh};
 use crate::sys::files;
 use crate::types::{Error, Result, Version};
+use std::borrow::Cow;
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{self, Read};
+
+const NO_REPLY: &str = "no reply";
+/// `clush -b` writes a host's name between two such lines, and then its output.
+const RULE: &str = "-----";
+const ANSIBLE_OUTCOMES: [&str; 4] = ["CHANGED", "SUCCESS", "FAILED", "UNREACHABLE"];
+const PLAYBOOK_OUTCOMES: [&str; 3] = ["ok: [", "changed: [", "fatal: ["];
 
 pub struct Collection {
     judge: Judge,
     replies: HashMap<String, Host>,
-    /// The first complaint about each host that a collector named.
+    /// The most telling complaint about each host that a collector named.
     failures: HashMap<String, String>,
-    /// The host whose output follows, in Ansible's and `clush -b`'s blocks.
+    /// The host whose output follows, in the blocks that Ansible and `clush -b` print.
     heading: Option<String>,
 }
 
-/// srun labels lines with a task number.
+/// Where a line stands in relation to the rules around a heading of `clush -b`.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    Outside,
+    AfterFirstRule,
+    BeforeSecondRule,
+}
+
+impl Position {
+    fn after(self, line: &str) -> Self {
+        match (self, line.starts_with(RULE)) {
+            (Self::Outside, true) => Self::AfterFirstRule,
+            (Self::Outside, false) | (_, true) => Self::Outside,
+            (_, false) => Self::BeforeSecondRule,
+        }
+    }
+}
+
+/// The word, if it can be a host's label. srun labels lines with a task number instead.
 fn as_label(word: &str) -> Option<&str> {
     let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
-    (hostlist::is_host_name(word) && !is_number).then_some(word)
-}
-
-/// `HOST | CHANGED | rc=0 >>` and `HOST | UNREACHABLE! => {`, or a playbook's `ok: [HOST] => {`.
-fn ansible_label(line: &str) -> Option<&str> {
-    const OUTCOMES: [&str; 4] = ["CHANGED", "SUCCESS", "FAILED", "UNREACHABLE"];
-    let of_playbook = || {
-        ["ok: [", "changed: [", "fatal: ["]
-            .iter()
-            .find_map(|start| Some(line.strip_prefix(start)?.split_once(']')?.0))
-    };
-    let ad_hoc = line
-        .split_once(" | ")
-        .filter(|(_, rest)| OUTCOMES.iter().any(|outcome| rest.starts_with(outcome)));
-    ad_hoc
-        .map(|(host, _)| host)
-        .or_else(of_playbook)
-        .and_then(as_label)
-}
-
-fn label_in(prefix: &str) -> Option<&str> {
-    ansible_label(prefix).or_else(|| as_label(prefix.split_once(": ")?.0))
-}
-
-/// The hosts and the complaint in a line that the collector itself wrote, or passed on from ssh.
-fn complaint(line: &str) -> Option<(&str, &str)> {
-    let (first, rest) = line.split_once(": ")?;
-    match first {
-        "clush" => rest
-            .split_once(": ")
-            .map(|(hosts, said)| (hosts.split(' ').next().unwrap_or(hosts), said))
-            .filter(|(_, said)| said.starts_with("exited") || said.contains("timeout")),
-        "srun" => rest
-            .strip_prefix("error: ")?
-            .split_once(": ")
-            .filter(|(_, said)| said.starts_with("task")),
-        _ if first.starts_with("pdsh@") => rest.split_once(": "),
-        _ => as_label(first)
-            .filter(|host| *host != "ssh" && ssh::cause_of_failure(rest).is_some())
-            .map(|host| (host, rest)),
+    if is_number || !hostlist::is_host_name(word) {
+        return None;
     }
+    Some(word)
+}
+
+/// The host in `HOST | CHANGED | rc=0 >>`, or in a playbook's `ok: [HOST] => {`.
+fn ansible_label(line: &str) -> Option<&str> {
+    if let Some((host, rest)) = line.split_once(" | ")
+        && ANSIBLE_OUTCOMES
+            .iter()
+            .any(|outcome| rest.starts_with(outcome))
+    {
+        return as_label(host);
+    }
+    let rest = PLAYBOOK_OUTCOMES
+        .iter()
+        .find_map(|outcome| line.strip_prefix(outcome))?;
+    let (host, _) = rest.split_once(']')?;
+    as_label(host)
+}
+
+fn ansible_outcome(line: &str) -> &str {
+    match line.split_once(" | ") {
+        Some((_, outcome)) => outcome.trim_end_matches([' ', '{', '=', '>']),
+        None => line,
+    }
+}
+
+/// The host in what a collector has put before a reply.
+fn label_in(prefix: &str) -> Option<&str> {
+    if let Some(host) = ansible_label(prefix) {
+        return Some(host);
+    }
+    let (host, _) = prefix.split_once(": ")?;
+    as_label(host)
+}
+
+/// The hosts and the complaint in a line that the collector wrote, or passed on from ssh.
+fn complaint(line: &str) -> Option<(&str, &str)> {
+    let (speaker, rest) = line.split_once(": ")?;
+    if speaker == "clush" {
+        // It counts the hosts: `clush: gpu[1-2] (2): exited with exit code 1`.
+        let (hosts, said) = rest.split_once(": ")?;
+        if said.starts_with("exited") || said.contains("timeout") {
+            return Some((hosts.split(' ').next()?, said));
+        }
+    } else if speaker == "srun" {
+        let (hosts, said) = rest.strip_prefix("error: ")?.split_once(": ")?;
+        if said.starts_with("task") {
+            return Some((hosts, said));
+        }
+    } else if speaker.starts_with("pdsh@") {
+        return rest.split_once(": ");
+    } else if speaker != "ssh" && ssh::cause_of_failure(rest).is_some() {
+        return Some((as_label(speaker)?, rest));
+    }
+    None
+}
+
+fn without_colours(line: &str) -> Cow<'_, str> {
+    // Few lines have any, and this test is much quicker than the removal.
+    if !line.contains('\x1b') {
+        return line.into();
+    }
+    console::strip_ansi_codes(line)
 }
 
 impl Collection {
@@ -75,106 +126,102 @@ impl Collection {
         }
     }
 
+    /// Keeps the first complaint about a host, unless a later one is the first to name a cause.
     fn note_failure(&mut self, host: &str, said: &str) {
-        const NO_REPLY: &str = "no reply";
-        let cause = ssh::cause_of_failure(said).map(String::from);
         let known = self
             .failures
             .entry(host.into())
             .or_insert_with(|| format!("{NO_REPLY}: {said}"));
-        cause
-            .filter(|_| known.starts_with(NO_REPLY))
-            .into_iter()
-            .for_each(|cause| *known = cause);
+        if known.starts_with(NO_REPLY)
+            && let Some(cause) = ssh::cause_of_failure(said)
+        {
+            *known = cause.into();
+        }
     }
 
     fn take_reply(&mut self, prefix: &str, reply: Reply) {
-        let labelled = label_in(prefix);
-        let Some(name) = labelled.or(self.heading.as_deref()).or(reply
+        let own_name = reply
             .get("host")
-            .filter(|name| hostlist::is_host_name(name)))
-        else {
+            .filter(|name| hostlist::is_host_name(name));
+        let Some(name) = label_in(prefix).or(self.heading.as_deref()).or(own_name) else {
             return;
         };
-        let host = self.judge.judge(name, reply);
-        let entry = self.replies.entry(host.host.clone());
-        let differs = Host::unknown(&host.host, "two replies with this name differ");
-        entry
-            .and_modify(|earlier| {
-                if *earlier != host {
-                    *earlier = differs
-                }
-            })
-            .or_insert(host);
+        let mut host = self.judge.judge(name, reply);
+        if self
+            .replies
+            .get(name)
+            .is_some_and(|earlier| *earlier != host)
+        {
+            host = Host::unknown(name, "two replies with this name differ");
+        }
+        self.replies.insert(name.into(), host);
     }
 
-    fn take_line(&mut self, line: &str, previous: &str) {
-        let line = if line.contains('\x1b') {
-            console::strip_ansi_codes(line)
-        } else {
-            line.into()
-        };
-        if let Some((prefix, reply)) = Reply::find(&line) {
+    fn take_line(&mut self, line: &str, position: Position) {
+        if let Some((prefix, reply)) = Reply::find(line) {
             self.take_reply(prefix, reply);
-        } else if let Some(host) = line
-            .split_once(reply::MARK)
-            .and_then(|(prefix, _)| label_in(prefix))
+        } else if let Some((prefix, _)) = line.split_once(reply::MARK)
+            && let Some(host) = label_in(prefix)
         {
             self.note_failure(host, "its line is damaged or cut short");
-        } else if let Some(host) = ansible_label(&line) {
+        } else if let Some(host) = ansible_label(line) {
             self.heading = Some(host.into());
-            self.note_failure(
-                host,
-                line.split_once(" | ").map_or(&line, |(_, outcome)| {
-                    outcome.trim_end_matches([' ', '{', '=', '>'])
-                }),
-            );
-        } else if let Some((hosts, said)) = complaint(&line) {
-            hostlist::expand(hosts)
-                .unwrap_or_default()
-                .iter()
-                .for_each(|host| self.note_failure(host, said));
-        } else if previous.starts_with("-----") && !line.is_empty() && !line.starts_with('-') {
-            self.heading = as_label(line.trim()).map(Into::into);
-        } else if let (Some(host), Some(_)) = (self.heading.clone(), ssh::cause_of_failure(&line)) {
-            self.note_failure(&host, &line);
+            // This stands only if no reply follows.
+            self.note_failure(host, ansible_outcome(line));
+        } else if let Some((hosts, said)) = complaint(line) {
+            for host in hostlist::expand(hosts).unwrap_or_default() {
+                self.note_failure(&host, said);
+            }
+        } else if position == Position::AfterFirstRule && !line.is_empty() && !line.starts_with('-')
+        {
+            self.heading = as_label(line.trim()).map(String::from);
+        } else if let Some(host) = self.heading.clone()
+            && ssh::cause_of_failure(line).is_some()
+        {
+            self.note_failure(&host, line);
         }
     }
 
-    pub fn read(&mut self, input: impl Read) -> std::io::Result<()> {
-        let (mut previous, mut rules) = (String::new(), 0);
+    /// Endless input must not take all memory. `into_hosts` reports that there were too many.
+    fn is_full(&self) -> bool {
+        self.replies.len() + self.failures.len() > 2 * hostlist::MAX_HOSTS
+    }
+
+    pub fn read(&mut self, input: impl Read) -> io::Result<()> {
+        let mut position = Position::Outside;
         self.heading = None;
         files::for_each_line(input, reply::MAX_LENGTH * 4, |line| {
-            if self.replies.len() + self.failures.len() <= 2 * hostlist::MAX_HOSTS {
-                line.split('\r')
-                    .for_each(|line| self.take_line(line, &previous));
+            if self.is_full() {
+                return;
             }
-            // Of the two rules around a heading, only the first announces one.
-            rules += usize::from(line.starts_with("-----"));
-            previous = if rules % 2 == 1 {
-                line.chars().take(5).collect()
-            } else {
-                String::new()
-            };
+            for part in line.split('\r') {
+                self.take_line(&without_colours(part), position);
+            }
+            position = position.after(line);
         })
     }
 
-    /// Each of `expected` that did not reply is unknown.
-    pub fn into_hosts(mut self, expected: &[String]) -> Result<Vec<Host>> {
-        let silent = expected
-            .iter()
-            .map(|host| (host.clone(), "no reply".to_owned()));
-        for (host, cause) in self.failures.into_iter().chain(silent) {
-            self.replies
-                .entry(host)
-                .or_insert_with_key(|host| Host::unknown(host, &cause));
+    /// Each host that failed, and each of `expected` that did not reply, is unknown.
+    pub fn into_hosts(self, expected: &[String]) -> Result<Vec<Host>> {
+        let mut hosts = self.replies;
+        for (name, cause) in self.failures {
+            hosts
+                .entry(name)
+                .or_insert_with_key(|name| Host::unknown(name, &cause));
         }
-        match self.replies.len() {
-            0 => Err(Error::usage("the input holds no reply of the probe")
-                .hint("collect them like this: rdma-agent fleet probe | clush -w HOSTS sh")),
-            count if count > hostlist::MAX_HOSTS => Err(hostlist::too_many()),
-            _ => Ok(self.replies.into_values().collect()),
+        for name in expected {
+            hosts
+                .entry(name.clone())
+                .or_insert_with(|| Host::unknown(name, NO_REPLY));
         }
+        if hosts.is_empty() {
+            return Err(Error::usage("the input holds no reply of the probe")
+                .hint("collect them like this: rdma-agent fleet probe | clush -w HOSTS sh"));
+        }
+        if hosts.len() > hostlist::MAX_HOSTS {
+            return Err(hostlist::too_many());
+        }
+        Ok(hosts.into_values().collect())
     }
 }
 
@@ -183,19 +230,13 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Vec<String> {
+        let text = text.replace("REPLY", "@rdma-agent-probe/1|host=own|nics=0|end");
         let mut collection = Collection::new("2.0.0".parse().unwrap());
-        collection
-            .read(
-                text.replace("REPLY", "@rdma-agent-probe/1|host=own|nics=0|end")
-                    .as_bytes(),
-            )
-            .unwrap();
-        let mut hosts: Vec<_> = collection
-            .into_hosts(&[])
-            .unwrap_or_default()
-            .iter()
-            .map(|host| format!("{} {}", host.host, host.verdict))
-            .collect();
+        collection.read(text.as_bytes()).unwrap();
+        let mut hosts = Vec::new();
+        for host in collection.into_hosts(&[]).unwrap_or_default() {
+            hosts.push(format!("{} {}", host.host, host.verdict));
+        }
         hosts.sort();
         hosts
     }
@@ -205,10 +246,15 @@ mod tests {
         for text in [
             "a: REPLY\nclush: b: exited with exit code 255\n",
             "a: REPLY\rb: @rdma-agent-probe/1|nics=8|sta",
-            "\u{feff}a: Welcome\r\na: REPLY\r\n\r\npdsh@admin: b: ssh exited with exit code 255\r\n",
-            "---------------\na\n---------------\nmotd\nREPLY\nclush: b (1): exited with exit code 1\n",
-            "a | CHANGED | rc=0 >>\n\nREPLY\nb | UNREACHABLE! => {\n \"msg\": \"Connection refused\"\n}\n",
-            "a | CHANGED => {\n \"stdout\": \"\\r\\nREPLY\\r\\n\",\n \"stdout_lines\": [\"REPLY\"]\n}\nfatal: [b]: UNREACHABLE! => {}\n",
+            "\u{feff}a: Welcome\r\na: REPLY\r\n\r\n\
+             pdsh@admin: b: ssh exited with exit code 255\r\n",
+            "---------------\na\n---------------\nmotd\nREPLY\n\
+             clush: b (1): exited with exit code 1\n",
+            "a | CHANGED | rc=0 >>\n\nREPLY\n\
+             b | UNREACHABLE! => {\n \"msg\": \"Connection refused\"\n}\n",
+            "a | CHANGED => {\n \"stdout\": \"\\r\\nREPLY\\r\\n\",\n \
+             \"stdout_lines\": [\"REPLY\"]\n}\n\
+             fatal: [b]: UNREACHABLE! => {}\n",
         ] {
             assert_eq!(read(text), ["a not-needed", "b unknown"], "{text}");
         }
@@ -225,8 +271,12 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn any_text_gives_only_valid_names(text in "(REPLY|clush|: | \\| |CHANGED|-----|\n|[a-c\\[\\]0-9é\x1b-]){0,30}") {
-            proptest::prop_assert!(read(&text).iter().all(|line| hostlist::is_host_name(line.split(' ').next().unwrap())));
+        fn any_text_gives_only_valid_names(
+            text in "(REPLY|clush|: | \\| |CHANGED|-----|\n|[a-c\\[\\]0-9é\x1b-]){0,30}"
+        ) {
+            for line in read(&text) {
+                proptest::prop_assert!(hostlist::is_host_name(line.split(' ').next().unwrap()));
+            }
         }
     }
 }

@@ -1,12 +1,16 @@
-//! An audit as a spreadsheet, and as one self-contained web page.
+//! Renders an audit as a spreadsheet, and as one self-contained web page. It writes no file.
 
 use super::audit::Audit;
 use crate::types::{Context, Result};
 use serde_json::json;
 use std::collections::BTreeSet;
 
+const COLUMNS: [&str; 6] = ["host", "verdict", "version", "cause", "differs", "kind"];
+/// Hosts choose the names of their facts, so there could be any number of them.
+const MAX_FACT_COLUMNS: usize = 64;
+
 /// A spreadsheet would run a cell that starts like a formula.
-fn inert(cell: &str) -> String {
+fn as_plain_text(cell: &str) -> String {
     if cell.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{cell}")
     } else {
@@ -14,67 +18,71 @@ fn inert(cell: &str) -> String {
     }
 }
 
-pub fn csv(audit: &Audit) -> Result<String> {
-    const MAX_FACT_COLUMNS: usize = 64;
-    let facts: BTreeSet<_> = audit
-        .hosts
-        .iter()
-        .flat_map(|host| host.facts.keys().map(String::as_str))
-        .collect();
-    let (facts, oddities) = (
-        Vec::from_iter(facts.into_iter().take(MAX_FACT_COLUMNS)),
-        audit.oddities(),
-    );
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    let header = ["host", "verdict", "version", "cause", "differs", "kind"];
-    writer
-        .write_record(header.iter().chain(&facts).map(|title| inert(title)))
-        .cannot("write the CSV")?;
+fn fact_columns(audit: &Audit) -> Vec<&str> {
+    let mut names = BTreeSet::new();
     for host in &audit.hosts {
-        let (verdict, version) = (
-            host.verdict.to_string(),
-            host.version.as_ref().map(ToString::to_string),
-        );
-        let known = [
-            Some(&host.host),
-            Some(&verdict),
-            version.as_ref(),
-            host.cause.as_ref(),
-            oddities.get(host.host.as_str()),
-            Some(&host.kind),
-        ];
-        let cells = known
-            .into_iter()
-            .chain(facts.iter().map(|fact| host.facts.get(*fact)));
-        writer
-            .write_record(cells.map(|cell| inert(cell.map_or("", String::as_str))))
-            .cannot("write the CSV")?;
+        names.extend(host.facts.keys().map(String::as_str));
     }
-    Ok(String::from_utf8_lossy(&writer.into_inner().cannot("write the CSV")?).into())
+    names.into_iter().take(MAX_FACT_COLUMNS).collect()
 }
 
+fn write_row(writer: &mut csv::Writer<Vec<u8>>, cells: &[&str]) -> Result<()> {
+    let cells = cells.iter().map(|cell| as_plain_text(cell));
+    writer.write_record(cells).cannot("write the CSV")
+}
+
+pub fn csv(audit: &Audit) -> Result<String> {
+    let facts = fact_columns(audit);
+    let oddities = audit.oddities();
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    write_row(&mut writer, &[&COLUMNS[..], &facts].concat())?;
+    for host in &audit.hosts {
+        let verdict = host.verdict.to_string();
+        let version = host.version.as_ref().map(ToString::to_string);
+        let mut cells = vec![
+            host.host.as_str(),
+            &verdict,
+            version.as_deref().unwrap_or_default(),
+            host.cause.as_deref().unwrap_or_default(),
+            oddities.get(host.host.as_str()).map_or("", String::as_str),
+            &host.kind,
+        ];
+        for fact in &facts {
+            cells.push(host.facts.get(*fact).map_or("", String::as_str));
+        }
+        write_row(&mut writer, &cells)?;
+    }
+    let bytes = writer.into_inner().cannot("write the CSV")?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+/// The page's script takes its data as arrays, which keeps the page of a large fleet small.
 pub fn html(audit: &Audit) -> Result<String> {
     let oddities = audit.oddities();
-    let rows: Vec<_> = audit
-        .hosts
-        .iter()
-        .map(|host| {
-            (
-                &host.host,
-                host.verdict,
-                &host.version,
-                &host.cause,
-                oddities.get(host.host.as_str()),
-            )
-        })
-        .collect();
-    let outliers: Vec<_> = audit
-        .outliers
-        .iter()
-        .map(|odd| json!([odd.fact, odd.value, odd.usual, odd.hosts.len(), odd.folded]))
-        .collect();
-    let data = serde_json::to_string(&(audit.time, &audit.target, rows, outliers, &audit.changes))
-        .cannot("encode the report")?;
-    // With no `<` in it, the data cannot end its script element. The page puts it on screen as text only.
-    Ok(include_str!("report.html").replace("\"DATA\"", &data.replace('<', "\\u003c")))
+    let mut rows = Vec::new();
+    for host in &audit.hosts {
+        let differs = oddities.get(host.host.as_str());
+        rows.push((
+            &host.host,
+            host.verdict,
+            &host.version,
+            &host.cause,
+            differs,
+        ));
+    }
+    let mut outliers = Vec::new();
+    for odd in &audit.outliers {
+        outliers.push(json!([
+            odd.fact,
+            odd.value,
+            odd.usual,
+            odd.hosts.len(),
+            odd.folded
+        ]));
+    }
+    let data = (audit.time, &audit.target, rows, outliers, &audit.changes);
+    let data = serde_json::to_string(&data).cannot("encode the report")?;
+    // With no `<` in it, the data cannot end its script element. The page shows it as text only.
+    let data = data.replace('<', "\\u003c");
+    Ok(include_str!("report.html").replace("\"DATA\"", &data))
 }

@@ -1,15 +1,19 @@
-//! Audits of many hosts. All that a host sends is untrusted text.
+//! Audits many hosts. Each host runs the probe, a shell script that only reads, and prints one
+//! line. That line becomes a verdict, and the verdicts become an audit.
+//!
+//! Only `ssh` contacts a host. All that a host sends is untrusted text.
 
 pub mod audit;
+pub mod changes;
 pub mod collected;
 pub mod export;
 pub mod hostlist;
 pub mod hosts_file;
-mod outliers;
+mod judge;
+pub mod outliers;
 mod reply;
 pub mod ssh;
 mod verdict;
 
+pub use reply::PROBE;
 pub use verdict::{Host, Verdict};
-
-pub const PROBE: &str = include_str!("probe.sh");

@@ -1,9 +1,10 @@
-//! Among like hosts, those that differ from the majority.
+//! Finds the hosts that differ in some fact from most hosts of their kind. It does no I/O.
 
-use super::{Host, hostlist};
+use super::{Host, Verdict, hostlist};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
+/// The hosts of one kind that share an unusual value of one fact.
 #[derive(Serialize)]
 pub struct Outlier {
     pub kind: String,
@@ -16,39 +17,45 @@ pub struct Outlier {
     pub usual_count: usize,
 }
 
+/// The names of the hosts that have each value of one fact.
+type Tally<'a> = BTreeMap<&'a str, Vec<&'a str>>;
+
+fn unusual_values(kind: &str, fact: &str, tally: &Tally) -> Vec<Outlier> {
+    let total: usize = tally.values().map(Vec::len).sum();
+    let majority = tally.iter().find(|(_, hosts)| hosts.len() * 2 > total);
+    let usual = majority.map(|(value, _)| *value);
+    let usual_count = majority.map_or(0, |(_, hosts)| hosts.len());
+    let mut outliers = Vec::new();
+    for (&value, hosts) in tally {
+        if Some(value) != usual {
+            outliers.push(Outlier {
+                kind: kind.into(),
+                fact: fact.into(),
+                value: value.into(),
+                hosts: hosts.iter().map(ToString::to_string).collect(),
+                folded: hostlist::fold(hosts.iter().copied()),
+                usual: usual.map(String::from),
+                usual_count,
+            });
+        }
+    }
+    outliers
+}
+
 pub fn find(hosts: &[Host]) -> Vec<Outlier> {
-    let mut tallies: BTreeMap<(&str, &str), BTreeMap<&str, Vec<&str>>> = BTreeMap::new();
-    for host in hosts
-        .iter()
-        .filter(|host| host.verdict != super::Verdict::NotNeeded)
-    {
+    let mut tallies: BTreeMap<(&str, &str), Tally> = BTreeMap::new();
+    for host in hosts {
+        if host.verdict == Verdict::NotNeeded {
+            continue;
+        }
         for (fact, value) in host.facts.iter() {
-            tallies
-                .entry((&host.kind, fact))
-                .or_default()
-                .entry(value)
-                .or_default()
-                .push(&host.host);
+            let tally = tallies.entry((&host.kind, fact)).or_default();
+            tally.entry(value).or_default().push(&host.host);
         }
     }
     let mut outliers = Vec::new();
-    for ((kind, fact), values) in tallies.into_iter().filter(|(_, values)| values.len() > 1) {
-        let total: usize = values.values().map(Vec::len).sum();
-        let majority = values.iter().find(|(_, hosts)| hosts.len() * 2 > total);
-        outliers.extend(
-            values
-                .iter()
-                .filter(|(value, _)| majority.is_none_or(|(usual, _)| usual != *value))
-                .map(|(value, hosts)| Outlier {
-                    kind: kind.into(),
-                    fact: fact.into(),
-                    value: (*value).into(),
-                    hosts: hosts.iter().map(|host| (*host).into()).collect(),
-                    folded: hostlist::fold(hosts.iter().copied()),
-                    usual: majority.map(|(usual, _)| (*usual).into()),
-                    usual_count: majority.map_or(0, |(_, hosts)| hosts.len()),
-                }),
-        );
+    for ((kind, fact), tally) in &tallies {
+        outliers.extend(unusual_values(kind, fact, tally));
     }
     outliers
 }

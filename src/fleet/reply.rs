@@ -1,24 +1,35 @@
-//! The probe's one line: `@rdma-agent-probe/1|key=value|...|end`.
+//! The probe, and the one line that it prints: `@rdma-agent-probe/1|key=value|...|end`.
 
 use crate::types::text;
 
+/// The shell script that each host runs.
+pub const PROBE: &str = include_str!("probe.sh");
+
+/// What a reply of any format starts with.
 pub const MARK: &str = "@rdma-agent-probe/";
 const START: &str = "@rdma-agent-probe/1|";
 const END: &str = "|end";
 pub const MAX_LENGTH: usize = 16 << 10;
+const MAX_EXCERPT: usize = 240;
 
+/// The fields of one reply.
 #[derive(Clone, Copy)]
 pub struct Reply<'a>(&'a str);
 
 impl<'a> Reply<'a> {
-    /// The first in a line, and what a collector has put before it.
+    /// What a collector has put before the first reply in a line, and that reply.
     pub fn find(line: &'a str) -> Option<(&'a str, Self)> {
         let (prefix, rest) = line.split_once(START)?;
         // A reply has no quotes, so one ends it where a collector has wrapped it in JSON.
-        let fields = rest.split('"').next()?.rsplit_once(END)?.0;
-        (fields.len() <= MAX_LENGTH).then_some((prefix, Self(fields)))
+        let unquoted = rest.split('"').next()?;
+        let (fields, _) = unquoted.rsplit_once(END)?;
+        if fields.len() > MAX_LENGTH {
+            return None;
+        }
+        Some((prefix, Self(fields)))
     }
 
+    /// Each name with its value. An empty value counts as absent.
     pub fn fields(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.0
             .split('|')
@@ -27,15 +38,13 @@ impl<'a> Reply<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<&'a str> {
-        self.fields()
-            .find_map(|(name, value)| (name == key).then_some(value))
+        let (_, value) = self.fields().find(|(name, _)| *name == key)?;
+        Some(value)
     }
 }
 
-/// Short enough for a table, and safe for a terminal.
+/// Makes a host's text short enough for a table, and safe for a terminal.
 pub fn excerpt(foreign: &str) -> String {
-    text::printable(console::strip_ansi_codes(foreign).trim())
-        .chars()
-        .take(240)
-        .collect()
+    let plain = text::printable(console::strip_ansi_codes(foreign).trim());
+    plain.chars().take(MAX_EXCERPT).collect()
 }

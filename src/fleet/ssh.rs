@@ -1,11 +1,11 @@
-//! Asks every host through the system's OpenSSH, with one connection each.
+//! Runs the probe on every host through the system's OpenSSH, with one connection each.
 
-use super::reply::Reply;
-use super::verdict::Judge;
-use super::{Host, PROBE};
+use super::judge::Judge;
+use super::reply::{PROBE, Reply};
+use super::{Host, Verdict};
 use crate::sys::process::{self, Output, Program};
 use crate::sys::{self, files};
-use crate::types::{Error, Progress, Result, Span, Version};
+use crate::types::{Error, Exit, Progress, Result, Span, Version};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -20,40 +20,31 @@ pub struct Options {
 }
 
 fn run_probe(host: &str, nonce: &str, options: &Options) -> Result<Output> {
+    let mut ssh = Program::new("ssh");
+    if let Some(file) = &options.ssh_config {
+        ssh = ssh.args(["-F".as_ref(), file.as_os_str()]);
+    }
+    if let Some(user) = &options.user {
+        ssh = ssh.args(["-l", user]);
+    }
+    let connect_timeout = format!("ConnectTimeout={}", options.timeout.0.as_secs().max(1));
+    let sudo = if options.sudo { "sudo -n " } else { "" };
     // Batch mode turns every prompt into a failure, also the one about an unknown host key.
-    let settings = [
-        "BatchMode=yes",
-        "ClearAllForwardings=yes",
-        "RemoteCommand=none",
-        &format!("ConnectTimeout={}", options.timeout.0.as_secs().max(1)),
-    ];
-    Program::new("ssh")
-        .args(
-            options
-                .ssh_config
-                .iter()
-                .flat_map(|file| ["-F".as_ref(), file.as_os_str()]),
-        )
-        .args(options.user.iter().flat_map(|user| ["-l", user]))
-        .args(settings.iter().flat_map(|setting| ["-o", setting]))
-        .args([
-            "-T",
-            "-x",
-            "-a",
-            "--",
-            host,
-            &format!(
-                "{}sh -s {nonce}",
-                if options.sudo { "sudo -n " } else { "" }
-            ),
-        ])
+    ssh.args(["-o", "BatchMode=yes"])
+        .args(["-o", "ClearAllForwardings=yes"])
+        .args(["-o", "RemoteCommand=none"])
+        .args(["-o", &connect_timeout])
+        // The host gets no terminal, no X11 display and no access to our keys.
+        .args(["-T", "-x", "-a"])
+        .args(["--", host, &format!("{sudo}sh -s {nonce}")])
         .input(PROBE)
         .max_output(MAX_OUTPUT)
         .timeout(options.timeout.0)
         .output()
 }
 
-/// Without the host's own name and address, so that hosts with one cause are listed together.
+/// The cause in what ssh or sudo said. It leaves out the host's name and address, so that hosts
+/// with one cause are listed together.
 pub(super) fn cause_of_failure(said: &str) -> Option<&'static str> {
     const CAUSES: [(&str, &str); 11] = [
         (
@@ -77,52 +68,67 @@ pub(super) fn cause_of_failure(said: &str) -> Option<&'static str> {
         .map(|(_, cause)| *cause)
 }
 
+fn judge_output(judge: &mut Judge, host: &str, nonce: &str, output: &Output) -> Host {
+    for line in output.stdout.lines() {
+        if let Some((_, reply)) = Reply::find(line)
+            && reply.get("nonce") == Some(nonce)
+        {
+            return judge.judge(host, reply);
+        }
+    }
+    match cause_of_failure(&output.stderr) {
+        Some(cause) => Host::unknown(host, cause),
+        None => Host::unknown(host, &format!("no reply: {}", output.complaint())),
+    }
+}
+
+/// Refuses what would make every connection fail in the same way.
+fn check_prerequisites(options: &Options) -> Result<()> {
+    if process::find("ssh").is_none() {
+        return Err(Error::failed("ssh is not installed").hint("install OpenSSH's client"));
+    }
+    if let Some(file) = &options.ssh_config {
+        files::open(file).map_err(|error| error.with_exit(Exit::Usage))?;
+    }
+    Ok(())
+}
+
+/// What the threads that ask hosts share.
+struct Tally {
+    judge: Judge,
+    done: u64,
+    unknown: u64,
+}
+
 pub fn ask(
     hosts: &[String],
     target: Version,
     options: &Options,
     progress: &dyn Progress,
 ) -> Result<Vec<Host>> {
-    process::find("ssh")
-        .ok_or_else(|| Error::failed("ssh is not installed").hint("install OpenSSH's client"))?;
-    options
-        .ssh_config
-        .as_ref()
-        .map(files::open)
-        .transpose()
-        .map_err(|error| error.with_exit(crate::types::Exit::Usage))?;
-    // A banner cannot know it, so it cannot pass for the reply.
+    check_prerequisites(options)?;
+    // The probe repeats this. A login banner cannot know it, so it cannot pass for the reply.
     let nonce = format!("{:032x}", fastrand::u128(..));
-    let tally = Mutex::new((Judge::new(target), 0, 0));
-    let asked = sys::in_parallel(hosts, options.fanout, |host| {
-        let output = run_probe(host, &nonce, options);
-        let (judge, done, unknown) = &mut *tally.lock().unwrap_or_else(PoisonError::into_inner);
-        let answer = match &output {
-            Err(error) => Host::unknown(host, error.message.trim_start_matches("cannot run ssh: ")),
-            Ok(output) => match output
-                .stdout
-                .lines()
-                .filter_map(Reply::find)
-                .find(|(_, reply)| reply.get("nonce") == Some(&nonce))
-            {
-                Some((_, reply)) => judge.judge(host, reply),
-                None => Host::unknown(
-                    host,
-                    &cause_of_failure(&output.stderr)
-                        .map_or_else(|| format!("no reply: {}", output.complaint()), Into::into),
-                ),
-            },
+    let total = hosts.len() as u64;
+    let tally = Mutex::new(Tally {
+        judge: Judge::new(target),
+        done: 0,
+        unknown: 0,
+    });
+    let asked = sys::in_parallel(hosts, options.fanout, |name| {
+        let output = run_probe(name, &nonce, options);
+        let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
+        let host = match output {
+            Ok(output) => judge_output(&mut tally.judge, name, &nonce, &output),
+            Err(error) => Host::unknown(name, error.message.trim_start_matches("cannot run ssh: ")),
         };
-        (*done, *unknown) = (
-            *done + 1,
-            *unknown + u64::from(answer.verdict == super::Verdict::Unknown),
-        );
-        progress.advance(
-            &format!("{done} of {} hosts, {unknown} unknown", hosts.len()),
-            *done,
-            Some(hosts.len() as u64),
-        );
-        answer
+        tally.done += 1;
+        if host.verdict == Verdict::Unknown {
+            tally.unknown += 1;
+        }
+        let label = format!("{} of {total} hosts, {} unknown", tally.done, tally.unknown);
+        progress.advance(&label, tally.done, Some(total));
+        host
     });
     progress.finish();
     Ok(asked)

@@ -1,3 +1,5 @@
+//! SHA-256 hashes, which are written as 64 hexadecimal digits.
+
 use sha2::Digest;
 use std::{fmt, io, str::FromStr};
 
@@ -11,10 +13,8 @@ impl Sha256 {
 
     pub fn of_reader(reader: impl io::Read) -> io::Result<Self> {
         let mut hasher = sha2::Sha256::new();
-        io::copy(
-            &mut io::BufReader::with_capacity(1 << 16, reader),
-            &mut hasher,
-        )?;
+        let mut buffered = io::BufReader::with_capacity(1 << 16, reader);
+        io::copy(&mut buffered, &mut hasher)?;
         Ok(Self(hasher.finalize().into()))
     }
 }

@@ -1,3 +1,5 @@
+//! Durations as people write them in flags and in the configuration.
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -22,14 +24,12 @@ impl FromStr for Span {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
             Err(_) => humantime::parse_duration(text).ok(),
         };
-        duration
-            .filter(|duration| *duration <= LONGEST)
-            .map(Self)
-            .ok_or_else(|| {
-                format!(
-                    "`{text}` is not a duration of up to 100 years; write it like 3s, 10m or 90d"
-                )
-            })
+        match duration {
+            Some(duration) if duration <= LONGEST => Ok(Self(duration)),
+            _ => Err(format!(
+                "`{text}` is not a duration of up to 100 years; write it like 3s, 10m or 90d"
+            )),
+        }
     }
 }
 
@@ -47,6 +47,7 @@ impl Serialize for Span {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // TOML and JSON may give bare seconds as a number.
         let text = match serde_json::Value::deserialize(deserializer)? {
             serde_json::Value::String(text) => text,
             other => other.to_string(),

@@ -1,21 +1,29 @@
-//! Errors, and the exit codes they map to.
+//! The one error type. It carries an exit code, the cause, and a hint at the next step.
 
 use serde::Serialize;
 use std::{fmt, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The program's exit code. These numbers are part of the public contract.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exit {
+    /// The work is done, or there was nothing to do.
     Done = 0,
     /// A check failed, or the work was refused with nothing changed.
     Failed = 1,
+    /// The command line or the configuration is wrong.
     Usage = 2,
+    /// What was asked could not be found out.
     Unknown = 3,
+    /// The change failed, and the host is as it was before.
     RolledBack = 4,
+    /// The change failed, and could not be taken back.
     NeedsPerson = 5,
+    /// A signature or a checksum was refused.
     Untrusted = 6,
+    /// The same command may work later.
     Temporary = 75,
 }
 
@@ -73,6 +81,7 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// An error, then its cause, then the cause of that.
 fn chain<'a>(
     error: &'a (dyn std::error::Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
@@ -81,13 +90,27 @@ fn chain<'a>(
 
 /// An error and its causes on one line, each said once.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    chain(error)
-        .map(ToString::to_string)
-        .fold(String::new(), |line, cause| match line {
-            line if line.is_empty() => cause,
-            line if line.contains(&cause) => line,
-            line => format!("{line}: {cause}"),
-        })
+    let mut line = String::new();
+    for cause in chain(error) {
+        let cause = cause.to_string();
+        if line.is_empty() {
+            line = cause;
+        } else if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
+}
+
+fn hint_for(error: &io::Error) -> Option<&'static str> {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            Some("free some space, then run the same command again")
+        }
+        io::ErrorKind::PermissionDenied => Some("run it with sudo, or as a user who has access"),
+        io::ErrorKind::NotFound => Some("check the path"),
+        _ => None,
+    }
 }
 
 pub trait Context<T> {
@@ -97,28 +120,22 @@ pub trait Context<T> {
 
 impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
     fn cannot(self, action: impl fmt::Display) -> Result<T> {
-        self.map_err(|cause| {
-            let message = format!("cannot {action}: {}", causes(&cause));
-            if let Some(ours) = chain(&cause).find_map(|error| error.downcast_ref::<Error>()) {
-                return Error {
-                    message,
-                    ..ours.clone()
-                };
-            }
-            let kind = chain(&cause)
-                .find_map(|error| error.downcast_ref::<io::Error>())
-                .map(io::Error::kind);
-            let error = Error::failed(message);
-            match kind {
-                Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
-                    error.hint("free some space, then run the same command again")
-                }
-                Some(io::ErrorKind::PermissionDenied) => {
-                    error.hint("run it with sudo, or as a user who has access")
-                }
-                Some(io::ErrorKind::NotFound) => error.hint("check the path"),
-                _ => error,
-            }
-        })
+        let cause = match self {
+            Ok(value) => return Ok(value),
+            Err(cause) => cause,
+        };
+        let message = format!("cannot {action}: {}", causes(&cause));
+        // One of our own errors keeps its exit code and hint, even inside a library's error.
+        if let Some(ours) = chain(&cause).find_map(|error| error.downcast_ref::<Error>()) {
+            return Err(Error {
+                message,
+                ..ours.clone()
+            });
+        }
+        let io_error = chain(&cause).find_map(|error| error.downcast_ref::<io::Error>());
+        match io_error.and_then(hint_for) {
+            Some(hint) => Err(Error::failed(message).hint(hint)),
+            None => Err(Error::failed(message)),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The result of one of `doctor`'s or `storage`'s checks.
+//! The result of one check by `doctor` or `storage`, which is built up as evidence is seen.
 
 use super::Status;
 use serde::Serialize;
@@ -6,13 +6,16 @@ use std::fmt::Display;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
+    /// The name by which scripts and waivers refer to the check.
     pub id: &'static str,
+    /// The worst status of any evidence.
     pub status: Status,
     /// What was seen, the worst first.
     pub evidence: Vec<String>,
+    /// Why the check matters.
     pub why: &'static str,
     pub remedy: Option<String>,
-    /// How much of the evidence has the finding's own status.
+    /// How many of the first lines of evidence have the finding's own status.
     #[serde(skip)]
     pub decisive: usize,
 }
@@ -30,36 +33,36 @@ impl Finding {
         }
     }
 
+    /// Adds a line of evidence, unless the same line is there already.
     pub fn see(&mut self, status: Status, evidence: impl Display) {
         let evidence = evidence.to_string();
         if self.evidence.contains(&evidence) {
             return;
-        } else if status > self.status {
-            (self.status, self.decisive) = (status, 0);
         }
-        self.evidence.insert(
-            if status == self.status {
-                self.decisive
-            } else {
-                self.evidence.len()
-            },
-            evidence,
-        );
-        self.decisive += usize::from(status == self.status);
+        if status > self.status {
+            self.status = status;
+            self.decisive = 0;
+        }
+        if status == self.status {
+            self.evidence.insert(self.decisive, evidence);
+            self.decisive += 1;
+        } else {
+            self.evidence.push(evidence);
+        }
     }
 
-    /// Evidence of a problem, with what to do about it.
+    /// Adds evidence of a problem, with what to do about it. Each remedy is given once.
     pub fn fault(&mut self, status: Status, evidence: impl Display, remedy: impl Display) {
         self.see(status, evidence);
-        let (known, remedy) = (self.remedy.take().unwrap_or_default(), remedy.to_string());
-        self.remedy = Some(if known.contains(&remedy) {
-            known
-        } else {
-            format!("{known} {remedy}").trim_start().into()
-        });
+        let remedy = remedy.to_string();
+        match &mut self.remedy {
+            None => self.remedy = Some(remedy),
+            Some(known) if known.contains(&remedy) => {}
+            Some(known) => *known = format!("{known} {remedy}"),
+        }
     }
 
-    /// Evidence for when there is no other.
+    /// Adds this evidence only if there is no other.
     pub fn or_else(mut self, status: Status, evidence: impl Display) -> Self {
         if self.evidence.is_empty() {
             self.see(status, evidence);

@@ -1,4 +1,5 @@
-//! Words that every layer shares: errors, validated values, paths and progress.
+//! The types that every layer shares: errors, validated values, paths and progress.
+//! Nothing here touches the host, except that `text::now` reads the clock.
 
 mod digest;
 mod duration;
@@ -10,6 +11,7 @@ mod progress;
 mod ranged;
 mod status;
 pub mod text;
+mod text_form;
 mod version;
 
 pub use digest::Sha256;
@@ -20,28 +22,5 @@ pub use pci_address::PciAddress;
 pub use progress::Progress;
 pub use ranged::{Dscp, Priority, Ranged};
 pub use status::Status;
+pub(crate) use text_form::serde_as_text;
 pub use version::{Version, VersionRequest};
-
-/// Stores a type as the text that its `Display` and `FromStr` use.
-macro_rules! serde_as_text {
-    ($type:ty) => {
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(
-                &self,
-                serializer: S,
-            ) -> std::result::Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(
-                deserializer: D,
-            ) -> std::result::Result<Self, D::Error> {
-                String::deserialize(deserializer)?
-                    .parse()
-                    .map_err(serde::de::Error::custom)
-            }
-        }
-    };
-}
-pub(crate) use serde_as_text;

@@ -21,7 +21,8 @@ pub const NAMING_RULES: &str = "/etc/udev/rules.d/60-rdma-persistent-naming.rule
 pub const ACS_UNIT: &str = "/etc/systemd/system/rdma-agent-acs.service";
 pub const ACS_UNIT_LINK: &str =
     "/etc/systemd/system/multi-user.target.wants/rdma-agent-acs.service";
-/// Files that no package owns. They are ours to replace and remove only while they hold `WRITTEN_BY_US`.
+/// Files that no package owns. They are ours to replace and remove only while they hold
+/// `WRITTEN_BY_US`.
 pub const MARKED_FILES: [&str; 7] = [
     TOPOLOGY,
     LOGIN_LIMITS,
@@ -54,7 +55,7 @@ pub const SPARE_BINARY: &str = "/var/lib/rdma-agent/rdma-agent";
 pub const RUN_DIR: &str = "/run/rdma-agent";
 pub const STATUS: &str = "/run/rdma-agent/status.json";
 pub const PASS_LOCK: &str = "/run/rdma-agent/pass.lock";
-/// For the part of a pass that waits on vendor tools, so that a hanging one delays no other repair.
+/// For the part of a pass that waits on vendor tools, so that one that hangs delays nothing else.
 pub const TOOL_PASS_LOCK: &str = "/run/rdma-agent/tool-pass.lock";
 pub const SERVICE_LOCK: &str = "/run/rdma-agent/service.lock";
 /// Outside `RUN_DIR`, which a removal deletes while holding this.

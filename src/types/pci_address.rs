@@ -1,3 +1,5 @@
+//! The address of a PCI function, as sysfs writes it: `0000:1a:00.0`.
+
 use std::{fmt, str::FromStr};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -8,24 +10,27 @@ pub struct PciAddress {
     pub function: u8,
 }
 
+fn parse(text: &str) -> Option<PciAddress> {
+    let (domain, rest) = text.split_once(':')?;
+    let (bus, rest) = rest.split_once(':')?;
+    let (device, function) = rest.split_once('.')?;
+    let address = PciAddress {
+        domain: u32::from_str_radix(domain, 16).ok()?,
+        bus: u8::from_str_radix(bus, 16).ok()?,
+        device: u8::from_str_radix(device, 16).ok()?,
+        function: function.parse().ok()?,
+    };
+    if address.device >= 32 || address.function >= 8 {
+        return None;
+    }
+    Some(address)
+}
+
 impl FromStr for PciAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (domain, rest) = text.split_once(':')?;
-            let (bus, rest) = rest.split_once(':')?;
-            let (device, function) = rest.split_once('.')?;
-            Some(Self {
-                domain: u32::from_str_radix(domain, 16).ok()?,
-                bus: u8::from_str_radix(bus, 16).ok()?,
-                device: u8::from_str_radix(device, 16)
-                    .ok()
-                    .filter(|device| *device < 32)?,
-                function: function.parse().ok().filter(|function| *function < 8)?,
-            })
-        };
-        parse().ok_or_else(|| format!("`{text}` is not a PCI address like 0000:1a:00.0"))
+        parse(text).ok_or_else(|| format!("`{text}` is not a PCI address like 0000:1a:00.0"))
     }
 }
 

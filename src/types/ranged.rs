@@ -1,3 +1,5 @@
+//! Whole numbers whose range is checked when they are read.
+
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -10,6 +12,7 @@ pub type Priority = Ranged<0, 7>;
 pub struct Ranged<const MIN: u32, const MAX: u32>(u32);
 
 impl<const MIN: u32, const MAX: u32> Ranged<MIN, MAX> {
+    /// A constant, whose range the compiler checks.
     pub const fn of<const VALUE: u32>() -> Self {
         const { assert!(MIN <= VALUE && VALUE <= MAX) };
         Self(VALUE)
@@ -29,11 +32,10 @@ impl<const MIN: u32, const MAX: u32> TryFrom<i64> for Ranged<MIN, MAX> {
     type Error = String;
 
     fn try_from(value: i64) -> Result<Self, String> {
-        u32::try_from(value)
-            .ok()
-            .filter(|value| (MIN..=MAX).contains(value))
-            .map(Self)
-            .ok_or_else(|| format!("{value} is out of range, expected {MIN} to {MAX}"))
+        match u32::try_from(value) {
+            Ok(value) if (MIN..=MAX).contains(&value) => Ok(Self(value)),
+            _ => Err(format!("{value} is out of range, expected {MIN} to {MAX}")),
+        }
     }
 }
 

@@ -1,3 +1,5 @@
+//! The result of a check, and the exit code that it leads to.
+
 use super::Exit;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,7 @@ pub enum Status {
 }
 
 impl Status {
+    /// The worst of these, and a pass if none is worse than that.
     pub fn worst(statuses: impl IntoIterator<Item = Self>) -> Self {
         statuses.into_iter().fold(Self::Pass, Self::max)
     }

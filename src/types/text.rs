@@ -1,6 +1,9 @@
-//! Small helpers for text that people read.
+//! Helpers that format text for people, and that keep foreign text harmless.
 
 use std::fmt::Display;
+
+/// How alike two names must be, from 0 to 1, before one is offered in place of the other.
+const MIN_LIKENESS: f64 = 0.78;
 
 /// Makes foreign text safe for a terminal or a log: no escapes, line breaks or reordering marks.
 pub fn printable(text: &str) -> String {
@@ -15,40 +18,39 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items
-        .into_iter()
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(separator)
+    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    texts.join(separator)
 }
 
 /// "1 NIC", "2 NICs".
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    match number {
+        1 => format!("1 {noun}"),
+        _ => format!("{number} {noun}s"),
+    }
 }
 
 /// The name that an enum's variant has in JSON and in configuration files.
 pub fn name_of(value: impl serde::Serialize) -> String {
-    serde_json::to_value(value)
-        .ok()
-        .and_then(|value| value.as_str().map(str::to_owned))
-        .unwrap_or_default()
+    match serde_json::to_value(value) {
+        Ok(serde_json::Value::String(name)) => name,
+        _ => String::new(),
+    }
 }
 
 /// The candidate that `typed` most likely meant.
 pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase().replace('-', "_");
-    candidates
-        .into_iter()
-        .map(|candidate| {
-            (
-                strsim::jaro_winkler(&typed, &candidate.replace('-', "_")),
-                candidate,
-            )
-        })
-        .filter(|(likeness, _)| *likeness > 0.78)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
+    let mut best = None;
+    let mut best_likeness = MIN_LIKENESS;
+    for candidate in candidates {
+        let likeness = strsim::jaro_winkler(&typed, &candidate.replace('-', "_"));
+        if likeness > MIN_LIKENESS && likeness >= best_likeness {
+            best = Some(candidate);
+            best_likeness = likeness;
+        }
+    }
+    best
 }
 
 /// One word for a POSIX shell.

@@ -1,4 +1,4 @@
-//! Package versions, and what a user may ask for.
+//! Package versions, and the ways in which a user may ask for one.
 
 use std::{fmt, str::FromStr};
 
@@ -36,19 +36,19 @@ impl FromStr for Version {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let invalid = || format!("`{text}` is not a package version like 1.1.11-0");
-        if !text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || ".+~-:_".contains(c))
-        {
+        // A version becomes part of a file's name.
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".+~-:_".contains(c);
+        if !text.chars().all(is_allowed) {
             return Err(invalid());
         }
         let text = text.split_once(':').map_or(text, |(_epoch, rest)| rest);
         let (upstream, revision) = text.rsplit_once('-').unwrap_or((text, ""));
         let (release, pre) = upstream.split_once('~').unwrap_or((upstream, ""));
-        let mut parts = numbers(release);
         if !release.starts_with(|c: char| c.is_ascii_digit()) {
             return Err(invalid());
         }
+        // Numbers after the third count as part of the revision.
+        let mut parts = numbers(release);
         let mut number = semver::Version::new(
             parts.next().ok_or_else(invalid)?,
             parts.next().unwrap_or(0),
@@ -63,6 +63,7 @@ impl FromStr for Version {
     }
 }
 
+/// Each run of digits in the text.
 fn numbers(text: &str) -> impl Iterator<Item = u64> {
     text.split(|c: char| !c.is_ascii_digit())
         .filter_map(|digits| digits.parse().ok())
@@ -106,22 +107,27 @@ impl FromStr for VersionRequest {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
-        let has_revision = text
-            .rsplit_once('-')
-            .is_some_and(|(_, last)| last.starts_with(|c: char| c.is_ascii_digit()));
         if text.eq_ignore_ascii_case("latest") {
-            Ok(Self::Latest)
-        } else if let (true, Ok(version)) = (has_revision, text.parse()) {
-            Ok(Self::Package(version))
-        } else if let Ok(number) = text.parse() {
-            Ok(Self::Exact(number))
-        } else {
-            // semver reads a bare `1.0` as `^1.0`, which would admit 1.1.
-            let bare = text.chars().all(|c| c.is_ascii_digit() || c == '.');
-            format!("{}{text}", if bare { "=" } else { "" })
-                .parse()
-                .map(Self::Range)
-                .map_err(|_| "expected a version such as 2.0.0, a requirement such as '>=2.0, <3', or `latest`".into())
+            return Ok(Self::Latest);
+        }
+        // semver would read the revision in `1.1.11-0` as a pre-release.
+        if let Some((_, last)) = text.rsplit_once('-')
+            && last.starts_with(|c: char| c.is_ascii_digit())
+            && let Ok(version) = text.parse()
+        {
+            return Ok(Self::Package(version));
+        }
+        if let Ok(number) = text.parse() {
+            return Ok(Self::Exact(number));
+        }
+        // semver reads a bare `1.0` as `^1.0`, which would admit 1.1.
+        let is_bare = text.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let operator = if is_bare { "=" } else { "" };
+        match format!("{operator}{text}").parse() {
+            Ok(range) => Ok(Self::Range(range)),
+            Err(_) => Err("expected a version such as 2.0.0, \
+                           a requirement such as '>=2.0, <3', or `latest`"
+                .into()),
         }
     }
 }

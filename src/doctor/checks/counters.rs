@@ -1,71 +1,92 @@
-use super::{Finding, Patient, Status};
-use crate::host::{counters, rdma::PortRef};
+//! Checks whether the ports' error counters grow, by reading them twice with a pause between.
+
+use crate::doctor::HostFacts;
+use crate::host::counters::{self, Counter};
+use crate::host::rdma::PortRef;
+use crate::sys::Root;
+use crate::types::{Finding, Span, Status};
 use std::time::Duration;
 
-/// Without --counters, enough to catch a storm.
-const GLANCE: Duration = Duration::from_millis(200);
+const WHY: &str = "Error counters that grow show loss that is happening now.";
+/// The pause without --counters, which is enough to catch a storm.
+const SHORTEST_WINDOW: Duration = Duration::from_millis(200);
 
-pub fn check(patient: &Patient) -> Finding {
-    let (root, mut finding) = (
-        patient.root,
-        Finding::new(
-            "counters",
-            "Error counters that grow show loss that is happening now.",
-        ),
-    );
-    let ports = PortRef::all(root);
-    let sample = || {
-        ports
-            .iter()
-            .flat_map(|port| {
-                counters::read(root, port)
-                    .into_iter()
-                    .map(move |(counter, value)| (port, counter, value))
-            })
-            .collect::<Vec<_>>()
-    };
-    let before = sample();
-    if before.is_empty() {
-        return finding.or_else(Status::NotApplicable, "no port has error counters");
-    } else if patient.counter_window.is_none() && before.iter().all(|(.., value)| *value == 0) {
-        return finding.or_else(Status::Pass, "all are zero");
-    }
-    let window = patient
-        .counter_window
-        .map_or(GLANCE, |window| window.0.max(GLANCE));
-    if root.is_live() {
-        std::thread::sleep(window);
-    } else {
-        finding.see(
-            Status::Unknown,
-            "some are above zero, and a capture cannot show whether they grow",
-        );
-    }
-    let mut totals = Vec::new();
-    for (port, counter, value) in sample() {
-        let name = format!("{}:{} {}", port.device, port.port, counter.name);
-        let earlier = before
-            .iter()
-            .find(|(other, same, _)| *other == port && *same == counter);
-        // A decrease is a reset.
-        match earlier.map_or(0, |(.., earlier)| value.saturating_sub(*earlier)) {
-            0 => totals.extend((value > 0).then(|| format!("{name} stands at {value}"))),
-            growth => {
-                let rate = growth as f64 / window.as_secs_f64();
-                finding.fault(
-                    Status::Warn,
-                    format!("{name} grows by {rate:.1} a second"),
-                    format!("{}: {}.", counter.name, counter.meaning),
-                );
+struct Sample<'a> {
+    port: &'a PortRef,
+    counter: Counter,
+    value: u64,
+}
+
+impl Sample<'_> {
+    /// A decrease is a reset, and counts as no growth.
+    fn growth_since(&self, earlier: &[Sample]) -> u64 {
+        for before in earlier {
+            if before.port == self.port && before.counter == self.counter {
+                return self.value.saturating_sub(before.value);
             }
         }
+        0
     }
-    let mut finding = finding.or_else(
-        Status::Pass,
-        format!("none grew in {}", crate::types::Span(window)),
-    );
-    totals
-        .iter()
-        .for_each(|total| finding.see(Status::NotApplicable, total));
+}
+
+fn sample<'a>(root: &Root, ports: &'a [PortRef]) -> Vec<Sample<'a>> {
+    let mut samples = Vec::new();
+    for port in ports {
+        for (counter, value) in counters::read(root, port) {
+            samples.push(Sample {
+                port,
+                counter,
+                value,
+            });
+        }
+    }
+    samples
+}
+
+pub fn check(facts: &HostFacts) -> Finding {
+    let mut finding = Finding::new("counters", WHY);
+    let ports = PortRef::all(facts.root);
+    let before = sample(facts.root, &ports);
+    if before.is_empty() {
+        return finding.or_else(Status::NotApplicable, "no port has error counters");
+    }
+    let window = match facts.counter_window {
+        Some(asked) => asked.0.max(SHORTEST_WINDOW),
+        None if before.iter().any(|sample| sample.value > 0) => SHORTEST_WINDOW,
+        None => return finding.or_else(Status::Pass, "all are zero"),
+    };
+    if facts.root.is_live() {
+        std::thread::sleep(window);
+    } else {
+        let evidence = "some are above zero, and a capture cannot show whether they grow";
+        finding.see(Status::Unknown, evidence);
+    }
+
+    let mut standing = Vec::new();
+    for after in sample(facts.root, &ports) {
+        let Sample {
+            port,
+            counter,
+            value,
+        } = &after;
+        let name = format!("{}:{} {}", port.device, port.port, counter.name);
+        let growth = after.growth_since(&before);
+        if growth > 0 {
+            let rate = growth as f64 / window.as_secs_f64();
+            let remedy = format!("{}: {}.", counter.name, counter.meaning);
+            finding.fault(
+                Status::Warn,
+                format!("{name} grows by {rate:.1} a second"),
+                remedy,
+            );
+        } else if *value > 0 {
+            standing.push(format!("{name} stands at {value}"));
+        }
+    }
+    let mut finding = finding.or_else(Status::Pass, format!("none grew in {}", Span(window)));
+    // Old errors are only background, which -v shows.
+    for evidence in standing {
+        finding.see(Status::NotApplicable, evidence);
+    }
     finding
 }

@@ -1,52 +1,58 @@
-use super::{Finding, Patient, Status};
-use crate::host::rdma;
+//! Checks that adapters of one model run the same firmware.
+
+use crate::doctor::HostFacts;
+use crate::host::rdma::RdmaDevice;
+use crate::types::{Finding, Status};
 use std::collections::BTreeMap;
 
-pub fn check(patient: &Patient) -> Finding {
-    let mut finding = Finding::new(
-        "firmware",
-        "Like adapters with different firmware differ in congestion control and in their bugs.",
-    );
-    let mut boards: BTreeMap<String, BTreeMap<&str, Vec<&str>>> = BTreeMap::new();
-    for device in &patient.rdma {
-        let ids = device
-            .pci
-            .as_ref()
-            .map(|pci| format!("{:04x}:{:04x}", pci.vendor, pci.device));
-        let board = patient
-            .root
-            .text(format!("{}/{}/board_id", rdma::CLASS, device.name))
-            .filter(|board| !board.is_empty())
-            .or(ids);
-        match (&device.firmware, board) {
-            (Some(version), board) => boards
-                .entry(board.unwrap_or_default())
-                .or_default()
-                .entry(version)
-                .or_default()
-                .push(&device.name),
-            (None, Some(_)) => finding.fault(
+const WHY: &str =
+    "Like adapters with different firmware differ in congestion control and in their bugs.";
+
+/// The names of the devices that run each version of the firmware.
+type Versions<'a> = BTreeMap<&'a str, Vec<&'a str>>;
+
+/// A software device, such as soft RoCE, has no model.
+fn model_of(facts: &HostFacts, device: &RdmaDevice) -> Option<String> {
+    if let Some(board) = facts.board_id(device)
+        && !board.is_empty()
+    {
+        return Some(board);
+    }
+    let pci = device.pci.as_ref()?;
+    Some(format!("{:04x}:{:04x}", pci.vendor, pci.device))
+}
+
+fn describe(versions: &Versions) -> String {
+    let mut parts = Vec::new();
+    for (version, names) in versions {
+        parts.push(format!("{version} on {}", names.join(", ")));
+    }
+    parts.join("; ")
+}
+
+pub fn check(facts: &HostFacts) -> Finding {
+    let mut finding = Finding::new("firmware", WHY);
+    let mut models: BTreeMap<String, Versions> = BTreeMap::new();
+    for device in &facts.rdma {
+        let model = model_of(facts, device);
+        if let Some(version) = &device.firmware {
+            let versions = models.entry(model.unwrap_or_default()).or_default();
+            versions.entry(version).or_default().push(&device.name);
+        } else if model.is_some() {
+            let evidence = format!("{} reports no firmware version", device.name);
+            finding.fault(
                 Status::Warn,
-                format!("{} reports no firmware version", device.name),
+                evidence,
                 "Look in `dmesg` for the firmware's start.",
-            ),
-            (None, None) => (),
+            );
         }
     }
-    for versions in boards.values() {
-        let listed = crate::types::text::join(
-            versions
-                .iter()
-                .map(|(version, names)| format!("{version} on {}", names.join(", "))),
-            "; ",
-        );
-        match versions.len() {
-            1 => finding.see(Status::Pass, listed),
-            _ => finding.fault(
-                Status::Warn,
-                listed,
-                "Put one version on all adapters of a model, with the vendor's tool.",
-            ),
+    for versions in models.values() {
+        if versions.len() == 1 {
+            finding.see(Status::Pass, describe(versions));
+        } else {
+            let remedy = "Put one version on all adapters of a model, with the vendor's tool.";
+            finding.fault(Status::Warn, describe(versions), remedy);
         }
     }
     finding.or_else(Status::NotApplicable, "no RDMA device has firmware")

@@ -1,77 +1,87 @@
-use super::{Finding, Patient, Status};
+//! Checks that a GID index which the jobs' environment pins is usable on each RoCE port.
+
+use crate::doctor::HostFacts;
 use crate::host::{gid::Gid, nccl, rdma::PortRef};
+use crate::sys::Root;
+use crate::types::{Finding, Status};
 
-const REMEDY: &str = "Remove the variable, as NCCL 2.21 and later choose for each NIC, or take it from `rdma-agent env --gid-index`. \
-                      Running jobs need a restart.";
+const WHY: &str = "A GID's index moves when addresses change, \
+                   and a job that uses the wrong one dies with status 12.";
+const REMEDY: &str = "Remove the variable, as NCCL 2.21 and later choose for each NIC, \
+                      or take it from `rdma-agent env --gid-index`. Running jobs need a restart.";
 
-/// By NCCL's rules: `^` excludes, and without `=` a name is a prefix.
-fn is_selected(list: &str, device: &str) -> bool {
-    let (names, excludes) = list
-        .strip_prefix('^')
-        .map_or((list, false), |rest| (rest, true));
-    let (names, is_exact) = names
-        .strip_prefix('=')
-        .map_or((names, false), |rest| (rest, true));
-    let mut names = names.split(',').filter_map(|entry| entry.split(':').next());
-    names.any(|name| {
-        if is_exact {
-            device == name
-        } else {
-            device.starts_with(name)
-        }
-    }) != excludes
+/// Follows NCCL's rules for NCCL_IB_HCA: `^` excludes, and without `=` a name is a prefix.
+fn is_selected(selection: &str, device: &str) -> bool {
+    match selection.strip_prefix('^') {
+        Some(excluded) => !is_listed(excluded, device),
+        None => is_listed(selection, device),
+    }
 }
 
-pub fn check(patient: &Patient) -> Finding {
-    let why = "A GID's index moves when addresses change, and a job that uses the wrong one dies with status 12.";
-    let (root, mut finding) = (patient.root, Finding::new("gid-index", why));
-    let selection = nccl::definitions(root, "NCCL_IB_HCA")
-        .into_iter()
-        .next()
-        .map(|list| list.value)
-        .unwrap_or_default();
-    let is_roce =
-        |port: &PortRef| root.text(port.dir().join("link_layer")).as_deref() == Some("Ethernet");
-    let ports: Vec<_> = PortRef::all(root)
-        .into_iter()
-        .filter(|port| is_roce(port) && is_selected(&selection, &port.device))
-        .collect();
+fn is_listed(list: &str, device: &str) -> bool {
+    match list.strip_prefix('=') {
+        Some(exact) => device_names(exact).any(|name| device == name),
+        None => device_names(list).any(|prefix| device.starts_with(prefix)),
+    }
+}
+
+/// The devices in a list such as `mlx5_0:1,mlx5_1`.
+fn device_names(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').filter_map(|entry| entry.split(':').next())
+}
+
+fn roce_ports_of_jobs(root: &Root) -> Vec<PortRef> {
+    let definitions = nccl::definitions(root, "NCCL_IB_HCA");
+    let selection = definitions.first().map_or("", |variable| &variable.value);
+    let mut ports = PortRef::all(root);
+    ports.retain(|port| {
+        let link_layer = root.text(port.dir().join("link_layer"));
+        link_layer.as_deref() == Some("Ethernet") && is_selected(selection, &port.device)
+    });
+    ports
+}
+
+/// `pin` names the variable, and the place where it is set.
+fn judge(root: &Root, port: &PortRef, index: u32, pin: &str, finding: &mut Finding) {
+    let device = &port.device;
+    let flaw = match Gid::at(root, port, index) {
+        Some(gid) if gid.is_routable() => {
+            finding.see(Status::Pass, format!("{pin} is RoCE v2 and routable"));
+            return;
+        }
+        Some(gid) if gid.roce_v2 => "link-local",
+        Some(_) => "RoCE v1",
+        None if root.exists(port.dir().join("gid_attrs")) => "an empty slot",
+        None => {
+            finding.see(
+                Status::Unknown,
+                format!("{pin}: the GIDs of {device} cannot be read"),
+            );
+            return;
+        }
+    };
+    let mut evidence = format!("{pin} is {flaw} on {device}");
+    if let Some(right) = Gid::all(root, port).find(Gid::is_routable) {
+        evidence += &format!("; index {} is right", right.index);
+    }
+    finding.fault(Status::Fail, evidence, REMEDY);
+}
+
+pub fn check(facts: &HostFacts) -> Finding {
+    let mut finding = Finding::new("gid-index", WHY);
+    let ports = roce_ports_of_jobs(facts.root);
     if ports.is_empty() {
         return finding.or_else(Status::NotApplicable, "jobs use no RoCE port");
     }
     for name in ["NCCL_IB_GID_INDEX", "UCX_IB_GID_INDEX"] {
-        let pins = nccl::definitions(root, name)
-            .into_iter()
-            .filter_map(|pin| Some((pin.value.parse::<u32>().ok()?, pin.origin)));
-        for ((index, origin), port) in
-            pins.flat_map(|pin| ports.iter().map(move |port| (pin.clone(), port)))
-        {
-            let (pin, device) = (format!("{name}={index} in {origin}"), &port.device);
-            let right = Gid::all(root, port)
-                .find(Gid::is_routable)
-                .map(|gid| format!("; index {} is right", gid.index))
-                .unwrap_or_default();
-            match Gid::at(root, port, index) {
-                Some(gid) if gid.is_routable() => {
-                    finding.see(Status::Pass, format!("{pin} is RoCE v2 and routable"))
-                }
-                None if !root.exists(port.dir().join("gid_attrs")) => finding.see(
-                    Status::Unknown,
-                    format!("{pin}: the GIDs of {device} cannot be read"),
-                ),
-                None => finding.fault(
-                    Status::Fail,
-                    format!("{pin} is an empty slot on {device}{right}"),
-                    REMEDY,
-                ),
-                Some(gid) => {
-                    let flaw = if gid.roce_v2 { "link-local" } else { "RoCE v1" };
-                    finding.fault(
-                        Status::Fail,
-                        format!("{pin} is {flaw} on {device}{right}"),
-                        REMEDY,
-                    );
-                }
+        for variable in nccl::definitions(facts.root, name) {
+            // Values such as -1 and `auto` pin nothing.
+            let Ok(index) = variable.value.parse::<u32>() else {
+                continue;
+            };
+            let pin = format!("{name}={index} in {}", variable.origin);
+            for port in &ports {
+                judge(facts.root, port, index, &pin, &mut finding);
             }
         }
     }

@@ -1,52 +1,64 @@
-use super::{Finding, Patient, Status};
+//! Checks that each CPU's frequency governor is `performance`.
+
+use crate::doctor::facts::{HostFacts, NO_RDMA};
 use crate::sys::Root;
-use crate::types::text;
+use crate::types::{Finding, Status, text};
 use std::collections::BTreeMap;
+
+const WHY: &str = "A CPU that saves power is slow to post and poll, which adds latency and jitter.";
+const REMEDY: &str = "`rdma-agent doctor --fix governor` sets performance, now and at boot.";
 
 pub const CPUS: &str = "/sys/devices/system/cpu";
 pub const FILE: &str = "cpufreq/scaling_governor";
 pub const WANTED: &str = "performance";
 
-/// The file and the governor of each online CPU that has one.
-pub fn governors(root: &Root) -> Vec<(String, String)> {
-    let cpus = root.list(CPUS).into_iter().filter(|name| {
-        name.strip_prefix("cpu")
-            .is_some_and(|number| number.parse::<u32>().is_ok())
-    });
-    let online =
-        cpus.filter(|cpu| root.text(format!("{CPUS}/{cpu}/online")).as_deref() != Some("0"));
-    online
-        .map(|cpu| format!("{CPUS}/{cpu}/{FILE}"))
-        .filter_map(|file| root.text(&file).map(|governor| (file, governor)))
-        .collect()
+pub struct Governor {
+    pub file: String,
+    pub name: String,
 }
 
-pub fn check(patient: &Patient) -> Finding {
-    let finding = Finding::new(
-        "governor",
-        "A CPU that saves power is slow to post and poll, which adds latency and jitter.",
-    );
-    super::if_rdma(patient, finding, |finding| {
-        let mut counts = BTreeMap::new();
-        governors(patient.root)
-            .into_iter()
-            .for_each(|(_, governor)| *counts.entry(governor).or_default() += 1);
-        if counts.is_empty() {
-            finding.see(
-                Status::NotApplicable,
-                "this host does not control its CPUs' frequency",
-            );
+fn is_online_cpu(root: &Root, entry: &str) -> bool {
+    let Some(number) = entry.strip_prefix("cpu") else {
+        return false;
+    };
+    // A CPU that cannot be taken offline has no such file.
+    number.parse::<u32>().is_ok()
+        && root.text(format!("{CPUS}/{entry}/online")).as_deref() != Some("0")
+}
+
+/// The governor of each online CPU that has one.
+pub fn governors(root: &Root) -> Vec<Governor> {
+    let mut governors = Vec::new();
+    for entry in root.list(CPUS) {
+        let file = format!("{CPUS}/{entry}/{FILE}");
+        if is_online_cpu(root, &entry)
+            && let Some(name) = root.text(&file)
+        {
+            governors.push(Governor { file, name });
         }
-        for (governor, count) in counts {
-            let evidence = format!("{governor} on {}", text::count(count, "CPU"));
-            match governor.as_str() {
-                WANTED => finding.see(Status::Pass, evidence),
-                _ => finding.fault(
-                    Status::Warn,
-                    evidence,
-                    "`rdma-agent doctor --fix governor` sets performance, now and at boot.",
-                ),
-            }
+    }
+    governors
+}
+
+pub fn check(facts: &HostFacts) -> Finding {
+    let mut finding = Finding::new("governor", WHY);
+    if !facts.has_rdma() {
+        return finding.or_else(Status::NotApplicable, NO_RDMA);
+    }
+    let mut counts = BTreeMap::new();
+    for governor in governors(facts.root) {
+        *counts.entry(governor.name).or_default() += 1;
+    }
+    for (name, count) in counts {
+        let evidence = format!("{name} on {}", text::count(count, "CPU"));
+        if name == WANTED {
+            finding.see(Status::Pass, evidence);
+        } else {
+            finding.fault(Status::Warn, evidence, REMEDY);
         }
-    })
+    }
+    finding.or_else(
+        Status::NotApplicable,
+        "this host does not control its CPUs' frequency",
+    )
 }

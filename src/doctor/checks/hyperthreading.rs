@@ -1,30 +1,32 @@
-use super::{Finding, Patient, Status, governor::CPUS};
+//! Checks whether cores run two threads each.
 
-pub fn check(patient: &Patient) -> Finding {
-    let finding = Finding::new(
-        "hyperthreading",
-        "Two polling threads on one core halve each other's speed, which shows in latency tests.",
-    );
-    let of_siblings = || {
-        patient
-            .root
-            .text(format!("{CPUS}/cpu0/topology/thread_siblings_list"))
-            .map(|list| list.contains([',', '-']))
-    };
-    super::if_rdma(patient, finding, |finding| {
-        match patient
-            .root
-            .text(format!("{CPUS}/smt/active"))
-            .map(|active| active == "1")
-            .or_else(of_siblings)
-        {
-            Some(true) => finding.fault(
-                Status::Warn,
-                "it is on",
-                "Give each polling thread a core of its own, or turn it off in the BIOS.",
-            ),
-            Some(false) => finding.see(Status::Pass, "it is off"),
-            None => finding.see(Status::Unknown, "the CPUs' topology cannot be read"),
-        }
-    })
+use super::governor::CPUS;
+use crate::doctor::facts::{HostFacts, NO_RDMA};
+use crate::sys::Root;
+use crate::types::{Finding, Status};
+
+const WHY: &str =
+    "Two polling threads on one core halve each other's speed, which shows in latency tests.";
+const REMEDY: &str = "Give each polling thread a core of its own, or turn it off in the BIOS.";
+
+fn is_on(root: &Root) -> Option<bool> {
+    if let Some(active) = root.text(format!("{CPUS}/smt/active")) {
+        return Some(active == "1");
+    }
+    // An older kernel shows only whether a CPU has siblings.
+    let siblings = root.text(format!("{CPUS}/cpu0/topology/thread_siblings_list"))?;
+    Some(siblings.contains([',', '-']))
+}
+
+pub fn check(facts: &HostFacts) -> Finding {
+    let mut finding = Finding::new("hyperthreading", WHY);
+    if !facts.has_rdma() {
+        return finding.or_else(Status::NotApplicable, NO_RDMA);
+    }
+    match is_on(facts.root) {
+        Some(true) => finding.fault(Status::Warn, "it is on", REMEDY),
+        Some(false) => finding.see(Status::Pass, "it is off"),
+        None => finding.see(Status::Unknown, "the CPUs' topology cannot be read"),
+    }
+    finding
 }

@@ -1,4 +1,5 @@
-//! One file for each check.
+//! The list of checks, with one file for each. A check reads the host only through `Root`, so it
+//! works on a capture too, and a support bundle holds every file that it reads.
 
 pub mod acs;
 mod counters;
@@ -17,12 +18,12 @@ mod settings;
 mod topology_file;
 mod udev_naming;
 
-use super::Patient;
-use crate::types::{Finding, Status};
+use super::HostFacts;
+use crate::types::{Finding, Status, text};
+use jiff::tz::TimeZone;
 
-const NO_RDMA: &str = "this host has no RDMA device";
-
-pub const ALL: &[fn(&Patient) -> Finding] = &[
+/// In the order in which they are shown.
+const ALL: &[fn(&HostFacts) -> Finding] = &[
     settings::check,
     driver::check,
     ofed::check,
@@ -41,10 +42,35 @@ pub const ALL: &[fn(&Patient) -> Finding] = &[
     udev_naming::check,
 ];
 
-/// Tuning matters only on a host that has RDMA.
-fn if_rdma(patient: &Patient, mut finding: Finding, judge: impl FnOnce(&mut Finding)) -> Finding {
-    if patient.has_rdma() {
-        judge(&mut finding);
+/// Sets a problem aside if the configuration waives it, up to and including the waiver's day.
+fn apply_waiver(facts: &HostFacts, finding: &mut Finding) {
+    let Ok(config) = &facts.config else {
+        return;
+    };
+    let Some(last_day) = config.file.doctor.waive.get(finding.id) else {
+        return;
+    };
+    let today = text::now().to_zoned(TimeZone::UTC).date();
+    if today > *last_day {
+        finding.see(finding.status, format!("its waiver ended on {last_day}"));
+        return;
     }
-    finding.or_else(Status::NotApplicable, NO_RDMA)
+    finding
+        .evidence
+        .insert(0, format!("waived until {last_day}"));
+    finding.status = Status::NotApplicable;
+    finding.decisive = 1;
+}
+
+/// Runs every check.
+pub fn examine(facts: &HostFacts) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for check in ALL {
+        let mut finding = check(facts);
+        if finding.status > Status::Pass {
+            apply_waiver(facts, &mut finding);
+        }
+        findings.push(finding);
+    }
+    findings
 }

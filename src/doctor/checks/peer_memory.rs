@@ -1,32 +1,31 @@
-use super::{Finding, Patient, Status};
-use crate::host::peer_memory::PeerMemory;
+//! Checks that NICs can reach GPU memory, through `nvidia_peermem` or dma-buf.
 
-pub fn check(patient: &Patient) -> Finding {
-    let finding = Finding::new(
-        "peer-memory",
-        "Without it, a NIC cannot reach GPU memory, and every byte is copied through the host.",
-    );
-    super::if_rdma(patient, finding, |finding| {
-        match PeerMemory::observe(patient.root) {
-            _ if !patient
-                .topology
-                .devices
-                .iter()
-                .any(|device| device.is_nvidia_gpu()) =>
-            {
-                finding.see(Status::NotApplicable, "this host has no NVIDIA GPU")
-            }
-            found @ (PeerMemory::Module | PeerMemory::DmaBuf) => {
-                finding.see(Status::Pass, found.describe())
-            }
-            found @ PeerMemory::NoGpuDriver => {
-                finding.fault(Status::Warn, found.describe(), "Load the NVIDIA driver.")
-            }
-            found => finding.fault(
-                Status::Warn,
-                found.describe(),
-                "Run `modprobe nvidia_peermem`, or set [gpudirect] peermem = \"load\".",
-            ),
+use crate::doctor::facts::{HostFacts, NO_GPU, NO_RDMA};
+use crate::host::peer_memory::PeerMemory;
+use crate::types::{Finding, Status};
+
+const WHY: &str =
+    "Without it, a NIC cannot reach GPU memory, and every byte is copied through the host.";
+
+pub fn check(facts: &HostFacts) -> Finding {
+    let mut finding = Finding::new("peer-memory", WHY);
+    if !facts.has_rdma() {
+        return finding.or_else(Status::NotApplicable, NO_RDMA);
+    }
+    let found = PeerMemory::observe(facts.root);
+    if facts.nvidia_gpu_count() == 0 {
+        return finding.or_else(Status::NotApplicable, NO_GPU);
+    }
+    match found {
+        PeerMemory::Module | PeerMemory::DmaBuf => finding.see(Status::Pass, found.describe()),
+        PeerMemory::NoGpuDriver => {
+            finding.fault(Status::Warn, found.describe(), "Load the NVIDIA driver.");
         }
-    })
+        _ => finding.fault(
+            Status::Warn,
+            found.describe(),
+            "Run `modprobe nvidia_peermem`, or set [gpudirect] peermem = \"load\".",
+        ),
+    }
+    finding
 }

@@ -1,92 +1,117 @@
-use super::{Finding, NO_RDMA, Patient, Status};
-use crate::config::glob;
-use crate::host::rdma::{RdmaDevice, RdmaPort};
+//! Checks that each port in use is active, and as fast as the other ports of its model.
 
-fn is_unused(patient: &Patient, device: &RdmaDevice, port: &RdmaPort) -> bool {
-    let names = [
-        Some(device.name.clone()),
-        port.netdev.clone(),
-        device.pci.as_ref().map(|pci| pci.address.to_string()),
-    ];
-    let names: Vec<_> = names.into_iter().flatten().collect();
-    patient.config.as_ref().is_ok_and(|config| {
-        let nics = &config.file.nics;
-        glob::any_matches(&nics.exclude, &names)
-            || nics
-                .include
-                .as_ref()
-                .is_some_and(|include| !glob::any_matches(include, &names))
-    })
+use crate::config::glob;
+use crate::doctor::facts::{HostFacts, NO_RDMA};
+use crate::host::rdma::{RdmaDevice, RdmaPort};
+use crate::types::{Finding, Status};
+
+const WHY: &str = "NCCL skips a port that is not active, \
+                   and a collective runs at the rate of its slowest link.";
+
+/// A port, with what is needed to compare it with others.
+struct Port<'a> {
+    device: &'a RdmaDevice,
+    port: &'a RdmaPort,
+    board_id: Option<String>,
 }
 
-pub fn check(patient: &Patient) -> Finding {
-    let mut finding = Finding::new(
-        "port-state",
-        "NCCL skips a port that is not active, and a collective runs at the rate of its slowest link.",
-    );
-    let ports: Vec<_> = patient
-        .rdma
-        .iter()
-        .flat_map(|device| device.ports.iter().map(move |port| (device, port)))
-        .collect();
-    let model = |device: &RdmaDevice, port: &RdmaPort| {
-        (
-            patient.root.text(format!(
-                "{}/{}/board_id",
-                crate::host::rdma::CLASS,
-                device.name
-            )),
-            device.pci.as_ref().map(|pci| pci.device),
-            port.link_layer.clone(),
-        )
-    };
-    let models: Vec<_> = ports
-        .iter()
-        .map(|(device, port)| model(device, port))
-        .collect();
-    for (&(device, port), own) in ports.iter().zip(&models) {
-        let name = format!("{}:{}", device.name, port.port);
+impl Port<'_> {
+    fn pci_id(&self) -> Option<u32> {
+        self.device.pci.as_ref().map(|pci| pci.device)
+    }
+
+    fn is_like(&self, other: &Port) -> bool {
+        self.board_id == other.board_id
+            && self.pci_id() == other.pci_id()
+            && self.port.link_layer == other.port.link_layer
+    }
+
+    /// The highest rate of the active ports that are like this one.
+    fn best_rate_among(&self, ports: &[Port]) -> Option<u32> {
         let alike = ports
             .iter()
-            .zip(&models)
-            .filter(|((_, other), model)| other.is_active() && *model == own);
-        let fastest = alike.filter_map(|((_, other), _)| other.gigabits()).max();
-        match (port.state.as_deref(), port.gigabits().zip(fastest)) {
-            _ if is_unused(patient, device, port) => (),
-            (None, _) => finding.see(
-                Status::Unknown,
-                format!("the state of {name} cannot be read"),
-            ),
-            (Some("ACTIVE"), Some((rate, best))) if rate < best => {
-                finding.fault(
-                    Status::Warn,
-                    format!("{name} runs at {rate} Gb/s, and like ports at {best}"),
-                    "Check its cable and the switch port's speed.",
-                );
-            }
-            (Some("ACTIVE"), rate) => finding.see(
-                Status::Pass,
-                rate.map_or("ports are active".into(), |(rate, _)| {
-                    format!("ports are active at {rate} Gb/s")
-                }),
-            ),
-            (Some("INIT"), _) => finding.fault(
-                Status::Fail,
-                format!("{name} is INIT"),
-                "Start the fabric's subnet manager.",
-            ),
-            (Some(state), _) => {
-                let remedy = "Check the cable, the switch port and `rdma-agent port list`. Name an unused port in [nics] exclude.";
-                finding.fault(Status::Fail, format!("{name} is {state}"), remedy);
-            }
+            .filter(|other| other.port.is_active() && self.is_like(other));
+        alike.filter_map(|other| other.port.gigabits()).max()
+    }
+
+    /// Whether `[nics]` leaves it out, under any of its names.
+    fn is_unused(&self, facts: &HostFacts) -> bool {
+        let Ok(config) = &facts.config else {
+            return false;
+        };
+        let mut names = vec![self.device.name.clone()];
+        names.extend(self.port.netdev.clone());
+        if let Some(pci) = &self.device.pci {
+            names.push(pci.address.to_string());
+        }
+        let nics = &config.file.nics;
+        if glob::any_matches(&nics.exclude, &names) {
+            return true;
+        }
+        match &nics.include {
+            Some(include) => !glob::any_matches(include, &names),
+            None => false,
         }
     }
-    finding.or_else(
-        Status::NotApplicable,
-        if ports.is_empty() {
-            NO_RDMA
-        } else {
-            "the configuration selects no port"
-        },
-    )
+}
+
+fn judge_rate(name: &str, rate: Option<u32>, best: Option<u32>, finding: &mut Finding) {
+    match (rate, best) {
+        (Some(rate), Some(best)) if rate < best => finding.fault(
+            Status::Warn,
+            format!("{name} runs at {rate} Gb/s, and like ports at {best}"),
+            "Check its cable and the switch port's speed.",
+        ),
+        (Some(rate), _) => finding.see(Status::Pass, format!("ports are active at {rate} Gb/s")),
+        (None, _) => finding.see(Status::Pass, "ports are active"),
+    }
+}
+
+fn judge(own: &Port, all: &[Port], finding: &mut Finding) {
+    let name = format!("{}:{}", own.device.name, own.port.port);
+    match own.port.state.as_deref() {
+        None => finding.see(
+            Status::Unknown,
+            format!("the state of {name} cannot be read"),
+        ),
+        Some("ACTIVE") => judge_rate(
+            &name,
+            own.port.gigabits(),
+            own.best_rate_among(all),
+            finding,
+        ),
+        Some("INIT") => {
+            let remedy = "Start the fabric's subnet manager.";
+            finding.fault(Status::Fail, format!("{name} is INIT"), remedy);
+        }
+        Some(state) => {
+            let remedy = "Check the cable, the switch port and `rdma-agent port list`. \
+                          Name an unused port in [nics] exclude.";
+            finding.fault(Status::Fail, format!("{name} is {state}"), remedy);
+        }
+    }
+}
+
+pub fn check(facts: &HostFacts) -> Finding {
+    let mut finding = Finding::new("port-state", WHY);
+    let mut ports = Vec::new();
+    for device in &facts.rdma {
+        for port in &device.ports {
+            let board_id = facts.board_id(device);
+            ports.push(Port {
+                device,
+                port,
+                board_id,
+            });
+        }
+    }
+    if ports.is_empty() {
+        return finding.or_else(Status::NotApplicable, NO_RDMA);
+    }
+    for port in &ports {
+        if !port.is_unused(facts) {
+            judge(port, &ports, &mut finding);
+        }
+    }
+    finding.or_else(Status::NotApplicable, "the configuration selects no port")
 }

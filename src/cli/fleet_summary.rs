@@ -1,0 +1,116 @@
+//! Puts an audit on a page, in a summary that fits on a screen even for a large fleet.
+
+use super::page::{Cell, Detail, Page, row};
+use crate::fleet::audit::{Audit, Group};
+use crate::fleet::changes::Change;
+use crate::fleet::outliers::Outlier;
+use crate::types::text;
+
+/// How much of each list is shown.
+#[derive(Clone, Copy)]
+struct Limits {
+    rows: usize,
+    /// The length at which a list of host names is cut.
+    names: usize,
+}
+
+impl Limits {
+    fn of(detail: Detail) -> Self {
+        match detail {
+            Detail::Brief => Self {
+                rows: 12,
+                names: 70,
+            },
+            Detail::Full => Self {
+                rows: usize::MAX,
+                names: usize::MAX,
+            },
+        }
+    }
+
+    /// It cuts at a comma, since half a number would name another host.
+    fn shorten(self, names: &str) -> String {
+        for (position, _) in names.match_indices(',') {
+            if position >= self.names {
+                return format!("{},...", &names[..position]);
+            }
+        }
+        names.into()
+    }
+
+    fn draw_hidden_count(self, page: &mut Page, total: usize) {
+        if total > self.rows {
+            page.line(format!("  and {} more; -v shows all", total - self.rows));
+        }
+    }
+}
+
+fn draw_groups(page: &mut Page, groups: &[&Group], limits: Limits) {
+    for group in groups.iter().take(limits.rows) {
+        let version = group.version.iter().map(ToString::to_string);
+        let about = text::join(version.chain(group.cause.clone()), ", ");
+        if !about.is_empty() {
+            page.line(format!("  {about} ({})", text::count(group.count, "host")));
+        }
+        page.line(Cell::from(format!("    {}", limits.shorten(&group.folded))).dim());
+    }
+    limits.draw_hidden_count(page, groups.len());
+}
+
+fn draw_outliers(page: &mut Page, outliers: &[Outlier], limits: Limits) {
+    if outliers.is_empty() {
+        return;
+    }
+    page.heading("Odd ones out");
+    let mut rows = Vec::new();
+    for outlier in outliers.iter().take(limits.rows) {
+        let usual = match &outlier.usual {
+            Some(usual) => format!("{} have {usual}", outlier.usual_count),
+            None => "no majority".into(),
+        };
+        rows.push(row![
+            format!("  {}", outlier.fact),
+            &outlier.value,
+            Cell::from(usual).dim(),
+            limits.shorten(&outlier.folded)
+        ]);
+    }
+    page.table(&[], rows);
+    limits.draw_hidden_count(page, outliers.len());
+}
+
+fn draw_changes(page: &mut Page, changes: &[Change], limits: Limits) {
+    if changes.is_empty() {
+        page.heading("No verdict or version has changed");
+        return;
+    }
+    page.heading("Changes");
+    let mut rows = Vec::new();
+    for change in changes {
+        let from = change.from.as_deref().unwrap_or("not audited");
+        let to = change.to.as_deref().unwrap_or("not audited");
+        rows.push(row![
+            format!("  {from} -> {to}"),
+            limits.shorten(&change.folded)
+        ]);
+    }
+    page.table(&[], rows);
+}
+
+pub fn draw(page: &mut Page, audit: &Audit, detail: Detail) {
+    let limits = Limits::of(detail);
+    let hosts = text::count(audit.hosts.len(), "host");
+    page.heading(format!("{hosts} against version {}", audit.target));
+    for (verdict, count) in &audit.counts {
+        page.gap();
+        let title = Cell::from(format!("{verdict}: {count}"));
+        page.line(title.toned(verdict.status()).bold());
+        let groups = audit.groups.iter();
+        let groups: Vec<_> = groups.filter(|group| group.verdict == *verdict).collect();
+        draw_groups(page, &groups, limits);
+    }
+    draw_outliers(page, &audit.outliers, limits);
+    if let Some(changes) = &audit.changes {
+        draw_changes(page, changes, limits);
+    }
+}
