@@ -2,7 +2,7 @@
 
 use crate::package::Manuals;
 use crate::types::{Context, Result, paths};
-use clap::Command;
+use clap::{Arg, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use std::io::{self, Write};
@@ -22,7 +22,10 @@ Decisions on congestion control.
 
 /// A command's description and options, under a subheading.
 fn describe(command: &Command, title: &str, page: &mut Vec<u8>) -> io::Result<()> {
-    let man = Man::new(command.clone().disable_help_flag(true));
+    // Taken by itself, a command lacks the shared flags. One of its own may conflict with --json,
+    // and in a debug build clap panics if that does not exist.
+    let json = Arg::new("json").long("json").hide(true);
+    let man = Man::new(command.clone().arg(json).disable_help_flag(true));
     let mut sections = Vec::new();
     man.render_description_section(&mut sections)?;
     man.render_options_section(&mut sections)?;

@@ -218,6 +218,14 @@ mod tests {
     }
 
     #[test]
+    fn the_man_page_has_nested_commands_and_the_shared_flags_once() {
+        let page = String::from_utf8(manuals::render(&Cli::command()).unwrap().man_page).unwrap();
+        assert!(page.contains(".SS \"rdma\\-agent fleet audit\""));
+        assert_eq!(page.matches("\n\\fB\\-\\-json").count(), 1);
+        assert!(page.contains("75  temporary"));
+    }
+
+    #[test]
     fn every_command_in_the_manual_is_accepted() {
         let (manual, mut commands) = (pages().concat(), 0);
         for block in manual
