@@ -6,6 +6,7 @@ import pytest
 from lab import DATA
 from lab.container import Container
 from lab.mirror import Mirror
+from lab.release import Release
 from lab.vm import Vm
 
 
@@ -70,3 +71,12 @@ def data():
     if not DATA.is_dir():
         pytest.skip("the captures from real hosts are not there; set RDMA_AGENT_DATA")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def released():
+    """The release that this tree must upgrade from and roll back to, built from git history."""
+    release = Release.build()
+    if release is None:
+        pytest.skip("the earlier release cannot be built without its git history; run `git fetch --unshallow`")
+    return release

@@ -6,7 +6,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from lab import CHECKER, LEGACY_UNIT, SYSOP, UNIT, VERSION
+from lab import BINARY, CHECKER, LEGACY_UNIT, SYSOP, UNIT, VERSION
 from lab.host import agent, local
 
 FOLDER = tempfile.TemporaryDirectory(prefix="lab-packages-")
@@ -99,9 +99,14 @@ def broken(package_format, fault):
 
 
 @cache
+def packed_by(binary, package_format, version):
+    """The package that a binary builds around itself."""
+    flags = ("--format", package_format, "--set-version", version, "--out", FOLDER.name, "--json")
+    return Path(local(binary, "package", *flags).json["packages"][0]["path"])
+
+
 def ours(package_format, version=VERSION):
-    built = agent("package", "--format", package_format, "--set-version", version, "--out", FOLDER.name, "--json")
-    return Path(built.json["packages"][0]["path"])
+    return packed_by(BINARY, package_format, version)
 
 
 def by_hash(host, package):
