@@ -1,11 +1,13 @@
-//! `package`.
+//! The `package` command, which builds a deb and an rpm around this binary. It writes only to the
+//! folder of `--out`.
 
 use super::context::{Context, Reply};
 use crate::host::distro::Format;
-use crate::package;
-use crate::types::{Context as _, Result, Version};
+use crate::package::{self, Manuals};
+use crate::types::{Context as _, Result, Sha256, Version};
+use serde::Serialize;
 use serde_json::json;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const GZIP_LEVEL: u32 = 9;
 
@@ -22,60 +24,65 @@ pub struct Args {
     set_version: Option<semver::Version>,
 }
 
+#[derive(Serialize)]
+struct Built {
+    path: String,
+    format: Format,
+    sha256: Sha256,
+}
+
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
         if !package::IS_STATIC {
             context.progress.warn(package::DYNAMIC_WARNING);
         }
-        let version = self
-            .set_version
-            .as_ref()
-            .map_or_else(package::own_version, Version::of_release);
-        let formats = if self.format.is_empty() {
-            vec![Format::Deb, Format::Rpm]
-        } else {
-            self.format
+        let version = match &self.set_version {
+            Some(number) => Version::of_release(number),
+            None => package::own_version(),
         };
-        let scratch = context
-            .shared
-            .dry_run
-            .then(tempfile::tempdir)
-            .transpose()
-            .cannot("make a temporary folder")?;
-        let (dir, manuals) = (
-            scratch
-                .as_ref()
-                .map_or(self.out.as_path(), |dir| dir.path()),
-            (context.manuals)()?,
-        );
-        let build =
-            |format| package::build_ours(format, version.clone(), &manuals, GZIP_LEVEL, dir);
-        let built = formats.into_iter().map(build).collect::<Result<Vec<_>>>()?;
-        let files: Vec<_> = built
-            .iter()
-            .map(|package| {
-                (
-                    self.out
-                        .join(package.identity.file_name())
-                        .display()
-                        .to_string(),
-                    package,
-                )
-            })
-            .collect();
-        let listed: Vec<_> = files
-            .iter()
-            .map(|(path, package)| json!({ "path": path, "format": package.identity.format, "sha256": package.sha256 }))
-            .collect();
-        let content = json!({ "version": version, "static": package::IS_STATIC, "packages": listed, "changed": scratch.is_none() });
+        let manuals = (context.manuals)()?;
+        let dry_run = context.shared.dry_run;
+        let packages = if dry_run {
+            // The hashes are known only once the packages are built.
+            let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
+            self.build(&version, &manuals, scratch.path())?
+        } else {
+            self.build(&version, &manuals, &self.out)?
+        };
+
+        let content = json!({
+            "version": version,
+            "static": package::IS_STATIC,
+            "packages": packages,
+            "changed": !dry_run,
+        });
         context.reply(&content, |page| {
-            page.lines(scratch.as_ref().map(|_| "Would write:"));
-            page.lines(
-                files
-                    .iter()
-                    .map(|(path, package)| format!("{}  {path}", package.sha256)),
-            );
+            if dry_run {
+                page.line("Would write:");
+            }
+            for package in &packages {
+                page.line(format!("{}  {}", package.sha256, package.path));
+            }
         })
+    }
+
+    /// Builds the packages in `dir`, and names each by its place under `--out`.
+    fn build(&self, version: &Version, manuals: &Manuals, dir: &Path) -> Result<Vec<Built>> {
+        let formats = match self.format.as_slice() {
+            [] => &[Format::Deb, Format::Rpm],
+            named => named,
+        };
+        let mut built = Vec::new();
+        for &format in formats {
+            let package = package::build_ours(format, version.clone(), manuals, GZIP_LEVEL, dir)?;
+            let path = self.out.join(package.identity.file_name());
+            built.push(Built {
+                path: path.display().to_string(),
+                format,
+                sha256: package.sha256,
+            });
+        }
+        Ok(built)
     }
 }

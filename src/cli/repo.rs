@@ -1,13 +1,16 @@
-//! `repo init`, `add`, `yank`, `refresh`, `rotate` and `bundle`.
+//! The publisher's commands: `repo init`, `add`, `yank`, `refresh`, `rotate` and `bundle`.
+//!
+//! They change a repository's folder and its keys, and never the host that they run on.
 
 use super::context::{Context, Reply};
 use super::page::{Page, row};
+use crate::repo::bundle::Bundle;
 use crate::repo::publish::{Binary, Publisher, Signing};
-use crate::repo::{Expiry, Lives, Role, bundle};
+use crate::repo::{Expiry, Lifetimes, Role};
 use crate::types::{Result, Span, VersionRequest, text};
 use serde::Serialize;
 use serde_json::json;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Repository {
@@ -80,61 +83,162 @@ pub enum Command {
     },
 }
 
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        context.refuse_sysroot()?;
+        match self {
+            Self::Init(repository) => init(context, &repository),
+            Self::Add {
+                repository,
+                files,
+                url,
+            } => add(context, &repository, &files, &url),
+            Self::Yank {
+                repository,
+                version,
+            } => yank(context, &repository, &version),
+            Self::Refresh(repository) => refresh(context, &repository),
+            Self::Rotate { repository, role } => rotate(context, &repository, &role),
+            Self::Bundle { dir, version, out } => bundle(context, &dir, version.as_ref(), &out),
+        }
+    }
+}
+
 impl Repository {
     fn publisher<'a>(&'a self, context: &'a Context) -> Publisher<'a> {
-        let lives = Lives {
-            timestamp: self.expires,
-            targets: self.targets_expires,
-            root: self.root_expires,
-        };
         Publisher {
             dir: &self.dir,
             keys: &self.keys,
-            lives,
+            lifetimes: Lifetimes {
+                timestamp: self.expires,
+                targets: self.targets_expires,
+                root: self.root_expires,
+            },
             dry_run: context.shared.dry_run,
             progress: context.progress,
         }
     }
 }
 
+fn init(context: &Context, repository: &Repository) -> Result<Reply> {
+    let signing = repository.publisher(context).init()?;
+    reply(context, &signing, (), |page| {
+        let made = verb(context, "Made", "Would make");
+        let dir = repository.dir.display();
+        page.line(format!("{made} a repository in {dir}."));
+    })
+}
+
+fn add(context: &Context, repository: &Repository, files: &[PathBuf], url: &str) -> Result<Reply> {
+    let added = repository.publisher(context).add(files)?;
+    let first_boot: Vec<_> = added
+        .binaries
+        .iter()
+        .map(|binary| first_boot_line(url, binary, &added.signing))
+        .collect();
+    let details = json!({
+        "added": added.names,
+        "binaries": added.binaries,
+        "first_boot": first_boot,
+    });
+    reply(context, &added.signing, details, |page| {
+        let verb = verb(context, "Added", "Would add");
+        if added.names.is_empty() {
+            page.line(format!("{verb} nothing new."));
+        } else {
+            page.line(format!("{verb} {}.", added.names.join(", ")));
+        }
+        for (binary, line) in added.binaries.iter().zip(&first_boot) {
+            page.list(&format!("First boot on {}", binary.architecture), [line]);
+        }
+    })
+}
+
+/// A shell line that downloads the installer, checks its hash, and installs from the repository.
 fn first_boot_line(url: &str, binary: &Binary, signing: &Signing) -> String {
-    const PROGRAM: &str = "/root/rdma-agent";
+    const INSTALLER: &str = "/root/rdma-agent";
     let url = url.trim_end_matches('/');
     format!(
-        "curl -fsS --retry 10 --retry-connrefused -o {PROGRAM} {} && echo '{}  {PROGRAM}' | sha256sum -c - && \
-         chmod +x {PROGRAM} && {PROGRAM} install --repo {} --trust-sha256 {}",
-        text::shell_word(&format!("{url}/{}", binary.path)),
-        binary.sha256,
-        text::shell_word(url),
-        signing.root_sha256,
+        "curl -fsS --retry 10 --retry-connrefused -o {INSTALLER} {binary_url} && \
+         echo '{binary_sha256}  {INSTALLER}' | sha256sum -c - && \
+         chmod +x {INSTALLER} && \
+         {INSTALLER} install --repo {repository} --trust-sha256 {root_sha256}",
+        binary_url = text::shell_word(&format!("{url}/{}", binary.path)),
+        binary_sha256 = binary.sha256,
+        repository = text::shell_word(url),
+        root_sha256 = signing.root_sha256,
     )
 }
 
-/// `verbs` are what would be done and what was done.
-fn headline(
-    page: &mut Page,
+fn yank(context: &Context, repository: &Repository, version: &VersionRequest) -> Result<Reply> {
+    let yanked = repository.publisher(context).yank(version)?;
+    let details = json!({ "yanked": yanked.names });
+    reply(context, &yanked.signing, details, |page| {
+        let withdrew = verb(context, "Withdrew", "Would withdraw");
+        page.line(format!("{withdrew} {version}."));
+    })
+}
+
+fn refresh(context: &Context, repository: &Repository) -> Result<Reply> {
+    let signing = repository.publisher(context).refresh()?;
+    reply(context, &signing, (), |page| {
+        let renewed = verb(context, "Renewed", "Would renew");
+        page.line(format!("{renewed} the metadata."));
+    })
+}
+
+fn rotate(context: &Context, repository: &Repository, named: &[Role]) -> Result<Reply> {
+    let roles = if named.is_empty() { &Role::ALL } else { named };
+    let signing = repository.publisher(context).rotate(roles)?;
+    reply(context, &signing, (), |page| {
+        let replaced = verb(context, "Replaced", "Would replace");
+        let roles = text::join(roles, ", ");
+        page.line(format!("{replaced} the keys of: {roles}."));
+    })
+}
+
+fn bundle(
     context: &Context,
-    verbs: (&str, &str),
-    object: impl std::fmt::Display,
-) {
-    page.line(if context.shared.dry_run {
-        format!("Would {} {object}.", verbs.0)
-    } else {
-        format!("{} {object}.", verbs.1)
+    dir: &Path,
+    version: Option<&VersionRequest>,
+    out: &Path,
+) -> Result<Reply> {
+    let bundle = Bundle::of(dir, version)?;
+    if !context.shared.dry_run {
+        bundle.write(out)?;
+    }
+    Expiry::warn_of(&bundle.expiries, context.progress);
+    let content = json!({
+        "changed": !context.shared.dry_run,
+        "path": out,
+        "files": bundle.files,
+        "expiries": bundle.expiries,
     });
+    context.reply(&content, |page| {
+        let wrote = verb(context, "Wrote", "Would write");
+        let first_expiry = bundle.expiries.iter().map(|expiry| expiry.expires).min();
+        page.line(format!(
+            "{wrote} {}, which hosts accept until {}.",
+            out.display(),
+            first_expiry.unwrap_or_default()
+        ));
+        page.list("It holds", &bundle.files);
+    })
 }
 
-fn warn_of_expiry(context: &Context, expiries: &[Expiry]) {
-    expiries
-        .iter()
-        .filter_map(Expiry::warning)
-        .for_each(|warning| context.progress.warn(&warning));
+fn verb<'a>(context: &Context, done: &'a str, planned: &'a str) -> &'a str {
+    if context.shared.dry_run {
+        planned
+    } else {
+        done
+    }
 }
 
+/// The answer of a command that signs: its own `details` and text, then the facts of the signing.
 fn reply(
     context: &Context,
     signing: &Signing,
-    more: impl Serialize,
+    details: impl Serialize,
     draw: impl FnOnce(&mut Page),
 ) -> Result<Reply> {
     #[derive(Serialize)]
@@ -143,147 +247,32 @@ fn reply(
         #[serde(flatten)]
         signing: &'a Signing,
         #[serde(flatten)]
-        more: T,
+        details: T,
     }
-    warn_of_expiry(context, &signing.expiries);
-    context.reply(
-        &Content {
-            changed: !context.shared.dry_run,
-            signing,
-            more,
-        },
-        |page| {
-            draw(page);
-            if !context.shared.dry_run {
-                page.gap();
-                let root = [
-                    row!["Root of trust", signing.root.display()],
-                    row!["Its SHA-256", signing.root_sha256],
-                ];
-                let expiries = signing
-                    .expiries
-                    .iter()
-                    .map(|expiry| row![format!("Expiry of {}", expiry.role), expiry.expires]);
-                page.table(&[], root.into_iter().chain(expiries));
-                page.list(
-                    "New keys; keep the root key offline",
-                    signing.new_keys.iter().map(|key| key.display()),
-                );
-            }
-        },
-    )
+    Expiry::warn_of(&signing.expiries, context.progress);
+    let content = Content {
+        changed: !context.shared.dry_run,
+        signing,
+        details,
+    };
+    context.reply(&content, |page| {
+        draw(page);
+        if content.changed {
+            draw_signing(page, signing);
+        }
+    })
 }
 
-impl Command {
-    pub fn run(self, context: &Context) -> Result<Reply> {
-        context.refuse_sysroot()?;
-        match self {
-            Self::Init(repository) => reply(
-                context,
-                &repository.publisher(context).init()?,
-                (),
-                |page| {
-                    headline(
-                        page,
-                        context,
-                        ("make", "Made"),
-                        format!("a repository in {}", repository.dir.display()),
-                    );
-                },
-            ),
-            Self::Add {
-                repository,
-                files,
-                url,
-            } => {
-                let (added, signing) = repository.publisher(context).add(&files)?;
-                let lines: Vec<_> = added
-                    .binaries
-                    .iter()
-                    .map(|binary| first_boot_line(&url, binary, &signing))
-                    .collect();
-                reply(
-                    context,
-                    &signing,
-                    json!({ "added": added.names, "binaries": added.binaries, "first_boot": lines }),
-                    |page| {
-                        headline(
-                            page,
-                            context,
-                            ("add", "Added"),
-                            if added.names.is_empty() {
-                                "nothing new".into()
-                            } else {
-                                added.names.join(", ")
-                            },
-                        );
-                        added
-                            .binaries
-                            .iter()
-                            .zip(&lines)
-                            .for_each(|(binary, line)| {
-                                page.list(&format!("First boot on {}", binary.architecture), [line])
-                            });
-                    },
-                )
-            }
-            Self::Yank {
-                repository,
-                version,
-            } => {
-                let (names, signing) = repository.publisher(context).yank(&version)?;
-                reply(context, &signing, json!({ "yanked": names }), |page| {
-                    headline(page, context, ("withdraw", "Withdrew"), version)
-                })
-            }
-            Self::Refresh(repository) => reply(
-                context,
-                &repository.publisher(context).refresh()?,
-                (),
-                |page| {
-                    headline(page, context, ("renew", "Renewed"), "the metadata");
-                },
-            ),
-            Self::Rotate { repository, role } => {
-                let roles = if role.is_empty() {
-                    Role::ALL.into()
-                } else {
-                    role
-                };
-                reply(
-                    context,
-                    &repository.publisher(context).rotate(&roles)?,
-                    (),
-                    |page| {
-                        headline(
-                            page,
-                            context,
-                            ("replace", "Replaced"),
-                            format!("the keys of: {}", text::join(&roles, ", ")),
-                        );
-                    },
-                )
-            }
-            Self::Bundle { dir, version, out } => {
-                let bundled = bundle::write(&dir, version.as_ref(), &out, context.shared.dry_run)?;
-                warn_of_expiry(context, &bundled.expiries);
-                let content = json!({ "changed": !context.shared.dry_run, "path": out, "files": bundled.files, "expiries": bundled.expiries });
-                context.reply(&content, |page| {
-                    let until = bundled
-                        .expiries
-                        .iter()
-                        .map(|expiry| expiry.expires)
-                        .min()
-                        .unwrap_or_default();
-                    headline(
-                        page,
-                        context,
-                        ("write", "Wrote"),
-                        format!("{}, which hosts accept until {until}", out.display()),
-                    );
-                    page.list("It holds", &bundled.files);
-                })
-            }
-        }
+fn draw_signing(page: &mut Page, signing: &Signing) {
+    let mut rows = vec![
+        row!["Root of trust", signing.root.display()],
+        row!["Its SHA-256", signing.root_sha256],
+    ];
+    for expiry in &signing.expiries {
+        rows.push(row![format!("Expiry of {}", expiry.role), expiry.expires]);
     }
+    page.gap();
+    page.table(&[], rows);
+    let new_keys = signing.new_keys.iter().map(|key| key.display());
+    page.list("New keys; keep the root key offline", new_keys);
 }

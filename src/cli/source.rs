@@ -1,4 +1,5 @@
-//! The flags that say where packages come from.
+//! The groups of flags that say where packages come from, which several commands share. It reads
+//! the file of `--trust`, and nothing else.
 
 use crate::host::{cloud::Cloud, distro::Format, region::Region, region::RegionSources};
 use crate::lifecycle::source::Flags;
@@ -29,17 +30,11 @@ pub struct RegionArgs {
 }
 
 impl From<RegionArgs> for RegionSources {
-    fn from(
-        RegionArgs {
-            region,
-            cloud,
-            metadata_url,
-        }: RegionArgs,
-    ) -> Self {
+    fn from(args: RegionArgs) -> Self {
         Self {
-            region,
-            cloud,
-            metadata_url,
+            region: args.region,
+            cloud: args.cloud,
+            metadata_url: args.metadata_url,
         }
     }
 }
@@ -77,13 +72,12 @@ pub struct SourceArgs {
 
 impl SourceArgs {
     pub fn into_flags(self) -> Result<Flags> {
+        let anchor = match &self.trust {
+            Some(path) => Some(Anchor::read(path)?),
+            None => self.trust_sha256.map(Anchor::Hash),
+        };
         Ok(Flags {
-            anchor: self
-                .trust
-                .as_deref()
-                .map(Anchor::read)
-                .transpose()?
-                .or(self.trust_sha256.map(Anchor::Hash)),
+            anchor,
             mirrors: self.repo,
             bundle: self.bundle,
             package: None,

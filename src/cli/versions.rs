@@ -1,10 +1,12 @@
-//! `versions`.
+//! The `versions` command, which lists what a repository offers. It uses the network, and changes
+//! nothing on the host.
 
 use super::context::{Context, Reply};
-use super::page::{Cell, row};
+use super::page::{Cell, Page, row};
 use super::source::{FormatArg, SourceArgs};
 use crate::lifecycle;
-use crate::types::{Result, text};
+use crate::repo::Offer;
+use crate::types::{Result, Version, text};
 use indicatif::HumanBytes;
 use serde_json::json;
 
@@ -22,48 +24,52 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
-        let catalog = self
-            .source
-            .into_flags()?
-            .open(false, context.progress)?
-            .catalog;
-        let manager = (!self.all)
-            .then(|| lifecycle::manager_of_host(self.format.package_format))
-            .transpose()?;
-        let offers: Vec<_> = manager.map_or_else(
-            || catalog.offers.iter().collect(),
-            |manager| catalog.for_this_host(manager.format()).collect(),
-        );
-        let installed = manager
-            .and_then(|manager| manager.installed().ok().flatten())
-            .map(|installed| installed.identity.version);
-        let content = json!({ "versions": offers, "installed": installed, "yanked": catalog.yanked, "expiries": catalog.expiries });
+        let flags = self.source.into_flags()?;
+        let may_write = false;
+        let catalog = flags.open(may_write, context.progress)?.catalog;
+
+        let mut offers: Vec<&Offer> = catalog.offers.iter().collect();
+        let mut installed = None;
+        // With --all, the host needs no package manager.
+        if !self.all {
+            let manager = lifecycle::manager_of_host(self.format.package_format)?;
+            offers = catalog.for_this_host(manager.format()).collect();
+            if let Ok(Some(package)) = manager.installed() {
+                installed = Some(package.identity.version);
+            }
+        }
+
+        let content = json!({
+            "versions": offers,
+            "installed": installed,
+            "yanked": catalog.yanked,
+            "expiries": catalog.expiries,
+        });
         context.reply(&content, |page| {
-            let rows = offers.iter().map(|offer| {
-                let identity = &offer.identity;
-                let mark = if installed.as_ref() == Some(&identity.version) {
-                    "installed"
-                } else {
-                    ""
-                };
-                row![
-                    &identity.version,
-                    identity.format.name(),
-                    &identity.architecture,
-                    HumanBytes(offer.size),
-                    Cell::from(mark).bold()
-                ]
-            });
-            page.table(&["VERSION", "FORMAT", "ARCHITECTURE", "SIZE"], rows);
-            page.lines(
-                offers.is_empty().then_some(
-                    "The repository has no package for this host; --all lists the others.",
-                ),
-            );
-            page.lines(
-                (!catalog.yanked.is_empty())
-                    .then(|| format!("Withdrawn: {}", text::join(&catalog.yanked, ", "))),
-            );
+            draw_offers(page, &offers, installed.as_ref());
+            if !catalog.yanked.is_empty() {
+                page.line(format!("Withdrawn: {}", text::join(&catalog.yanked, ", ")));
+            }
         })
     }
+}
+
+fn draw_offers(page: &mut Page, offers: &[&Offer], installed: Option<&Version>) {
+    if offers.is_empty() {
+        page.line("The repository has no package for this host; --all lists the others.");
+        return;
+    }
+    let mut rows = Vec::new();
+    for Offer { identity, file } in offers {
+        let is_installed = installed == Some(&identity.version);
+        let mark = if is_installed { "installed" } else { "" };
+        rows.push(row![
+            &identity.version,
+            identity.format.name(),
+            &identity.architecture,
+            HumanBytes(file.size),
+            Cell::from(mark).bold()
+        ]);
+    }
+    page.table(&["VERSION", "FORMAT", "ARCHITECTURE", "SIZE"], rows);
 }

@@ -1,15 +1,20 @@
-//! Which repository a command means, and on whose word it is trusted.
+//! Decides which repository a command means and on whose word it is trusted, and opens it.
+//!
+//! The command's flags are laid over what the host remembers in trust.json. This module uses the
+//! network through `repo`, and trust.json is the only file of the host that it writes.
 
 use crate::host::region::RegionSources;
 use crate::repo::{Anchor, Catalog, Client, Location, Source, Trust, bundle};
 use crate::sys::{Root, http};
 use crate::types::{Error, Progress, Result, Sha256, Span, text};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use tempfile::TempDir;
 
+/// What the command line says about where packages come from.
 pub struct Flags {
     pub mirrors: Vec<Location>,
     pub bundle: Option<PathBuf>,
+    /// One unsigned package and the hash that it must have.
     pub package: Option<(Location, Sha256)>,
     pub anchor: Option<Anchor>,
     pub replace_trust: bool,
@@ -18,30 +23,42 @@ pub struct Flags {
     pub retry_for: Span,
 }
 
+/// A repository whose metadata has been verified.
 pub struct Repository<'a> {
     pub client: Client<'a>,
     pub catalog: Catalog,
+    /// What messages and the journal call it. It holds no secrets.
     pub label: String,
+    /// What the host would remember after this visit.
     trust: Trust,
+    /// What trust.json held before, unless that is being replaced.
     remembered: Option<Trust>,
+    /// Keeps an unpacked bundle on the disk for as long as it is needed.
     _unpacked: Option<TempDir>,
 }
 
+/// Where the chain of trust starts.
+enum Start<'a> {
+    Remembered(&'a Trust),
+    Given(&'a Anchor),
+}
+
 impl Flags {
-    /// For whatever repository is remembered.
+    /// No flags at all, which means whatever repository is remembered.
     pub fn none() -> Self {
-        let (mirrors, region, http) = Default::default();
         Self {
-            mirrors,
+            mirrors: Vec::new(),
             bundle: None,
             package: None,
             anchor: None,
             replace_trust: false,
-            region,
-            http,
+            region: RegionSources::default(),
+            http: http::Options::default(),
             retry_for: Span::seconds(0),
         }
     }
+
+    /// What trust.json holds. `--replace-trust` is the way past a damaged one.
     pub fn remembered(&self) -> Result<Option<Trust>> {
         match Trust::load(&Root::live()) {
             Err(_) if self.replace_trust => Ok(None),
@@ -49,35 +66,31 @@ impl Flags {
         }
     }
 
-    /// The flags over what is remembered. Other mirrors start from nothing.
+    /// Lays the flags over what is remembered. Naming other mirrors forgets all of that, since a
+    /// region or a certificate belongs to the mirrors that it came with.
     fn source(&self, remembered: Option<&Trust>) -> Source {
-        let same_mirrors =
-            |source: &Source| self.mirrors.is_empty() || self.mirrors == source.mirrors;
-        let old = remembered
-            .map(|trust| trust.source.clone())
-            .filter(same_mirrors)
-            .unwrap_or_default();
-        Source {
-            mirrors: if self.mirrors.is_empty() {
-                old.mirrors
-            } else {
-                self.mirrors.clone()
-            },
-            region: self.region.region.clone().or(old.region),
-            cloud: self.region.cloud.or(old.cloud),
-            metadata_url: self
-                .region
-                .metadata_url
-                .as_ref()
-                .map(ToString::to_string)
-                .or(old.metadata_url),
-            ca_cert: self
-                .http
-                .ca_cert
-                .as_deref()
-                .and_then(|path| std::path::absolute(path).ok())
-                .or(old.ca_cert),
+        let mut source = remembered.map_or_else(Source::default, |trust| trust.source.clone());
+        if !self.mirrors.is_empty() && self.mirrors != source.mirrors {
+            source = Source {
+                mirrors: self.mirrors.clone(),
+                ..Source::default()
+            };
         }
+        if let Some(region) = &self.region.region {
+            source.region = Some(region.clone());
+        }
+        if let Some(cloud) = self.region.cloud {
+            source.cloud = Some(cloud);
+        }
+        if let Some(url) = &self.region.metadata_url {
+            source.metadata_url = Some(url.to_string());
+        }
+        if let Some(path) = &self.http.ca_cert
+            && let Ok(path) = std::path::absolute(path)
+        {
+            source.ca_cert = Some(path);
+        }
+        source
     }
 
     pub fn names_a_repository(&self, remembered: Option<&Trust>) -> bool {
@@ -90,115 +103,144 @@ impl Flags {
     pub fn add_nothing_to(&self, trust: &Trust) -> bool {
         !self.replace_trust
             && self.source(Some(trust)) == trust.source
-            && self
-                .anchor
-                .as_ref()
-                .is_none_or(|anchor| anchor.is_known_to(trust))
+            && self.anchor_unknown_to(trust).is_none()
     }
 
-    /// With `may_write`, a root that follows from the remembered one is kept at once, whatever happens next.
+    fn anchor_unknown_to(&self, trust: &Trust) -> Option<&Anchor> {
+        let anchor = self.anchor.as_ref();
+        anchor.filter(|anchor| !anchor.is_known_to(trust))
+    }
+
+    /// What the host trusts already outranks what the command line offers.
+    fn start<'a>(&'a self, remembered: Option<&'a Trust>) -> Result<Start<'a>> {
+        match (remembered, &self.anchor) {
+            (Some(trust), _) => Ok(Start::Remembered(trust)),
+            (None, Some(anchor)) => Ok(Start::Given(anchor)),
+            (None, None) => Err(Error::usage("nothing says whose signature to trust").hint(
+                "pass --trust 1.root.json or --trust-sha256 HEX, obtained from the repository's \
+                 publisher",
+            )),
+        }
+    }
+
+    /// Fetches and verifies the repository's metadata.
+    ///
+    /// With `may_write`, a newer root that follows from the remembered one is saved at once,
+    /// whatever happens next, because it may revoke stolen keys.
     pub fn open<'a>(&self, may_write: bool, progress: &'a dyn Progress) -> Result<Repository<'a>> {
-        let remembered = self.remembered()?;
+        let mut remembered = self.remembered()?;
         let source = self.source(remembered.as_ref());
-        let remembered = remembered.filter(|_| !self.replace_trust);
+        if self.replace_trust {
+            remembered = None;
+        }
         if self.bundle.is_none() && source.mirrors.is_empty() {
             return Err(Error::usage("no repository is named or remembered")
                 .hint("pass --repo URL or --bundle FILE"));
         }
+        let start = self.start(remembered.as_ref())?;
+        let mirrors = self.mirrors_of(&source)?;
+        progress.step(&format!("verifying {}", mirrors.label));
+
         let options = http::Options {
             ca_cert: source.ca_cert.clone(),
             proxy: self.http.proxy.clone(),
         };
         let client = Client::new(options, self.retry_for, progress);
-        let start = match (&remembered, &self.anchor) {
-            (Some(trust), _) => Ok(trust.clone()),
-            (None, Some(anchor)) => Err(anchor),
-            (None, None) => {
-                return Err(Error::usage("nothing says whose signature to trust")
-                    .hint("pass --trust 1.root.json or --trust-sha256 HEX, obtained from the repository's publisher"));
-            }
+        let mut trust = match start {
+            Start::Remembered(trust) => trust.clone(),
+            Start::Given(anchor) => client
+                .start_at(&mirrors.urls, anchor)
+                .map_err(|error| mirrors.name_bundle_in(error))?,
         };
-        let unpacked = self.bundle.as_deref().map(bundle::unpack).transpose()?;
-        let locations = unpacked.as_ref().map_or_else(
-            || source.mirrors.clone(),
-            |dir| vec![Location::of_dir(dir.path())],
-        );
-        let metadata_url = source
-            .metadata_url
-            .as_deref()
-            .and_then(|url| url.parse().ok());
-        let mirrors = Location::resolve(
-            &locations,
-            &RegionSources {
-                region: source.region.clone(),
-                cloud: source.cloud,
-                metadata_url,
-            },
-        )?;
-        let label = self.bundle.as_deref().map_or_else(
-            || text::join(&source.mirrors, ", "),
-            |file| file.display().to_string(),
-        );
-        progress.step(&format!("verifying {label}"));
-
-        let by_bundle_name =
-            |error: Error| match unpacked.as_ref().map(TempDir::path).and_then(Path::to_str) {
-                Some(dir) => Error {
-                    message: error.message.replace(dir, &label),
-                    ..error
-                },
-                None => error,
-            };
-        let mut trust = start
-            .or_else(|anchor| client.start_at(&mirrors, anchor))
-            .map_err(by_bundle_name)?;
-        let loaded = match self
-            .anchor
-            .as_ref()
-            .filter(|anchor| !anchor.is_known_to(&trust))
-        {
-            Some(anchor) => client.catalog_if_related(&mirrors, &mut trust, anchor),
-            None => client.catalog(&mirrors, &mut trust),
+        let loaded = match self.anchor_unknown_to(&trust) {
+            Some(anchor) => client.catalog_if_related(&mirrors.urls, &mut trust, anchor),
+            None => client.catalog(&mirrors.urls, &mut trust),
         };
         if may_write
-            && remembered
-                .as_ref()
-                .is_some_and(|old| trust.has_newer_root_than(old))
+            && let Some(old) = &remembered
+            && trust.has_newer_root_than(old)
         {
             trust.save()?;
         }
-        let mut catalog = loaded.map_err(by_bundle_name)?;
-        match unpacked {
-            Some(_) => bundle::keep_bundled(&mut catalog),
+        let mut catalog = loaded.map_err(|error| mirrors.name_bundle_in(error))?;
+
+        // A bundle serves this one command, so it does not replace the remembered mirrors.
+        match &mirrors.unpacked {
+            Some(dir) => catalog.keep_files_in(dir.path()),
             None => trust.source = source,
         }
         Ok(Repository {
             client,
             catalog,
-            label,
+            label: mirrors.label,
             trust,
             remembered,
-            _unpacked: unpacked,
+            _unpacked: mirrors.unpacked,
+        })
+    }
+
+    /// Unpacks the bundle if there is one, and otherwise fills in the mirrors' region.
+    fn mirrors_of(&self, source: &Source) -> Result<Mirrors> {
+        let metadata_url = source.metadata_url.as_deref();
+        let region = RegionSources {
+            region: source.region.clone(),
+            cloud: source.cloud,
+            metadata_url: metadata_url.and_then(|url| url.parse().ok()),
+        };
+        let Some(bundle) = &self.bundle else {
+            return Ok(Mirrors {
+                urls: Location::resolve(&source.mirrors, &region)?,
+                label: text::join(&source.mirrors, ", "),
+                unpacked: None,
+            });
+        };
+        let dir = bundle::unpack(bundle)?;
+        Ok(Mirrors {
+            urls: Location::resolve(&[Location::of_dir(dir.path())], &region)?,
+            label: bundle.display().to_string(),
+            unpacked: Some(dir),
         })
     }
 }
 
-impl Repository<'_> {
-    pub fn remember(&self) -> Result<()> {
-        if self.remembered.as_ref() == Some(&self.trust) {
-            Ok(())
-        } else {
-            self.trust.save()
+/// The places to ask, ready to use.
+struct Mirrors {
+    urls: Vec<url::Url>,
+    label: String,
+    unpacked: Option<TempDir>,
+}
+
+impl Mirrors {
+    /// Makes an error name the bundle that the user gave, in place of our temporary folder.
+    fn name_bundle_in(&self, mut error: Error) -> Error {
+        if let Some(dir) = &self.unpacked {
+            let folder = dir.path().to_string_lossy();
+            error.message = error.message.replace(&*folder, &self.label);
         }
+        error
+    }
+}
+
+impl Repository<'_> {
+    /// Saves the repository as the host's own, with the newest metadata seen.
+    pub fn remember(&self) -> Result<()> {
+        self.save_if_changed(&self.trust)
     }
 
-    /// Keeps how new the metadata was, but not a source that has served nothing yet.
+    /// Saves how new the metadata was, but not mirrors that have served nothing yet.
     pub fn remember_floor(&self) -> Result<()> {
         let Some(old) = &self.remembered else {
             return Ok(());
         };
         let mut trust = self.trust.clone();
         trust.source = old.source.clone();
-        if trust == *old { Ok(()) } else { trust.save() }
+        self.save_if_changed(&trust)
+    }
+
+    fn save_if_changed(&self, trust: &Trust) -> Result<()> {
+        if self.remembered.as_ref() == Some(trust) {
+            return Ok(());
+        }
+        trust.save()
     }
 }

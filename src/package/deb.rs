@@ -1,8 +1,10 @@
-//! The deb format: an ar file of two tar files.
+//! Builds and reads the deb format, without dpkg. It reads only the package that it is given.
+//!
+//! A deb is an ar archive that holds two tar files: `control`, with the package's description and
+//! scripts, and `data`, with the files to install.
 
-use super::MARKER;
-use super::contents::{AUTHORS, BUILD_TIME, Body, Contents, DESCRIPTION, SUMMARY};
-use super::identity::Header;
+use super::contents::{AUTHORS, BUILD_TIME, Body, Contents, DESCRIPTION, MAX_SIZE, SUMMARY};
+use super::header::{Header, MARKER};
 use crate::host::distro::Format;
 use crate::sys::files::{self, EXECUTABLE, PUBLIC};
 use crate::types::paths;
@@ -16,12 +18,117 @@ use std::path::Path;
 const MAX_CONTROL: u64 = 1 << 20;
 const MAX_XZ_MEMORY_KIB: u32 = 1 << 18;
 
-fn tar_gz<'a>(
-    level: u32,
-    members: impl IntoIterator<Item = (&'a str, (u32, &'a Body<'a>))>,
-) -> io::Result<Vec<u8>> {
-    let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::new(level)));
+pub fn build(contents: &Contents) -> io::Result<Vec<u8>> {
+    let members = [
+        ("debian-binary", b"2.0\n".to_vec()),
+        ("control.tar.gz", control_tar(contents)?),
+        ("data.tar.gz", data_tar(contents)?),
+    ];
+    let mut ar = ar::Builder::new(Vec::new());
+    for (name, bytes) in members {
+        let mut header = ar::Header::new(name.into(), bytes.len() as u64);
+        header.set_mode(0o100644);
+        header.set_mtime(BUILD_TIME.into());
+        ar.append(&header, &bytes[..])?;
+    }
+    ar.into_inner()
+}
+
+fn data_tar(contents: &Contents) -> io::Result<Vec<u8>> {
+    let mut members = BTreeMap::new();
+    // dpkg creates no parent directory by itself.
+    for path in contents.entries.keys() {
+        for parent in Path::new(path).ancestors().skip(1).filter_map(Path::to_str) {
+            members.insert(parent, (EXECUTABLE, &Body::Dir));
+        }
+    }
+    for (path, entry) in &contents.entries {
+        members.insert(path, (entry.mode, &entry.body));
+    }
+    let mut tar = TarGz::new(Compression::new(contents.gzip_level));
     for (path, (mode, body)) in members {
+        tar.add(path, mode, body)?;
+    }
+    tar.finish()
+}
+
+fn control_tar(contents: &Contents) -> io::Result<Vec<u8>> {
+    let mut members = vec![
+        ("control", PUBLIC, control_file(contents)),
+        ("md5sums", PUBLIC, md5sums_file(contents)),
+        ("conffiles", PUBLIC, conffiles_file(contents)),
+    ];
+    for (name, text) in &contents.scripts {
+        members.push((name, EXECUTABLE, text.clone()));
+    }
+    let mut tar = TarGz::new(Compression::best());
+    for (name, mode, text) in members {
+        if !text.is_empty() {
+            tar.add(name, mode, &Body::File(text.as_bytes().into()))?;
+        }
+    }
+    tar.finish()
+}
+
+fn control_file(contents: &Contents) -> String {
+    let mut size_kib = 0;
+    for entry in contents.entries.values() {
+        if let Body::File(bytes) = &entry.body {
+            size_kib += bytes.len().div_ceil(1024);
+        }
+    }
+    let relations = if contents.ours {
+        format!("Provides: {MARKER}\nRecommends: mstflint\n")
+    } else {
+        String::new()
+    };
+    format!(
+        "Package: {name}\n\
+         Version: {version}\n\
+         Architecture: {architecture}\n\
+         Maintainer: {AUTHORS}\n\
+         Installed-Size: {size_kib}\n\
+         {relations}\
+         Section: net\n\
+         Priority: optional\n\
+         Description: {SUMMARY}\n {description}\n",
+        name = paths::PACKAGE,
+        version = contents.identity.version,
+        architecture = contents.identity.architecture.name_in(Format::Deb),
+        description = DESCRIPTION.replace('\n', "\n "),
+    )
+}
+
+fn md5sums_file(contents: &Contents) -> String {
+    let mut text = String::new();
+    for (path, entry) in &contents.entries {
+        if let Body::File(bytes) = &entry.body {
+            let sum = hex::encode(Md5::digest(bytes));
+            text += &format!("{sum}  {}\n", path.trim_start_matches('/'));
+        }
+    }
+    text
+}
+
+fn conffiles_file(contents: &Contents) -> String {
+    let mut text = String::new();
+    for (path, entry) in &contents.entries {
+        if entry.is_config {
+            text += &format!("{path}\n");
+        }
+    }
+    text
+}
+
+/// A tar.gz in memory, whose members all belong to root and have the same time.
+struct TarGz(tar::Builder<GzEncoder<Vec<u8>>>);
+
+impl TarGz {
+    fn new(compression: Compression) -> Self {
+        Self(tar::Builder::new(GzEncoder::new(Vec::new(), compression)))
+    }
+
+    fn add(&mut self, path: &str, mode: u32, body: &Body) -> io::Result<()> {
         let path = path.trim_start_matches('/');
         let mut header = tar::Header::new_gnu();
         header.set_mode(mode);
@@ -34,123 +141,70 @@ fn tar_gz<'a>(
         match body {
             Body::Dir => {
                 header.set_entry_type(tar::EntryType::Directory);
-                tar.append_data(&mut header, format!("./{path}/"), io::empty())
+                let path = format!("./{path}/");
+                self.0.append_data(&mut header, path, io::empty())
             }
             Body::File(bytes) => {
                 header.set_size(bytes.len() as u64);
-                tar.append_data(&mut header, path, &bytes[..])
+                self.0.append_data(&mut header, path, &bytes[..])
             }
             Body::Link(target) => {
                 header.set_entry_type(tar::EntryType::Symlink);
-                tar.append_link(&mut header, path, target)
+                self.0.append_link(&mut header, path, target)
             }
-        }?;
-    }
-    tar.into_inner()?.finish()
-}
-
-fn control_files(contents: &Contents) -> Vec<(&'static str, u32, String)> {
-    let (mut size, mut sums, mut conffiles) = (0, String::new(), String::new());
-    for (path, entry) in &contents.entries {
-        if let Body::File(bytes) = &entry.body {
-            size += bytes.len().div_ceil(1024);
-            sums += &format!(
-                "{}  {}\n",
-                hex::encode(Md5::digest(bytes)),
-                path.trim_start_matches('/')
-            );
-        }
-        if entry.is_config {
-            conffiles += &format!("{path}\n");
         }
     }
-    let relations = if contents.ours {
-        format!("Provides: {MARKER}\nRecommends: mstflint\n")
-    } else {
-        String::new()
-    };
-    let control = format!(
-        "Package: {}\nVersion: {}\nArchitecture: {}\nMaintainer: {AUTHORS}\nInstalled-Size: {size}\n{relations}\
-         Section: net\nPriority: optional\nDescription: {SUMMARY}\n {}\n",
-        paths::PACKAGE,
-        contents.identity.version,
-        contents.identity.architecture.name_in(Format::Deb),
-        DESCRIPTION.replace('\n', "\n "),
-    );
-    let mut members = vec![
-        ("control", PUBLIC, control),
-        ("md5sums", PUBLIC, sums),
-        ("conffiles", PUBLIC, conffiles),
-    ];
-    members.extend(
-        contents
-            .scripts
-            .iter()
-            .map(|(name, text)| (*name, EXECUTABLE, text.clone())),
-    );
-    members.retain(|(_, _, text)| !text.is_empty());
-    members
-}
 
-pub fn build(contents: &Contents) -> io::Result<Vec<u8>> {
-    // dpkg creates no parent directory by itself.
-    let parents = contents
-        .entries
-        .keys()
-        .flat_map(|path| Path::new(path).ancestors().skip(1).filter_map(Path::to_str));
-    let mut members: BTreeMap<_, _> = parents.map(|dir| (dir, (EXECUTABLE, &Body::Dir))).collect();
-    members.extend(
-        contents
-            .entries
-            .iter()
-            .map(|(path, entry)| (path.as_str(), (entry.mode, &entry.body))),
-    );
-    let data = tar_gz(contents.gzip_level, members)?;
-    let control: Vec<_> = control_files(contents)
-        .into_iter()
-        .map(|(name, mode, text)| (name, mode, Body::File(text.into_bytes().into())))
-        .collect();
-    let control = tar_gz(
-        9,
-        control
-            .iter()
-            .map(|(name, mode, body)| (*name, (*mode, body))),
-    )?;
-
-    let mut ar = ar::Builder::new(Vec::new());
-    for (name, bytes) in [
-        ("debian-binary", &b"2.0\n"[..]),
-        ("control.tar.gz", &control),
-        ("data.tar.gz", &data),
-    ] {
-        let mut header = ar::Header::new(name.into(), bytes.len() as u64);
-        header.set_mode(0o100644);
-        header.set_mtime(BUILD_TIME.into());
-        ar.append(&header, bytes)?;
+    fn finish(self) -> io::Result<Vec<u8>> {
+        self.0.into_inner()?.finish()
     }
-    ar.into_inner()
 }
 
-/// One file from the `control` or the `data` part.
-fn member(path: &Path, part: &str, wanted: &str, limit: u64) -> io::Result<Vec<u8>> {
+pub fn header(path: &Path) -> io::Result<Header> {
+    let bytes = read_member(path, "control", "control", MAX_CONTROL)?;
+    let control = String::from_utf8_lossy(&bytes);
+    let size_kib: u64 = field(&control, "Installed-Size").parse().unwrap_or(0);
+    Ok(Header {
+        name: field(&control, "Package").into(),
+        version: field(&control, "Version").into(),
+        architecture: field(&control, "Architecture").into(),
+        ours: field(&control, "Provides").contains(MARKER),
+        installed_size: size_kib.saturating_mul(1024),
+    })
+}
+
+/// The first line of a field of the control file, or nothing if the field is absent.
+fn field<'a>(control: &'a str, name: &str) -> &'a str {
+    for line in control.lines() {
+        if let Some((key, value)) = line.split_once(':')
+            && key.eq_ignore_ascii_case(name)
+        {
+            return value.trim();
+        }
+    }
+    ""
+}
+
+/// The content of one of the files that the package installs.
+pub fn extract(path: &Path, wanted: &str) -> io::Result<Vec<u8>> {
+    read_member(path, "data", wanted, MAX_SIZE)
+}
+
+/// Reads one file from the tar file that `part` names, `control` or `data`.
+fn read_member(path: &Path, part: &str, wanted: &str, limit: u64) -> io::Result<Vec<u8>> {
     let mut ar = ar::Archive::new(BufReader::new(File::open(path)?));
-    while let Some(packed) = ar.next_entry().transpose()? {
+    while let Some(packed) = ar.next_entry() {
+        let packed = packed?;
         let name = String::from_utf8_lossy(packed.header().identifier()).into_owned();
-        let unpacked: Box<dyn Read> = match name.strip_prefix(part) {
-            Some(".tar") => Box::new(packed),
-            Some(".tar.gz") => Box::new(GzDecoder::new(packed)),
-            Some(".tar.xz") => Box::new(lzma_rust2::XzReader::new_mem_limit(
-                packed,
-                true,
-                MAX_XZ_MEMORY_KIB,
-            )),
-            Some(".tar.zst") => {
-                Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?)
-            }
-            _ => continue,
+        let Some(extension) = name.strip_prefix(part) else {
+            continue;
+        };
+        let Some(unpacked) = decompressed(packed, extension)? else {
+            continue;
         };
         for entry in tar::Archive::new(unpacked).entries()? {
             let entry = entry?;
+            // Joining to the root makes `./a`, `a` and `/a` equal.
             if Path::new("/").join(entry.path()?) == Path::new("/").join(wanted) {
                 return files::read_limited(entry, limit);
             }
@@ -159,28 +213,18 @@ fn member(path: &Path, part: &str, wanted: &str, limit: u64) -> io::Result<Vec<u
     Err(io::Error::other(format!("it holds no file named {wanted}")))
 }
 
-pub fn extract(path: &Path, wanted: &str) -> io::Result<Vec<u8>> {
-    member(path, "data", wanted, super::MAX_SIZE)
-}
-
-pub fn header(path: &Path) -> io::Result<Header> {
-    let control =
-        String::from_utf8_lossy(&member(path, "control", "control", MAX_CONTROL)?).into_owned();
-    let field = |name: &str| {
-        let found = control
-            .lines()
-            .filter_map(|line| line.split_once(':'))
-            .find(|(key, _)| key.eq_ignore_ascii_case(name));
-        found.map_or("", |(_, value)| value.trim()).to_owned()
-    };
-    Ok(Header {
-        name: field("Package"),
-        version: field("Version"),
-        architecture: field("Architecture"),
-        ours: field("Provides").contains(MARKER),
-        installed_size: field("Installed-Size")
-            .parse::<u64>()
-            .unwrap_or_default()
-            .saturating_mul(1024),
-    })
+/// Returns `None` for a compression that we do not read.
+fn decompressed<'a>(
+    packed: impl Read + 'a,
+    extension: &str,
+) -> io::Result<Option<Box<dyn Read + 'a>>> {
+    use lzma_rust2::XzReader;
+    use ruzstd::decoding::StreamingDecoder;
+    Ok(Some(match extension {
+        ".tar" => Box::new(packed),
+        ".tar.gz" => Box::new(GzDecoder::new(packed)),
+        ".tar.xz" => Box::new(XzReader::new_mem_limit(packed, true, MAX_XZ_MEMORY_KIB)),
+        ".tar.zst" => Box::new(StreamingDecoder::new(packed).map_err(io::Error::other)?),
+        _ => return Ok(None),
+    }))
 }

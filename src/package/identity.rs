@@ -1,30 +1,27 @@
-//! What a package is, by its own header or by its name in a repository.
+//! What tells one of our packages from another: its version, format and architecture. These also
+//! make up its file name. It does no I/O.
 
-use super::{deb, rpm};
 use crate::host::distro::Format;
-use crate::sys::files;
-use crate::types::{Error, Result, Version, paths};
+use crate::types::{Version, paths};
 use serde::Serialize;
 use std::fmt;
-use std::io::{self, Read};
-use std::path::Path;
 
-/// A processor family, by rpm's names.
+/// Each architecture that the two formats spell differently: rpm's name, then Debian's.
+const SPELLINGS: [(&str, &str); 3] = [("x86_64", "amd64"), ("aarch64", "arm64"), ("noarch", "all")];
+
+/// A processor family, by rpm's name for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Architecture(String);
 
 impl Architecture {
-    const DEBIAN_NAMES: [(&str, &str); 3] =
-        [("x86_64", "amd64"), ("aarch64", "arm64"), ("noarch", "all")];
-
+    /// Takes the name in either spelling.
     pub fn named(name: &str) -> Self {
-        Self(
-            Self::DEBIAN_NAMES
-                .iter()
-                .find(|(_, debian)| *debian == name)
-                .map_or(name, |(rpm, _)| rpm)
-                .into(),
-        )
+        for (rpm_name, debian_name) in SPELLINGS {
+            if name == debian_name {
+                return Self(rpm_name.into());
+            }
+        }
+        Self(name.into())
     }
 
     pub fn of_this_program() -> Self {
@@ -32,10 +29,12 @@ impl Architecture {
     }
 
     pub fn name_in(&self, format: Format) -> &str {
-        let debian = Self::DEBIAN_NAMES
-            .iter()
-            .find(|(rpm, _)| format == Format::Deb && *rpm == self.0);
-        debian.map_or(&self.0, |(_, debian)| debian)
+        for (rpm_name, debian_name) in SPELLINGS {
+            if format == Format::Deb && self.0 == rpm_name {
+                return debian_name;
+            }
+        }
+        &self.0
     }
 
     pub fn runs_here(&self) -> bool {
@@ -56,48 +55,11 @@ pub struct Identity {
     pub architecture: Architecture,
 }
 
-/// The fields of a package's header, unchecked.
-pub(super) struct Header {
-    pub name: String,
-    pub version: String,
-    pub architecture: String,
-    pub ours: bool,
-    pub installed_size: u64,
-}
-
 impl Identity {
-    pub fn file_name(&self) -> String {
-        let (name, version, architecture) = (
-            paths::PACKAGE,
-            &self.version,
-            self.architecture.name_in(self.format),
-        );
-        match self.format {
-            Format::Deb => format!("{name}_{version}_{architecture}.deb"),
-            Format::Rpm => format!("{name}-{version}.{architecture}.rpm"),
-        }
-    }
-
-    pub fn from_file_name(name: &str) -> Option<Self> {
-        let rest = name.strip_prefix(paths::PACKAGE)?;
-        let (format, (version, architecture)) = match rest.strip_suffix(".deb") {
-            Some(rest) => (Format::Deb, rest.strip_prefix('_')?.split_once('_')?),
-            None => (
-                Format::Rpm,
-                rest.strip_suffix(".rpm")?
-                    .strip_prefix('-')?
-                    .rsplit_once('.')?,
-            ),
-        };
-        Self::checked(format, version, architecture).ok()
-    }
-
-    fn checked(format: Format, version: &str, architecture: &str) -> Result<Self, String> {
-        if architecture.is_empty()
-            || !architecture
-                .chars()
-                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
-        {
+    /// Takes the fields from a header or a file name. They end up in paths, so they are checked.
+    pub(super) fn parse(format: Format, version: &str, architecture: &str) -> Result<Self, String> {
+        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+        if architecture.is_empty() || !architecture.chars().all(is_allowed) {
             return Err(format!("{architecture:?} is not an architecture"));
         }
         Ok(Self {
@@ -107,32 +69,25 @@ impl Identity {
         })
     }
 
-    /// Reads a file's header. `label` is what the user calls the file.
-    pub(super) fn read(path: &Path, label: &str) -> Result<(Self, Header)> {
-        let refusal = |cause: String| {
-            Error::usage(format!(
-                "{label} is not an {} package: {cause}",
-                paths::PACKAGE
-            ))
-            .hint(
-                "give a deb or an rpm, as built by `rdma-agent package` or published by the vendor",
-            )
-        };
-        let mut magic = [0; 4];
-        let (format, header) = match files::open(path)?.read_exact(&mut magic).map(|()| &magic) {
-            Ok(b"!<ar") => (Format::Deb, deb::header(path)),
-            Ok([0xed, 0xab, 0xee, 0xdb]) => (Format::Rpm, rpm::header(path)),
-            _ => return Err(refusal("it is neither a deb nor an rpm".into())),
-        };
-        let header =
-            header.map_err(|error: io::Error| refusal(format!("it is damaged ({error})")))?;
-        if header.name != paths::PACKAGE {
-            return Err(refusal(format!("its name is {:?}", header.name)));
+    pub fn file_name(&self) -> String {
+        let name = paths::PACKAGE;
+        let version = &self.version;
+        let architecture = self.architecture.name_in(self.format);
+        match self.format {
+            Format::Deb => format!("{name}_{version}_{architecture}.deb"),
+            Format::Rpm => format!("{name}-{version}.{architecture}.rpm"),
         }
-        Ok((
-            Self::checked(format, &header.version, &header.architecture).map_err(refusal)?,
-            header,
-        ))
+    }
+
+    pub fn from_file_name(name: &str) -> Option<Self> {
+        let rest = name.strip_prefix(paths::PACKAGE)?;
+        if let Some(rest) = rest.strip_suffix(".deb") {
+            let (version, architecture) = rest.strip_prefix('_')?.split_once('_')?;
+            return Self::parse(Format::Deb, version, architecture).ok();
+        }
+        let rest = rest.strip_suffix(".rpm")?;
+        let (version, architecture) = rest.strip_prefix('-')?.rsplit_once('.')?;
+        Self::parse(Format::Rpm, version, architecture).ok()
     }
 }
 
@@ -148,12 +103,7 @@ mod tests {
             "rdma-agent_2.0.0-1_amd64.deb",
             "rdma-agent-2.0.0-1.x86_64.rpm",
         ] {
-            assert_eq!(
-                Identity::from_file_name(name)
-                    .map(|identity| identity.file_name())
-                    .as_deref(),
-                Some(name)
-            );
+            assert_eq!(Identity::from_file_name(name).unwrap().file_name(), name);
         }
     }
 

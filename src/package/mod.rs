@@ -1,8 +1,13 @@
-//! debs and rpms: building them, reading them, and handing them to dpkg and rpm.
+//! Debs and rpms: building them, reading them, and handing them to dpkg and rpm.
+//!
+//! Building and reading are done in Rust, and touch only the files that they are given. Only
+//! `manager` and its two back ends run the host's package manager.
 
+mod build;
 mod contents;
 mod deb;
 mod dpkg;
+mod header;
 mod identity;
 pub mod manager;
 mod ours;
@@ -11,30 +16,12 @@ mod rpm;
 mod rpm_database;
 mod verified;
 
+pub use contents::MAX_SIZE;
 pub use identity::{Architecture, Identity};
-pub use ours::{DYNAMIC_WARNING, IS_STATIC, Manuals, build_ours, own_version};
+pub use ours::{
+    DYNAMIC_WARNING, IS_STATIC, Manuals, binary_of, build_ours, own_binary, own_version,
+};
 pub use rebuild::rebuild;
 pub use verified::VerifiedPackage;
 
-use crate::host::distro::Format;
-use crate::types::{Context, Result, paths};
-use std::path::Path;
-
-/// Our packages provide this name and the vendor's do not, whatever their versions.
-const MARKER: &str = "rdma-agent-rs";
-
-/// The size of the largest package that is downloaded without a signed length.
-pub const MAX_SIZE: u64 = 1 << 30;
-
-/// The agent's binary from one of our packages.
-pub fn binary_of(path: &Path, format: Format) -> Result<Vec<u8>> {
-    match format {
-        Format::Deb => deb::extract(path, paths::BINARY),
-        Format::Rpm => rpm::extract(path, paths::BINARY),
-    }
-    .cannot(format_args!(
-        "read {} from {}",
-        paths::BINARY,
-        path.display()
-    ))
-}
+use header::MARKER;

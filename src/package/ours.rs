@@ -1,19 +1,60 @@
-//! Our own package, built around the running program.
+//! Our own package, which is built around the running program.
+//!
+//! Everything in it comes from the binary itself: the unit, the scripts and the manuals. It reads
+//! /proc/self/exe, and writes the package into the folder that it is given.
 
-use super::contents::{AUTHORS, BUILD_TIME, Body, Contents};
-use super::{Architecture, Identity, VerifiedPackage};
+use super::contents::{AUTHORS, BUILD_TIME, Body, Contents, MAX_SIZE};
+use super::identity::{Architecture, Identity};
+use super::verified::VerifiedPackage;
+use super::{deb, rpm};
 use crate::host::distro::Format;
 use crate::sys::files::{self, EXECUTABLE, PUBLIC};
 use crate::types::{Context, Result, Version, paths};
 use flate2::{Compression, write::GzEncoder};
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
 pub const IS_STATIC: bool = cfg!(target_feature = "crt-static");
 
-pub const DYNAMIC_WARNING: &str = "this binary is linked dynamically, so its package may not run on older systems; `cargo build --release` in the checkout links statically";
+pub const DYNAMIC_WARNING: &str = "this binary is linked dynamically, so its package may not run \
+    on older systems; `cargo build --release` in the checkout links statically";
 
-/// What the command line says about itself.
+const UNIT_FILE: &[u8] = include_bytes!("../../packaging/rdma_agent.service");
+
+/// The shell functions that the steps below call. Each script of the package starts with them.
+const SCRIPT_LIBRARY: &str = include_str!("../../packaging/scripts.sh");
+
+const DEB_STEPS: [(&str, &str); 4] = [
+    // The old prerm has run by now, so a vendor's unit does not show the operator's choice.
+    (
+        "preinst",
+        "if [ \"$1\" = upgrade ] && unit_is_ours; then note_unit_state; \
+         else forget_unit_state; fi",
+    ),
+    ("postinst", r#"if [ "$1" = configure ]; then activate; fi"#),
+    ("prerm", r#"if [ "$1" = remove ]; then deactivate; fi"#),
+    (
+        "postrm",
+        "case $1 in remove) clean_up ;; purge) purge ;; esac",
+    ),
+];
+
+const RPM_STEPS: [(&str, &str); 4] = [
+    (
+        "prein",
+        r#"if [ "$1" -gt 1 ]; then note_unit_state; else forget_unit_state; fi"#,
+    ),
+    // Only this runs after the old package's removal scripts.
+    ("posttrans", "activate"),
+    ("preun", r#"if [ "$1" = 0 ]; then deactivate; fi"#),
+    (
+        "postun",
+        r#"if [ "$1" = 0 ]; then clean_up; [ -z "${RDMA_AGENT_PURGE:-}" ] || purge; fi"#,
+    ),
+];
+
+/// The man page and the shell completions, which `cli` renders from the command line's definition.
 pub struct Manuals {
     pub man_page: Vec<u8>,
     pub bash: Vec<u8>,
@@ -21,6 +62,7 @@ pub struct Manuals {
     pub fish: Vec<u8>,
 }
 
+/// The version of the package that this program builds around itself.
 pub fn own_version() -> Version {
     let part = |text: &str| text.parse().unwrap_or_default();
     Version::of_release(&semver::Version::new(
@@ -30,52 +72,22 @@ pub fn own_version() -> Version {
     ))
 }
 
-fn scripts(format: Format) -> Vec<(&'static str, String)> {
-    let steps = match format {
-        Format::Deb => [
-            // The old prerm has run by now, so a vendor's unit does not show the operator's choice.
-            (
-                "preinst",
-                r#"if [ "$1" = upgrade ] && unit_is_ours; then note_unit_state; else forget_unit_state; fi"#,
-            ),
-            ("postinst", r#"if [ "$1" = configure ]; then activate; fi"#),
-            ("prerm", r#"if [ "$1" = remove ]; then deactivate; fi"#),
-            (
-                "postrm",
-                r#"case $1 in remove) clean_up ;; purge) purge ;; esac"#,
-            ),
-        ],
-        Format::Rpm => [
-            (
-                "prein",
-                r#"if [ "$1" -gt 1 ]; then note_unit_state; else forget_unit_state; fi"#,
-            ),
-            // Only this runs after the old package's removal scripts.
-            ("posttrans", "activate"),
-            ("preun", r#"if [ "$1" = 0 ]; then deactivate; fi"#),
-            (
-                "postun",
-                r#"if [ "$1" = 0 ]; then clean_up; [ -z "${RDMA_AGENT_PURGE:-}" ] || purge; fi"#,
-            ),
-        ],
+/// The bytes of the running program.
+pub fn own_binary() -> Result<Vec<u8>> {
+    files::read("/proc/self/exe", MAX_SIZE)
+}
+
+/// The bytes of the program inside one of our packages.
+pub fn binary_of(package: &Path, format: Format) -> Result<Vec<u8>> {
+    let extracted = match format {
+        Format::Deb => deb::extract(package, paths::BINARY),
+        Format::Rpm => rpm::extract(package, paths::BINARY),
     };
-    let library = include_str!("../../packaging/scripts.sh");
-    steps
-        .into_iter()
-        .map(|(name, step)| (name, format!("#!/bin/sh\nset -e\n{library}\n{step}\n")))
-        .collect()
+    extracted.cannot(format!("read {} from {}", paths::BINARY, package.display()))
 }
 
-fn gzipped(bytes: &[u8]) -> Result<Body<'static>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-    let packed = encoder
-        .write_all(bytes)
-        .and_then(|()| encoder.finish())
-        .cannot("compress a manual")?;
-    Ok(Body::File(packed.into()))
-}
-
-/// `gzip_level` trades size for time: a package that never leaves the host needs little.
+/// Builds the package in `dir`. `gzip_level` trades size for time, and a package that never leaves
+/// the host needs little compression.
 pub fn build_ours(
     format: Format,
     version: Version,
@@ -83,107 +95,105 @@ pub fn build_ours(
     gzip_level: u32,
     dir: &Path,
 ) -> Result<VerifiedPackage> {
-    let program = files::read("/proc/self/exe", super::MAX_SIZE)?;
-    let identity = Identity {
-        version: version.clone(),
-        format,
-        architecture: Architecture::of_this_program(),
-    };
     let mut contents = Contents {
-        identity,
+        identity: Identity {
+            version,
+            format,
+            architecture: Architecture::of_this_program(),
+        },
         ours: true,
         entries: Default::default(),
         scripts: scripts(format),
         gzip_level,
     };
-    let text = |text: &'static str| Body::File(text.as_bytes().into());
-    let unit = text(include_str!("../../packaging/rdma_agent.service"));
+    add_common_files(&mut contents, manuals)?;
+    match format {
+        Format::Deb => add_deb_files(&mut contents, manuals)?,
+        Format::Rpm => add_rpm_files(&mut contents, manuals),
+    }
+    contents.write(dir)
+}
 
-    contents.add(paths::BINARY, EXECUTABLE, Body::File(program.into()));
+fn scripts(format: Format) -> Vec<(&'static str, String)> {
+    let steps = match format {
+        Format::Deb => DEB_STEPS,
+        Format::Rpm => RPM_STEPS,
+    };
+    let script = |step| format!("#!/bin/sh\nset -e\n{SCRIPT_LIBRARY}\n{step}\n");
+    steps.map(|(name, step)| (name, script(step))).into()
+}
+
+fn add_common_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Result<()> {
+    contents.add(paths::BINARY, EXECUTABLE, Body::File(own_binary()?.into()));
+    // The package owns the checker's three folders below /etc, so that they go when it does.
     for dir in Path::new(paths::CHECKER).ancestors().skip(1).take(3) {
         contents.add(&dir.to_string_lossy(), EXECUTABLE, Body::Dir);
     }
     contents.add(paths::CHECKER, 0o777, Body::Link(paths::BINARY.into()));
-    contents.add(
-        "/usr/share/man/man8/rdma-agent.8.gz",
-        PUBLIC,
-        gzipped(&manuals.man_page)?,
-    );
-    contents.add(
-        "/usr/share/bash-completion/completions/rdma-agent",
-        PUBLIC,
-        Body::File((&manuals.bash).into()),
-    );
-    contents.add(
-        "/usr/share/fish/vendor_completions.d/rdma-agent.fish",
-        PUBLIC,
-        Body::File((&manuals.fish).into()),
-    );
-    match format {
-        Format::Deb => {
-            let date =
-                jiff::Timestamp::constant(BUILD_TIME.into(), 0).strftime("%a, %d %b %Y %T +0000");
-            let changelog = format!(
-                "rdma-agent ({version}) stable; urgency=medium\n\n  * Release {version}.\n\n -- {AUTHORS}  {date}\n"
-            );
-            // Debian 10 without a merged /usr looks for units in /lib only.
-            contents.add(
-                &format!("/lib/systemd/system/{}", paths::UNIT),
-                PUBLIC,
-                unit,
-            );
-            contents.add(
-                "/usr/share/zsh/vendor-completions/_rdma-agent",
-                PUBLIC,
-                Body::File((&manuals.zsh).into()),
-            );
-            contents.add(
-                "/usr/share/doc/rdma-agent/copyright",
-                PUBLIC,
-                text(include_str!("../../packaging/copyright")),
-            );
-            contents.add(
-                "/usr/share/doc/rdma-agent/changelog.Debian.gz",
-                PUBLIC,
-                gzipped(changelog.as_bytes())?,
-            );
-            let overrides = text(include_str!("../../packaging/lintian-overrides"));
-            contents.add("/usr/share/lintian/overrides/rdma-agent", PUBLIC, overrides);
-        }
-        Format::Rpm => {
-            contents.add(
-                &format!("/usr/lib/systemd/system/{}", paths::UNIT),
-                PUBLIC,
-                unit,
-            );
-            contents.add(
-                "/usr/share/zsh/site-functions/_rdma-agent",
-                PUBLIC,
-                Body::File((&manuals.zsh).into()),
-            );
-            // rpm removes only the folders that a package lists.
-            let shared = [
-                "bash-completion/completions",
-                "fish/vendor_completions.d",
-                "zsh/site-functions",
-                "licenses/rdma-agent",
-            ];
-            for dir in shared
-                .iter()
-                .flat_map(|dir| Path::new(dir).ancestors().take(2))
-            {
-                contents.add(
-                    &format!("/usr/share/{}", dir.display()),
-                    EXECUTABLE,
-                    Body::Dir,
-                );
-            }
-            contents.add(
-                "/usr/share/licenses/rdma-agent/LICENSE",
-                PUBLIC,
-                text(include_str!("../../LICENSE")),
-            );
-        }
+
+    let man_page = gzipped(&manuals.man_page)?;
+    add_shared(contents, "man/man8/rdma-agent.8.gz", man_page);
+    let bash_path = "bash-completion/completions/rdma-agent";
+    add_shared(contents, bash_path, &manuals.bash);
+    let fish_path = "fish/vendor_completions.d/rdma-agent.fish";
+    add_shared(contents, fish_path, &manuals.fish);
+    Ok(())
+}
+
+fn add_deb_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Result<()> {
+    // Debian 10 without a merged /usr looks for units in /lib only.
+    let unit_path = format!("/lib/systemd/system/{}", paths::UNIT);
+    contents.add(&unit_path, PUBLIC, Body::File(UNIT_FILE.into()));
+    add_shared(contents, "zsh/vendor-completions/_rdma-agent", &manuals.zsh);
+
+    let copyright = include_bytes!("../../packaging/copyright").as_slice();
+    add_shared(contents, "doc/rdma-agent/copyright", copyright);
+    let changelog = gzipped(deb_changelog(&contents.identity.version).as_bytes())?;
+    add_shared(contents, "doc/rdma-agent/changelog.Debian.gz", changelog);
+    let overrides = include_bytes!("../../packaging/lintian-overrides").as_slice();
+    add_shared(contents, "lintian/overrides/rdma-agent", overrides);
+    Ok(())
+}
+
+fn add_rpm_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) {
+    let unit_path = format!("/usr/lib/systemd/system/{}", paths::UNIT);
+    contents.add(&unit_path, PUBLIC, Body::File(UNIT_FILE.into()));
+    add_shared(contents, "zsh/site-functions/_rdma-agent", &manuals.zsh);
+    let license = include_bytes!("../../LICENSE").as_slice();
+    add_shared(contents, "licenses/rdma-agent/LICENSE", license);
+
+    // rpm removes only the folders that a package lists.
+    for dir in [
+        "bash-completion",
+        "bash-completion/completions",
+        "fish",
+        "fish/vendor_completions.d",
+        "zsh",
+        "zsh/site-functions",
+        "licenses",
+        "licenses/rdma-agent",
+    ] {
+        contents.add(&format!("/usr/share/{dir}"), EXECUTABLE, Body::Dir);
     }
-    contents.write(dir)
+}
+
+/// Adds a file below /usr/share.
+fn add_shared<'a>(contents: &mut Contents<'a>, path: &str, bytes: impl Into<Cow<'a, [u8]>>) {
+    let path = format!("/usr/share/{path}");
+    contents.add(&path, PUBLIC, Body::File(bytes.into()));
+}
+
+fn deb_changelog(version: &Version) -> String {
+    let date = jiff::Timestamp::constant(BUILD_TIME.into(), 0).strftime("%a, %d %b %Y %T +0000");
+    format!(
+        "rdma-agent ({version}) stable; urgency=medium\n\n  \
+         * Release {version}.\n\n \
+         -- {AUTHORS}  {date}\n"
+    )
+}
+
+fn gzipped(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    encoder.write_all(bytes).cannot("compress a manual")?;
+    encoder.finish().cannot("compress a manual")
 }

@@ -1,15 +1,33 @@
-//! The rpm format, in the version and compression that rpm 4.14 reads.
+//! Builds and reads the rpm format, without rpm's tools. It reads only the package that it is
+//! given. What it builds has the format version and the compression that rpm 4.14 reads.
 
-use super::MARKER;
-use super::contents::{AUTHORS, BUILD_TIME, Body, Contents, DESCRIPTION, SUMMARY};
-use super::identity::Header;
+use super::contents::{AUTHORS, BUILD_TIME, Body, Contents, DESCRIPTION, Entry, SUMMARY};
+use super::header::{Header, MARKER};
 use crate::host::distro::Format;
 use crate::types::paths;
 use rpm::{BuildConfig, CompressionWithLevel, Dependency, FileOptions, PackageBuilder, Scriptlet};
 use std::io;
 use std::path::Path;
 
+pub fn build(contents: &Contents) -> io::Result<Vec<u8>> {
+    assemble(contents).map_err(io::Error::other)
+}
+
 fn assemble(contents: &Contents) -> Result<Vec<u8>, rpm::Error> {
+    let mut builder = describe(contents);
+    for (path, entry) in &contents.entries {
+        add_entry(&mut builder, path, entry)?;
+    }
+    for (name, text) in &contents.scripts {
+        add_script(&mut builder, name, text);
+    }
+    let mut bytes = Vec::new();
+    builder.build()?.write(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Starts a package that has its header fields, and no files or scripts yet.
+fn describe(contents: &Contents) -> PackageBuilder {
     let full_version = contents.identity.version.to_string();
     let (version, release) = full_version
         .rsplit_once('-')
@@ -24,8 +42,7 @@ fn assemble(contents: &Contents) -> Result<Vec<u8>, rpm::Error> {
         .using_config(config)
         .release(release)
         .description(DESCRIPTION)
-        .packager(AUTHORS);
-    builder
+        .packager(AUTHORS)
         .group("System Environment/Daemons")
         .build_host("rdma-agent.invalid");
     if contents.ours {
@@ -38,66 +55,61 @@ fn assemble(contents: &Contents) -> Result<Vec<u8>, rpm::Error> {
             BUILD_TIME,
         );
     }
-    for (path, entry) in &contents.entries {
-        let mode = entry.mode as u16;
-        match &entry.body {
-            Body::Dir => builder.with_dir_entry(FileOptions::dir(path).permissions(mode)),
-            Body::Link(target) => builder.with_symlink(FileOptions::symlink(path, target)),
-            Body::File(bytes) => {
-                let options = FileOptions::new(path).permissions(mode);
-                let options = match path {
-                    _ if entry.is_config => options.config().noreplace(),
-                    _ if path.starts_with("/usr/share/man/") => options.doc(),
-                    _ if path.starts_with("/usr/share/licenses/") => options.license(),
-                    _ => options,
-                };
-                builder.with_file_contents(bytes.to_vec(), options)
-            }
-        }?;
-    }
-    for (name, text) in &contents.scripts {
-        let (first_line, body) = text.split_once('\n').unwrap_or_default();
-        let script = Scriptlet::new(body).prog(
-            first_line
-                .trim_start_matches("#!")
-                .split_whitespace()
-                .collect(),
-        );
-        match *name {
-            "prein" => builder.pre_install_script(script),
-            "postin" => builder.post_install_script(script),
-            "preun" => builder.pre_uninstall_script(script),
-            "postun" => builder.post_uninstall_script(script),
-            "pretrans" => builder.pre_trans_script(script),
-            _ => builder.post_trans_script(script),
-        };
-    }
-    let mut bytes = Vec::new();
-    builder.build()?.write(&mut bytes)?;
-    Ok(bytes)
+    builder
 }
 
-pub fn build(contents: &Contents) -> io::Result<Vec<u8>> {
-    assemble(contents).map_err(io::Error::other)
+fn add_entry(builder: &mut PackageBuilder, path: &str, entry: &Entry) -> Result<(), rpm::Error> {
+    let mode = entry.mode as u16;
+    match &entry.body {
+        Body::Dir => builder.with_dir_entry(FileOptions::dir(path).permissions(mode))?,
+        Body::Link(target) => builder.with_symlink(FileOptions::symlink(path, target))?,
+        Body::File(bytes) => {
+            let mut options = FileOptions::new(path).permissions(mode);
+            if entry.is_config {
+                options = options.config().noreplace();
+            } else if path.starts_with("/usr/share/man/") {
+                options = options.doc();
+            } else if path.starts_with("/usr/share/licenses/") {
+                options = options.license();
+            }
+            builder.with_file_contents(bytes.to_vec(), options)?
+        }
+    };
+    Ok(())
+}
+
+fn add_script(builder: &mut PackageBuilder, name: &str, text: &str) {
+    // An rpm keeps the interpreter in a field of its own, apart from the script.
+    let (shebang, body) = text.split_once('\n').unwrap_or_default();
+    let interpreter = shebang.trim_start_matches("#!").split_whitespace();
+    let script = Scriptlet::new(body).prog(interpreter.collect());
+    match name {
+        "prein" => builder.pre_install_script(script),
+        "postin" => builder.post_install_script(script),
+        "preun" => builder.pre_uninstall_script(script),
+        "postun" => builder.post_uninstall_script(script),
+        "pretrans" => builder.pre_trans_script(script),
+        _ => builder.post_trans_script(script),
+    };
 }
 
 pub fn header(path: &Path) -> io::Result<Header> {
-    let read = || -> Result<_, rpm::Error> {
-        let metadata = rpm::PackageMetadata::open(path)?;
-        Ok(Header {
-            name: metadata.get_name()?.into(),
-            version: format!("{}-{}", metadata.get_version()?, metadata.get_release()?),
-            architecture: metadata.get_arch()?.into(),
-            ours: metadata
-                .get_provides()?
-                .iter()
-                .any(|provided| provided.name == MARKER),
-            installed_size: metadata.get_installed_size().unwrap_or_default(),
-        })
-    };
-    read().map_err(io::Error::other)
+    read_header(path).map_err(io::Error::other)
 }
 
+fn read_header(path: &Path) -> Result<Header, rpm::Error> {
+    let metadata = rpm::PackageMetadata::open(path)?;
+    let is_marker = |provided: &Dependency| provided.name == MARKER;
+    Ok(Header {
+        name: metadata.get_name()?.into(),
+        version: format!("{}-{}", metadata.get_version()?, metadata.get_release()?),
+        architecture: metadata.get_arch()?.into(),
+        ours: metadata.get_provides()?.iter().any(is_marker),
+        installed_size: metadata.get_installed_size().unwrap_or_default(),
+    })
+}
+
+/// The content of one of the files that the package installs.
 pub fn extract(path: &Path, wanted: &str) -> io::Result<Vec<u8>> {
     let package = rpm::Package::open(path).map_err(io::Error::other)?;
     for file in package.files().map_err(io::Error::other)? {

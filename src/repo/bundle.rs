@@ -1,124 +1,120 @@
-//! A repository in one tar.gz, for hosts with no network.
+//! A repository in one tar.gz file, for hosts with no network.
+//!
+//! Writing a bundle reads the repository's folder. Unpacking one writes only to a new temporary
+//! folder, which is then verified like any other mirror.
 
+use super::expiry::Expiry;
+use super::names;
 use super::published::Published;
-use super::{Catalog, Expiry, location::below, publish::version_of};
 use crate::package::{self, Identity};
 use crate::sys::{archive, files};
 use crate::types::{Context, Error, Result, VersionRequest};
-use std::io;
-use std::path::{Component, Path};
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
 
 const MAX_UNPACKED: u64 = 8 * package::MAX_SIZE;
 
-pub struct Bundled {
+/// What goes into a bundle.
+pub struct Bundle {
+    dir: PathBuf,
+    /// The paths to pack, below `dir`.
+    members: Vec<String>,
+    /// The names of the published files among them.
     pub files: Vec<String>,
     pub expiries: Vec<Expiry>,
 }
 
-/// Holds the current metadata, every root, and the packages and binaries that `only` matches.
-pub fn write(
-    dir: &Path,
-    only: Option<&VersionRequest>,
-    out: &Path,
-    dry_run: bool,
-) -> Result<Bundled> {
-    let published = Published::open(dir)?;
-    let is_wanted = |name: &str| {
-        only.zip(version_of(name))
-            .is_none_or(|(request, version)| request.matches(&version))
-    };
-    let targets: Vec<_> = published
-        .files()
-        .into_iter()
-        .filter(|(name, _)| is_wanted(name))
-        .collect();
-    if !targets
-        .iter()
-        .any(|(name, _)| Identity::from_file_name(name).is_some())
-    {
-        return Err(
-            Error::failed(format!("{} has no package to bundle", dir.display()))
-                .hint("add one with `rdma-agent repo add`, or ask for another version"),
-        );
+impl Bundle {
+    /// Takes the current metadata, every root, and the packages and binaries that `only` matches.
+    pub fn of(dir: &Path, only: Option<&VersionRequest>) -> Result<Self> {
+        let published = Published::open(dir)?;
+        let mut files = published.files();
+        if let Some(request) = only {
+            files.retain(|name, _| {
+                names::version_of(name).is_none_or(|version| request.matches(&version))
+            });
+        }
+        let is_package = |name: &String| Identity::from_file_name(name).is_some();
+        if !files.keys().any(is_package) {
+            return Err(
+                Error::failed(format!("{} has no package to bundle", dir.display()))
+                    .hint("add one with `rdma-agent repo add`, or ask for another version"),
+            );
+        }
+        let mut members = published.current_metadata()?;
+        for (name, sha256) in &files {
+            members.push(names::stored_path(name, *sha256));
+        }
+        Ok(Self {
+            dir: dir.into(),
+            members,
+            files: files.into_keys().collect(),
+            expiries: published.expiries(),
+        })
     }
-    let mut members = published.current_metadata()?;
-    members.extend(
-        targets
-            .iter()
-            .map(|(name, hash)| format!("targets/{hash}.{name}")),
-    );
-    if !dry_run {
+
+    pub fn write(&self, out: &Path) -> Result<()> {
         archive::create(out, files::PUBLIC, |tar| {
             tar.follow_symlinks(true);
-            let named = |member: &str, error: io::Error| {
-                io::Error::new(error.kind(), format!("{member}: {error}"))
-            };
-            members.iter().try_for_each(|member| {
-                tar.append_path_with_name(dir.join(member), member)
-                    .map_err(|error| named(member, error))
-            })
-        })?;
+            for member in &self.members {
+                tar.append_path_with_name(self.dir.join(member), member)
+                    .map_err(|error| io::Error::new(error.kind(), format!("{member}: {error}")))?;
+            }
+            Ok(())
+        })
     }
-    Ok(Bundled {
-        files: targets.into_iter().map(|(name, _)| name).collect(),
-        expiries: published.expiries(),
-    })
 }
 
-/// Takes only plain files directly under metadata/ and targets/. Nothing in it is trusted yet.
+/// Unpacks a bundle into a temporary folder. Nothing in it is trusted yet.
 pub fn unpack(bundle: &Path) -> Result<TempDir> {
-    // /tmp is often held in memory.
+    // /tmp is often held in memory, so it is no place for gigabytes.
     let dir = tempfile::Builder::new()
         .prefix("rdma-agent-")
         .tempdir_in("/var/tmp")
         .cannot("make a folder in /var/tmp")?;
-    let mut archive = archive::open(bundle)?;
-    let mut unpack_all = || -> io::Result<()> {
-        let mut room = MAX_UNPACKED;
-        for entry in archive.entries()? {
-            let mut entry = entry?;
-            let path = entry.path()?.into_owned();
-            let parts: Vec<_> = path
-                .components()
-                .filter(|part| *part != Component::CurDir)
-                .collect();
-            let [Component::Normal(folder), Component::Normal(name)] = parts[..] else {
-                continue;
-            };
-            if entry.header().entry_type().is_file()
-                && (folder == "metadata" || folder == "targets")
-            {
-                room = room
-                    .checked_sub(entry.size())
-                    .ok_or_else(|| io::Error::other("it is too large"))?;
-                std::fs::create_dir_all(dir.path().join(folder))?;
-                io::copy(
-                    &mut entry,
-                    &mut std::fs::File::create(dir.path().join(folder).join(name))?,
-                )?;
-            }
-        }
-        dir.path()
-            .join("metadata/timestamp.json")
-            .metadata()
-            .map(drop)
-            .map_err(|_| io::Error::other("it holds no repository"))
-    };
     let hint = "--bundle takes the tar.gz that `rdma-agent repo bundle` wrote; copy it again";
-    unpack_all()
+    copy_members(archive::open(bundle)?, dir.path())
         .cannot(format_args!("unpack {}", bundle.display()))
         .map_err(|error| error.hint(hint))?;
     Ok(dir)
 }
 
-/// A bundle's metadata lists the whole repository, also what was left out.
-pub fn keep_bundled(catalog: &mut Catalog) {
-    let is_there = |path: &str| {
-        catalog
-            .mirrors
-            .iter()
-            .any(|dir| below(dir, path).to_file_path().is_ok_and(files::is_present))
+fn copy_members(mut archive: tar::Archive<impl Read>, dir: &Path) -> io::Result<()> {
+    let mut room = MAX_UNPACKED;
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let Some(path) = repository_path(&entry.path()?) else {
+            continue;
+        };
+        if !entry.header().entry_type().is_file() {
+            continue;
+        }
+        if entry.size() > room {
+            return Err(io::Error::other("it is too large"));
+        }
+        room -= entry.size();
+        let target = dir.join(path);
+        std::fs::create_dir_all(target.parent().unwrap_or(dir))?;
+        io::copy(&mut entry, &mut std::fs::File::create(target)?)?;
+    }
+    if !dir.join("metadata/timestamp.json").exists() {
+        return Err(io::Error::other("it holds no repository"));
+    }
+    Ok(())
+}
+
+/// Accepts only a name directly under metadata/ or targets/, so that no member leaves the folder.
+fn repository_path(member: &Path) -> Option<PathBuf> {
+    let parts: Vec<_> = member
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .collect();
+    let [Component::Normal(folder), Component::Normal(name)] = parts[..] else {
+        return None;
     };
-    catalog.offers.retain(|offer| is_there(&offer.path));
+    if folder != "metadata" && folder != "targets" {
+        return None;
+    }
+    Some(Path::new(folder).join(name))
 }

@@ -1,77 +1,104 @@
-//! What verified metadata offers.
+//! What a repository offers, according to its verified metadata, and the choice of one package.
+//!
+//! It makes no request. For a bundle, it looks at which files were unpacked.
 
+use super::download::Wanted;
+use super::expiry::Expiry;
 use super::location::below;
-use super::{Expiry, Role, Wanted};
+use super::metadata;
+use super::role::Role;
 use crate::host::distro::Format;
 use crate::package::{Architecture, Identity};
+use crate::sys::files;
 use crate::types::{Error, Result, Sha256, Version, VersionRequest, text};
 use serde::Serialize;
+use std::path::Path;
 use url::Url;
 
+/// How many versions an error lists when none matches.
+const VERSIONS_IN_HINT: usize = 8;
+
+/// A file that the metadata lists.
+#[derive(Debug, Clone, Serialize)]
+pub struct SignedFile {
+    pub size: u64,
+    pub sha256: Sha256,
+    /// Where it is, below a mirror's address.
+    #[serde(skip)]
+    path: String,
+}
+
+/// A package that the metadata lists.
 #[derive(Debug, Clone, Serialize)]
 pub struct Offer {
     #[serde(flatten)]
     pub identity: Identity,
-    pub size: u64,
-    pub sha256: Sha256,
-    /// Below a mirror's root.
-    #[serde(skip)]
-    pub(super) path: String,
+    #[serde(flatten)]
+    pub file: SignedFile,
 }
 
 pub struct Catalog {
-    /// Oldest first.
+    /// The oldest version comes first.
     pub offers: Vec<Offer>,
+    /// The versions that the publisher has withdrawn.
     pub yanked: Vec<Version>,
     pub expiries: Vec<Expiry>,
-    /// The one whose metadata this is comes first.
-    pub(super) mirrors: Vec<Url>,
+    /// The mirror that served this metadata comes first.
+    mirrors: Vec<Url>,
+}
+
+/// Every listed file, with its name. A publisher that uses another tool may put files in folders.
+fn signed_files(repository: &tough::Repository) -> Vec<(String, SignedFile)> {
+    let mut files = Vec::new();
+    for (target_name, target) in &repository.targets().signed.targets {
+        let Some(sha256) = metadata::sha256_of(target) else {
+            continue;
+        };
+        let full_name = target_name.resolved();
+        let name_start = full_name.rfind('/').map_or(0, |slash| slash + 1);
+        let (folder, name) = full_name.split_at(name_start);
+        let path = if repository.root().signed.consistent_snapshot {
+            format!("targets/{folder}{sha256}.{name}")
+        } else {
+            format!("targets/{folder}{name}")
+        };
+        let size = target.length;
+        files.push((name.to_owned(), SignedFile { size, sha256, path }));
+    }
+    files
+}
+
+fn expiries(repository: &tough::Repository) -> Vec<Expiry> {
+    let timestamp = repository.timestamp().signed.expires;
+    let snapshot = repository.snapshot().signed.expires;
+    vec![
+        Expiry::new(Role::Root, repository.root().signed.expires),
+        Expiry::new(Role::Targets, repository.targets().signed.expires),
+        Expiry::new(Role::Timestamp, timestamp.min(snapshot)),
+    ]
 }
 
 impl Catalog {
     pub(super) fn of(repository: &tough::Repository, mirrors: Vec<Url>) -> Self {
-        let (root, targets) = (&repository.root().signed, &repository.targets().signed);
-        let offer = |(name, target): (&tough::TargetName, &tough::schema::Target)| {
-            let (dir, file) = name
-                .resolved()
-                .split_at(name.resolved().rfind('/').map_or(0, |slash| slash + 1));
-            let sha256 = Sha256(target.hashes.sha256.as_ref().try_into().ok()?);
-            let prefix = if root.consistent_snapshot {
-                format!("{sha256}.")
-            } else {
-                String::new()
-            };
-            let path = format!("targets/{dir}{prefix}{file}");
-            Some(Offer {
-                identity: Identity::from_file_name(file)?,
-                size: target.length,
-                sha256,
-                path,
-            })
-        };
-        let mut offers: Vec<_> = targets.targets.iter().filter_map(offer).collect();
+        let mut offers = Vec::new();
+        for (name, file) in signed_files(repository) {
+            if let Some(identity) = Identity::from_file_name(&name) {
+                offers.push(Offer { identity, file });
+            }
+        }
         offers.sort_by_key(|offer| (offer.identity.version.clone(), offer.identity.file_name()));
-        let expiries = [
-            (Role::Root, root.expires),
-            (Role::Targets, targets.expires),
-            (
-                Role::Timestamp,
-                repository
-                    .timestamp()
-                    .signed
-                    .expires
-                    .min(repository.snapshot().signed.expires),
-            ),
-        ];
-        let expiries = expiries
-            .map(|(role, expires)| Expiry { role, expires })
-            .into();
         Self {
             offers,
-            yanked: super::yanked_in(targets),
-            expiries,
+            yanked: metadata::yanked_in(&repository.targets().signed),
+            expiries: expiries(repository),
             mirrors,
         }
+    }
+
+    /// Drops what is not in `dir`. A bundle's metadata also lists the files that were left out.
+    pub fn keep_files_in(&mut self, dir: &Path) {
+        self.offers
+            .retain(|offer| files::is_present(dir.join(&offer.file.path)));
     }
 
     pub fn for_this_host(&self, format: Format) -> impl DoubleEndedIterator<Item = &Offer> {
@@ -80,43 +107,45 @@ impl Catalog {
         })
     }
 
+    /// The newest package for this host that matches `request`.
     pub fn choose(&self, request: &VersionRequest, format: Format) -> Result<&Offer> {
-        if let Some(offer) = self
-            .for_this_host(format)
+        self.for_this_host(format)
             .rfind(|offer| request.matches(&offer.identity.version))
-        {
-            return Ok(offer);
-        }
+            .ok_or_else(|| self.no_match(request, format))
+    }
+
+    fn no_match(&self, request: &VersionRequest, format: Format) -> Error {
         let kind = format!("{} {}", Architecture::of_this_program(), format.name());
-        let message = match self
-            .yanked
-            .iter()
-            .find(|version| request.is_exact() && request.matches(version))
-        {
-            Some(version) => format!("version {version} was withdrawn by its publisher"),
-            None => format!("the repository has no {kind} that matches {request}"),
-        };
+        let withdrawn = self.yanked.iter().find(|version| request.matches(version));
+        let error = Error::failed(match withdrawn {
+            Some(version) if request.is_exact() => {
+                format!("version {version} was withdrawn by its publisher")
+            }
+            _ => format!("the repository has no {kind} that matches {request}"),
+        });
         let newest: Vec<_> = self
             .for_this_host(format)
             .rev()
-            .take(8)
+            .take(VERSIONS_IN_HINT)
             .map(|offer| &offer.identity.version)
             .collect();
-        Err(Error::failed(message).hint(match newest[..] {
-            [] => format!("its publisher can add a {kind} with `rdma-agent repo add`"),
-            _ => format!("it has {}", text::join(newest, ", ")),
-        }))
+        if newest.is_empty() {
+            error.hint(format!(
+                "its publisher can add a {kind} with `rdma-agent repo add`"
+            ))
+        } else {
+            error.hint(format!("it has {}", text::join(newest, ", ")))
+        }
     }
 
+    /// What to download for this offer.
     pub fn wanted(&self, offer: &Offer) -> Wanted {
+        let file = &offer.file;
+        let on_mirror = |mirror| below(mirror, &file.path);
         Wanted {
-            urls: self
-                .mirrors
-                .iter()
-                .map(|mirror| below(mirror, &offer.path))
-                .collect(),
-            sha256: offer.sha256,
-            size: Some(offer.size),
+            urls: self.mirrors.iter().map(on_mirror).collect(),
+            sha256: file.sha256,
+            size: Some(file.size),
         }
     }
 }

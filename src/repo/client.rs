@@ -1,277 +1,165 @@
-//! Verified metadata from the newest of several mirrors.
+//! A host's view of a repository with several mirrors.
 //!
-//! tough gets a scratch datastore, seeded from `Trust` and read back afterwards. So its writes need
-//! not be atomic, and its note of the latest time cannot lock out a host whose clock is set back.
+//! It asks all mirrors at once, takes the newest metadata that verifies, and retries while the
+//! failures are temporary. It uses the network, and writes only the packages that it downloads.
 
+use super::catalog::Catalog;
+use super::download::{Download, Wanted};
+use super::expiry::Expiry;
 use super::fetcher::Fetcher;
-use super::location::{below, shown};
-use super::transport::Transport;
-use super::{Anchor, Catalog, MAX_METADATA, Trust};
+use super::mirror::{self, METADATA_DEADLINE};
+use super::trust::{Anchor, Trust};
+use crate::package::VerifiedPackage;
 use crate::sys::{http, retry::Retry};
-use crate::types::{Context, Error, Exit, Progress, Result, Sha256, Span, text};
+use crate::types::{Error, Exit, Progress, Result, Sha256, Span};
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use std::cmp::Reverse;
 use std::path::Path;
 use std::time::Duration;
-use tokio::time::{Instant, timeout_at};
-use tough::error::Error as Refusal;
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 /// How long the other mirrors may take once one has answered.
 const GRACE: Duration = Duration::from_secs(2);
-/// Ends a mirror that trickles bytes for ever.
-const METADATA_DEADLINE: Duration = Duration::from_secs(120);
-const MAX_ROOTS: u64 = 1024;
 
 pub struct Client<'a> {
-    pub(super) fetcher: Fetcher,
-    pub(super) patience: Span,
-    pub(super) progress: &'a dyn Progress,
+    fetcher: Fetcher,
+    retry_for: Span,
+    progress: &'a dyn Progress,
 }
 
+/// What came of asking one mirror for its metadata.
 struct Attempt {
-    mirror: Url,
-    /// With every root that verified, even if something later did not.
+    /// The mirror's place in the list that the user gave.
+    position: usize,
+    /// This has every root that verified, even if something later did not.
     trust: Trust,
     outcome: Result<tough::Repository>,
 }
 
-fn refused(mirror: &Url, refusal: &Refusal) -> Error {
-    let (cause, hint) = match refusal {
-        Refusal::ExpiredMetadata { role, .. } => (
-            format!("its {role} metadata has expired"),
-            format!(
-                "its publisher renews it with `rdma-agent repo refresh`; also check this host's clock, which reads {}",
-                text::now()
-            ),
-        ),
-        Refusal::OlderMetadata {
-            role,
-            current_version,
-            new_version,
-            ..
-        } => (
-            format!(
-                "its {role} metadata is version {new_version}, older than version {current_version}, which this host has seen"
-            ),
-            "the mirror is stale or replays old files; update it, or name another with --repo"
-                .into(),
-        ),
-        Refusal::VerifyMetadata { role, .. } => (
-            format!("its {role} metadata is not signed by a trusted key"),
-            "check that --repo and --trust name the same repository".into(),
-        ),
-        other => (
-            other.to_string(),
-            "the repository is damaged or was changed; tell its publisher".into(),
-        ),
-    };
-    Error::untrusted(format!("{} is refused: {cause}", shown(mirror))).hint(hint)
-}
-
-fn stored_root_version(datastore: &Path) -> Option<u64> {
-    serde_json::from_slice::<serde_json::Value>(&std::fs::read(datastore.join("root.json")).ok()?)
-        .ok()?["signed"]["version"]
-        .as_u64()
+impl Attempt {
+    /// A newer root ranks highest, then a newer timestamp, then the user's order.
+    fn rank(&self) -> impl Ord + use<> {
+        let timestamp_version = match &self.outcome {
+            Ok(repository) => Some(repository.timestamp().signed.version),
+            Err(_) => None,
+        };
+        (
+            self.trust.root_version,
+            timestamp_version,
+            Reverse(self.position),
+        )
+    }
 }
 
 impl<'a> Client<'a> {
-    pub fn new(options: http::Options, patience: Span, progress: &'a dyn Progress) -> Self {
+    pub fn new(options: http::Options, retry_for: Span, progress: &'a dyn Progress) -> Self {
         Self {
             fetcher: Fetcher::new(options),
-            patience,
+            retry_for,
             progress,
         }
     }
 
-    async fn load(&self, mirror: &Url, trust: &mut Trust) -> Result<tough::Repository> {
-        let datastore = tempfile::tempdir().cannot("make a temporary folder")?;
-        for (name, text) in [
-            ("timestamp.json", &trust.timestamp),
-            ("snapshot.json", &trust.snapshot),
-        ] {
-            text.iter()
-                .try_for_each(|text| std::fs::write(datastore.path().join(name), text))
-                .cannot("write a temporary file")?;
-        }
-        let transport = Transport::new(&self.fetcher, mirror);
-        // The transport knows the mirror. These only carry file names, and keep secrets out of tough's messages.
-        let base = Url::parse("repository:/metadata/").cannot("name the repository")?;
-        let root = trust.root.clone();
-        let loader =
-            tough::RepositoryLoader::new(&root, base.clone(), base).transport(transport.clone());
-        let loaded =
-            tokio::time::timeout(METADATA_DEADLINE, loader.datastore(datastore.path()).load())
-                .await;
-
-        let mut record = transport.record();
-        for version in
-            trust.root_version + 1..=stored_root_version(datastore.path()).unwrap_or_default()
-        {
-            let bytes = record
-                .files
-                .remove(&format!("{version}.root.json"))
-                .unwrap_or_default();
-            trust.advance_to(String::from_utf8_lossy(&bytes).into())?;
-        }
-        let repository =
-            match loaded.map_err(|_| Error::temporary(format!("{} is too slow", shown(mirror))))? {
-                Err(
-                    refusal @ (Refusal::DatastoreCreate { .. } | Refusal::DatastoreInit { .. }),
-                ) => Err(Error::failed(refusal.to_string())
-                    .hint("make room in the folder for temporary files")),
-                loaded => loaded.map_err(|refusal| {
-                    record
-                        .failure
-                        .take()
-                        .unwrap_or_else(|| refused(mirror, &refusal))
-                }),
-            }?;
-        trust.timestamp =
-            Some(serde_json::to_string(repository.timestamp()).cannot("encode the timestamp")?);
-        trust.snapshot =
-            Some(serde_json::to_string(repository.snapshot()).cannot("encode the snapshot")?);
-        trust.yanked = super::yanked_in(&repository.targets().signed);
-        Ok(repository)
+    fn retry(&self) -> Retry<'a> {
+        Retry::new(self.retry_for, self.progress)
     }
 
-    async fn round(&self, mirrors: &[Url], trust: &Trust) -> Result<Vec<Attempt>> {
-        let attempt = async |mirror: &Url| {
-            let mut trust = trust.clone();
-            Attempt {
-                mirror: mirror.clone(),
-                outcome: self.load(mirror, &mut trust).await,
-                trust,
-            }
-        };
-        let mut running: FuturesUnordered<_> = mirrors.iter().map(&attempt).collect();
-        let (mut done, mut deadline) = (Vec::new(), Instant::now() + METADATA_DEADLINE * 2);
-        while let Ok(Some(attempt)) = timeout_at(deadline, running.next()).await {
-            if attempt.outcome.is_ok() {
-                deadline = deadline.min(Instant::now() + GRACE);
-            }
-            done.push(attempt);
-        }
-        // Last is best, and among equals the first that the user named.
-        done.sort_by_key(|attempt| {
-            let serial = attempt
-                .outcome
-                .as_ref()
-                .ok()
-                .map(|repository| repository.timestamp().signed.version);
-            (
-                attempt.trust.root_version,
-                serial,
-                mirrors
-                    .iter()
-                    .rev()
-                    .position(|mirror| *mirror == attempt.mirror),
-            )
-        });
-        Ok(done)
-    }
-
-    /// Advances `trust` to the newest root that verifies, even when it then fails.
+    /// What the repository offers. `trust` advances to the newest root that verifies, even when
+    /// the result is an error.
     pub fn catalog(&self, mirrors: &[Url], trust: &mut Trust) -> Result<Catalog> {
-        let mut retry = Retry::new(self.patience, self.progress);
+        let mut retry = self.retry();
         loop {
-            let mut attempts = http::block_on(self.round(mirrors, trust))?;
-            let failures: Vec<_> = attempts
-                .iter()
-                .rev()
-                .filter_map(|attempt| attempt.outcome.as_ref().err().cloned())
-                .collect();
-            let Some(best) = attempts.pop() else {
+            let attempts = http::block_on(async { Ok(self.ask_all(mirrors, trust).await) })?;
+            let Some(best) = attempts.first() else {
                 return Err(Error::usage("no repository was named"));
             };
-            *trust = best.trust;
-            if let Ok(repository) = best.outcome {
-                failures.iter().for_each(|failure| {
-                    self.progress
-                        .warn(&format!("{failure}; using another mirror"))
-                });
-                let others = mirrors.iter().filter(|mirror| **mirror != best.mirror);
-                let catalog = Catalog::of(
-                    &repository,
-                    [&best.mirror].into_iter().chain(others).cloned().collect(),
-                );
-                catalog
-                    .expiries
-                    .iter()
-                    .filter_map(super::Expiry::warning)
-                    .for_each(|warning| self.progress.warn(&warning));
+            *trust = best.trust.clone();
+            let failures: Vec<Error> = attempts
+                .iter()
+                .filter_map(|attempt| attempt.outcome.as_ref().err().cloned())
+                .collect();
+
+            if let Ok(repository) = &best.outcome {
+                for failure in &failures {
+                    let warning = format!("{failure}; using another mirror");
+                    self.progress.warn(&warning);
+                }
+                let catalog = Catalog::of(repository, with_first(mirrors, best.position));
+                Expiry::warn_of(&catalog.expiries, self.progress);
                 return Ok(catalog);
             }
-            // A mirror that passed under an older root has to pass again under the newer one.
-            if attempts.iter().all(|attempt| attempt.outcome.is_err()) {
+            // If some mirror passed, it did so under an older root than the best one showed. It
+            // has to pass again under the newer root, and that round needs no pause.
+            if failures.len() == attempts.len() {
                 retry.after(failures)?;
             }
         }
     }
 
-    async fn root_with_hash(&self, mirror: &Url, hash: Sha256) -> Result<Trust> {
-        for version in 1..MAX_ROOTS {
-            match self
-                .fetcher
-                .read(
-                    &below(mirror, &format!("metadata/{version}.root.json")),
-                    MAX_METADATA,
-                )
-                .await?
-            {
-                Some(bytes) if Sha256::of(&bytes) == hash => {
-                    return Trust::starting_at(String::from_utf8_lossy(&bytes).into());
+    /// Asks every mirror at once, and returns the best attempt first. A mirror that is much slower
+    /// than a good one is left out.
+    async fn ask_all(&self, mirrors: &[Url], trust: &Trust) -> Vec<Attempt> {
+        let mut running = FuturesUnordered::new();
+        for (position, mirror) in mirrors.iter().enumerate() {
+            running.push(async move {
+                let mut trust = trust.clone();
+                let outcome = mirror::load(&self.fetcher, mirror, &mut trust).await;
+                Attempt {
+                    position,
+                    trust,
+                    outcome,
                 }
-                Some(_) => (),
-                None if version == 1 => {
-                    return Err(Error::failed(format!(
-                        "{} has no metadata/1.root.json",
-                        shown(mirror)
-                    ))
-                    .hint("--repo takes the folder that holds metadata/ and targets/"));
-                }
-                None => break,
-            }
+            });
         }
-        Err(Error::untrusted(format!("{} has no root with SHA-256 {hash}", shown(mirror)))
-            .hint("take --trust-sha256 from the line that `rdma-agent repo add` printed for this repository"))
+        let mut attempts = Vec::new();
+        let mut deadline = Instant::now() + METADATA_DEADLINE * 2;
+        while let Ok(Some(attempt)) = timeout_at(deadline, running.next()).await {
+            if attempt.outcome.is_ok() {
+                deadline = deadline.min(Instant::now() + GRACE);
+            }
+            attempts.push(attempt);
+        }
+        attempts.sort_by_key(|attempt| Reverse(attempt.rank()));
+        attempts
     }
 
-    /// Trust that begins at the user's word.
+    /// The trust that begins at the root that the user named. A root that is given by its hash is
+    /// fetched from whichever mirror has it first.
     pub fn start_at(&self, mirrors: &[Url], anchor: &Anchor) -> Result<Trust> {
         let hash = match anchor {
             Anchor::Root(trust) => return Ok(Trust::clone(trust)),
             Anchor::Hash(hash) => *hash,
         };
-        let mut retry = Retry::new(self.patience, self.progress);
+        let mut retry = self.retry();
         loop {
-            let mut failures = Vec::new();
-            let found = http::block_on(async {
-                let mut running: FuturesUnordered<_> = mirrors
-                    .iter()
-                    .map(|mirror| self.root_with_hash(mirror, hash))
-                    .collect();
-                while let Ok(Some(outcome)) =
-                    tokio::time::timeout(METADATA_DEADLINE, running.next()).await
-                {
-                    match outcome {
-                        Ok(trust) => return Ok(Some(trust)),
-                        Err(failure) => failures.push(failure),
-                    }
-                }
-                failures.extend(
-                    (!running.is_empty()).then(|| Error::temporary("the repository is too slow")),
-                );
-                Ok(None)
-            })?;
-            match found {
-                Some(trust) => return Ok(trust),
-                None => retry.after(failures)?,
+            match http::block_on(async { Ok(self.find_root(mirrors, hash).await) })? {
+                Ok(trust) => return Ok(trust),
+                Err(failures) => retry.after(failures)?,
             }
         }
     }
 
-    /// Like `catalog`, for a host that trusts a root already and is now given one that it has not seen.
-    /// The two must lie on one chain, in either order.
+    async fn find_root(&self, mirrors: &[Url], hash: Sha256) -> Result<Trust, Vec<Error>> {
+        let mut running: FuturesUnordered<_> = mirrors
+            .iter()
+            .map(|mirror| mirror::find_root(&self.fetcher, mirror, hash))
+            .collect();
+        let mut failures = Vec::new();
+        while let Ok(Some(outcome)) = timeout(METADATA_DEADLINE, running.next()).await {
+            match outcome {
+                Ok(trust) => return Ok(trust),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        if !running.is_empty() {
+            failures.push(Error::temporary("the repository is too slow"));
+        }
+        Err(failures)
+    }
+
+    /// Like `catalog`, for a host that trusts a root already and is given one that it has not
+    /// seen. The two roots must lie on one chain of rotations, in either order.
     pub fn catalog_if_related(
         &self,
         mirrors: &[Url],
@@ -279,16 +167,19 @@ impl<'a> Client<'a> {
         anchor: &Anchor,
     ) -> Result<Catalog> {
         let outcome = self.catalog(mirrors, trust);
-        if anchor.is_known_to(trust)
-            || outcome
-                .as_ref()
-                .is_err_and(|error| error.exit != Exit::Untrusted)
-        {
+        // The given root is a later one, and the walk along the chain has just reached it.
+        if anchor.is_known_to(trust) {
             return outcome;
         }
-        let mut other = self.start_at(mirrors, anchor)?;
-        if self.catalog(mirrors, &mut other).is_ok() && other.shares_a_root_with(trust) {
-            trust.adopt_roots_of(&other);
+        // An outage says nothing about how the roots are related.
+        if matches!(&outcome, Err(error) if error.exit != Exit::Untrusted) {
+            return outcome;
+        }
+        // The given root may be an earlier one. Then a walk from there reaches a root of ours.
+        let mut from_anchor = self.start_at(mirrors, anchor)?;
+        let verifies = self.catalog(mirrors, &mut from_anchor).is_ok();
+        if verifies && from_anchor.shares_a_root_with(trust) {
+            trust.adopt_roots_of(&from_anchor);
             return outcome;
         }
         Err(
@@ -296,4 +187,21 @@ impl<'a> Client<'a> {
                 .hint("if the host is to follow another repository, add --replace-trust"),
         )
     }
+
+    /// Downloads a package to `target`. It makes no request if `target` is that package already.
+    pub fn download(&self, wanted: &Wanted, target: &Path) -> Result<VerifiedPackage> {
+        if let Ok(cached) = VerifiedPackage::verify(target, wanted.sha256, "the cached package") {
+            return Ok(cached);
+        }
+        Download::new(&self.fetcher, wanted, target, self.progress).run(self.retry())
+    }
+}
+
+/// The mirrors, with the one at `position` moved to the front.
+fn with_first(mirrors: &[Url], position: usize) -> Vec<Url> {
+    let mut ordered = mirrors.to_vec();
+    let first = ordered.remove(position);
+    ordered.retain(|other| *other != first);
+    ordered.insert(0, first);
+    ordered
 }

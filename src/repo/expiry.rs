@@ -1,30 +1,31 @@
-//! How long metadata lives.
+//! How long signed metadata stays valid, and when to warn of its end. It reads only the clock.
 
-use super::Role;
-use crate::types::{Span, text};
+use super::role::Role;
+use crate::types::{Progress, Span, text};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+/// How long newly signed metadata stays valid.
 #[derive(Clone, Copy)]
-pub struct Lives {
-    /// Also the snapshot's.
+pub struct Lifetimes {
+    /// The snapshot is always signed with the timestamp, and shares its lifetime.
     pub timestamp: Span,
     pub targets: Span,
     pub root: Span,
 }
 
-impl Lives {
-    pub(super) fn end(&self, role: Role) -> Timestamp {
-        let life = match role {
+impl Lifetimes {
+    /// When the role's metadata expires if it is signed at this moment.
+    pub(super) fn expiry_of(&self, role: Role) -> Timestamp {
+        let lifetime = match role {
             Role::Root => self.root,
             Role::Targets => self.targets,
             Role::Snapshot | Role::Timestamp => self.timestamp,
         };
         // TUF writes whole seconds.
-        let seconds = text::now()
-            .as_second()
-            .saturating_add(i64::try_from(life.0.as_secs()).unwrap_or(i64::MAX));
-        Timestamp::constant(seconds.min(Timestamp::MAX.as_second()), 0)
+        let seconds = i64::try_from(lifetime.0.as_secs()).unwrap_or(i64::MAX);
+        let end = text::now().as_second().saturating_add(seconds);
+        Timestamp::from_second(end).unwrap_or(Timestamp::MAX)
     }
 }
 
@@ -35,23 +36,36 @@ pub struct Expiry {
 }
 
 impl Expiry {
-    pub fn warning(&self) -> Option<String> {
+    pub(super) fn new(role: Role, expires: Timestamp) -> Self {
+        Self { role, expires }
+    }
+
+    /// Warns of each expiry that is near or past.
+    pub fn warn_of(expiries: &[Self], progress: &dyn Progress) {
+        for warning in expiries.iter().filter_map(Self::warning) {
+            progress.warn(&warning);
+        }
+    }
+
+    fn warning(&self) -> Option<String> {
         let (notice_days, remedy) = match self.role {
             Role::Root => (365, "repo rotate"),
             Role::Targets => (60, "repo refresh"),
             Role::Snapshot | Role::Timestamp => (14, "repo refresh"),
         };
         let left = self.expires.duration_since(text::now());
-        let tense = if left.is_negative() {
+        if left >= SignedDuration::from_hours(24 * notice_days) {
+            return None;
+        }
+        let verb = if left.is_negative() {
             "expired"
         } else {
             "expires"
         };
-        (left < SignedDuration::from_hours(24 * notice_days)).then(|| {
-            format!(
-                "the repository's {} metadata {tense} at {}; its publisher renews it with `rdma-agent {remedy}`",
-                self.role, self.expires
-            )
-        })
+        Some(format!(
+            "the repository's {} metadata {verb} at {}; its publisher renews it with \
+             `rdma-agent {remedy}`",
+            self.role, self.expires
+        ))
     }
 }

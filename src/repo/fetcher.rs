@@ -1,4 +1,4 @@
-//! Bytes from a web server or a directory, behind one interface.
+//! Reads bytes from a web server or a local folder, behind one interface. It verifies nothing.
 
 use super::location::shown;
 use crate::sys::http::{self, Downloader};
@@ -14,12 +14,13 @@ const FILE_CHUNK: u64 = 256 << 10;
 #[derive(Debug, Clone)]
 pub struct Fetcher {
     options: http::Options,
-    /// Made on first use, since a directory needs no certificates.
+    /// This is made on first use, since a local folder needs no certificates.
     downloader: Arc<OnceLock<Result<Downloader>>>,
 }
 
+/// An open file, local or remote.
 pub enum Stream {
-    File(File, String),
+    File { file: File, name: String },
     Http(Box<http::Body>),
 }
 
@@ -31,35 +32,21 @@ impl Fetcher {
         }
     }
 
-    /// `None` if there is no such file. `Stream::start` tells whether the offset was honoured.
+    /// Returns `None` if there is no such file. A source may ignore `offset` and start from the
+    /// beginning, which `Stream::start` tells.
     pub async fn open(&self, url: &Url, offset: u64) -> Result<Option<Stream>> {
-        if url.scheme() != "file" {
-            let downloader = self
-                .downloader
-                .get_or_init(|| Downloader::new(&self.options))
-                .clone()?;
-            return Ok(downloader
-                .get(url, offset)
-                .await?
-                .map(|body| Stream::Http(body.into())));
+        if url.scheme() == "file" {
+            return open_local(url);
         }
-        let path = url
-            .to_file_path()
-            .map_err(|()| Error::usage(format!("{url} names no file on this host")))?;
-        match File::open(path) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                Ok(None)
-            }
-            file => Ok(Some(Stream::File(
-                file.cannot(format_args!("read {}", shown(url)))?,
-                shown(url),
-            ))),
-        }
+        let downloader = self
+            .downloader
+            .get_or_init(|| Downloader::new(&self.options))
+            .clone()?;
+        let body = downloader.get(url, offset).await?;
+        Ok(body.map(|body| Stream::Http(body.into())))
     }
 
-    /// A whole small file.
+    /// Reads a whole file of at most `limit` bytes. Returns `None` if there is no such file.
     pub async fn read(&self, url: &Url, limit: u64) -> Result<Option<Vec<u8>>> {
         let Some(mut stream) = self.open(url, 0).await? else {
             return Ok(None);
@@ -75,6 +62,20 @@ impl Fetcher {
     }
 }
 
+fn open_local(url: &Url) -> Result<Option<Stream>> {
+    let Ok(path) = url.to_file_path() else {
+        return Err(Error::usage(format!("{url} names no file on this host")));
+    };
+    let name = shown(url);
+    match File::open(path) {
+        Ok(file) => Ok(Some(Stream::File { file, name })),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(error).cannot(format_args!("read {name}")),
+    }
+}
+
 pub fn too_long(url: &Url, limit: u64) -> Error {
     Error::untrusted(format!(
         "{} is longer than the {limit} bytes that it may have",
@@ -84,29 +85,35 @@ pub fn too_long(url: &Url, limit: u64) -> Error {
 }
 
 impl Stream {
+    /// The offset in the file of the first byte that this stream gives.
     pub fn start(&self) -> u64 {
         match self {
-            Self::File(..) => 0,
+            Self::File { .. } => 0,
             Self::Http(body) => body.start,
         }
     }
 
+    /// How many bytes the source says that it will give.
     pub fn length(&self) -> Option<u64> {
         match self {
-            Self::File(file, _) => file.metadata().ok().map(|found| found.len()),
+            Self::File { file, .. } => file.metadata().ok().map(|metadata| metadata.len()),
             Self::Http(body) => body.length(),
         }
     }
 
+    /// The next bytes, or `None` at the end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
         match self {
             Self::Http(body) => body.chunk().await,
-            Self::File(file, name) => {
+            Self::File { file, name } => {
                 let mut chunk = Vec::new();
                 file.take(FILE_CHUNK)
                     .read_to_end(&mut chunk)
                     .cannot(format_args!("read {name}"))?;
-                Ok((!chunk.is_empty()).then(|| chunk.into()))
+                if chunk.is_empty() {
+                    return Ok(None);
+                }
+                Ok(Some(chunk.into()))
             }
         }
     }

@@ -1,4 +1,6 @@
-//! Where a repository or a package is.
+//! The address of a repository or a package, as the user gave it and as it is safe to show.
+//!
+//! Filling in `{region}` may ask the cloud's metadata service. Nothing else here makes a request.
 
 use crate::host::region::RegionSources;
 use crate::sys::{Root, http};
@@ -8,6 +10,9 @@ use std::{fmt, str::FromStr};
 use url::Url;
 
 const REGION: &str = "{region}";
+
+/// Takes the place of `{region}` while an address is parsed, since a host name cannot hold braces.
+const REGION_STAND_IN: &str = "region-placeholder";
 
 /// An http or https URL or an absolute path, in which `{region}` is still to be filled in.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -30,18 +35,18 @@ impl FromStr for Location {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = match text.trim() {
-            url if url.contains("://") => url.into(),
-            path => std::path::absolute(path)
-                .map_err(|error| error.to_string())?
-                .to_string_lossy()
-                .into_owned(),
-        };
-        let filled = text.replace(REGION, "region");
+        let mut text = text.trim().to_owned();
+        // A path is remembered for later runs, which may start in another folder.
+        if !text.contains("://") {
+            let path = std::path::absolute(&text).map_err(|error| error.to_string())?;
+            text = path.to_string_lossy().into_owned();
+        }
+        let filled = text.replace(REGION, REGION_STAND_IN);
         if filled.contains(['{', '}']) {
             return Err(format!("the only placeholder is {REGION}"));
         }
-        to_url(&filled).map(|_| Self(text))
+        to_url(&filled)?;
+        Ok(Self(text))
     }
 }
 
@@ -50,36 +55,40 @@ impl Location {
         Self(dir.to_string_lossy().into())
     }
 
+    /// Whether it may hold credentials, or a query that is a signed token.
     pub fn has_secrets(&self) -> bool {
         self.0.contains("://") && self.0.contains(['@', '?'])
     }
 
-    /// Asks for the region only if one of them needs it.
+    /// Fills in `{region}`. The region is looked up only if one of the locations needs it.
     pub fn resolve(locations: &[Self], sources: &RegionSources) -> Result<Vec<Url>> {
-        let needs_region = locations.iter().any(|location| location.0.contains(REGION));
-        let region = needs_region
-            .then(|| sources.resolve(&Root::live()))
-            .transpose()?;
-        let region = region.map(|region| region.to_string()).unwrap_or_default();
-        let resolve = |location: &Self| {
-            to_url(&location.0.replace(REGION, &region))
-                .map_err(|cause| Error::usage(format!("{location}: {cause}")))
-        };
-        locations.iter().map(resolve).collect()
+        let mut region = String::new();
+        if locations.iter().any(|location| location.0.contains(REGION)) {
+            region = sources.resolve(&Root::live())?.to_string();
+        }
+        let mut urls = Vec::new();
+        for location in locations {
+            let url = to_url(&location.0.replace(REGION, &region))
+                .map_err(|cause| Error::usage(format!("{location}: {cause}")))?;
+            urls.push(url);
+        }
+        Ok(urls)
     }
 }
 
-/// Without a password or a query.
+/// Shows the location without its secrets.
 impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        const STAND_IN: &str = "region-placeholder";
-        match to_url(&self.0.replace(REGION, STAND_IN)) {
-            Ok(url) if self.has_secrets() => out.write_str(&shown(&url).replace(STAND_IN, REGION)),
-            _ => out.write_str(&self.0),
+        if self.has_secrets()
+            && let Ok(url) = to_url(&self.0.replace(REGION, REGION_STAND_IN))
+        {
+            return out.write_str(&shown(&url).replace(REGION_STAND_IN, REGION));
         }
+        out.write_str(&self.0)
     }
 }
 
+/// How messages name a URL: a local file by its path, and anything else without its secrets.
 pub fn shown(url: &Url) -> String {
     match url.to_file_path() {
         Ok(path) if url.scheme() == "file" => path.display().to_string(),
@@ -87,7 +96,7 @@ pub fn shown(url: &Url) -> String {
     }
 }
 
-/// `path` under `base`. The query stays, since it may be a bucket's token.
+/// The URL of `path` under `base`. The query stays, since it may be a bucket's token.
 pub fn below(base: &Url, path: &str) -> Url {
     let mut url = base.clone();
     if let Ok(mut segments) = url.path_segments_mut() {
@@ -119,17 +128,8 @@ mod tests {
 
     #[test]
     fn other_schemes_and_placeholders_are_named() {
-        assert!(
-            "s3://bucket"
-                .parse::<Location>()
-                .unwrap_err()
-                .contains("s3://")
-        );
-        assert!(
-            "http://{zone}/"
-                .parse::<Location>()
-                .unwrap_err()
-                .contains("{region}")
-        );
+        let refusal = |text: &str| text.parse::<Location>().unwrap_err();
+        assert!(refusal("s3://bucket").contains("s3://"));
+        assert!(refusal("http://{zone}/").contains("{region}"));
     }
 }

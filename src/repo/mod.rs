@@ -1,4 +1,9 @@
-//! TUF repositories of static files: fetching from them, and publishing them.
+//! Signed repositories: folders of static files in the format of The Update Framework (TUF).
+//!
+//! There are two sides. A host uses `Client` to verify a repository's metadata against its
+//! `Trust`, which gives a `Catalog` to choose and download from. A publisher uses `publish` and
+//! `bundle` to change and pack the repository's folder. This module may use the network, the
+//! repository's folder, the publisher's keys and the host's trust.json. It installs nothing.
 
 pub mod bundle;
 mod catalog;
@@ -8,8 +13,12 @@ mod expiry;
 mod fetcher;
 mod keys;
 mod location;
+mod metadata;
+mod mirror;
+mod names;
 pub mod publish;
 mod published;
+mod role;
 mod signer;
 mod transport;
 mod trust;
@@ -17,19 +26,7 @@ mod trust;
 pub use catalog::{Catalog, Offer};
 pub use client::Client;
 pub use download::Wanted;
-pub use expiry::{Expiry, Lives};
-pub use keys::Role;
+pub use expiry::{Expiry, Lifetimes};
 pub use location::Location;
+pub use role::Role;
 pub use trust::{Anchor, Source, Trust};
-
-/// The key in targets.json that lists withdrawn versions.
-const YANKED: &str = "x-yanked";
-const MAX_METADATA: u64 = 10 << 20;
-
-fn yanked_in(targets: &tough::schema::Targets) -> Vec<crate::types::Version> {
-    targets
-        ._extra
-        .get(YANKED)
-        .and_then(|list| serde_json::from_value(list.clone()).ok())
-        .unwrap_or_default()
-}

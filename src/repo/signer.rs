@@ -1,62 +1,49 @@
-//! One change to a repository: signed in memory first, then written so that clients never see half of it.
+//! Makes one change to a repository.
+//!
+//! A `Signer` collects and signs the change in memory, so that a missing key stops it before any
+//! file is touched. `SealedChange::write` then stores it in an order that never shows clients half
+//! of it. That is the only place that writes the repository's files and new keys.
 
+use super::expiry::{Expiry, Lifetimes};
 use super::keys::{Key, KeyDir};
+use super::metadata::{MAX_METADATA, SPEC_VERSION, hashes};
+use super::names;
 use super::published::Published;
-use super::{Expiry, Lives, MAX_METADATA, Role};
+use super::role::Role;
 use crate::sys::files;
 use crate::types::{Context, Result, Sha256};
 use serde::Serialize;
 use std::num::NonZeroU64;
-use std::path::PathBuf;
-use tough::schema::{Hashes, Metafile, RoleKeys, Signed, Snapshot, Timestamp};
-
-pub const SPEC_VERSION: &str = "1.0.31";
-
-pub fn hashes(sha256: Sha256) -> Hashes {
-    Hashes {
-        sha256: sha256.0.to_vec().into(),
-        _extra: Default::default(),
-    }
-}
-
-fn describe(version: NonZeroU64, bytes: &[u8]) -> Metafile {
-    Metafile {
-        length: Some(bytes.len() as u64),
-        hashes: Some(hashes(Sha256::of(bytes))),
-        version,
-        _extra: Default::default(),
-    }
-}
-
-fn signed<T: tough::schema::Role + Clone + Serialize>(role: &T, keys: &[&Key]) -> Result<Vec<u8>> {
-    let message = role.canonical_form().cannot("encode the metadata")?;
-    let signatures = keys
-        .iter()
-        .map(|key| key.sign(&message))
-        .collect::<Result<_>>()?;
-    // Through a Value, which sorts the keys.
-    let document = serde_json::to_value(Signed {
-        signed: role.clone(),
-        signatures,
-    })
-    .cannot("encode the metadata")?;
-    Ok(format!("{document:#}\n").into())
-}
+use std::path::{Path, PathBuf};
+use tough::TargetName;
+use tough::schema::{Metafile, RoleKeys, Signed, Snapshot, Target, Timestamp};
 
 pub struct Signer {
+    /// The repository as it will be after the change.
     pub published: Published,
     keys: KeyDir,
-    lives: Lives,
+    lifetimes: Lifetimes,
     new_keys: Vec<(Role, Key)>,
-    targets_file: Option<Vec<u8>>,
-    root_file: Option<Vec<u8>>,
-    /// Packages and binaries, by their path.
-    pub new_files: Vec<(PathBuf, Vec<u8>)>,
+    /// The files that the targets list, by the path to store them at.
+    new_files: Vec<(PathBuf, Vec<u8>)>,
+    new_targets: Option<Vec<u8>>,
+    new_root: Option<Vec<u8>>,
 }
 
+/// A change that is fully signed, and not yet written.
+pub struct SealedChange {
+    dir: PathBuf,
+    keys: KeyDir,
+    new_keys: Vec<(Role, Key)>,
+    /// In the order in which they must be written.
+    files: Vec<(PathBuf, Vec<u8>)>,
+    pub signing: Signing,
+}
+
+/// What the publisher is told after a change.
 #[derive(Serialize)]
 pub struct Signing {
-    /// The file that a new client should trust, and its hash.
+    /// The file that a new client should trust.
     pub root: PathBuf,
     pub root_sha256: Sha256,
     pub new_keys: Vec<PathBuf>,
@@ -64,149 +51,206 @@ pub struct Signing {
 }
 
 impl Signer {
-    pub fn new(published: Published, keys: KeyDir, lives: Lives) -> Self {
+    pub fn new(published: Published, keys: KeyDir, lifetimes: Lifetimes) -> Self {
         Self {
             published,
             keys,
-            lives,
+            lifetimes,
             new_keys: Vec::new(),
-            targets_file: None,
-            root_file: None,
             new_files: Vec::new(),
+            new_targets: None,
+            new_root: None,
         }
     }
 
-    pub fn holds(&self, role: Role) -> bool {
+    pub fn has_key(&self, role: Role) -> bool {
         self.keys.load(role, &self.published.root).is_ok()
     }
 
-    fn sign_as<T: tough::schema::Role + Clone + Serialize>(
-        &self,
-        role: Role,
-        content: &T,
-    ) -> Result<Vec<u8>> {
-        match self.new_keys.iter().find(|(new, _)| *new == role) {
-            Some((_, key)) => signed(content, &[key]),
-            None => signed(content, &[&self.keys.load(role, &self.published.root)?]),
-        }
+    /// Lists a file in the targets, in place of any other with that name.
+    pub fn list(&mut self, name: &str, sha256: Sha256, bytes: Vec<u8>) -> Result<()> {
+        let target_name = TargetName::new(name).cannot("name the file")?;
+        let target = Target {
+            length: bytes.len() as u64,
+            hashes: hashes(sha256),
+            custom: Default::default(),
+            _extra: Default::default(),
+        };
+        self.published.targets.targets.insert(target_name, target);
+        let path = self.published.dir.join(names::stored_path(name, sha256));
+        self.new_files.push((path, bytes));
+        Ok(())
     }
 
-    /// Signs a new root with fresh keys for these roles.
+    pub fn unlist(&mut self, name: &str) {
+        let listed = &mut self.published.targets.targets;
+        listed.retain(|other, _| other.raw() != name);
+    }
+
+    /// Makes fresh keys for these roles, and signs a new root that names them.
     pub fn replace_keys(&mut self, roles: &[Role]) -> Result<()> {
-        let is_first = self.published.root.roles.is_empty();
-        let old_key = (!is_first)
-            .then(|| self.keys.load(Role::Root, &self.published.root))
-            .transpose()?;
+        // Clients accept a new root only if the root key before it has signed it too.
+        let is_first_root = self.published.root.roles.is_empty();
+        let old_root_key = if is_first_root {
+            None
+        } else {
+            Some(self.keys.load(Role::Root, &self.published.root)?)
+        };
+
         let version = self.published.next_version(Role::Root);
         let root = &mut self.published.root;
         for role in Role::ALL.into_iter().filter(|role| roles.contains(role)) {
             let key = Key::generate()?;
-            root.keys.insert(key.id.clone(), key.public());
-            let listed = RoleKeys {
+            let role_keys = RoleKeys {
                 keyids: vec![key.id.clone()],
                 threshold: NonZeroU64::MIN,
                 _extra: Default::default(),
             };
-            root.roles.insert(role.in_tough(), listed);
+            root.keys.insert(key.id.clone(), key.public());
+            root.roles.insert(role.in_tough(), role_keys);
             self.new_keys.push((role, key));
         }
         root.keys
-            .retain(|id, _| root.roles.values().any(|listed| listed.keyids.contains(id)));
-        (root.version, root.expires) = (version, self.lives.end(Role::Root));
-        let new_key = self
-            .new_keys
+            .retain(|id, _| root.roles.values().any(|role| role.keyids.contains(id)));
+        root.version = version;
+        root.expires = self.lifetimes.expiry_of(Role::Root);
+
+        let signers: Vec<&Key> = old_root_key
             .iter()
-            .filter(|(role, _)| *role == Role::Root)
-            .map(|(_, key)| key);
-        self.root_file = Some(signed(
-            root,
-            &old_key.iter().chain(new_key).collect::<Vec<_>>(),
-        )?);
+            .chain(self.new_key(Role::Root))
+            .collect();
+        self.new_root = Some(signed_file(&self.published.root, &signers)?);
         Ok(())
     }
 
     pub fn sign_targets(&mut self) -> Result<()> {
         self.published.targets.version = self.published.next_version(Role::Targets);
-        self.published.targets.expires = self.lives.end(Role::Targets);
-        self.targets_file = Some(self.sign_as(Role::Targets, &self.published.targets)?);
+        self.published.targets.expires = self.lifetimes.expiry_of(Role::Targets);
+        self.new_targets = Some(self.sign_as(Role::Targets, &self.published.targets)?);
         Ok(())
     }
 
-    /// Signs a new snapshot and timestamp, and writes everything.
-    pub fn finish(self, dry_run: bool) -> Result<Signing> {
+    /// Signs a new snapshot and timestamp, which every change needs.
+    pub fn seal(self) -> Result<SealedChange> {
         let Published { root, targets, .. } = &self.published;
-        let file = |version: NonZeroU64, role: Role| {
-            self.published
-                .metadata_file(&format!("{version}.{role}.json"))
-        };
-        let (root_path, targets_path) = (
-            file(root.version, Role::Root),
-            file(targets.version, Role::Targets),
-        );
-        let current = |new: &Option<Vec<u8>>, path| {
-            new.clone()
-                .map_or_else(|| files::read(path, MAX_METADATA), Ok)
-        };
-        let (serial, expires) = (
-            self.published.next_version(Role::Snapshot),
-            self.lives.end(Role::Timestamp),
-        );
+        let root_path = self.path_of(Role::Root, root.version);
+        let targets_path = self.path_of(Role::Targets, targets.version);
+        let version = self.published.next_version(Role::Snapshot);
+        let snapshot_path = self.path_of(Role::Snapshot, version);
+        let expires = self.lifetimes.expiry_of(Role::Timestamp);
 
-        let mut snapshot = Snapshot::new(SPEC_VERSION.into(), serial, expires);
-        snapshot.meta.insert(
-            "targets.json".into(),
-            describe(
-                targets.version,
-                &current(&self.targets_file, &targets_path)?,
-            ),
-        );
-        let snapshot = self.sign_as(Role::Snapshot, &snapshot)?;
-        let mut timestamp = Timestamp::new(SPEC_VERSION.into(), serial, expires);
+        let targets_file = new_or_stored(self.new_targets.as_deref(), &targets_path)?;
+        let mut snapshot = Snapshot::new(SPEC_VERSION.into(), version, expires);
+        let targets_entry = entry_for(targets.version, &targets_file);
+        snapshot.meta.insert("targets.json".into(), targets_entry);
+        let snapshot_file = self.sign_as(Role::Snapshot, &snapshot)?;
+
+        let mut timestamp = Timestamp::new(SPEC_VERSION.into(), version, expires);
+        let snapshot_entry = entry_for(version, &snapshot_file);
         timestamp
             .meta
-            .insert("snapshot.json".into(), describe(serial, &snapshot));
-        let timestamp = self.sign_as(Role::Timestamp, &timestamp)?;
-        let root_sha256 = Sha256::of(&current(&self.root_file, &root_path)?);
+            .insert("snapshot.json".into(), snapshot_entry);
+        let timestamp_file = self.sign_as(Role::Timestamp, &timestamp)?;
 
-        if !dry_run {
-            self.new_keys
-                .iter()
-                .try_for_each(|(role, key)| self.keys.store(*role, key))?;
-            files::create_dir(self.published.dir.join("targets"))?;
-            self.new_files
-                .iter()
-                .try_for_each(|(path, bytes)| files::write(path, files::PUBLIC, bytes))?;
-            let metadata = [
-                (targets_path, self.targets_file.as_ref()),
-                (file(serial, Role::Snapshot), Some(&snapshot)),
-                (root_path.clone(), self.root_file.as_ref()),
-                (
-                    self.published.metadata_file("timestamp.json"),
-                    Some(&timestamp),
-                ),
-            ];
-            for (path, bytes) in metadata {
-                bytes
-                    .map(|bytes| files::write(path, files::PUBLIC, bytes))
-                    .transpose()?;
-            }
+        let key_file = |(role, key): &(Role, Key)| self.keys.file(*role, &key.id);
+        let signing = Signing {
+            root: root_path.clone(),
+            root_sha256: Sha256::of(new_or_stored(self.new_root.as_deref(), &root_path)?),
+            new_keys: self.new_keys.iter().map(key_file).collect(),
+            expiries: vec![
+                Expiry::new(Role::Root, root.expires),
+                Expiry::new(Role::Targets, targets.expires),
+                Expiry::new(Role::Timestamp, expires),
+            ],
+        };
+
+        // Clients start from the root and the timestamp, so those two come last.
+        let mut files = self.new_files;
+        if let Some(bytes) = self.new_targets {
+            files.push((targets_path, bytes));
         }
-        let expiries = [
-            (Role::Root, root.expires),
-            (Role::Targets, targets.expires),
-            (Role::Timestamp, expires),
-        ];
-        Ok(Signing {
-            root: root_path,
-            root_sha256,
-            new_keys: self
-                .new_keys
-                .iter()
-                .map(|(role, key)| self.keys.file(*role, &key.id))
-                .collect(),
-            expiries: expiries
-                .map(|(role, expires)| Expiry { role, expires })
-                .into(),
+        files.push((snapshot_path, snapshot_file));
+        if let Some(bytes) = self.new_root {
+            files.push((root_path, bytes));
+        }
+        let timestamp_path = self.published.metadata_file("timestamp.json");
+        files.push((timestamp_path, timestamp_file));
+        Ok(SealedChange {
+            dir: self.published.dir,
+            keys: self.keys,
+            new_keys: self.new_keys,
+            files,
+            signing,
         })
     }
+
+    fn path_of(&self, role: Role, version: NonZeroU64) -> PathBuf {
+        let name = format!("{version}.{role}.json");
+        self.published.metadata_file(&name)
+    }
+
+    fn new_key(&self, role: Role) -> Option<&Key> {
+        let (_, key) = self.new_keys.iter().find(|(other, _)| *other == role)?;
+        Some(key)
+    }
+
+    fn sign_as<T>(&self, role: Role, content: &T) -> Result<Vec<u8>>
+    where
+        T: tough::schema::Role + Clone + Serialize,
+    {
+        match self.new_key(role) {
+            Some(key) => signed_file(content, &[key]),
+            None => signed_file(content, &[&self.keys.load(role, &self.published.root)?]),
+        }
+    }
+}
+
+impl SealedChange {
+    pub fn write(&self) -> Result<()> {
+        // The keys come first, so that no root ever names a key that was not saved.
+        for (role, key) in &self.new_keys {
+            self.keys.store(*role, key)?;
+        }
+        files::create_dir(self.dir.join("targets"))?;
+        for (path, bytes) in &self.files {
+            files::write(path, files::PUBLIC, bytes)?;
+        }
+        Ok(())
+    }
+}
+
+fn new_or_stored(new: Option<&[u8]>, path: &Path) -> Result<Vec<u8>> {
+    match new {
+        Some(bytes) => Ok(bytes.into()),
+        None => files::read(path, MAX_METADATA),
+    }
+}
+
+/// How one metadata file refers to the next.
+fn entry_for(version: NonZeroU64, file: &[u8]) -> Metafile {
+    Metafile {
+        length: Some(file.len() as u64),
+        hashes: Some(hashes(Sha256::of(file))),
+        version,
+        _extra: Default::default(),
+    }
+}
+
+/// The bytes of a metadata file with this content, signed by each of the keys.
+fn signed_file<T>(content: &T, keys: &[&Key]) -> Result<Vec<u8>>
+where
+    T: tough::schema::Role + Clone + Serialize,
+{
+    let message = content.canonical_form().cannot("encode the metadata")?;
+    let mut signatures = Vec::new();
+    for key in keys {
+        signatures.push(key.sign(&message)?);
+    }
+    let signed = Signed {
+        signed: content.clone(),
+        signatures,
+    };
+    // Going through a `Value` sorts the keys, so that equal content gives equal bytes.
+    let document = serde_json::to_value(signed).cannot("encode the metadata")?;
+    Ok(format!("{document:#}\n").into())
 }

@@ -1,15 +1,18 @@
 //! What a host remembers about its repository: where it is, whose it is, and how new it has been.
+//!
+//! This is the only module that reads and writes trust.json.
 
-use super::{Location, MAX_METADATA};
+use super::location::Location;
+use super::metadata::MAX_METADATA;
 use crate::host::{cloud::Cloud, region::Region};
 use crate::state;
-use crate::sys::{Root as Host, files};
+use crate::sys::{self, files};
 use crate::types::{Context, Error, Result, Sha256, Version, paths};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use tough::schema::{Role, RoleType, Root, Signed};
 
-/// The flags that named a repository.
+/// The flags that named a repository, kept so that later commands need none.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Source {
@@ -23,19 +26,23 @@ pub struct Source {
 /// A root that the user vouches for.
 #[derive(Clone)]
 pub enum Anchor {
+    /// The root itself, from `--trust`.
     Root(Box<Trust>),
+    /// The hash of the root's file, from `--trust-sha256`.
     Hash(Sha256),
 }
 
 impl Anchor {
     pub fn read(path: &Path) -> Result<Self> {
-        let trust = Trust::starting_at(files::read_text(path, MAX_METADATA)?).map_err(|error| {
-            Error::usage(format!("{}: {error}", path.display()))
-                .hint("--trust takes a repository's metadata/1.root.json")
-        })?;
-        Ok(Self::Root(trust.into()))
+        let text = files::read_text(path, MAX_METADATA)?;
+        match Trust::starting_at(text) {
+            Ok(trust) => Ok(Self::Root(trust.into())),
+            Err(error) => Err(Error::usage(format!("{}: {error}", path.display()))
+                .hint("--trust takes a repository's metadata/1.root.json")),
+        }
     }
 
+    /// Whether this is one of the roots that led to `trust`.
     pub fn is_known_to(&self, trust: &Trust) -> bool {
         match self {
             Self::Root(other) => other.shares_a_root_with(trust),
@@ -48,27 +55,22 @@ impl Anchor {
 pub struct Trust {
     #[serde(default)]
     pub source: Source,
-    /// The newest verified root. tough never reads its own copy back.
+    /// The text of the newest verified root. tough never reads its own copy back.
     pub(super) root: String,
     pub(super) root_version: u64,
-    /// For every root on the way here, the hash of its file and of its signed part.
+    /// Two hashes for every root on the way here: of its file, and of its signed part. The second
+    /// recognises a root whose file was reformatted.
     anchors: Vec<Sha256>,
-    /// Nothing older than these is accepted again.
+    /// The newest timestamp and snapshot seen. Nothing older is accepted again.
     pub(super) timestamp: Option<String>,
     pub(super) snapshot: Option<String>,
+    /// The versions that were withdrawn when the repository was last seen.
     #[serde(default)]
     pub yanked: Vec<Version>,
 }
 
-fn parse(text: &str) -> Result<Root> {
-    let parsed = serde_json::from_str::<Signed<Root>>(text).map(|root| root.signed);
-    parsed.map_err(|error| {
-        Error::untrusted(format!("it is not a TUF root that can be used ({error})"))
-    })
-}
-
 impl Trust {
-    pub fn load(host: &Host) -> Result<Option<Self>> {
+    pub fn load(host: &sys::Root) -> Result<Option<Self>> {
         state::load(host, paths::TRUST)
     }
 
@@ -83,25 +85,24 @@ impl Trust {
 
     pub(super) fn starting_at(root: String) -> Result<Self> {
         let mut trust = Self::default();
-        trust.advance_to(root).map(|()| trust)
+        trust.advance_to(root)?;
+        Ok(trust)
     }
 
     /// Takes the next root, which the caller has verified.
     pub(super) fn advance_to(&mut self, text: String) -> Result<()> {
-        let root = parse(&text)?;
-        let online_keys = |root: &Root| {
-            [RoleType::Timestamp, RoleType::Snapshot]
-                .map(|role| root.roles.get(&role).map(|keys| keys.keyids.clone()))
-        };
-        // New keys are how a publisher recovers from versions that a thief has pushed too high.
-        if parse(&self.root).is_ok_and(|old| online_keys(&old) != online_keys(&root)) {
-            (self.timestamp, self.snapshot) = (None, None);
+        let root = parse_root(&text)?;
+        // A thief of the timestamp key can push its version so high that no honest one follows.
+        // The publisher recovers with new keys, and so new keys start the count again.
+        if parse_root(&self.root).is_ok_and(|old| !has_same_online_keys(&old, &root)) {
+            self.timestamp = None;
+            self.snapshot = None;
         }
-        self.anchors.extend([
-            Sha256::of(text.as_bytes()),
-            Sha256::of(&root.canonical_form().cannot("encode the root")?),
-        ]);
-        (self.root, self.root_version) = (text, root.version.get());
+        let signed_part = root.canonical_form().cannot("encode the root")?;
+        self.anchors.push(Sha256::of(&text));
+        self.anchors.push(Sha256::of(signed_part));
+        self.root = text;
+        self.root_version = root.version.get();
         Ok(())
     }
 
@@ -117,14 +118,29 @@ impl Trust {
 
     /// Learns the roots that came before the first one that this host was given.
     pub(super) fn adopt_roots_of(&mut self, other: &Self) {
-        let earlier: Vec<_> = other
-            .anchors
-            .iter()
-            .filter(|anchor| !self.anchors.contains(anchor))
-            .copied()
-            .collect();
-        self.anchors.extend(earlier);
+        for anchor in &other.anchors {
+            if !self.anchors.contains(anchor) {
+                self.anchors.push(*anchor);
+            }
+        }
     }
+}
+
+fn parse_root(text: &str) -> Result<Root> {
+    match serde_json::from_str::<Signed<Root>>(text) {
+        Ok(file) => Ok(file.signed),
+        Err(error) => Err(Error::untrusted(format!(
+            "it is not a TUF root that can be used ({error})"
+        ))),
+    }
+}
+
+/// Whether two roots name the same keys for the timestamp and the snapshot.
+fn has_same_online_keys(first: &Root, second: &Root) -> bool {
+    let key_ids = |root: &Root, role| root.roles.get(role).map(|keys| keys.keyids.clone());
+    [RoleType::Timestamp, RoleType::Snapshot]
+        .iter()
+        .all(|role| key_ids(first, role) == key_ids(second, role))
 }
 
 #[test]

@@ -1,0 +1,139 @@
+//! Fetches and verifies the metadata of one mirror, once. It writes only to a temporary folder.
+//!
+//! The `tough` crate does the verifying, and keeps what it has seen in a folder that it calls its
+//! datastore. We give it a scratch folder, filled from `Trust` and read back afterwards. That way
+//! its writes need not be atomic, and its note of the latest time cannot lock out a host whose
+//! clock is set back.
+
+use super::fetcher::Fetcher;
+use super::location::{below, shown};
+use super::metadata::{self, MAX_METADATA};
+use super::transport::Transport;
+use super::trust::Trust;
+use crate::types::{Context, Error, Result, Sha256, text};
+use std::path::Path;
+use std::time::Duration;
+use tempfile::TempDir;
+use tough::error::Error as Refusal;
+use url::Url;
+
+/// The longest that one mirror may take over all its metadata.
+pub const METADATA_DEADLINE: Duration = Duration::from_secs(120);
+const MAX_ROOTS: u64 = 1024;
+
+/// Verifies the mirror's metadata against `trust`, and records in `trust` what was seen.
+///
+/// Each newer root that verifies is recorded even if a later file is refused, because a rotation
+/// revokes keys whatever else is wrong.
+pub async fn load(fetcher: &Fetcher, mirror: &Url, trust: &mut Trust) -> Result<tough::Repository> {
+    let datastore = datastore_from(trust)?;
+    let transport = Transport::new(fetcher, mirror);
+    // The transport knows the mirror. This URL only carries file names, which keeps the mirror's
+    // credentials out of tough's messages.
+    let base = Url::parse("repository:/metadata/").cannot("name the repository")?;
+    let root = trust.root.clone();
+    let loader = tough::RepositoryLoader::new(&root, base.clone(), base)
+        .transport(transport.clone())
+        .datastore(datastore.path());
+    let loaded = tokio::time::timeout(METADATA_DEADLINE, loader.load()).await;
+
+    let newest_root = stored_root_version(datastore.path()).unwrap_or_default();
+    for version in trust.root_version + 1..=newest_root {
+        let bytes = transport.take_file(&format!("{version}.root.json"));
+        trust.advance_to(String::from_utf8_lossy(&bytes).into())?;
+    }
+
+    let repository = match loaded {
+        Ok(Ok(repository)) => repository,
+        Ok(Err(refusal)) => return Err(explain(mirror, &refusal, transport.take_failure())),
+        Err(_) => return Err(Error::temporary(format!("{} is too slow", shown(mirror)))),
+    };
+    let timestamp = serde_json::to_string(repository.timestamp()).cannot("encode the timestamp")?;
+    let snapshot = serde_json::to_string(repository.snapshot()).cannot("encode the snapshot")?;
+    trust.timestamp = Some(timestamp);
+    trust.snapshot = Some(snapshot);
+    trust.yanked = metadata::yanked_in(&repository.targets().signed);
+    Ok(repository)
+}
+
+/// A datastore that holds the newest metadata seen, so that tough refuses anything older.
+fn datastore_from(trust: &Trust) -> Result<TempDir> {
+    let datastore = tempfile::tempdir().cannot("make a temporary folder")?;
+    for (name, text) in [
+        ("timestamp.json", &trust.timestamp),
+        ("snapshot.json", &trust.snapshot),
+    ] {
+        if let Some(text) = text {
+            std::fs::write(datastore.path().join(name), text).cannot("write a temporary file")?;
+        }
+    }
+    Ok(datastore)
+}
+
+/// The version of the newest root that tough has verified.
+fn stored_root_version(datastore: &Path) -> Option<u64> {
+    let bytes = std::fs::read(datastore.join("root.json")).ok()?;
+    let root: serde_json::Value = serde_json::from_slice(&bytes).ok()?;
+    root["signed"]["version"].as_u64()
+}
+
+/// Says why tough gave up. If the last fetch failed, that failure is the real cause.
+fn explain(mirror: &Url, refusal: &Refusal, fetch_failure: Option<Error>) -> Error {
+    if let Refusal::DatastoreCreate { .. } | Refusal::DatastoreInit { .. } = refusal {
+        return Error::failed(refusal.to_string())
+            .hint("make room in the folder for temporary files");
+    }
+    if let Some(failure) = fetch_failure {
+        return failure;
+    }
+    let refused =
+        |cause: String| Error::untrusted(format!("{} is refused: {cause}", shown(mirror)));
+    match refusal {
+        Refusal::ExpiredMetadata { role, .. } => {
+            refused(format!("its {role} metadata has expired")).hint(format!(
+                "its publisher renews it with `rdma-agent repo refresh`; also check this host's \
+                 clock, which reads {}",
+                text::now()
+            ))
+        }
+        Refusal::OlderMetadata {
+            role,
+            current_version,
+            new_version,
+            ..
+        } => refused(format!(
+            "its {role} metadata is version {new_version}, older than version {current_version}, \
+             which this host has seen"
+        ))
+        .hint("the mirror is stale or replays old files; update it, or name another with --repo"),
+        Refusal::VerifyMetadata { role, .. } => refused(format!(
+            "its {role} metadata is not signed by a trusted key"
+        ))
+        .hint("check that --repo and --trust name the same repository"),
+        other => refused(other.to_string())
+            .hint("the repository is damaged or was changed; tell its publisher"),
+    }
+}
+
+/// Looks through the mirror's roots for the one with this hash, and starts trusting there.
+pub async fn find_root(fetcher: &Fetcher, mirror: &Url, hash: Sha256) -> Result<Trust> {
+    for version in 1..MAX_ROOTS {
+        let url = below(mirror, &format!("metadata/{version}.root.json"));
+        let Some(bytes) = fetcher.read(&url, MAX_METADATA).await? else {
+            if version > 1 {
+                break;
+            }
+            return Err(
+                Error::failed(format!("{} has no metadata/1.root.json", shown(mirror)))
+                    .hint("--repo takes the folder that holds metadata/ and targets/"),
+            );
+        };
+        if Sha256::of(&bytes) == hash {
+            return Trust::starting_at(String::from_utf8_lossy(&bytes).into());
+        }
+    }
+    let message = format!("{} has no root with SHA-256 {hash}", shown(mirror));
+    Err(Error::untrusted(message).hint(
+        "take --trust-sha256 from the line that `rdma-agent repo add` printed for this repository",
+    ))
+}
