@@ -1,10 +1,12 @@
-//! `config show`, `check`, `capture` and `import`.
+//! The commands that read and draft configurations: `config show`, `check`, `capture` and
+//! `import`. They change no setting, and write only the new file of `--out`.
 
 use super::context::{Context, Reply};
+use super::input;
 use super::page::{Cell, row};
 use crate::config::{self, Config, import::Import};
 use crate::engine::capture;
-use crate::sys::{Root, files};
+use crate::sys::{self, Root, files};
 use crate::types::{Error, Result, paths, text};
 use serde_json::json;
 use std::path::PathBuf;
@@ -37,71 +39,74 @@ pub enum Command {
     },
 }
 
-impl Destination {
-    fn deliver(&self, context: &Context, toml: &str, content: &serde_json::Value) -> Result<Reply> {
-        let Some(out) = self.out.as_ref().filter(|_| !context.shared.dry_run) else {
-            return context.reply(content, |page| page.lines(toml.lines()));
-        };
-        if files::is_present(out) {
-            return Err(Error::failed(format!("{} exists already", out.display()))
-                .hint("give --out a new name"));
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Reply> {
+        match self {
+            Self::Show => show(context),
+            Self::Check { file } => check(context, file),
+            Self::Capture(destination) => capture(context, &destination),
+            Self::Import {
+                scripts,
+                destination,
+            } => import(context, &scripts, &destination),
         }
-        files::write(out, files::PUBLIC, toml)?;
-        context.reply(content, |page| {
-            page.line(format!("Wrote {}.", out.display()))
-        })
     }
 }
 
 fn show(context: &Context) -> Result<Reply> {
     let config = context.config(&context.root()?)?;
     let values = config.effective();
-    context.reply(
-        &json!({ "file": config.origin, "values": values }),
-        |page| {
-            let is_set = |value: &&config::Effective| !value.value.is_null();
-            let rows = values.iter().filter(is_set).map(|value| {
-                row![
-                    format!("{} = {}", value.key, value.value),
-                    Cell::from(format!("# {}", value.origin)).dim()
-                ]
-            });
-            page.table(&[], rows);
-            let unset: Vec<_> = values
-                .iter()
-                .filter(|value| !is_set(value))
-                .map(|value| value.key.as_str())
-                .collect();
-            page.lines((!unset.is_empty()).then(|| format!("# Not set: {}", unset.join(", "))));
-        },
-    )
+    let content = json!({ "file": config.origin, "values": values });
+    context.reply(&content, |page| {
+        let mut rows = Vec::new();
+        let mut unset = Vec::new();
+        for entry in &values {
+            if entry.value.is_null() {
+                unset.push(entry.key.as_str());
+                continue;
+            }
+            let origin = Cell::from(format!("# {}", entry.origin)).dim();
+            rows.push(row![format!("{} = {}", entry.key, entry.value), origin]);
+        }
+        page.table(&[], rows);
+        if !unset.is_empty() {
+            page.line(format!("# Not set: {}", unset.join(", ")));
+        }
+    })
 }
 
 fn check(context: &Context, file: Option<PathBuf>) -> Result<Reply> {
-    let config = Config::load(
-        &context.root()?,
-        file.as_deref().or(context.shared.config.as_deref()),
-    )?;
-    context.reply(&json!({ "file": config.origin, "valid": true }), |page| {
-        page.line(config.origin.as_ref().map_or(
-            format!("There is no {}, so the defaults apply.", paths::CONFIG),
-            |file| format!("{file} is valid."),
-        ));
+    let file = file.as_deref().or(context.shared.config.as_deref());
+    let config = Config::load(&context.root()?, file)?;
+    let content = json!({ "file": config.origin, "valid": true });
+    context.reply(&content, |page| {
+        page.line(match &config.origin {
+            Some(file) => format!("{file} is valid."),
+            None => format!("There is no {}, so the defaults apply.", paths::CONFIG),
+        });
     })
+}
+
+fn capture(context: &Context, destination: &Destination) -> Result<Reply> {
+    context.refuse_sysroot()?;
+    let captured = capture::capture(&context.config(&Root::live())?)?;
+    if !sys::is_root() {
+        let warning = "without root, congestion control and the RoCE traffic class may be left out";
+        context.progress.warn(warning);
+    }
+    let content = json!({ "config": captured.text, "unmanaged": captured.unmanaged });
+    destination.deliver(context, &captured.text, &content)
 }
 
 fn import(context: &Context, scripts: &[PathBuf], destination: &Destination) -> Result<Reply> {
     let mut import = Import::default();
     for script in scripts {
-        import.read(
-            &script.to_string_lossy(),
-            &super::input::text(script, config::MAX_FILE)?,
-        );
+        let text = input::text(script, config::MAX_FILE)?;
+        import.read(&script.to_string_lossy(), &text);
     }
-    import
-        .not_understood
-        .iter()
-        .for_each(|line| context.progress.warn(&format!("not understood: {line}")));
+    for line in &import.not_understood {
+        context.progress.warn(&format!("not understood: {line}"));
+    }
     let names = text::join(scripts.iter().map(|script| script.display()), ", ");
     if import.draft().is_empty() {
         return Err(Error::failed(format!(
@@ -109,42 +114,30 @@ fn import(context: &Context, scripts: &[PathBuf], destination: &Destination) -> 
         ))
         .hint("on a host where it has run, `rdma-agent config capture` reads the result"));
     }
-    let toml = import
-        .draft()
-        .to_toml(&text::printable(&format!("Read from {names}.")))?;
-    Config::parse(&toml, Some("the imported configuration"))
-        .err()
-        .inspect(|error| context.progress.warn(&error.message));
-    destination.deliver(
-        context,
-        &toml,
-        &json!({ "config": toml, "not_understood": import.not_understood }),
-    )
+    let heading = text::printable(&format!("Read from {names}."));
+    let toml = import.draft().to_toml(&heading)?;
+    // A draft with a mistake is still worth having, since the operator can correct it.
+    if let Err(error) = Config::parse(&toml, Some("the imported configuration")) {
+        context.progress.warn(&error.message);
+    }
+    let content = json!({ "config": toml, "not_understood": import.not_understood });
+    destination.deliver(context, &toml, &content)
 }
 
-impl Command {
-    pub fn run(self, context: &Context) -> Result<Reply> {
-        match self {
-            Self::Show => show(context),
-            Self::Check { file } => check(context, file),
-            Self::Import {
-                scripts,
-                destination,
-            } => import(context, &scripts, &destination),
-            Self::Capture(destination) => {
-                context.refuse_sysroot()?;
-                let captured = capture::capture(&context.config(&Root::live())?)?;
-                if !crate::sys::is_root() {
-                    context
-                        .progress
-                        .warn("without root, congestion control and the RoCE traffic class may be left out");
-                }
-                destination.deliver(
-                    context,
-                    &captured.text,
-                    &json!({ "config": captured.text, "unmanaged": captured.unmanaged }),
-                )
-            }
+impl Destination {
+    /// Prints the configuration, or writes it to a file that must not exist yet.
+    fn deliver(&self, context: &Context, toml: &str, content: &serde_json::Value) -> Result<Reply> {
+        let out = match &self.out {
+            Some(out) if !context.shared.dry_run => out,
+            _ => return context.reply(content, |page| page.lines(toml.lines())),
+        };
+        if files::is_present(out) {
+            return Err(Error::failed(format!("{} exists already", out.display()))
+                .hint("give --out a new name"));
         }
+        files::write(out, files::PUBLIC, toml)?;
+        context.reply(content, |page| {
+            page.line(format!("Wrote {}.", out.display()));
+        })
     }
 }

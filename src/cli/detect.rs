@@ -1,11 +1,11 @@
-//! `detect`.
+//! The `detect` command, which shows what kind of host this is. It changes nothing, and asks the
+//! cloud's metadata service only if a flag says so.
 
 use super::context::{Context, Reply};
-use super::page::{Cell, row};
+use super::page::{Cell, Page, row};
 use super::source::{FormatArg, RegionArgs};
-use crate::host::{
-    self, accelerator::Accelerator, distro::Distro, rdma::RdmaDevice, region::RegionSources,
-};
+use crate::host::region::{Region, RegionSources};
+use crate::host::{self, accelerator::Accelerator, cloud::Cloud, distro::Distro, rdma::RdmaDevice};
 use crate::types::{Result, Status, text};
 use serde_json::json;
 
@@ -17,102 +17,103 @@ pub struct Args {
     region: RegionArgs,
 }
 
+struct Detected {
+    distro: Distro,
+    architecture: Option<String>,
+    cloud: Option<Cloud>,
+    region: Option<Region>,
+    accelerators: Vec<Accelerator>,
+    devices: Vec<RdmaDevice>,
+}
+
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let (root, sources) = (context.root()?, RegionSources::from(self.region));
-        // The metadata service is asked only on request.
+        let root = context.root()?;
+        let sources = RegionSources::from(self.region);
         let may_ask = root.is_live() && (sources.cloud.is_some() || sources.metadata_url.is_some());
         let region = if may_ask {
             Some(sources.resolve(&root)?)
         } else {
             sources.offline(&root)
         };
-        let (distro, architecture) = (
-            Distro::detect(&root, self.format.package_format),
-            host::architecture(&root),
-        );
-        let (cloud, accelerators, devices) = (
-            sources.cloud(&root),
-            Accelerator::all(&root),
-            RdmaDevice::all(&root),
-        );
+        let found = Detected {
+            distro: Distro::detect(&root, self.format.package_format),
+            architecture: host::architecture(&root),
+            cloud: sources.cloud(&root),
+            region,
+            accelerators: Accelerator::all(&root),
+            devices: RdmaDevice::all(&root),
+        };
         let content = json!({
-            "distro": distro,
-            "architecture": architecture,
-            "cloud": { "name": cloud, "region": region },
-            "accelerators": accelerators,
-            "rdma_devices": devices,
+            "distro": found.distro,
+            "architecture": found.architecture,
+            "cloud": { "name": found.cloud, "region": found.region },
+            "accelerators": found.accelerators,
+            "rdma_devices": found.devices,
         });
         context.reply(&content, |page| {
-            let mut facts = vec![
-                row![
-                    "Distribution",
-                    format!(
-                        "{}{}",
-                        distro.name,
-                        if distro.tested { " (tested)" } else { "" }
-                    )
-                ],
-                row![
-                    "Packages",
-                    Cell::or_dash(distro.package_format.map(|format| format.name()))
-                ],
-                row!["Architecture", Cell::or_dash(architecture.as_ref())],
-                row!["Cloud", Cell::or_dash(cloud.map(text::name_of))],
-                row!["Region", Cell::or_dash(region.as_ref())],
-            ];
-            facts.extend(
-                distro
-                    .warning
-                    .iter()
-                    .map(|warning| row!["Warning", Cell::from(warning).toned(Status::Warn)]),
-            );
-            facts.extend(
-                distro
-                    .refusal
-                    .iter()
-                    .map(|refusal| row!["Unsupported", Cell::from(refusal).toned(Status::Fail)]),
-            );
-            page.table(&[], facts);
-
-            page.heading(text::count(accelerators.len(), "accelerator"));
-            let rows = accelerators.iter().map(|found| {
-                row![
-                    found.pci_address,
-                    text::name_of(found.kind).to_uppercase(),
-                    &found.model,
-                    Cell::or_dash(found.numa_node)
-                ]
-            });
-            page.table(&["PCI", "KIND", "MODEL", "NUMA"], rows);
-
-            page.heading(text::count(devices.len(), "RDMA device"));
-            let portless = devices
-                .iter()
-                .filter(|device| device.ports.is_empty())
-                .map(|device| {
-                    row![
-                        &device.name,
-                        "-",
-                        Cell::or_dash(device.pci.as_ref().map(|pci| pci.address))
-                    ]
-                });
-            let ports = devices
-                .iter()
-                .flat_map(|device| device.ports.iter().map(move |port| (device, port)));
-            let rows = ports.map(|(device, port)| {
-                let (pci, netdev) = (
-                    Cell::or_dash(device.pci.as_ref().map(|pci| pci.address)),
-                    Cell::or_dash(port.netdev.as_ref()),
-                );
-                let [link, state, rate] = [&port.link_layer, &port.state, &port.rate]
-                    .map(|fact| Cell::or_dash(fact.as_ref()));
-                row![&device.name, port.port, pci, netdev, link, state, rate]
-            });
-            page.table(
-                &["DEVICE", "PORT", "PCI", "NETDEV", "LINK", "STATE", "RATE"],
-                rows.chain(portless),
-            );
+            draw_system(page, &found);
+            draw_accelerators(page, &found.accelerators);
+            draw_devices(page, &found.devices);
         })
     }
+}
+
+fn draw_system(page: &mut Page, found: &Detected) {
+    let distro = &found.distro;
+    let tested = if distro.tested { " (tested)" } else { "" };
+    let format = distro.package_format.map(|format| format.name());
+    let mut rows = vec![
+        row!["Distribution", format!("{}{tested}", distro.name)],
+        row!["Packages", Cell::or_dash(format)],
+        row!["Architecture", Cell::or_dash(found.architecture.as_ref())],
+        row!["Cloud", Cell::or_dash(found.cloud.map(text::name_of))],
+        row!["Region", Cell::or_dash(found.region.as_ref())],
+    ];
+    if let Some(warning) = &distro.warning {
+        rows.push(row!["Warning", Cell::from(warning).toned(Status::Warn)]);
+    }
+    if let Some(refusal) = &distro.refusal {
+        rows.push(row!["Unsupported", Cell::from(refusal).toned(Status::Fail)]);
+    }
+    page.table(&[], rows);
+}
+
+fn draw_accelerators(page: &mut Page, accelerators: &[Accelerator]) {
+    let mut rows = Vec::new();
+    for accelerator in accelerators {
+        rows.push(row![
+            accelerator.pci_address,
+            text::name_of(accelerator.kind).to_uppercase(),
+            &accelerator.model,
+            Cell::or_dash(accelerator.numa_node)
+        ]);
+    }
+    page.heading(text::count(accelerators.len(), "accelerator"));
+    page.table(&["PCI", "KIND", "MODEL", "NUMA"], rows);
+}
+
+/// Draws one row for each port, and then one for each device that has no ports.
+fn draw_devices(page: &mut Page, devices: &[RdmaDevice]) {
+    let pci = |device: &RdmaDevice| Cell::or_dash(device.pci.as_ref().map(|pci| pci.address));
+    let mut rows = Vec::new();
+    for device in devices {
+        for port in &device.ports {
+            rows.push(row![
+                &device.name,
+                port.port,
+                pci(device),
+                Cell::or_dash(port.netdev.as_ref()),
+                Cell::or_dash(port.link_layer.as_ref()),
+                Cell::or_dash(port.state.as_ref()),
+                Cell::or_dash(port.rate.as_ref())
+            ]);
+        }
+    }
+    for device in devices.iter().filter(|device| device.ports.is_empty()) {
+        rows.push(row![&device.name, "-", pci(device)]);
+    }
+    page.heading(text::count(devices.len(), "RDMA device"));
+    let header = ["DEVICE", "PORT", "PCI", "NETDEV", "LINK", "STATE", "RATE"];
+    page.table(&header, rows);
 }

@@ -1,4 +1,7 @@
-//! Reads literal settings out of shell scripts, without running them.
+//! Reads literal settings out of a site's shell scripts, without running them. It does no I/O.
+//!
+//! It knows a few commands and sysfs files, and follows plain variables. Every other line that
+//! looks relevant is listed as not understood.
 
 use super::draft::Draft;
 use super::values::DcqcnParameter;
@@ -29,6 +32,7 @@ const RELEVANT: [&str; 17] = [
 /// Stops `A=$A$A` from doubling without end.
 const MAX_EXPANSION: usize = 64 << 10;
 
+/// A line that looks relevant and was not understood.
 #[derive(Debug, Serialize)]
 pub struct Skipped {
     pub file: String,
@@ -53,7 +57,10 @@ type Found = (Option<String>, Vec<(String, Value)>);
 
 impl Import {
     pub fn read(&mut self, file: &str, script: &str) {
-        let (mut variables, mut pending, mut first_line) = (BTreeMap::new(), String::new(), 1);
+        let mut variables = BTreeMap::new();
+        // A line that ends in a backslash waits here for the rest.
+        let mut pending = String::new();
+        let mut first_line = 1;
         for (index, line) in script.lines().enumerate() {
             if pending.is_empty() {
                 first_line = index + 1;
@@ -73,11 +80,11 @@ impl Import {
                 .split(';')
                 .flat_map(|part| part.split("&&"))
                 .flat_map(|part| part.split("||"));
-            if commands
-                .filter(|command| !self.take(command, &mut variables))
-                .count()
-                > 0
-            {
+            let mut all_understood = true;
+            for command in commands {
+                all_understood &= self.take(command, &mut variables);
+            }
+            if !all_understood {
                 self.not_understood.push(Skipped {
                     file: file.into(),
                     line: first_line,
@@ -87,7 +94,8 @@ impl Import {
         }
     }
 
-    /// False for a relevant command that was not understood.
+    /// Adds what one command sets to the draft. Returns false for a relevant command that was not
+    /// understood.
     fn take(&mut self, command: &str, variables: &mut BTreeMap<String, String>) -> bool {
         let expanded = substitute(command, variables);
         let words = shlex::split(
@@ -142,6 +150,7 @@ impl Import {
     }
 }
 
+/// Replaces `$NAME` and `${NAME}` where the variable is known.
 fn substitute(text: &str, variables: &BTreeMap<String, String>) -> String {
     let mut parts = text.split('$');
     let mut result = parts.next().unwrap_or_default().to_owned();
@@ -164,6 +173,7 @@ fn substitute(text: &str, variables: &BTreeMap<String, String>) -> String {
     result
 }
 
+/// What a command sets, if it is one that we know.
 fn understand(words: &[&str]) -> Option<Found> {
     let (program, arguments) = words.split_first()?;
     let after = |flags: &[&str]| {
@@ -184,7 +194,8 @@ fn understand(words: &[&str]) -> Option<Found> {
     match (program.rsplit('/').next()?, arguments) {
         ("mlnx_qos", _) => mlnx_qos(arguments),
         ("cma_roce_tos", _) => Some((Some(after(&["-d"])?.into()), tos(after(&["-t"])?)?)),
-        ("cma_roce_mode", _) => (after(&["-m"])? == "2").then(Found::default),
+        // RoCE v2 is what we set anyway, so it needs no key.
+        ("cma_roce_mode", _) if after(&["-m"]) == Some("2") => Some(Found::default()),
         ("ip", ["link" | "l", "set", "dev", nic, ..] | ["link" | "l", "set", nic, ..])
         | ("ifconfig", [nic, ..]) => mtu(nic),
         ("sysctl", _) => {
@@ -265,6 +276,7 @@ fn mlnx_qos(arguments: &[&str]) -> Option<Found> {
     Some(found)
 }
 
+/// What writing `value` to a file of /sys or /proc/sys sets.
 fn file_write(path: &str, value: &str) -> Option<Found> {
     let number = || value.parse::<u32>().ok();
     let one = |key: &str, value: Value| vec![(key.to_owned(), value)];
@@ -359,9 +371,22 @@ mod tests {
 
     #[test]
     fn reads_literals_and_lists_the_rest() {
-        let script = "#!/bin/bash\nTOS=106\nexport MTU=\"4200\" # jumbo\nfor d in $(ls); do\n  mlnx_qos -i $d --trust=dscp \\\n --pfc 0,0,0,1,0,0,0,0 >/dev/null 2>&1\n  \
-                      sudo cma_roce_tos -d ${d} -t ${TOS}\ndone\nip link set dev eth2 mtu $MTU\n# ip link set eth3 mtu 1\nip link set eth3 mtu $(cat x)\n\
-                      sysctl -w net.ipv4.conf.all.arp_ignore=2\necho 46 >/sys/class/net/$d/ecn/roce_np/cnp_dscp\nmlxreg --set x\necho setting mtu\n";
+        let script = r#"#!/bin/bash
+TOS=106
+export MTU="4200" # jumbo
+for d in $(ls); do
+  mlnx_qos -i $d --trust=dscp \
+ --pfc 0,0,0,1,0,0,0,0 >/dev/null 2>&1
+  sudo cma_roce_tos -d ${d} -t ${TOS}
+done
+ip link set dev eth2 mtu $MTU
+# ip link set eth3 mtu 1
+ip link set eth3 mtu $(cat x)
+sysctl -w net.ipv4.conf.all.arp_ignore=2
+echo 46 >/sys/class/net/$d/ecn/roce_np/cnp_dscp
+mlxreg --set x
+echo setting mtu
+"#;
         for script in [script.to_owned(), script.replace('\n', "\r\n")] {
             let (config, skipped) = import(&script);
             assert_eq!(skipped, [11, 14]);
@@ -399,12 +424,19 @@ mod tests {
         );
     }
 
+    const SCRIPT_LIKE: &str = concat!(
+        r"((mlnx_qos|ip link set|echo|sysctl|A=|\$A|\$\{|mtu|--pfc|>|/sys/class/net/a/mtu|1|é",
+        r#"|"|\\|;|\n) ?){0,30}"#
+    );
+
     proptest::proptest! {
         #[test]
-        fn no_line_is_blamed_that_is_not_there(script in r#"((mlnx_qos|ip link set|echo|sysctl|A=|\$A|\$\{|mtu|--pfc|>|/sys/class/net/a/mtu|1|é|"|\\|;|\n) ?){0,30}"#) {
+        fn no_line_is_blamed_that_is_not_there(script in SCRIPT_LIKE) {
             let mut import = Import::default();
             import.read("s", &script);
-            proptest::prop_assert!(import.not_understood.iter().all(|skipped| skipped.line <= script.lines().count()));
+            for skipped in import.not_understood {
+                proptest::prop_assert!(skipped.line <= script.lines().count());
+            }
         }
     }
 }

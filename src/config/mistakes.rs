@@ -1,58 +1,38 @@
-//! Errors in a configuration file: the line, the cause, and what was probably meant.
+//! Words an error in a configuration file: its line, its cause, and what was probably meant. It
+//! does no I/O.
 
-use super::schema::{File, NicSettings};
-use super::values::{Algorithm, Gateway, Scheduling, Trust};
-use super::{Config, flattened, glob};
-use crate::types::{Error, Result, Span, text};
+use super::schema::File;
+use super::tree::flattened;
+use crate::types::{Error, text};
 use toml::de::{DeTable, DeValue};
 
+/// How much of the faulty line a hint repeats.
+const QUOTED_CHARACTERS: usize = 80;
+
+/// The text of a configuration, and what errors call it.
 pub struct Source<'a> {
     pub text: &'a str,
     pub name: &'a str,
 }
 
 impl Source<'_> {
-    fn at(&self, offset: usize, cause: &str) -> Error {
-        let number = self
-            .text
-            .bytes()
-            .take(offset)
-            .filter(|byte| *byte == b'\n')
-            .count();
-        let line: String = self
-            .text
-            .lines()
-            .nth(number)
-            .unwrap_or_default()
-            .trim()
-            .chars()
-            .take(80)
-            .collect();
-        let hint = suggestion(cause).unwrap_or_else(|| match line.contains(['=', '[']) {
-            true => format!("correct `{line}`"),
-            false => format!(
-                "`{line}` is neither `key = value` nor a `[section]`; start a remark with #"
-            ),
-        });
-        Error::usage(format!("{}, line {}: {cause}", self.name, number + 1)).hint(hint)
-    }
-
+    /// Turns an error of the TOML parser or the schema into ours.
     pub fn explain(&self, error: &toml::de::Error) -> Error {
-        self.at(
-            error.span().map_or(0, |span| span.start),
-            &error
-                .message()
-                .replace("unknown field", "unknown key")
-                .replace("variant", "value"),
-        )
+        // serde speaks of Rust's fields and variants, and the operator wrote keys and values.
+        let cause = error
+            .message()
+            .replace("unknown field", "unknown key")
+            .replace("variant", "value");
+        self.at_offset(error.span().map_or(0, |span| span.start), &cause)
     }
 
-    /// Blames the deepest part of `path` that the file has.
+    /// Blames the line of the deepest part of `path` that the file has.
     pub fn at_key(&self, path: &[&str], cause: &str) -> Error {
         let document = DeTable::parse(self.text)
             .map(toml::Spanned::into_inner)
             .unwrap_or_default();
-        let (mut table, mut offset) = (&document, 0);
+        let mut table = &document;
+        let mut offset = 0;
         for name in path {
             let Some((key, value)) = table.iter().find(|(key, _)| key.get_ref() == name) else {
                 break;
@@ -63,173 +43,53 @@ impl Source<'_> {
             };
             table = inner;
         }
-        self.at(offset, cause)
+        self.at_offset(offset, cause)
+    }
+
+    fn at_offset(&self, offset: usize, cause: &str) -> Error {
+        let before = self.text.bytes().take(offset);
+        let index = before.filter(|byte| *byte == b'\n').count();
+        let line = self.text.lines().nth(index).unwrap_or_default();
+        let hint = suggestion(cause).unwrap_or_else(|| general_hint(line));
+        Error::usage(format!("{}, line {}: {cause}", self.name, index + 1)).hint(hint)
     }
 }
 
-/// Reads serde's "unknown key `a`, expected one of `b`, `c`".
+fn general_hint(line: &str) -> String {
+    let line: String = line.trim().chars().take(QUOTED_CHARACTERS).collect();
+    if line.contains(['=', '[']) {
+        format!("correct `{line}`")
+    } else {
+        format!("`{line}` is neither `key = value` nor a `[section]`; start a remark with #")
+    }
+}
+
+/// What was probably meant, for a cause like "unknown key `a`, expected one of `b`, `c`".
 fn suggestion(cause: &str) -> Option<String> {
-    let mut quoted = cause
-        .strip_prefix("unknown ")?
-        .split('`')
-        .skip(1)
-        .step_by(2);
-    let typed = quoted.next()?;
-    let all_keys = flattened(&serde_json::to_value(File::default()).ok()?);
-    let elsewhere = all_keys
-        .keys()
-        .filter_map(|key| key.rsplit_once('.'))
-        .find(|(_, key)| key.eq_ignore_ascii_case(typed));
-    let here: Vec<_> = quoted.collect();
-    match elsewhere.filter(|_| {
-        cause.starts_with("unknown key") && !here.iter().any(|key| key.eq_ignore_ascii_case(typed))
-    }) {
-        Some((section, key)) => Some(format!("`{key}` belongs under [{section}]")),
-        None => text::closest(typed, here).map(|meant| format!("did you mean `{meant}`?")),
+    let rest = cause.strip_prefix("unknown ")?;
+    let quoted: Vec<_> = rest.split('`').skip(1).step_by(2).collect();
+    let (typed, expected) = quoted.split_first()?;
+
+    let differs_only_in_case = expected.iter().any(|key| key.eq_ignore_ascii_case(typed));
+    if rest.starts_with("key")
+        && !differs_only_in_case
+        && let Some(hint) = right_section_for(typed)
+    {
+        return Some(hint);
     }
+    let meant = text::closest(typed, expected.iter().copied())?;
+    Some(format!("did you mean `{meant}`?"))
 }
 
-/// Values that are each valid and cannot hold together.
-pub fn contradictions(config: &Config, source: &Source) -> Result<()> {
-    let file = &config.file;
-    let refuse = |path: &[&str], cause: &str| Err(source.at_key(path, cause));
-    let lists = [
-        ("include", file.nics.include.as_deref().unwrap_or_default()),
-        ("exclude", &file.nics.exclude),
-        ("management", &file.nics.management),
-    ];
-    for (key, patterns) in lists {
-        if let Some(fault) = patterns.iter().find_map(|pattern| glob::fault(pattern)) {
-            return refuse(&["nics", key], &fault);
-        }
-    }
-    let [first, last] = file.routing.tables.map(|table| table.get());
-    if first > last || (first <= 255 && last >= 253) {
-        return refuse(
-            &["routing", "tables"],
-            "tables takes [first, last], clear of the kernel's own 253 to 255",
-        );
-    }
-    if !file.routing.priorities.is_sorted() {
-        return refuse(&["routing", "priorities"], "priorities takes [first, last]");
-    }
-    if file.routing.table.is_some() || file.routing.priority.is_some() {
-        return refuse(
-            &["routing", "table"],
-            "table and priority are for one NIC, under [nic.NAME.routing]",
-        );
-    }
-    for (key, span) in [
-        ("interval", file.service.interval),
-        ("repair_window", file.service.repair_window),
-        ("tool_timeout", file.service.tool_timeout),
-    ] {
-        if span < Span::seconds(1) {
-            return refuse(&["service", key], &format!("{key} must be 1s or more"));
-        }
-    }
-    for (path, value) in [
-        (
-            ["service", "prometheus_textfile"],
-            &file.service.prometheus_textfile,
-        ),
-        (["topology", "template"], &file.topology.template),
-    ] {
-        if value.as_ref().is_some_and(|value| value.is_relative()) {
-            return refuse(&path, &format!("{} must be an absolute path", path[1]));
-        }
-    }
-    if file.topology.template.is_some() && !file.topology.groups.is_empty() {
-        return refuse(
-            &["topology", "template"],
-            "give either a template or groups, not both",
-        );
-    }
-    if let Some((path, cause)) = nic_contradiction(&config.base) {
-        return refuse(&path, cause);
-    }
-    for pattern in file.nic.keys() {
-        let routing = &config.written["nic"][pattern]["routing"];
-        if let Some(fault) = glob::fault(pattern) {
-            return refuse(&["nic", pattern], &fault);
-        } else if let Some(key) = ["tables", "priorities"]
-            .into_iter()
-            .find(|key| !routing[key].is_null())
+/// Says where a key belongs, if some section of the schema has it.
+fn right_section_for(typed: &str) -> Option<String> {
+    let defaults = serde_json::to_value(File::default()).ok()?;
+    for dotted in flattened(&defaults).keys() {
+        if let Some((section, key)) = dotted.rsplit_once('.')
+            && key.eq_ignore_ascii_case(typed)
         {
-            return refuse(
-                &["nic", pattern, "routing", key],
-                &format!("{key} is host-wide and belongs under [routing]"),
-            );
-        } else if let Some(([section, key], cause)) =
-            nic_contradiction(&config.overridden(&[pattern])?)
-        {
-            return refuse(&["nic", pattern, section, key], cause);
+            return Some(format!("`{key}` belongs under [{section}]"));
         }
     }
-    Ok(())
-}
-
-fn nic_contradiction(settings: &NicSettings) -> Option<([&'static str; 2], &'static str)> {
-    let NicSettings {
-        qos,
-        routing,
-        congestion,
-        ..
-    } = settings;
-    let shares: Vec<_> = qos
-        .ets
-        .iter()
-        .flat_map(|ets| ets.tsa.iter().zip(ets.bandwidth))
-        .filter(|(tsa, _)| **tsa == Scheduling::Ets)
-        .collect();
-    let is_v6 = |gateway| {
-        if let Gateway::Address(address) = gateway {
-            Some(address.is_ipv6())
-        } else {
-            None
-        }
-    };
-    let checks = [
-        (
-            !shares.is_empty() && shares.iter().map(|(_, share)| share.get()).sum::<u32>() != 100,
-            ["qos", "ets"],
-            "the bandwidth of the `ets` classes must total 100",
-        ),
-        (
-            qos.trust == Some(Trust::Pcp) && !qos.dscp_map.is_empty(),
-            ["qos", "dscp_map"],
-            "dscp_map has no effect with trust = \"pcp\"",
-        ),
-        (
-            is_v6(routing.gateway) == Some(true),
-            ["routing", "gateway"],
-            "an IPv6 gateway goes in gateway6",
-        ),
-        (
-            is_v6(routing.gateway6) == Some(false),
-            ["routing", "gateway6"],
-            "an IPv4 gateway goes in gateway",
-        ),
-        (
-            routing
-                .table
-                .is_some_and(|table| (253..=255).contains(&table.get())),
-            ["routing", "table"],
-            "tables 253 to 255 are the kernel's own",
-        ),
-        (
-            congestion.slot.is_some_and(|slot| slot.get() == 15),
-            ["congestion", "slot"],
-            "slot 15 is the built-in DCQCN; use algorithm = \"dcqcn\"",
-        ),
-        (
-            !congestion.parameters.is_empty() && congestion.algorithm != Algorithm::Programmable,
-            ["congestion", "parameters"],
-            "parameters need algorithm = \"programmable\"; DCQCN's go under [congestion.dcqcn]",
-        ),
-    ];
-    checks
-        .into_iter()
-        .find(|(broken, ..)| *broken)
-        .map(|(_, path, cause)| (path, cause))
+    None
 }

@@ -1,11 +1,13 @@
 //! The configuration: defaults, then a recipe, then the file, then each NIC's overrides.
 
+mod contradictions;
 pub mod draft;
 pub mod glob;
 pub mod import;
 mod mistakes;
 pub mod recipes;
 pub mod schema;
+mod tree;
 pub mod values;
 
 use crate::sys::{Root, files};
@@ -13,8 +15,8 @@ use crate::types::{Context, Error, Exit, Result, Sha256, paths};
 use schema::{File, NicSettings};
 use serde::Serialize;
 use serde_json::{Map, Value};
-use std::collections::BTreeMap;
 use std::path::Path;
+use tree::{flattened, merged};
 
 pub const MAX_FILE: u64 = 1 << 20;
 const NIC_SECTIONS: [&str; 7] = [
@@ -111,7 +113,12 @@ impl Config {
             written,
         };
         config.base = config.overridden(&[])?;
-        mistakes::contradictions(&config, &source)?;
+        contradictions::check_file(&config.file, &config.base, &source)?;
+        for pattern in config.file.nic.keys() {
+            let written = &config.written["nic"][pattern];
+            let settings = config.overridden(&[pattern])?;
+            contradictions::check_nic_section(pattern, written, &settings, &source)?;
+        }
         Ok(config)
     }
 
@@ -177,41 +184,6 @@ impl Config {
             .map(describe)
             .collect()
     }
-}
-
-/// Later layers win, key by key.
-fn merged<'a>(layers: impl IntoIterator<Item = &'a Value>) -> Value {
-    fn merge(base: &mut Value, layer: &Value) {
-        match (base, layer) {
-            (Value::Object(base), Value::Object(layer)) => {
-                layer
-                    .iter()
-                    .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
-            }
-            (base, layer) => *base = layer.clone(),
-        }
-    }
-    let mut result = Map::new().into();
-    layers
-        .into_iter()
-        .for_each(|layer| merge(&mut result, layer));
-    result
-}
-
-/// Values by dotted key.
-fn flattened(tree: &Value) -> BTreeMap<String, Value> {
-    let under = |(name, value): (&String, &Value)| match value {
-        Value::Object(_) => flattened(value)
-            .into_iter()
-            .map(|(key, value)| (format!("{name}.{key}"), value))
-            .collect(),
-        leaf => vec![(name.clone(), leaf.clone())],
-    };
-    tree.as_object()
-        .into_iter()
-        .flatten()
-        .flat_map(under)
-        .collect()
 }
 
 #[cfg(test)]

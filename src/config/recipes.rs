@@ -1,6 +1,6 @@
-//! Named fabric settings, from `recipes/`.
+//! Recipes: named sets of settings that match a kind of fabric. The files of `recipes/` are built
+//! into the binary, so this module does no I/O.
 
-use crate::types::text;
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 use serde_json::Value;
@@ -13,40 +13,39 @@ pub struct Recipe {
     pub summary: String,
     /// What the switches must match.
     pub switches: String,
+    /// Where the values come from.
     pub source: String,
+    /// The configuration keys that the recipe sets.
     pub settings: Value,
 }
 
 pub fn all() -> Vec<Recipe> {
-    let read = |file: &include_dir::File| {
-        let mut settings: Value = toml::from_slice(file.contents()).ok()?;
-        let about = settings.as_object_mut()?.remove("about")?;
-        let field = |key| about[key].as_str().map(str::to_owned);
-        let name = file.path().file_stem()?.to_str()?.into();
-        Some(Recipe {
-            name,
-            summary: field("summary")?,
-            switches: field("switches")?,
-            source: field("source")?,
-            settings,
-        })
-    };
     RECIPES.files().filter_map(read).collect()
 }
 
+/// A recipe's file is a configuration with one more section, `[about]`.
+fn read(file: &include_dir::File) -> Option<Recipe> {
+    let mut settings: Value = toml::from_slice(file.contents()).ok()?;
+    let about = settings.as_object_mut()?.remove("about")?;
+    Some(Recipe {
+        name: file.path().file_stem()?.to_str()?.into(),
+        summary: about["summary"].as_str()?.into(),
+        switches: about["switches"].as_str()?.into(),
+        source: about["source"].as_str()?.into(),
+        settings,
+    })
+}
+
 pub fn find(name: &str) -> Result<Recipe, String> {
-    all()
-        .into_iter()
-        .find(|recipe| recipe.name.eq_ignore_ascii_case(name))
-        .ok_or_else(|| {
-            format!(
-                "unknown recipe `{name}`, expected one of {}",
-                text::join(
-                    all().iter().map(|recipe| format!("`{}`", recipe.name)),
-                    ", "
-                )
-            )
-        })
+    let mut known = Vec::new();
+    for recipe in all() {
+        if recipe.name.eq_ignore_ascii_case(name) {
+            return Ok(recipe);
+        }
+        known.push(format!("`{}`", recipe.name));
+    }
+    let known = known.join(", ");
+    Err(format!("unknown recipe `{name}`, expected one of {known}"))
 }
 
 #[cfg(test)]

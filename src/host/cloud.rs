@@ -1,7 +1,11 @@
-//! Which cloud this is, told without any traffic.
+//! Tells which cloud the host is in, from its firmware's DMI strings and cloud-init's files.
+//! It sends no request.
 
 use crate::sys::Root;
 use serde::{Deserialize, Serialize};
+
+/// Every Azure virtual machine has this as its chassis asset tag.
+const AZURE_ASSET_TAG: &str = "7783-7084-3265-9085-8269-3286-77";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -20,62 +24,53 @@ pub enum Cloud {
 
 /// A field of what cloud-init learned at boot.
 pub fn instance_data(root: &Root, key: &str) -> Option<String> {
-    let data: serde_json::Value =
-        serde_json::from_str(&root.text("/run/cloud-init/instance-data.json")?).ok()?;
-    data["v1"][key]
-        .as_str()
-        .filter(|value| !value.is_empty())
-        .map(str::to_owned)
+    let text = root.text("/run/cloud-init/instance-data.json")?;
+    let data: serde_json::Value = serde_json::from_str(&text).ok()?;
+    match data["v1"][key].as_str()? {
+        "" => None,
+        value => Some(value.into()),
+    }
+}
+
+/// One of the strings by which the firmware describes the machine. It is empty if there is none.
+pub(super) fn dmi(root: &Root, field: &str) -> String {
+    root.text(format!("/sys/class/dmi/id/{field}"))
+        .unwrap_or_default()
 }
 
 impl Cloud {
     pub fn identify(root: &Root) -> Option<Self> {
-        Self::from_dmi(root).or_else(|| Self::from_cloud_init(root))
+        Self::from_dmi(root)
+            .or_else(|| Self::from_xen(root))
+            .or_else(|| Self::from_cloud_init(root))
     }
 
     fn from_dmi(root: &Root) -> Option<Self> {
-        let dmi = |field| {
-            root.text(format!("/sys/class/dmi/id/{field}"))
-                .unwrap_or_default()
-        };
-        let (vendor, product, tag) = (
-            dmi("sys_vendor"),
-            dmi("product_name"),
-            dmi("chassis_asset_tag"),
-        );
-        // "ByteDance" is left out: its own data centres say so too.
-        Some(match (vendor.as_str(), product.as_str(), tag.as_str()) {
-            ("Volcengine" | "BytePlus", ..) => Self::Volcengine,
-            (_, "Alibaba Cloud ECS", _) => Self::Alibaba,
-            ("Amazon EC2", ..) => Self::Aws,
-            (.., "7783-7084-3265-9085-8269-3286-77") => Self::Azure,
-            (_, "Google Compute Engine", _) => Self::Gcp,
-            (.., "OracleCloud.com") => Self::Oci,
-            _ if root
-                .text("/sys/hypervisor/uuid")
-                .is_some_and(|uuid| uuid.starts_with("ec2")) =>
-            {
-                Self::Aws
-            }
-            _ => return None,
-        })
+        let vendor = dmi(root, "sys_vendor");
+        let product = dmi(root, "product_name");
+        let asset_tag = dmi(root, "chassis_asset_tag");
+        match (vendor.as_str(), product.as_str(), asset_tag.as_str()) {
+            // "ByteDance" is left out, because servers in its own data centres say so too.
+            ("Volcengine" | "BytePlus", _, _) => Some(Self::Volcengine),
+            (_, "Alibaba Cloud ECS", _) => Some(Self::Alibaba),
+            ("Amazon EC2", _, _) => Some(Self::Aws),
+            (_, _, AZURE_ASSET_TAG) => Some(Self::Azure),
+            (_, "Google Compute Engine", _) => Some(Self::Gcp),
+            (_, _, "OracleCloud.com") => Some(Self::Oci),
+            _ => None,
+        }
+    }
+
+    /// Amazon's older instances run on Xen, and have no DMI strings of Amazon's.
+    fn from_xen(root: &Root) -> Option<Self> {
+        match root.text("/sys/hypervisor/uuid") {
+            Some(uuid) if uuid.starts_with("ec2") => Some(Self::Aws),
+            _ => None,
+        }
     }
 
     fn from_cloud_init(root: &Root) -> Option<Self> {
-        let dir = "/etc/cloud/cloud.cfg.d";
-        let names = root
-            .list(dir)
-            .into_iter()
-            .filter(|name| name.ends_with(".cfg"));
-        let mut texts = names
-            .map(|name| format!("{dir}/{name}"))
-            .chain(["/etc/cloud/cloud.cfg".into()])
-            .filter_map(|path| root.text(path));
-        let names_volcengine = |line: &str| {
-            let setting = line.split('#').next().unwrap_or_default();
-            setting.contains("VolcStack") || setting.contains("100.96.0.96")
-        };
-        if texts.any(|text| text.lines().any(names_volcengine)) {
+        if cloud_init_is_set_up_for_volcengine(root) {
             return Some(Self::Volcengine);
         }
         match instance_data(root, "cloud_name")?.as_str() {
@@ -83,4 +78,26 @@ impl Cloud {
             name => clap::ValueEnum::from_str(name, true).ok(),
         }
     }
+}
+
+/// Volcengine's images name its data source, or its metadata address, in cloud-init's settings.
+fn cloud_init_is_set_up_for_volcengine(root: &Root) -> bool {
+    let dir = "/etc/cloud/cloud.cfg.d";
+    let mut paths = Vec::new();
+    for name in root.list(dir) {
+        if name.ends_with(".cfg") {
+            paths.push(format!("{dir}/{name}"));
+        }
+    }
+    paths.push("/etc/cloud/cloud.cfg".into());
+
+    for path in paths {
+        for line in root.text(path).unwrap_or_default().lines() {
+            let setting = line.split('#').next().unwrap_or_default();
+            if setting.contains("VolcStack") || setting.contains("100.96.0.96") {
+                return true;
+            }
+        }
+    }
+    false
 }

@@ -1,106 +1,119 @@
-//! How much memory logins and services may lock. RDMA pins all that it registers.
+//! How much memory logins and services may lock, which matters because RDMA locks all the memory
+//! that it registers. It reads PAM's and systemd's files, and /proc.
 
+use super::system::processes;
 use crate::sys::Root;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 
-const UNIT_DIRS: [&str; 4] = [
+/// Where systemd's files are. A later folder overrides an earlier one.
+const SYSTEMD_DIRS: [&str; 4] = [
     "/lib/systemd",
     "/usr/lib/systemd",
     "/run/systemd",
     "/etc/systemd",
 ];
 
+/// A value, and the file that sets it.
 #[derive(Clone)]
 pub struct Setting {
     pub value: String,
     pub file: PathBuf,
 }
 
-pub fn is_unlimited(value: &str) -> bool {
-    value
-        .split(':')
-        .all(|part| ["unlimited", "infinity", "-1"].contains(&part.to_lowercase().as_str()))
-}
-
-impl std::fmt::Display for Setting {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Display for Setting {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{} in {}", self.value, self.file.display())
     }
 }
 
-/// PAM's `soft` or `hard` limit for all users. The last one read wins.
-pub fn of_logins(root: &Root, kind: &str) -> Option<Setting> {
-    let files = [PathBuf::from("/etc/security/limits.conf")]
-        .into_iter()
-        .chain(root.drop_ins("/etc/security/limits.d"));
-    let value_in = |line: &str| match line
+/// Takes one limit, or systemd's `SOFT:HARD`.
+pub fn is_unlimited(value: &str) -> bool {
+    value
         .to_lowercase()
-        .split('#')
-        .next()?
-        .split_whitespace()
-        .collect::<Vec<_>>()[..]
-    {
-        ["*", which, "memlock", value] if which == kind || which == "-" => Some(value.to_owned()),
+        .split(':')
+        .all(|part| matches!(part, "unlimited" | "infinity" | "-1"))
+}
+
+/// PAM's limit for all users. `kind` is PAM's own word, `soft` or `hard`.
+pub fn of_logins(root: &Root, kind: &str) -> Option<Setting> {
+    let mut files = vec![PathBuf::from("/etc/security/limits.conf")];
+    files.extend(root.drop_ins("/etc/security/limits.d"));
+    last_setting(root, &files, |line| pam_memlock(line, kind))
+}
+
+/// Reads a line such as `* soft memlock unlimited`. The kind `-` stands for both.
+fn pam_memlock(line: &str, kind: &str) -> Option<String> {
+    let line = line.to_lowercase();
+    let words: Vec<_> = line.split('#').next()?.split_whitespace().collect();
+    match words[..] {
+        ["*", own_kind, "memlock", value] if own_kind == kind || own_kind == "-" => {
+            Some(value.to_owned())
+        }
         _ => None,
-    };
-    files
-        .filter_map(|file| {
-            Some(Setting {
-                value: root.text(&file)?.lines().rev().find_map(value_in)?,
-                file,
-            })
-        })
-        .next_back()
+    }
 }
 
-/// The last value of `key` in one of systemd's files, such as `system/slurmd.service`, and its drop-ins.
-pub fn systemd_setting(root: &Root, name: &str, key: &str) -> Option<Setting> {
-    let main = UNIT_DIRS
-        .iter()
-        .map(|dir| Path::new(dir).join(name))
-        .rfind(|file| root.exists(file));
-    let drop_ins = UNIT_DIRS
-        .iter()
-        .flat_map(|dir| root.drop_ins(format!("{dir}/{name}.d")));
-    let by_name: BTreeMap<_, _> = drop_ins
-        .map(|file| (file.file_name().map(ToOwned::to_owned), file))
-        .collect();
-    let value_in = |line: &str| {
-        line.split_once('=')
-            .filter(|(found, _)| found.trim() == key)
-            .map(|(_, value)| value.trim().to_owned())
-    };
-    main.into_iter()
-        .chain(by_name.into_values())
-        .filter_map(|file| {
-            Some(Setting {
-                value: root.text(&file)?.lines().rev().find_map(value_in)?,
-                file,
-            })
-        })
-        .next_back()
-}
-
+/// The limit that systemd gives a service that sets none.
 pub fn of_services(root: &Root) -> Option<Setting> {
     systemd_setting(root, "system.conf", "DefaultLimitMEMLOCK")
 }
 
-/// The name and the soft limit in force of each process with one of these names.
+/// The value of `key` in one of systemd's files, such as `system/slurmd.service`, or its drop-ins.
+pub fn systemd_setting(root: &Root, name: &str, key: &str) -> Option<Setting> {
+    let main_file = SYSTEMD_DIRS
+        .iter()
+        .map(|dir| Path::new(dir).join(name))
+        .rfind(|file| root.exists(file));
+    // Drop-ins apply in the order of their names, and one hides its namesakes in earlier folders.
+    let mut drop_ins = BTreeMap::new();
+    for dir in SYSTEMD_DIRS {
+        for file in root.drop_ins(format!("{dir}/{name}.d")) {
+            drop_ins.insert(file.file_name().map(ToOwned::to_owned), file);
+        }
+    }
+    let mut files = Vec::from_iter(main_file);
+    files.extend(drop_ins.into_values());
+    last_setting(root, &files, |line| match line.split_once('=') {
+        Some((own_key, value)) if own_key.trim() == key => Some(value.trim().to_owned()),
+        _ => None,
+    })
+}
+
+/// The last line that has a value, in the last file that has such a line.
+fn last_setting(
+    root: &Root,
+    files: &[PathBuf],
+    value_in: impl Fn(&str) -> Option<String>,
+) -> Option<Setting> {
+    for file in files.iter().rev() {
+        let text = root.text(file).unwrap_or_default();
+        if let Some(value) = text.lines().rev().find_map(&value_in) {
+            let file = file.clone();
+            return Some(Setting { value, file });
+        }
+    }
+    None
+}
+
+/// The name and the soft limit of each running process that has one of these names.
 pub fn of_running(root: &Root, names: &[&str]) -> Vec<(String, String)> {
-    let limit_of = |pid: u32| {
-        let limits = root.text(format!("/proc/{pid}/limits"))?;
-        Some(
-            limits
-                .lines()
-                .find_map(|line| line.strip_prefix("Max locked memory"))?
-                .split_whitespace()
-                .next()?
-                .to_owned(),
-        )
-    };
-    super::processes(root)
-        .filter(|(_, name)| names.contains(&name.as_str()))
-        .filter_map(|(pid, name)| Some((name, limit_of(pid)?)))
-        .collect()
+    let mut limits = Vec::new();
+    for (pid, name) in processes(root) {
+        if names.contains(&name.as_str())
+            && let Some(limit) = soft_limit_of(root, pid)
+        {
+            limits.push((name, limit));
+        }
+    }
+    limits
+}
+
+fn soft_limit_of(root: &Root, pid: u32) -> Option<String> {
+    let limits = root.text(format!("/proc/{pid}/limits"))?;
+    let columns = limits
+        .lines()
+        .find_map(|line| line.strip_prefix("Max locked memory"))?;
+    columns.split_whitespace().next().map(str::to_owned)
 }

@@ -1,21 +1,28 @@
-//! The RoCE port that is built into an Ascend NPU, through Huawei's hccn_tool.
+//! Reads and sets the RoCE port that is built into an Ascend NPU.
+//!
+//! The kernel does not show that port, so everything goes through Huawei's hccn_tool.
 
 use super::accelerator::{Accelerator, Vendor};
 use crate::sys::Root;
 use crate::sys::process::{self, Program};
-use crate::types::{Error, Result, Span};
+use crate::types::{Error, Result, Span, text};
 use ipnet::Ipv4Net;
 use std::net::{IpAddr, Ipv4Addr};
 
+/// The tool on the PATH, or else where the driver installs it.
 const TOOLS: [&str; 2] = ["hccn_tool", "/usr/local/Ascend/driver/tools/hccn_tool"];
+
+/// The PCI ids of the inference cards, which have no RoCE port.
+const MODELS_WITHOUT_PORT: [&str; 2] = ["19e5:d100", "19e5:d500"];
+
+/// The value of a setting that has none.
 pub const NOT_SET: &str = "none";
 
-/// Inference cards have no RoCE port.
+/// Whether the host has an NPU with a RoCE port.
 pub fn is_present(root: &Root) -> bool {
-    let has_port = |npu: &Accelerator| !["19e5:d100", "19e5:d500"].contains(&npu.model.as_str());
     Accelerator::made_by(root, Vendor::Huawei)
         .iter()
-        .any(has_port)
+        .any(|npu| !MODELS_WITHOUT_PORT.contains(&npu.model.as_str()))
 }
 
 /// The N of each /dev/davinciN.
@@ -26,125 +33,142 @@ pub fn numbers(root: &Root) -> Vec<u32> {
         .collect()
 }
 
+/// A list of priorities as `NpuPort::pfc` gives it, such as `3,4`.
+pub fn priorities(enabled: impl Iterator<Item = u8>) -> String {
+    let list = text::join(enabled, ",");
+    if list.is_empty() {
+        return NOT_SET.into();
+    }
+    list
+}
+
+/// Each reading is text in one fixed spelling, so that it can be compared with the wanted value.
 pub struct NpuPort {
     pub number: u32,
     pub timeout: Span,
 }
 
-/// The value in `name:value` or `name: value, ...`.
-fn field<'a>(output: &'a str, name: &str) -> Option<&'a str> {
-    output
-        .lines()
-        .find_map(|line| {
-            line.trim()
-                .strip_prefix(name)?
-                .trim_start()
-                .strip_prefix(':')?
-                .split(',')
-                .next()
-        })
-        .map(str::trim)
-}
-
-/// The words after the first, in the row of a table that begins with `label`.
-fn row<'a>(output: &'a str, label: &str) -> Option<Vec<&'a str>> {
-    output
-        .lines()
-        .map(str::split_whitespace)
-        .find_map(|mut words| (words.next() == Some(label)).then(|| words.collect()))
-}
-
 impl NpuPort {
-    fn program(&self) -> Result<Program> {
-        let tool = TOOLS.iter().find_map(process::find).ok_or_else(|| {
-            Error::failed("hccn_tool is not installed; it comes with the NPU driver")
-        })?;
-        Ok(Program::new(tool)
-            .args(["-i", &self.number.to_string()])
-            .timeout(self.timeout.0))
-    }
-
-    fn get(
-        &self,
-        arguments: &[&str],
-        understand: impl Fn(&str) -> Option<String>,
-    ) -> Result<String> {
-        let output = self.program()?.args(arguments).output()?;
-        let said = format!("{}\n{}", output.stdout, output.stderr).to_lowercase();
-        let unset = said.contains("was preset there").then(|| NOT_SET.into());
-        let understood = understand(&output.stdout)
-            .filter(|_| output.succeeded())
-            .or(unset);
-        understood.ok_or_else(|| {
-            Error::failed(format!(
-                "hccn_tool's answer was not recognised: {}",
-                output.complaint()
-            ))
-        })
-    }
-
     pub fn set(&self, arguments: &[String]) -> Result<()> {
-        self.program()?.args(arguments).run().map(drop)
+        self.tool()?.args(arguments).run()?;
+        Ok(())
     }
 
+    /// Either `up` or `down`.
     pub fn link(&self) -> Result<String> {
-        self.get(&["-link", "-g"], |output| {
-            field(output, "link status")
-                .map(str::to_lowercase)
-                .filter(|state| state == "up" || state == "down")
-        })
+        self.get(&["-link", "-g"], parse_link)
     }
 
+    /// The address with its prefix length.
     pub fn address(&self) -> Result<String> {
-        let part = |output: &str, name| field(output, name)?.parse::<Ipv4Addr>().ok();
-        self.get(&["-ip", "-g"], |output| {
-            Some(
-                Ipv4Net::with_netmask(part(output, "ipaddr")?, part(output, "netmask")?)
-                    .ok()?
-                    .to_string(),
-            )
-        })
+        self.get(&["-ip", "-g"], parse_address)
     }
 
     pub fn gateway(&self) -> Result<String> {
-        self.get(&["-gateway", "-g"], |output| {
-            Some(
-                field(output, "default gateway")?
-                    .parse::<IpAddr>()
-                    .ok()?
-                    .to_string(),
-            )
-        })
+        self.get(&["-gateway", "-g"], parse_gateway)
     }
 
     pub fn mtu(&self) -> Result<String> {
-        self.get(&["-mtu", "-g"], |output| {
-            Some(field(output, "mtu")?.parse::<u32>().ok()?.to_string())
-        })
+        self.get(&["-mtu", "-g"], parse_mtu)
     }
 
-    /// The priorities with PFC, such as `3,4`.
+    /// The priorities that have PFC.
     pub fn pfc(&self) -> Result<String> {
-        self.get(&["-pfc", "-g"], |output| {
-            let flags = row(output, "enabled").filter(|flags| {
-                flags.len() == 8 && flags.iter().all(|flag| ["0", "1"].contains(flag))
-            })?;
-            Some(priorities(
-                (0..8).filter(|priority| flags[usize::from(*priority)] == "1"),
-            ))
-        })
+        self.get(&["-pfc", "-g"], parse_pfc)
     }
 
     pub fn traffic_class_of(&self, dscp: u8) -> Result<String> {
         let dscp = dscp.to_string();
         self.get(&["-dscp_to_tc", "-g", "dscp", &dscp], |output| {
-            Some(row(output, &dscp)?.first()?.parse::<u8>().ok()?.to_string())
+            let class: u8 = table_row(output, &dscp)?.first()?.parse().ok()?;
+            Some(class.to_string())
         })
+    }
+
+    fn tool(&self) -> Result<Program> {
+        let Some(path) = TOOLS.iter().find_map(process::find) else {
+            return Err(Error::failed(
+                "hccn_tool is not installed; it comes with the NPU driver",
+            ));
+        };
+        Ok(Program::new(path)
+            .args(["-i", &self.number.to_string()])
+            .timeout(self.timeout.0))
+    }
+
+    fn get(&self, arguments: &[&str], parse: impl Fn(&str) -> Option<String>) -> Result<String> {
+        let output = self.tool()?.args(arguments).output()?;
+        if output.succeeded()
+            && let Some(value) = parse(&output.stdout)
+        {
+            return Ok(value);
+        }
+        // This is how the tool says that a setting has no value, with any exit status.
+        let said = format!("{}\n{}", output.stdout, output.stderr).to_lowercase();
+        if said.contains("was preset there") {
+            return Ok(NOT_SET.into());
+        }
+        Err(Error::failed(format!(
+            "hccn_tool's answer was not recognised: {}",
+            output.complaint()
+        )))
     }
 }
 
-pub fn priorities(enabled: impl Iterator<Item = u8>) -> String {
-    Some(crate::types::text::join(enabled, ","))
-        .filter(|list| !list.is_empty())
-        .unwrap_or(NOT_SET.into())
+fn parse_link(output: &str) -> Option<String> {
+    let state = field(output, "link status")?.to_lowercase();
+    match state.as_str() {
+        "up" | "down" => Some(state),
+        _ => None,
+    }
+}
+
+fn parse_address(output: &str) -> Option<String> {
+    let address: Ipv4Addr = field(output, "ipaddr")?.parse().ok()?;
+    let netmask: Ipv4Addr = field(output, "netmask")?.parse().ok()?;
+    let network = Ipv4Net::with_netmask(address, netmask).ok()?;
+    Some(network.to_string())
+}
+
+fn parse_gateway(output: &str) -> Option<String> {
+    let gateway: IpAddr = field(output, "default gateway")?.parse().ok()?;
+    Some(gateway.to_string())
+}
+
+fn parse_mtu(output: &str) -> Option<String> {
+    let mtu: u32 = field(output, "mtu")?.parse().ok()?;
+    Some(mtu.to_string())
+}
+
+/// Reads the row `enabled 0 0 0 1 0 0 0 0`, which has one flag for each priority.
+fn parse_pfc(output: &str) -> Option<String> {
+    let flags = table_row(output, "enabled")?;
+    if flags.len() != 8 || flags.iter().any(|flag| !matches!(*flag, "0" | "1")) {
+        return None;
+    }
+    let enabled = (0..8).filter(|priority| flags[usize::from(*priority)] == "1");
+    Some(priorities(enabled))
+}
+
+/// The value in a line like `name:value` or `name: value, more`.
+fn field<'a>(output: &'a str, name: &str) -> Option<&'a str> {
+    for line in output.lines() {
+        if let Some((key, rest)) = line.split_once(':')
+            && key.trim() == name
+        {
+            return rest.split(',').next().map(str::trim);
+        }
+    }
+    None
+}
+
+/// The other words of the first line whose first word is `label`.
+fn table_row<'a>(output: &'a str, label: &str) -> Option<Vec<&'a str>> {
+    for line in output.lines() {
+        let mut words = line.split_whitespace();
+        if words.next() == Some(label) {
+            return Some(words.collect());
+        }
+    }
+    None
 }

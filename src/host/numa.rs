@@ -1,4 +1,6 @@
-//! NUMA nodes and their CPUs.
+//! The host's NUMA nodes and their CPUs, read from sysfs.
+//!
+//! The values go into XML and shell lines, so anything but the kernel's own spelling is dropped.
 
 use crate::sys::Root;
 
@@ -11,22 +13,22 @@ pub fn nodes(root: &Root) -> Vec<u32> {
         .collect()
 }
 
-/// Such as `0-55,112-167`; `None` for a node with no CPU.
+/// The node's CPUs as ranges, such as `0-55,112-167`. A node with no CPU gives `None`.
 pub fn cpu_list(root: &Root, node: u32) -> Option<String> {
-    let is_list = |list: &String| {
-        !list.is_empty()
-            && list
-                .chars()
-                .all(|letter| letter.is_ascii_digit() || ",-".contains(letter))
-    };
-    root.text(format!("{NODES}/node{node}/cpulist"))
-        .filter(is_list)
+    let list = root.text(format!("{NODES}/node{node}/cpulist"))?;
+    let is_allowed = |letter: char| letter.is_ascii_digit() || letter == ',' || letter == '-';
+    if list.is_empty() || !list.chars().all(is_allowed) {
+        return None;
+    }
+    Some(list)
 }
 
+/// The node's CPUs as a hexadecimal mask, such as `0000ffff,ffffffff`.
 pub fn cpu_mask(root: &Root, node: u32) -> Option<String> {
-    root.text(format!("{NODES}/node{node}/cpumap"))
-        .filter(|mask| {
-            mask.chars()
-                .all(|letter| letter.is_ascii_hexdigit() || letter == ',')
-        })
+    let mask = root.text(format!("{NODES}/node{node}/cpumap"))?;
+    let is_allowed = |letter: char| letter.is_ascii_hexdigit() || letter == ',';
+    if !mask.chars().all(is_allowed) {
+        return None;
+    }
+    Some(mask)
 }

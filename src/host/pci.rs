@@ -1,4 +1,4 @@
-//! PCI functions, from sysfs.
+//! The host's PCI functions and their links, read from sysfs.
 
 use crate::sys::Root;
 use crate::types::PciAddress;
@@ -6,13 +6,25 @@ use std::path::{Path, PathBuf};
 
 pub const MELLANOX: u32 = 0x15b3;
 
+/// The device ids of the virtual functions of ConnectX-4 and later.
+const MELLANOX_VIRTUAL_FUNCTIONS: [u32; 6] = [0x1014, 0x1016, 0x1018, 0x101a, 0x101c, 0x101e];
+
+/// The vendor and device id of Alibaba's eRDMA adapter, whose class does not show what it is.
+const ALIBABA_ERDMA: (u32, u32) = (0x1ded, 0x107f);
+
+const NETWORK_CLASS: u32 = 0x02;
+
+/// InfiniBand has a subclass among the network controllers, and another among the serial buses.
+const INFINIBAND_SUBCLASSES: [u32; 2] = [0x0207, 0x0c06];
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct PciDevice {
     pub address: PciAddress,
-    /// Its folder, without links.
+    /// Its folder in sysfs, without links.
     pub dir: PathBuf,
     pub vendor: u32,
     pub device: u32,
+    /// Three bytes: the class, the subclass and the programming interface.
     pub class: u32,
 }
 
@@ -23,71 +35,51 @@ pub struct PciLink {
     pub width: Option<u32>,
 }
 
-/// From `16.0 GT/s PCIe`. A virtual function says `Unknown`.
+/// Reads a speed like `16.0 GT/s PCIe`. A virtual function says `Unknown`, which gives `None`.
 pub fn parse_speed(text: &str) -> Option<f32> {
-    text.split_whitespace()
-        .next()?
-        .parse()
-        .ok()
-        .filter(|speed| (2.5..=1024.0).contains(speed))
+    let number = text.split_whitespace().next()?.parse().ok();
+    number.filter(|speed| (2.5..=1024.0).contains(speed))
 }
 
-/// A virtual function says 0, 63 or 255.
+/// Reads a number of lanes. A virtual function says 0, 63 or 255, which gives `None`.
 pub fn parse_width(text: &str) -> Option<u32> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|width| (1..=32).contains(width))
+    let number = text.trim().parse().ok();
+    number.filter(|width| (1..=32).contains(width))
 }
 
-fn link_in(root: &Root, dir: &Path, which: &str) -> PciLink {
-    let read = |what: &str| {
-        root.text(dir.join(format!("{which}_link_{what}")))
-            .unwrap_or_default()
-    };
+/// `prefix` picks the pair of sysfs files: `current` or `max`.
+fn read_link(root: &Root, dir: &Path, prefix: &str) -> PciLink {
+    let speed = root.text(dir.join(format!("{prefix}_link_speed")));
+    let width = root.text(dir.join(format!("{prefix}_link_width")));
     PciLink {
-        speed: parse_speed(&read("speed")),
-        width: parse_width(&read("width")),
+        speed: parse_speed(&speed.unwrap_or_default()),
+        width: parse_width(&width.unwrap_or_default()),
     }
 }
 
 impl PciDevice {
-    pub fn current_link(&self, root: &Root) -> PciLink {
-        link_in(root, &self.dir, "current")
-    }
-
-    /// The most that both the device and its port can do.
-    pub fn best_link(&self, root: &Root) -> PciLink {
-        let (own, port) = (
-            link_in(root, &self.dir, "max"),
-            link_in(root, self.dir.parent().unwrap_or(&self.dir), "max"),
-        );
-        PciLink {
-            speed: own
-                .speed
-                .map(|speed| speed.min(port.speed.unwrap_or(speed))),
-            width: own
-                .width
-                .map(|width| width.min(port.width.unwrap_or(width))),
-        }
-    }
-
+    /// Every function, in the order of their addresses.
     pub fn all(root: &Root) -> Vec<Self> {
-        Self::chosen(root, |_| true)
+        Self::matching(root, |_| true)
     }
 
-    /// Reads one file of the other functions, since a GPU server has hundreds.
+    /// One vendor's functions. Of each other function it reads just one file, since a GPU server
+    /// has hundreds.
     pub fn made_by(root: &Root, vendor: u32) -> Vec<Self> {
-        Self::chosen(root, |dir| root.hex(dir.join("vendor")) == Some(vendor))
+        Self::matching(root, |dir| root.hex(dir.join("vendor")) == Some(vendor))
     }
 
-    fn chosen(root: &Root, is_wanted: impl Fn(&PathBuf) -> bool) -> Vec<Self> {
+    fn matching(root: &Root, is_wanted: impl Fn(&Path) -> bool) -> Vec<Self> {
         let bus = Path::new("/sys/bus/pci/devices");
-        let dirs = root.list(bus).into_iter().map(|name| bus.join(name));
-        let mut devices: Vec<_> = dirs
-            .filter(is_wanted)
-            .filter_map(|dir| Self::owning(root, dir))
-            .collect();
+        let mut devices = Vec::new();
+        for name in root.list(bus) {
+            let dir = bus.join(name);
+            if is_wanted(&dir)
+                && let Some(device) = Self::owning(root, dir)
+            {
+                devices.push(device);
+            }
+        }
         devices.sort_by_key(|device| device.address);
         devices
     }
@@ -95,38 +87,55 @@ impl PciDevice {
     /// The function that a sysfs path is, or lies under.
     pub fn owning(root: &Root, path: impl AsRef<Path>) -> Option<Self> {
         let resolved = root.resolve(path).ok()?;
-        let (dir, address) = resolved
-            .ancestors()
-            .find_map(|dir| Some((dir, dir.file_name()?.to_str()?.parse().ok()?)))?;
-        let id = |file| root.hex(dir.join(file)).unwrap_or(0);
+        resolved.ancestors().find_map(|dir| Self::at(root, dir))
+    }
+
+    /// Returns `None` if the folder's name is not a PCI address.
+    fn at(root: &Root, dir: &Path) -> Option<Self> {
+        let address = dir.file_name()?.to_str()?.parse().ok()?;
+        let read_id = |file| root.hex(dir.join(file)).unwrap_or(0);
         Some(Self {
             address,
             dir: dir.into(),
-            vendor: id("vendor"),
-            device: id("device"),
-            class: id("class"),
+            vendor: read_id("vendor"),
+            device: read_id("device"),
+            class: read_id("class"),
         })
+    }
+
+    pub fn current_link(&self, root: &Root) -> PciLink {
+        read_link(root, &self.dir, "current")
+    }
+
+    /// The most that both the device and the port that it is plugged into can do.
+    pub fn best_link(&self, root: &Root) -> PciLink {
+        let mut best = read_link(root, &self.dir, "max");
+        let port = read_link(root, self.dir.parent().unwrap_or(&self.dir), "max");
+        if let (Some(own), Some(port)) = (best.speed, port.speed) {
+            best.speed = Some(own.min(port));
+        }
+        if let (Some(own), Some(port)) = (best.width, port.width) {
+            best.width = Some(own.min(port));
+        }
+        best
     }
 
     pub fn numa_node(&self, root: &Root) -> Option<u32> {
         root.number(self.dir.join("numa_node"))
     }
 
-    /// A guest has no `physfn` link, so Mellanox's are also known by their ids.
     pub fn is_virtual_function(&self, root: &Root) -> bool {
-        let known = self.vendor == MELLANOX
-            && matches!(
-                self.device,
-                0x1014 | 0x1016 | 0x1018 | 0x101a | 0x101c | 0x101e
-            );
-        known || root.link_name(self.dir.join("physfn")).is_some()
+        // A guest has no `physfn` link, so Mellanox's are also known by their ids.
+        if self.vendor == MELLANOX && MELLANOX_VIRTUAL_FUNCTIONS.contains(&self.device) {
+            return true;
+        }
+        root.link_name(self.dir.join("physfn")).is_some()
     }
 
-    /// An RDMA adapter, even while its driver is not loaded.
+    /// Whether it is an RDMA adapter. This works while its driver is not loaded, too.
     pub fn is_rdma_adapter(&self) -> bool {
-        let network = self.class >> 16 == 0x02;
-        matches!(self.class >> 8, 0x0207 | 0x0c06)
-            || (network && self.vendor == MELLANOX)
-            || (self.vendor, self.device) == (0x1ded, 0x107f)
+        INFINIBAND_SUBCLASSES.contains(&(self.class >> 8))
+            || (self.class >> 16 == NETWORK_CLASS && self.vendor == MELLANOX)
+            || (self.vendor, self.device) == ALIBABA_ERDMA
     }
 }

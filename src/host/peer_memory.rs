@@ -1,13 +1,23 @@
-//! How NICs reach GPU memory for GPUDirect RDMA.
+//! Tells how NICs can reach GPU memory for GPUDirect RDMA. It reads /sys and /proc.
 
 use crate::sys::Root;
 
 pub const MODULE: &str = "nvidia_peermem";
 
+/// One of these exists while a peer memory module is loaded: the driver's own, or an older one.
+const MODULE_FILES: [&str; 3] = [
+    "/sys/module/nvidia_peermem/version",
+    "/sys/kernel/mm/memory_peers/nv_mem/version",
+    "/sys/kernel/mm/memory_peers/nv_mem_nc/version",
+];
+
+/// The first Linux release whose RDMA stack takes a dma-buf.
+const FIRST_KERNEL_WITH_DMA_BUF: &[u32] = &[5, 12];
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum PeerMemory {
     Module,
-    /// Needs no module: the open GPU driver on Linux 5.12 or later.
+    /// The open GPU driver on a recent kernel needs no module.
     DmaBuf,
     NoGpuDriver,
     Missing,
@@ -15,12 +25,7 @@ pub enum PeerMemory {
 
 impl PeerMemory {
     pub fn observe(root: &Root) -> Self {
-        let modules = [
-            "/sys/module/nvidia_peermem/version",
-            "/sys/kernel/mm/memory_peers/nv_mem/version",
-            "/sys/kernel/mm/memory_peers/nv_mem_nc/version",
-        ];
-        if modules.iter().any(|path| root.exists(path)) {
+        if MODULE_FILES.iter().any(|path| root.exists(path)) {
             return Self::Module;
         }
         let Some(driver) = root.text("/proc/driver/nvidia/version") else {
@@ -31,7 +36,7 @@ impl PeerMemory {
             .split(['.', '-'])
             .map_while(|part| part.parse().ok())
             .collect();
-        if driver.contains("Open Kernel Module") && kernel[..] >= [5, 12][..] {
+        if driver.contains("Open Kernel Module") && kernel.as_slice() >= FIRST_KERNEL_WITH_DMA_BUF {
             Self::DmaBuf
         } else {
             Self::Missing

@@ -1,4 +1,4 @@
-//! RDMA devices and their ports, from sysfs.
+//! The host's RDMA devices, their ports, and the network interface of each port, read from sysfs.
 
 use super::pci::PciDevice;
 use crate::sys::Root;
@@ -6,6 +6,9 @@ use serde::Serialize;
 use std::path::{Path, PathBuf};
 
 pub const CLASS: &str = "/sys/class/infiniband";
+
+/// The room that a RoCE packet's headers take in an Ethernet frame.
+const ROCE_HEADER_BYTES: u32 = 96;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct RdmaDevice {
@@ -20,10 +23,8 @@ fn address_only<S: serde::Serializer>(
     device: &Option<PciDevice>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    device
-        .as_ref()
-        .map(|device| device.address)
-        .serialize(serializer)
+    let address = device.as_ref().map(|device| device.address);
+    address.serialize(serializer)
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -33,12 +34,14 @@ pub struct RdmaPort {
     pub link_layer: Option<String>,
     /// `ACTIVE`, `DOWN` and so on.
     pub state: Option<String>,
+    /// As the kernel writes it, such as `400 Gb/sec (4X NDR)`.
     pub rate: Option<String>,
     /// `None` while the interface is in another network namespace, such as a pod's.
     pub netdev: Option<String>,
 }
 
-/// A port's place and netdev: all that a pass needs. State and rate each cost a firmware command.
+/// Names a port and its interface, which is all that a pass needs. It is cheaper than `RdmaPort`,
+/// whose state and rate each cost a firmware command.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PortRef {
     pub device: String,
@@ -61,37 +64,25 @@ impl PortRef {
             .iter()
             .filter_map(|port| port.parse().ok())
             .collect();
-        let own = root.list(dir.join("device/net"));
-        let netdev = |port: u32| match &own[..] {
-            [only] if ports.len() == 1 => Some(only.clone()),
-            // A name in the GID table may be one from inside a pod, and mean another interface here.
-            [] if root.exists(dir.join("device/net")) => None,
-            _ => own
-                .iter()
-                .find(|name| {
-                    let attribute = |file: &str| dir.join("device/net").join(name).join(file);
-                    let is_representor = root
-                        .text(attribute("phys_port_name"))
-                        .is_some_and(|name| name.starts_with("pf"));
-                    root.number(attribute("dev_port")) == port.checked_sub(1) && !is_representor
-                })
-                .cloned()
-                .or_else(|| root.text(dir.join("parent")))
-                .or_else(|| {
-                    let ndevs = dir.join(format!("ports/{port}/gid_attrs/ndevs"));
-                    root.list(&ndevs).iter().find_map(|slot| {
-                        root.text(ndevs.join(slot)).filter(|name| !name.is_empty())
-                    })
-                }),
-        };
-        ports
-            .iter()
-            .map(|&port| Self {
+        let interfaces = root.list(dir.join("device/net"));
+        let mut found = Vec::new();
+        for &port in &ports {
+            let netdev = match &interfaces[..] {
+                [only] if ports.len() == 1 => Some(only.clone()),
+                // The interface is in another namespace. The GID table has its name there, which
+                // may mean another interface here.
+                [] if root.exists(dir.join("device/net")) => None,
+                _ => netdev_by_port_number(root, &dir, &interfaces, port)
+                    .or_else(|| netdev_of_soft_device(root, &dir))
+                    .or_else(|| netdev_in_gid_table(root, &dir, port)),
+            };
+            found.push(Self {
                 device: device.into(),
                 port,
-                netdev: netdev(port),
-            })
-            .collect()
+                netdev,
+            });
+        }
+        found
     }
 
     pub fn dir(&self) -> PathBuf {
@@ -99,7 +90,53 @@ impl PortRef {
     }
 }
 
+/// Picks among the interfaces of one PCI function.
+fn netdev_by_port_number(
+    root: &Root,
+    device_dir: &Path,
+    interfaces: &[String],
+    port: u32,
+) -> Option<String> {
+    for name in interfaces {
+        let dir = device_dir.join("device/net").join(name);
+        // In switchdev mode, each virtual function has a representor with the same port number.
+        let port_name = root.text(dir.join("phys_port_name"));
+        let is_representor = port_name.is_some_and(|name| name.starts_with("pf"));
+        // Interfaces count ports from 0, and RDMA devices from 1.
+        if root.number(dir.join("dev_port")) == port.checked_sub(1) && !is_representor {
+            return Some(name.clone());
+        }
+    }
+    None
+}
+
+/// Soft RoCE has no PCI function, and names the interface that it runs on.
+fn netdev_of_soft_device(root: &Root, device_dir: &Path) -> Option<String> {
+    root.text(device_dir.join("parent"))
+}
+
+fn netdev_in_gid_table(root: &Root, device_dir: &Path, port: u32) -> Option<String> {
+    let dir = device_dir.join(format!("ports/{port}/gid_attrs/ndevs"));
+    root.list(&dir)
+        .iter()
+        .filter_map(|slot| root.text(dir.join(slot)))
+        .find(|name| !name.is_empty())
+}
+
 impl RdmaPort {
+    fn read(root: &Root, port: PortRef) -> Self {
+        let dir = port.dir();
+        // The kernel writes a state with its number, as in `4: ACTIVE`.
+        let without_number = |state: String| state.rsplit(' ').next().map(str::to_owned);
+        Self {
+            port: port.port,
+            link_layer: root.text(dir.join("link_layer")),
+            state: root.text(dir.join("state")).and_then(without_number),
+            rate: root.text(dir.join("rate")),
+            netdev: port.netdev,
+        }
+    }
+
     pub fn gigabits(&self) -> Option<u32> {
         self.rate.as_ref()?.split([' ', '.']).next()?.parse().ok()
     }
@@ -115,59 +152,43 @@ impl RdmaPort {
 
 impl RdmaDevice {
     pub fn all(root: &Root) -> Vec<Self> {
-        let describe = |port: PortRef| {
-            let read = |file| root.text(port.dir().join(file));
-            let state =
-                read("state").map(|state| state.rsplit(' ').next().unwrap_or_default().to_owned());
-            RdmaPort {
-                port: port.port,
-                link_layer: read("link_layer"),
-                state,
-                rate: read("rate"),
-                netdev: port.netdev,
-            }
-        };
-        root.list(CLASS)
-            .into_iter()
-            .map(|name| Self {
-                pci: PciDevice::owning(root, format!("{CLASS}/{name}/device"))
-                    .or_else(|| PciDevice::owning(root, format!("{CLASS}/{name}"))),
-                firmware: root
-                    .text(format!("{CLASS}/{name}/fw_ver"))
-                    .filter(|version| !version.is_empty()),
-                ports: PortRef::of_device(root, &name)
-                    .into_iter()
-                    .map(describe)
-                    .collect(),
-                name,
-            })
-            .collect()
+        let names = root.list(CLASS).into_iter();
+        names.map(|name| Self::read(root, name)).collect()
+    }
+
+    fn read(root: &Root, name: String) -> Self {
+        let dir = Path::new(CLASS).join(&name);
+        let pci = PciDevice::owning(root, dir.join("device"));
+        let firmware = root.text(dir.join("fw_ver"));
+        let ports = PortRef::of_device(root, &name).into_iter();
+        Self {
+            pci: pci.or_else(|| PciDevice::owning(root, &dir)),
+            firmware: firmware.filter(|version| !version.is_empty()),
+            ports: ports.map(|port| RdmaPort::read(root, port)).collect(),
+            name,
+        }
     }
 }
 
-/// The RDMA MTU that an Ethernet MTU leaves room for, after 96 bytes of headers.
+/// The largest RDMA MTU that fits into an Ethernet MTU.
 pub fn rdma_mtu(ethernet_mtu: u32) -> Option<u32> {
     [4096, 2048, 1024, 512, 256]
         .into_iter()
-        .find(|size| size + 96 <= ethernet_mtu)
+        .find(|size| size + ROCE_HEADER_BYTES <= ethernet_mtu)
 }
 
 #[cfg(test)]
 mod tests {
+    use super::rdma_mtu;
+
     #[test]
     fn rdma_mtu_steps() {
-        let steps = [351, 1500, 2143, 2144, 4191, 4192, 9000].map(super::rdma_mtu);
-        assert_eq!(
-            steps,
-            [
-                None,
-                Some(1024),
-                Some(1024),
-                Some(2048),
-                Some(2048),
-                Some(4096),
-                Some(4096)
-            ]
-        );
+        assert_eq!(rdma_mtu(351), None);
+        assert_eq!(rdma_mtu(1500), Some(1024));
+        assert_eq!(rdma_mtu(2143), Some(1024));
+        assert_eq!(rdma_mtu(2144), Some(2048));
+        assert_eq!(rdma_mtu(4191), Some(2048));
+        assert_eq!(rdma_mtu(4192), Some(4096));
+        assert_eq!(rdma_mtu(9000), Some(4096));
     }
 }

@@ -1,4 +1,5 @@
-//! The cloud region: from the flag, then cloud-init, then the metadata service.
+//! Finds the host's cloud region: from the flag, then from cloud-init, then from the cloud's
+//! metadata service. The service is asked only if the cloud is known or its address was given.
 
 use super::cloud::{self, Cloud};
 use crate::sys::{Root, http};
@@ -7,7 +8,8 @@ use reqwest::Method;
 use std::{fmt, str::FromStr, time::Duration};
 use url::Url;
 
-const DEADLINE: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_DNS_LABEL: usize = 63;
 
 /// A name that is safe in any part of a URL.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,14 +21,13 @@ impl FromStr for Region {
     fn from_str(text: &str) -> Result<Self, String> {
         let is_word =
             |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        if text.len() <= 63 && text.split('-').all(is_word) {
-            Ok(Self(text.to_ascii_lowercase()))
-        } else {
+        if text.len() > MAX_DNS_LABEL || !text.split('-').all(is_word) {
             let start: String = text.chars().take(40).collect();
-            Err(format!(
+            return Err(format!(
                 "`{start}` is not a region name, which has only letters, digits and hyphens"
-            ))
+            ));
         }
+        Ok(Self(text.to_ascii_lowercase()))
     }
 }
 
@@ -38,6 +39,7 @@ impl fmt::Display for Region {
 
 crate::types::serde_as_text!(Region);
 
+/// What the user said about the region, or about where to learn it.
 #[derive(Debug, Clone, Default)]
 pub struct RegionSources {
     pub region: Option<Region>,
@@ -50,61 +52,70 @@ impl RegionSources {
         self.cloud.or_else(|| Cloud::identify(root))
     }
 
+    /// The region, if it is known without a request.
     pub fn offline(&self, root: &Root) -> Option<Region> {
-        self.region
-            .clone()
-            .or_else(|| cloud::instance_data(root, "region")?.parse().ok())
+        if self.region.is_some() {
+            return self.region.clone();
+        }
+        cloud::instance_data(root, "region")?.parse().ok()
     }
 
-    /// May ask the metadata service, but never on an unidentified host.
+    /// The region, from the metadata service if need be.
     pub fn resolve(&self, root: &Root) -> Result<Region> {
         if let Some(region) = self.offline(root) {
             return Ok(region);
         }
-        let clouds = match (self.cloud(root), &self.metadata_url) {
-            (Some(cloud), _) => vec![cloud],
-            (None, Some(_)) => clap::ValueEnum::value_variants().to_vec(),
-            (None, None) => {
-                return Err(Error::usage(
-                    "the region is needed, and this host is on no cloud that can be identified",
-                )
-                .hint("pass --region NAME, or --cloud NAME to ask that cloud's metadata service"));
-            }
-        };
-        let mut failure = None;
-        for cloud in clouds {
-            match Service::of(cloud)
-                .region(self.metadata_url.as_ref())
-                .cannot("learn the region")
-            {
+        let hint = "pass --region NAME";
+        let mut first_failure = None;
+        for cloud in self.clouds_to_ask(root)? {
+            let answer = Service::of(cloud).region(self.metadata_url.as_ref());
+            match answer.cannot("learn the region") {
                 Ok(region) => return Ok(region),
-                Err(error) if error.exit == Exit::Temporary => {
-                    return Err(error.hint("pass --region NAME"));
-                }
-                Err(error) => failure = failure.or(Some(error)),
+                // Nothing answers there, so another cloud's question would fare no better.
+                Err(error) if error.exit == Exit::Temporary => return Err(error.hint(hint)),
+                Err(error) => first_failure = first_failure.or(Some(error)),
             }
         }
-        Err(failure
-            .unwrap_or_else(|| Error::failed("cannot learn the region"))
-            .hint("pass --region NAME"))
+        let failure = first_failure.unwrap_or_else(|| Error::failed("cannot learn the region"));
+        Err(failure.hint(hint))
+    }
+
+    /// With an address and no known cloud, each cloud's way of asking is tried at that address.
+    fn clouds_to_ask(&self, root: &Root) -> Result<Vec<Cloud>> {
+        if let Some(cloud) = self.cloud(root) {
+            return Ok(vec![cloud]);
+        }
+        if self.metadata_url.is_some() {
+            return Ok(clap::ValueEnum::value_variants().to_vec());
+        }
+        let message = "the region is needed, and this host is on no cloud that can be identified";
+        Err(Error::usage(message)
+            .hint("pass --region NAME, or --cloud NAME to ask that cloud's metadata service"))
     }
 }
 
+/// How to ask one cloud's metadata service for the region.
 struct Service {
     base: &'static str,
     path: &'static str,
-    /// The token's header; its lifetime goes in the same name plus `-ttl-seconds`.
+    /// The header that carries a session token, if the service uses them.
     token_header: Option<&'static str>,
+    /// A header that the service requires on every request.
     header: Option<(&'static str, &'static str)>,
+    /// Finds the region's name in the reply.
     extract: fn(&str) -> Option<String>,
 }
 
 fn json_field(reply: &str, pointer: &str) -> Option<String> {
-    serde_json::from_str::<serde_json::Value>(reply)
-        .ok()?
-        .pointer(pointer)?
-        .as_str()
-        .map(str::to_owned)
+    let document: serde_json::Value = serde_json::from_str(reply).ok()?;
+    document.pointer(pointer)?.as_str().map(str::to_owned)
+}
+
+/// Google names the zone, as in `projects/1/zones/us-central1-a`.
+fn region_of_zone(reply: &str) -> Option<String> {
+    let zone = reply.rsplit('/').next()?;
+    let (region, _letter) = zone.rsplit_once('-')?;
+    Some(region.into())
 }
 
 impl Service {
@@ -143,7 +154,7 @@ impl Service {
             Cloud::Gcp => Self {
                 path: "/computeMetadata/v1/instance/zone",
                 header: Some(("Metadata-Flavor", "Google")),
-                extract: |zone| Some(zone.rsplit('/').next()?.rsplit_once('-')?.0.into()),
+                extract: region_of_zone,
                 ..plain
             },
             Cloud::Oci => Self {
@@ -155,33 +166,33 @@ impl Service {
         }
     }
 
-    fn region(&self, base: Option<&Url>) -> Result<Region> {
-        let base = base.map_or(self.base, Url::as_str).trim_end_matches('/');
-        let ask = |method, path: &str, headers: &[(&str, &str)]| {
-            let url = Url::parse(&format!("{base}{path}")).cannot("form the metadata URL")?;
-            http::ask_metadata(method, &url, headers, DEADLINE)
-        };
+    /// Asks the service at `address`, or at its usual one.
+    fn region(&self, address: Option<&Url>) -> Result<Region> {
+        let base = address.map_or(self.base, Url::as_str).trim_end_matches('/');
+        let mut headers = Vec::from_iter(self.header);
+        let token;
         // Some instance types offer no tokens, and answer without one.
-        let token = self.token_header.and_then(|name| {
-            Some((
-                name,
-                ask(
-                    Method::PUT,
-                    "/latest/api/token",
-                    &[(&format!("{name}-ttl-seconds"), "60")],
-                )
-                .ok()?,
-            ))
-        });
-        let headers: Vec<_> = self
-            .header
-            .into_iter()
-            .chain(token.as_ref().map(|(name, token)| (*name, token.as_str())))
-            .collect();
-        let reply = ask(Method::GET, self.path, &headers)?;
-        (self.extract)(&reply)
-            .ok_or_else(|| "the reply names no region".to_owned())
-            .and_then(|name| name.parse())
-            .map_err(Error::failed)
+        if let Some(name) = self.token_header
+            && let Ok(issued) = request_token(base, name)
+        {
+            token = issued;
+            headers.push((name, &token));
+        }
+        let reply = ask(Method::GET, base, self.path, &headers)?;
+        let Some(name) = (self.extract)(&reply) else {
+            return Err(Error::failed("the reply names no region"));
+        };
+        name.parse().map_err(Error::failed)
     }
+}
+
+fn request_token(base: &str, token_header: &str) -> Result<String> {
+    let lifetime_header = format!("{token_header}-ttl-seconds");
+    let headers = [(lifetime_header.as_str(), "60")];
+    ask(Method::PUT, base, "/latest/api/token", &headers)
+}
+
+fn ask(method: Method, base: &str, path: &str, headers: &[(&str, &str)]) -> Result<String> {
+    let url = Url::parse(&format!("{base}{path}")).cannot("form the metadata URL")?;
+    http::ask_metadata(method, &url, headers, REQUEST_TIMEOUT)
 }

@@ -1,4 +1,7 @@
-//! What is in no file on a live host, and what a support bundle therefore stores under /support.
+//! Facts that are in no file on a live host: the kernel's log and the caller's environment.
+//!
+//! On this host it runs dmesg. A support bundle stores both under /support, and a captured tree is
+//! read from there.
 
 use crate::sys::{Root, process::Program};
 use std::time::Duration;
@@ -6,26 +9,26 @@ use std::time::Duration;
 pub const KERNEL_LOG: &str = "/support/dmesg.txt";
 pub const JOB_ENVIRONMENT: &str = "/support/environment.txt";
 
-/// `None` without the right to read it.
+/// Returns `None` without the right to read it.
 pub fn kernel_log(root: &Root) -> Option<String> {
-    if root.is_live() {
-        Program::new("dmesg")
-            .timeout(Duration::from_secs(2))
-            .run()
-            .ok()
-    } else {
-        root.text(KERNEL_LOG)
+    if !root.is_live() {
+        return root.text(KERNEL_LOG);
     }
+    let dmesg = Program::new("dmesg").timeout(Duration::from_secs(2));
+    dmesg.run().ok()
 }
 
-/// The caller's NCCL and UCX variables, as lines.
+/// The caller's NCCL and UCX variables, one `NAME=value` on each line.
 pub fn job_environment(root: &Root) -> String {
     if !root.is_live() {
         return root.text(JOB_ENVIRONMENT).unwrap_or_default();
     }
-    let lines = std::env::vars_os()
-        .map(|(name, value)| format!("{}={}\n", name.display(), value.display()));
+    let mut lines = String::new();
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        if name.starts_with("NCCL_") || name.starts_with("UCX_") {
+            lines += &format!("{name}={}\n", value.display());
+        }
+    }
     lines
-        .filter(|line| line.starts_with("NCCL_") || line.starts_with("UCX_"))
-        .collect()
 }

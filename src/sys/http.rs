@@ -1,27 +1,28 @@
-//! HTTP clients. Async stays here and in `repo`, behind `block_on`.
+//! The two HTTP clients: one for downloads, and one for a cloud's metadata service.
+//!
+//! Nothing else sends an HTTP request. Async code stays here and in `repo`, behind `block_on`.
 
 use super::files;
 use crate::types::{Context, Error, Result, causes};
 use reqwest::{
     Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header,
 };
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
-use tokio::runtime::Runtime;
+use tokio::runtime::{self, Runtime};
 use url::Url;
 
 const MAX_CA_FILE: u64 = 4 << 20;
-const MAX_SMALL_REPLY: usize = 1 << 20;
+const MAX_METADATA_REPLY: usize = 1 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Runs async work to its end on this thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    // One runtime for the process, since pooled connections belong to the one that opened them.
+    // The process has one runtime, since a pooled connection belongs to the one that opened it.
     static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
-    match RUNTIME.get_or_init(|| {
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-    }) {
+    match RUNTIME.get_or_init(|| runtime::Builder::new_current_thread().enable_all().build()) {
         Ok(runtime) => runtime.block_on(work),
         Err(error) => Err(Error::failed(format!(
             "cannot start the network runtime: {error}"
@@ -29,7 +30,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     }
 }
 
-/// A URL fit for logs: no password, and no query, which may be a signed token.
+/// A URL that is fit for logs: it has no password, and no query, which may be a signed token.
 pub fn masked(url: &Url) -> String {
     let mut url = url.clone();
     if url.password().is_some() {
@@ -39,26 +40,12 @@ pub fn masked(url: &Url) -> String {
     url.into()
 }
 
-fn builder() -> ClientBuilder {
-    Client::builder().user_agent(concat!("rdma-agent/", env!("CARGO_PKG_VERSION")))
-}
-
-fn transport_error(url: &Url, error: reqwest::Error) -> Error {
-    let message = format!(
-        "cannot fetch {}: {}",
-        masked(url),
-        causes(&error.without_url())
-    );
-    if message.contains("certificate") {
-        Error::untrusted(message).hint("for a private certificate authority, pass --ca-cert FILE")
-    } else {
-        Error::temporary(message).hint("check the address and the proxy settings, then try again")
-    }
-}
-
+/// How downloads reach their server.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
+    /// Without this, the environment's proxy variables count.
     pub proxy: Option<String>,
+    /// A PEM file of certificate authorities to trust beside the usual ones.
     pub ca_cert: Option<PathBuf>,
 }
 
@@ -66,92 +53,79 @@ pub struct Options {
 #[derive(Debug, Clone)]
 pub struct Downloader(Client);
 
-pub struct Body {
-    url: Url,
-    response: Response,
-    /// Where in the file this body starts: the offset asked for, or 0.
-    pub start: u64,
-}
-
 impl Downloader {
     pub fn new(options: &Options) -> Result<Self> {
-        // Bundled roots join the system's, so that a host with no CA store works.
+        // These roots join the system's, so that a host with no CA store works.
         let mut roots: Vec<_> = webpki_root_certs::TLS_SERVER_ROOT_CERTS
             .iter()
             .filter_map(|root| Certificate::from_der(root).ok())
             .collect();
         if let Some(path) = &options.ca_cert {
-            let extra =
-                Certificate::from_pem_bundle(&files::read(path, MAX_CA_FILE)?).unwrap_or_default();
-            if extra.is_empty() {
-                return Err(
-                    Error::usage(format!("{} holds no PEM certificate", path.display())).hint(
-                        "--ca-cert takes a file that starts with -----BEGIN CERTIFICATE-----",
-                    ),
-                );
-            }
-            roots.extend(extra);
+            roots.extend(read_certificates(path)?);
         }
-        let mut client = builder()
+        let mut builder = client_builder()
             .tls_certs_merge(roots)
-            .connect_timeout(Duration::from_secs(10))
-            .read_timeout(Duration::from_secs(30));
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
         if let Some(proxy) = &options.proxy {
             let proxy = Proxy::all(proxy)
                 .map_err(|_| Error::usage("--proxy is not a URL like http://proxy.example:3128"))?;
-            client = client.proxy(proxy.no_proxy(NoProxy::from_env()));
+            builder = builder.proxy(proxy.no_proxy(NoProxy::from_env()));
         }
-        client.build().map(Self).cannot("set up the HTTP client")
+        Ok(Self(builder.build().cannot("set up the HTTP client")?))
     }
 
-    /// `None` if the server has no such file. Buckets say that with 403.
+    /// Asks for the file from `offset` on. Returns `None` if the server has no such file.
     pub async fn get(&self, url: &Url, offset: u64) -> Result<Option<Body>> {
         let mut request = self.0.get(url.clone());
         if offset > 0 {
             request = request.header(header::RANGE, format!("bytes={offset}-"));
         }
-        let response = request
-            .send()
-            .await
-            .map_err(|error| transport_error(url, error))?;
-        let status = response.status();
-        let refusal = format!("cannot fetch {}: the server answered {status}", masked(url));
-        match status {
-            StatusCode::OK => Ok(Some(Body {
-                url: url.clone(),
-                response,
-                start: 0,
-            })),
-            StatusCode::PARTIAL_CONTENT => Ok(Some(Body {
-                url: url.clone(),
-                response,
-                start: offset,
-            })),
+        let sent = request.send().await;
+        let response = sent.map_err(|error| transport_error(url, error))?;
+        match response.status() {
+            StatusCode::OK => Ok(Some(Body::new(url, response, 0))),
+            StatusCode::PARTIAL_CONTENT => Ok(Some(Body::new(url, response, offset))),
             StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => Box::pin(self.get(url, 0)).await,
+            // A bucket that may not be listed answers 403 for a file that is not there.
             StatusCode::NOT_FOUND | StatusCode::FORBIDDEN | StatusCode::GONE => Ok(None),
-            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
-                Err(Error::temporary(refusal))
-            }
-            _ if status.is_server_error() => Err(Error::temporary(refusal).hint("try again later")),
-            _ => Err(Error::failed(refusal).hint("check the address and its credentials")),
+            status => Err(status_error(url, status)),
         }
     }
 }
 
+/// A reply that is being received.
+pub struct Body {
+    url: Url,
+    response: Response,
+    /// Where in the file this body starts: at the offset asked for, or at 0.
+    pub start: u64,
+}
+
 impl Body {
+    fn new(url: &Url, response: Response, start: u64) -> Self {
+        Self {
+            url: url.clone(),
+            response,
+            start,
+        }
+    }
+
+    /// How many bytes the server says that it will send.
     pub fn length(&self) -> Option<u64> {
         self.response.content_length()
     }
 
+    /// The next bytes, or `None` at the end.
     pub async fn chunk(&mut self) -> Result<Option<tough::Bytes>> {
-        self.response
-            .chunk()
-            .await
-            .map_err(|error| transport_error(&self.url, error))
+        let chunk = self.response.chunk().await;
+        chunk.map_err(|error| transport_error(&self.url, error))
     }
 }
 
-/// One short exchange with a cloud's metadata service: never proxied and never redirected.
+/// Makes one short request to a cloud's metadata service, and returns the trimmed reply.
+///
+/// It is never proxied or redirected, since only this host may see the service's tokens.
 pub fn ask_metadata(
     method: Method,
     url: &Url,
@@ -159,49 +133,76 @@ pub fn ask_metadata(
     timeout: Duration,
 ) -> Result<String> {
     block_on(async {
-        let client = builder()
+        let client = client_builder()
             .no_proxy()
             .tls_certs_only([])
             .redirect(reqwest::redirect::Policy::none())
-            .timeout(timeout);
-        let mut request = client
+            .timeout(timeout)
             .build()
-            .cannot("set up the HTTP client")?
-            .request(method.clone(), url.clone());
+            .cannot("set up the HTTP client")?;
+        let mut request = client.request(method.clone(), url.clone());
         if method == Method::PUT {
             request = request.header(header::CONTENT_LENGTH, 0);
         }
-        let request = headers.iter().fold(request, |request, (name, value)| {
-            request.header(*name, *value)
-        });
-        let response = request
-            .send()
-            .await
-            .map_err(|error| transport_error(url, error))?;
-        if !response.status().is_success() {
-            return Err(Error::failed(format!(
-                "{} answered {}",
-                masked(url),
-                response.status()
-            )));
+        for (name, value) in headers {
+            request = request.header(*name, *value);
         }
-        let (mut body, mut bytes) = (
-            Body {
-                url: url.clone(),
-                response,
-                start: 0,
-            },
-            Vec::new(),
-        );
-        while let Some(chunk) = body.chunk().await? {
-            bytes.extend(chunk);
-            if bytes.len() > MAX_SMALL_REPLY {
-                return Err(Error::failed(format!(
-                    "{} sent an endless reply",
-                    masked(url)
-                )));
-            }
-        }
-        Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+        let sent = request.send().await;
+        let response = sent.map_err(|error| transport_error(url, error))?;
+        read_metadata_reply(url, response).await
     })
+}
+
+async fn read_metadata_reply(url: &Url, response: Response) -> Result<String> {
+    let name = masked(url);
+    let status = response.status();
+    if !status.is_success() {
+        return Err(Error::failed(format!("{name} answered {status}")));
+    }
+    let mut body = Body::new(url, response, 0);
+    let mut bytes = Vec::new();
+    while let Some(chunk) = body.chunk().await? {
+        bytes.extend(chunk);
+        if bytes.len() > MAX_METADATA_REPLY {
+            return Err(Error::failed(format!("{name} sent an endless reply")));
+        }
+    }
+    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+}
+
+fn client_builder() -> ClientBuilder {
+    Client::builder().user_agent(concat!("rdma-agent/", env!("CARGO_PKG_VERSION")))
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {
+    let pem = files::read(path, MAX_CA_FILE)?;
+    let certificates = Certificate::from_pem_bundle(&pem).unwrap_or_default();
+    if certificates.is_empty() {
+        return Err(
+            Error::usage(format!("{} holds no PEM certificate", path.display()))
+                .hint("--ca-cert takes a file that starts with -----BEGIN CERTIFICATE-----"),
+        );
+    }
+    Ok(certificates)
+}
+
+/// The error for a request that got no answer, or whose answer broke off.
+fn transport_error(url: &Url, error: reqwest::Error) -> Error {
+    // reqwest's own message would show the URL with its secrets.
+    let cause = causes(&error.without_url());
+    let message = format!("cannot fetch {}: {cause}", masked(url));
+    if message.contains("certificate") {
+        Error::untrusted(message).hint("for a private certificate authority, pass --ca-cert FILE")
+    } else {
+        Error::temporary(message).hint("check the address and the proxy settings, then try again")
+    }
+}
+
+fn status_error(url: &Url, status: StatusCode) -> Error {
+    let message = format!("cannot fetch {}: the server answered {status}", masked(url));
+    match status {
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Error::temporary(message),
+        _ if status.is_server_error() => Error::temporary(message).hint("try again later"),
+        _ => Error::failed(message).hint("check the address and its credentials"),
+    }
 }

@@ -1,43 +1,53 @@
-//! Child processes, with a deadline and without a terminal.
+//! Runs other programs, with a deadline, a limit on their output, and no terminal.
 
 use super::files;
 use crate::types::{Context, Error, Result, Span};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::{fs::FileExt, fs::PermissionsExt, process::CommandExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use wait_timeout::ChildExt;
 
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT: u64 = 32 << 20;
-const FLOOD_WATCH: Duration = Duration::from_millis(100);
+
+/// How often the size of a running program's output is checked.
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How much of a failed program's output goes into an error.
+const COMPLAINT_LINES: usize = 6;
+const COMPLAINT_CHARACTERS: usize = 1000;
 
 /// The caller's absolute PATH entries, then the system's, since cloud-init may give none.
 fn search_path() -> OsString {
     let mut path = std::env::var_os("PATH").unwrap_or_default();
     path.push(format!(":{SYSTEM_PATH}"));
-    std::env::join_paths(std::env::split_paths(&path).filter(|dir| dir.is_absolute()))
-        .unwrap_or(SYSTEM_PATH.into())
+    let absolute = std::env::split_paths(&path).filter(|dir| dir.is_absolute());
+    std::env::join_paths(absolute).unwrap_or(SYSTEM_PATH.into())
 }
 
+/// Where a program is installed. An absolute path is only checked.
 pub fn find(program: impl AsRef<Path>) -> Option<PathBuf> {
-    let runnable = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
     std::env::split_paths(&search_path())
         .map(|dir| dir.join(&program))
-        .find(runnable)
+        .find(|path| is_executable(path))
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 #[derive(Debug)]
 pub struct Output {
-    /// `None` when a signal ended it.
+    /// The exit status, or `None` if a signal ended the program.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -48,29 +58,35 @@ impl Output {
         self.code == Some(0)
     }
 
-    /// The last few lines that the program said, on one line.
+    /// The last few lines that the program said, on one line, or else how it ended.
     pub fn complaint(&self) -> String {
-        let text = if self.stderr.trim().is_empty() {
+        let said = if self.stderr.trim().is_empty() {
             &self.stdout
         } else {
             &self.stderr
         };
-        let lines: Vec<_> = text
+        let lines: Vec<_> = said
             .lines()
             .map(str::trim)
             .filter(|line| !line.is_empty())
             .collect();
-        match (lines[lines.len().saturating_sub(6)..].join("; "), self.code) {
-            (said, _) if !said.is_empty() => said.chars().take(1000).collect(),
-            (_, Some(code)) => format!("exit status {code}"),
-            (_, None) => "killed by a signal".into(),
+        if lines.is_empty() {
+            return match self.code {
+                Some(code) => format!("exit status {code}"),
+                None => "killed by a signal".into(),
+            };
         }
+        let last_lines = lines[lines.len().saturating_sub(COMPLAINT_LINES)..].join("; ");
+        last_lines.chars().take(COMPLAINT_CHARACTERS).collect()
     }
 }
 
+/// A program that is about to be run. If it is not installed, running it says so.
 pub struct Program {
     name: String,
-    command: Option<Command>,
+    path: Option<PathBuf>,
+    args: Vec<OsString>,
+    env: Vec<(String, String)>,
     timeout: Duration,
     input: &'static str,
     max_output: u64,
@@ -78,131 +94,134 @@ pub struct Program {
 
 impl Program {
     pub fn new(name: impl AsRef<Path>) -> Self {
-        let command = find(&name).map(Command::new);
         Self {
             name: name.as_ref().display().to_string(),
-            command,
-            timeout: Duration::from_secs(120),
+            path: find(&name),
+            args: Vec::new(),
+            env: Vec::new(),
+            timeout: DEFAULT_TIMEOUT,
             input: "",
             max_output: MAX_OUTPUT,
         }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.command.as_mut().map(|command| command.args(args));
+        for arg in args {
+            self.args.push(arg.as_ref().into());
+        }
         self
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.command
-            .as_mut()
-            .map(|command| command.env(name, value));
+        self.env.push((name.into(), value.into()));
         self
     }
 
+    /// The program is killed if it takes longer.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
+    /// What the program reads on its standard input.
     pub fn input(self, input: &'static str) -> Self {
         Self { input, ..self }
     }
 
-    /// A program that prints more is killed.
+    /// The program is killed if it prints more bytes.
     pub fn max_output(self, max_output: u64) -> Self {
         Self { max_output, ..self }
     }
 
-    /// Starts it in a process group of its own, and does not wait.
+    /// Starts the program, and does not wait for it.
     pub fn detach(self) -> Result<()> {
-        let mut command = self
-            .command
-            .ok_or_else(|| Error::failed(format!("{} is not installed", self.name)))?;
-        command
+        self.command()?
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            .process_group(0);
-        command
             .spawn()
-            .map(drop)
-            .cannot(format_args!("start {}", self.name))
+            .cannot(format_args!("start {}", self.name))?;
+        Ok(())
     }
 
-    /// Runs to the end, whatever its exit status.
+    /// Runs the program to its end. A bad exit status is not an error here.
     pub fn output(self) -> Result<Output> {
-        let Self {
-            name,
-            command,
-            timeout,
-            input,
-            max_output,
-        } = self;
-        let mut command =
-            command.ok_or_else(|| Error::failed(format!("{name} is not installed")))?;
-        let mut attempt = || {
-            // Memory files and its own process group let dpkg finish after we are killed or hung up on.
-            let capture = || memfd_create("output", MFdFlags::MFD_CLOEXEC).map(File::from);
-            let (stdin, stdout, stderr) = (capture()?, capture()?, capture()?);
-            stdin.write_all_at(input.as_bytes(), 0)?;
-            command
-                .env("PATH", search_path())
-                .env("LC_ALL", "C")
-                .env_remove("NOTIFY_SOCKET");
-            command
-                .stdin(stdin)
-                .stdout(stdout.try_clone()?)
-                .stderr(stderr.try_clone()?);
-            let mut child = command.process_group(0).spawn()?;
-            let started = Instant::now();
-            let failure = loop {
-                if let Some(status) = child
-                    .wait_timeout(timeout.saturating_sub(started.elapsed()).min(FLOOD_WATCH))?
-                {
-                    return Ok(Output {
-                        code: status.code(),
-                        stdout: captured(stdout)?,
-                        stderr: captured(stderr)?,
-                    });
-                } else if stdout.metadata()?.len() + stderr.metadata()?.len() > max_output {
-                    break io::Error::other("its output does not end");
-                } else if started.elapsed() >= timeout {
-                    break io::Error::new(
-                        io::ErrorKind::TimedOut,
-                        format!("no answer within {}", Span(timeout)),
-                    );
-                }
-            };
-            let _ = killpg(
-                nix::unistd::Pid::from_raw(child.id().cast_signed()),
-                Signal::SIGKILL,
-            );
-            // A tool stuck in the kernel outlives even SIGKILL.
-            std::thread::Builder::new().spawn(move || child.wait())?;
-            Err(failure)
-        };
-        attempt().cannot(format_args!("run {name}"))
+        self.run_and_capture(self.command()?)
+            .cannot(format_args!("run {}", self.name))
     }
 
-    /// Its standard output, if it succeeds.
+    /// Runs the program, and returns its standard output if it succeeds.
     pub fn run(self) -> Result<String> {
         let name = self.name.clone();
         let output = self.output()?;
-        if output.succeeded() {
-            Ok(output.stdout)
-        } else {
-            Err(Error::failed(format!(
-                "{name} failed: {}",
-                output.complaint()
-            )))
+        if !output.succeeded() {
+            let complaint = output.complaint();
+            return Err(Error::failed(format!("{name} failed: {complaint}")));
+        }
+        Ok(output.stdout)
+    }
+
+    fn command(&self) -> Result<Command> {
+        let Some(path) = &self.path else {
+            return Err(Error::failed(format!("{} is not installed", self.name)));
+        };
+        let mut command = Command::new(path);
+        command.args(&self.args).envs(self.env.iter().cloned());
+        // In a process group of its own, it does not get the signals that are meant for us.
+        command.process_group(0);
+        Ok(command)
+    }
+
+    fn run_and_capture(&self, mut command: Command) -> io::Result<Output> {
+        // A pipe would break when we are killed. Files in memory let dpkg finish its work.
+        let stdin = memory_file()?;
+        let stdout = memory_file()?;
+        let stderr = memory_file()?;
+        stdin.write_all_at(self.input.as_bytes(), 0)?;
+        let mut child = command
+            .env("PATH", search_path())
+            .env("LC_ALL", "C")
+            .env_remove("NOTIFY_SOCKET")
+            .stdin(stdin)
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?)
+            .spawn()?;
+
+        let started = Instant::now();
+        loop {
+            let time_left = self.timeout.saturating_sub(started.elapsed());
+            if let Some(status) = child.wait_timeout(time_left.min(WATCH_INTERVAL))? {
+                return Ok(Output {
+                    code: status.code(),
+                    stdout: read_back(stdout)?,
+                    stderr: read_back(stderr)?,
+                });
+            }
+            if stdout.metadata()?.len() + stderr.metadata()?.len() > self.max_output {
+                kill_group(child)?;
+                return Err(io::Error::other("its output does not end"));
+            }
+            if started.elapsed() >= self.timeout {
+                kill_group(child)?;
+                let message = format!("no answer within {}", Span(self.timeout));
+                return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+            }
         }
     }
 }
 
-fn captured(mut file: File) -> io::Result<String> {
+fn kill_group(mut child: Child) -> io::Result<()> {
+    let _ = killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
+    // A tool that is stuck in the kernel outlives even SIGKILL, so another thread waits for it.
+    std::thread::Builder::new().spawn(move || child.wait())?;
+    Ok(())
+}
+
+fn memory_file() -> io::Result<File> {
+    Ok(memfd_create("output", MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+fn read_back(mut file: File) -> io::Result<String> {
     file.rewind()?;
-    Ok(
-        String::from_utf8_lossy(&files::read_limited(file.take(MAX_OUTPUT), MAX_OUTPUT)?)
-            .into_owned(),
-    )
+    let bytes = files::read_limited(file.take(MAX_OUTPUT), MAX_OUTPUT)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

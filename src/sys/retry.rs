@@ -1,61 +1,70 @@
-use crate::types::{Error, Exit, Progress, Result, Span};
+//! Decides whether a failed round of requests is worth another, and sleeps before it.
+//!
+//! The pauses grow, and are partly random so that a fleet does not retry in step.
+
+use crate::types::{Error, Exit, Progress, Result, Span, text};
 use std::time::{Duration, Instant};
 
-/// Pauses between attempts, growing and jittered so that a fleet does not retry in step.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
 pub struct Retry<'a> {
-    patience: Span,
+    /// How long to keep trying, counted from the first failure.
+    retry_for: Span,
     first_failure: Option<Instant>,
     pause: Duration,
     progress: &'a dyn Progress,
 }
 
 impl<'a> Retry<'a> {
-    const FIRST_PAUSE: Duration = Duration::from_millis(250);
-    const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-
-    pub fn new(patience: Span, progress: &'a dyn Progress) -> Self {
+    pub fn new(retry_for: Span, progress: &'a dyn Progress) -> Self {
         Self {
-            patience,
+            retry_for,
             first_failure: None,
-            pause: Self::FIRST_PAUSE,
+            pause: FIRST_PAUSE,
             progress,
         }
     }
 
-    /// Takes the failures of one round, one for each mirror. Pauses if another round could help,
-    /// and otherwise returns them as one error, where a refused signature outranks an outage.
+    /// Takes the failures of one round, one for each mirror. If one of them is temporary and time
+    /// is left, it pauses and returns `Ok`. Otherwise it returns them all as one error.
     pub fn after(&mut self, failures: Vec<Error>) -> Result<()> {
-        let left = self.patience.0.saturating_sub(
-            self.first_failure
-                .get_or_insert_with(Instant::now)
-                .elapsed(),
-        );
-        let outage = failures
-            .iter()
-            .find(|failure| failure.exit == Exit::Temporary);
-        if let Some(outage) = outage.filter(|_| !left.is_zero()) {
+        let first_failure = self.first_failure.get_or_insert_with(Instant::now);
+        let time_left = self.retry_for.0.saturating_sub(first_failure.elapsed());
+        if let Some(outage) = first_with(&failures, Exit::Temporary)
+            && !time_left.is_zero()
+        {
             self.progress.warn(&format!("{outage}; trying again"));
-            std::thread::sleep(self.pause.mul_f64(0.5 + fastrand::f64()).min(left));
-            self.pause = (self.pause * 2).min(Self::LONGEST_PAUSE);
+            let pause = self.pause.mul_f64(0.5 + fastrand::f64());
+            std::thread::sleep(pause.min(time_left));
+            self.pause = (self.pause * 2).min(LONGEST_PAUSE);
             return Ok(());
         }
-        let leading = failures
-            .iter()
-            .find(|failure| failure.exit == Exit::Untrusted)
-            .or(outage)
-            .or(failures.first());
-        let message = crate::types::text::join(&failures, "; ");
-        Err(leading.map_or_else(
-            || Error::usage("no source was given"),
-            |leading| Error {
-                message,
-                ..leading.clone()
-            },
-        ))
+        Err(combined(&failures))
     }
 
-    /// Work advanced, so the patience starts anew.
+    /// Starts the time and the pauses anew, because the work has advanced.
     pub fn reset(&mut self) {
-        (self.first_failure, self.pause) = (None, Self::FIRST_PAUSE);
+        self.first_failure = None;
+        self.pause = FIRST_PAUSE;
+    }
+}
+
+fn first_with(failures: &[Error], exit: Exit) -> Option<&Error> {
+    failures.iter().find(|failure| failure.exit == exit)
+}
+
+/// One error with all the messages. A refused signature sets its exit code and hint before an
+/// outage does, and an outage before anything else.
+fn combined(failures: &[Error]) -> Error {
+    let gravest = first_with(failures, Exit::Untrusted)
+        .or(first_with(failures, Exit::Temporary))
+        .or(failures.first());
+    let Some(gravest) = gravest else {
+        return Error::usage("no source was given");
+    };
+    Error {
+        message: text::join(failures, "; "),
+        ..gravest.clone()
     }
 }

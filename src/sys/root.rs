@@ -1,4 +1,7 @@
-//! Read-only access to this host, or to a captured tree given with `--sysroot`.
+//! Read-only access to the files of this host, or of a captured tree given with `--sysroot`.
+//!
+//! Code that reads through a `Root` works on both. In a captured tree, links resolve as they would
+//! in a chroot, so that nothing outside the tree is ever read.
 
 use super::files;
 use crate::types::{Error, Result};
@@ -12,12 +15,21 @@ const MAX_FILE: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct Root {
+    /// The folder of the captured tree, or `None` for this host.
     captured: Option<PathBuf>,
+    /// Where accesses are recorded, during `trace`.
     trail: Option<Arc<Mutex<Trail>>>,
 }
 
-/// Every path that was looked at, without links in its parents, and whether its content was read.
+/// Every path that was looked at, and whether its content was read. No path has a link among its
+/// parents.
 pub type Trail = BTreeMap<PathBuf, bool>;
+
+#[derive(PartialEq)]
+enum Access {
+    Seen,
+    Read,
+}
 
 impl Root {
     pub fn live() -> Self {
@@ -37,7 +49,7 @@ impl Root {
         })
     }
 
-    /// Runs `reader` on this host as if it were a capture, to learn what a capture of it must hold.
+    /// Runs `reader` on this host as if it were a capture, to learn what a capture must hold.
     pub fn trace(reader: impl FnOnce(&Self)) -> Trail {
         let trail = Arc::default();
         reader(&Self {
@@ -47,40 +59,32 @@ impl Root {
         std::mem::take(&mut trail.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn note(&self, path: &Path, is_read: bool) {
-        if let Some(trail) = &self.trail {
-            *trail
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(path.into())
-                .or_default() |= is_read;
-        }
+    fn record(&self, path: &Path, access: Access) {
+        let Some(trail) = &self.trail else {
+            return;
+        };
+        let mut trail = trail.lock().unwrap_or_else(PoisonError::into_inner);
+        let was_read = trail.entry(path.into()).or_default();
+        *was_read |= access == Access::Read;
     }
 
     pub fn is_live(&self) -> bool {
         self.captured.is_none()
     }
 
-    /// `path` without links, as the inspected host would see it. Links never leave a captured tree.
+    /// The path without links, as the inspected host would see it.
     pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
-        let Some(base) = &self.captured else {
-            return fs::canonicalize(path);
-        };
-        let (mut resolved, mut links) = (PathBuf::new(), 0);
-        self.follow(base, path.as_ref(), &mut resolved, &mut links)?;
-        Ok(Path::new("/").join(resolved))
+        match &self.captured {
+            None => fs::canonicalize(path),
+            Some(base) => Ok(Path::new("/").join(self.resolve_below(base, path.as_ref())?)),
+        }
     }
 
     /// Where this process finds the inspected host's `path`.
     pub fn locate(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
         match &self.captured {
             None => Ok(path.as_ref().into()),
-            Some(base) => Ok(base.join(
-                self.resolve(path)?
-                    .components()
-                    .skip(1)
-                    .collect::<PathBuf>(),
-            )),
+            Some(base) => Ok(base.join(self.resolve_below(base, path.as_ref())?)),
         }
     }
 
@@ -90,15 +94,16 @@ impl Root {
         if !self.is_live() && !path.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
-        self.note(&path, true);
+        self.record(&path, Access::Read);
         files::read_limited(fs::File::open(path)?, MAX_FILE)
     }
 
+    /// The trimmed content of a text file.
     pub fn read(&self, path: impl AsRef<Path>) -> io::Result<String> {
         Ok(files::decode(&self.bytes(path)?).trim().to_owned())
     }
 
-    /// The trimmed content of a file that may well be absent.
+    /// Like `read`, for a file that may well be absent.
     pub fn text(&self, path: impl AsRef<Path>) -> Option<String> {
         self.read(path).ok()
     }
@@ -120,22 +125,21 @@ impl Root {
         let path = path.as_ref();
         let link = self.locate(path.parent()?).ok()?.join(path.file_name()?);
         let target = fs::read_link(&link).ok()?;
-        self.note(&link, false);
+        self.record(&link, Access::Seen);
         Some(target.file_name()?.to_string_lossy().into_owned())
     }
 
-    /// The names in a folder, with `mlx5_2` before `mlx5_10`; none if it cannot be read.
+    /// The names in a folder, with `mlx5_2` before `mlx5_10`. An unreadable folder has none.
     pub fn list(&self, dir: impl AsRef<Path>) -> Vec<String> {
-        let entries = self
-            .locate(dir)
-            .and_then(fs::read_dir)
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut names: Vec<_> = entries
-            .inspect(|entry| self.note(&entry.path(), false))
-            .map(|entry| entry.file_name().to_string_lossy().into_owned())
-            .collect();
+        let Ok(entries) = self.locate(dir).and_then(fs::read_dir) else {
+            return Vec::new();
+        };
+        let mut names = Vec::new();
+        for entry in entries.flatten() {
+            self.record(&entry.path(), Access::Seen);
+            names.push(entry.file_name().to_string_lossy().into_owned());
+        }
+        // Among names that differ only in their final number, the shorter number is the smaller.
         names.sort_by_cached_key(|name| {
             let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
             (stem.to_owned(), name.len(), name.clone())
@@ -143,7 +147,7 @@ impl Root {
         names
     }
 
-    /// The `*.conf` files of a folder that others drop files into, in the order in which they are read.
+    /// The `*.conf` files of a drop-in folder, in the order in which programs read them.
     pub fn drop_ins(&self, dir: impl AsRef<Path>) -> Vec<PathBuf> {
         let mut files: Vec<_> = self
             .list(&dir)
@@ -155,36 +159,49 @@ impl Root {
         files
     }
 
-    fn follow(
-        &self,
-        base: &Path,
-        path: &Path,
-        resolved: &mut PathBuf,
-        links: &mut u32,
-    ) -> io::Result<()> {
+    /// The path without links, relative to the captured tree at `base`.
+    fn resolve_below(&self, base: &Path, path: &Path) -> io::Result<PathBuf> {
+        let mut walk = Walk::default();
+        self.follow(base, path, &mut walk)?;
+        Ok(walk.position)
+    }
+
+    /// Moves the walk along `path`, and along each link that it meets.
+    fn follow(&self, base: &Path, path: &Path, walk: &mut Walk) -> io::Result<()> {
         for component in path.components() {
             match component {
-                Component::RootDir => resolved.clear(),
-                Component::ParentDir => drop(resolved.pop()),
+                Component::RootDir => walk.position.clear(),
+                // At the top of the tree this does nothing, as in a chroot.
+                Component::ParentDir => {
+                    walk.position.pop();
+                }
                 Component::Normal(name) => {
-                    let entry = base.join(&*resolved).join(name);
+                    let entry = base.join(&walk.position).join(name);
                     let is_link = entry.symlink_metadata()?.is_symlink();
-                    self.note(&entry, false);
+                    self.record(&entry, Access::Seen);
                     if !is_link {
-                        resolved.push(name);
+                        walk.position.push(name);
                         continue;
                     }
-                    *links += 1;
-                    if *links > MAX_LINKS {
+                    walk.links_followed += 1;
+                    if walk.links_followed > MAX_LINKS {
                         return Err(nix::errno::Errno::ELOOP.into());
                     }
-                    self.follow(base, &fs::read_link(entry)?, resolved, links)?;
+                    self.follow(base, &fs::read_link(entry)?, walk)?;
                 }
                 Component::CurDir | Component::Prefix(_) => {}
             }
         }
         Ok(())
     }
+}
+
+/// How far the resolving of one path has come.
+#[derive(Default)]
+struct Walk {
+    /// Relative to the top of the captured tree.
+    position: PathBuf,
+    links_followed: u32,
 }
 
 #[cfg(test)]

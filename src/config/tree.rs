@@ -1,0 +1,56 @@
+//! Works on a configuration as an untyped tree of values, before or beside its schema. It does no
+//! I/O.
+
+use serde_json::{Map, Value};
+use std::collections::BTreeMap;
+
+/// Lays the trees over each other. Later layers win, key by key.
+pub fn merged<'a>(layers: impl IntoIterator<Item = &'a Value>) -> Value {
+    let mut result = Map::new().into();
+    for layer in layers {
+        merge(&mut result, layer);
+    }
+    result
+}
+
+fn merge(base: &mut Value, layer: &Value) {
+    match (base, layer) {
+        (Value::Object(base), Value::Object(layer)) => {
+            for (key, value) in layer {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, layer) => *base = layer.clone(),
+    }
+}
+
+/// The tree's values by dotted key, such as `qos.dscp`.
+pub fn flattened(tree: &Value) -> BTreeMap<String, Value> {
+    let mut values = BTreeMap::new();
+    let Some(table) = tree.as_object() else {
+        return values;
+    };
+    for (name, value) in table {
+        if value.is_object() {
+            for (key, inner) in flattened(value) {
+                values.insert(format!("{name}.{key}"), inner);
+            }
+        } else {
+            values.insert(name.clone(), value.clone());
+        }
+    }
+    values
+}
+
+/// The tree that has these values at these dotted keys.
+pub fn nested(values: &BTreeMap<String, Value>) -> Value {
+    let mut tree = Map::new().into();
+    for (key, value) in values {
+        let mut branch = value.clone();
+        for name in key.rsplit('.') {
+            branch = serde_json::json!({ name: branch });
+        }
+        merge(&mut tree, &branch);
+    }
+    tree
+}
