@@ -1,4 +1,4 @@
-//! `history`.
+//! Parses `history`, and prints the entries that were asked for. It changes nothing.
 
 use super::context::{Context, Reply};
 use super::page::{Cell, row};
@@ -42,7 +42,9 @@ impl Args {
                 ]
             });
             page.table(&["TIME", "NIC", "WHAT", "OUTCOME", "CHANGE"], rows);
-            page.lines(entries.is_empty().then_some("Nothing is recorded."));
+            if entries.is_empty() {
+                page.line("Nothing is recorded.");
+            }
         })
     }
 }

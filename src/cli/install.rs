@@ -1,10 +1,10 @@
-//! `install`, `upgrade` and `rollback`.
+//! Parses `install`, `upgrade` and `rollback`, and hands them to the lifecycle.
 
 use super::context::{Context, Reply};
 use super::outcome;
 use super::source::{FormatArg, SourceArgs};
 use crate::config::Config;
-use crate::lifecycle::{self, Options, Outcome, Request, source::Flags};
+use crate::lifecycle::{self, Choices, Command, Options, Outcome, Request, Yanked, source::Flags};
 use crate::repo::Location;
 use crate::sys::Root;
 use crate::types::{Error, Exit, Result, Sha256, Span, VersionRequest};
@@ -60,7 +60,8 @@ pub struct UpgradeArgs {
     #[command(flatten)]
     source: SourceArgs,
     /// One unsigned deb or rpm, by path or URL
-    #[arg(long, value_name = "FILE|URL", requires = "sha256", conflicts_with_all = ["repo", "bundle", "anchor"])]
+    #[arg(long, value_name = "FILE|URL", requires = "sha256")]
+    #[arg(conflicts_with_all = ["repo", "bundle", "anchor"])]
     package: Option<Location>,
     /// The hash that the --package file must have
     #[arg(long, value_name = "HEX", requires = "package")]
@@ -91,6 +92,12 @@ pub struct RollbackArgs {
     host: HostArgs,
 }
 
+#[derive(PartialEq)]
+enum Scope {
+    AnyHost,
+    HostsThatNeedIt,
+}
+
 fn unhealthy(outcome: &Outcome) -> Option<Error> {
     let health = outcome
         .health
@@ -110,7 +117,7 @@ fn unhealthy(outcome: &Outcome) -> Option<Error> {
 }
 
 impl UpgradeArgs {
-    fn converge(self, context: &Context, is_upgrade: bool, if_needed: bool) -> Result<Reply> {
+    fn converge(self, context: &Context, command: Command, scope: Scope) -> Result<Reply> {
         let options = self.host.options(context, self.settle)?;
         let config = match (&self.recipe, &context.shared.config) {
             (Some(_), Some(_)) => {
@@ -118,23 +125,23 @@ impl UpgradeArgs {
                     .hint("put `recipe = \"NAME\"` in the file"));
             }
             (Some(recipe), None) => Some(Config::of_recipe(recipe)?),
-            (None, file) => file
-                .as_ref()
-                .map(|_| context.config(&Root::live()))
-                .transpose()?,
+            (None, Some(_)) => Some(context.config(&Root::live())?),
+            (None, None) => None,
         };
         let request = Request {
-            is_upgrade,
+            choices: Choices {
+                command,
+                config,
+                allow_downgrade: self.allow_downgrade,
+                import_scripts: self.import_scripts,
+                accept_programmable_cc: self.accept_programmable_cc,
+            },
             version: self.version,
             source: Flags {
                 package: self.package.zip(self.sha256),
                 ..self.source.into_flags()?
             },
-            config,
-            if_needed,
-            allow_downgrade: self.allow_downgrade,
-            import_scripts: self.import_scripts,
-            accept_programmable_cc: self.accept_programmable_cc,
+            if_needed: scope == Scope::HostsThatNeedIt,
             manuals: context.manuals,
         };
         let outcome = lifecycle::install(&request, options)?;
@@ -146,13 +153,18 @@ impl UpgradeArgs {
     }
 
     pub fn run(self, context: &Context) -> Result<Reply> {
-        self.converge(context, true, false)
+        self.converge(context, Command::Upgrade, Scope::AnyHost)
     }
 }
 
 impl InstallArgs {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        self.change.converge(context, false, self.if_needed)
+        let scope = if self.if_needed {
+            Scope::HostsThatNeedIt
+        } else {
+            Scope::AnyHost
+        };
+        self.change.converge(context, Command::Install, scope)
     }
 }
 
@@ -161,10 +173,11 @@ impl RollbackArgs {
         let options = self
             .host
             .options(context, SETTLE.parse().map_err(Error::failed)?)?;
-        outcome::reply(
-            context,
-            &lifecycle::rollback(self.allow_yanked, options)?,
-            None,
-        )
+        let yanked = if self.allow_yanked {
+            Yanked::Allow
+        } else {
+            Yanked::Refuse
+        };
+        outcome::reply(context, &lifecycle::rollback(yanked, options)?, None)
     }
 }

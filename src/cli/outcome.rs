@@ -1,4 +1,4 @@
-//! How a lifecycle command's plan or result reads.
+//! Prints a lifecycle command's plan or result.
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
@@ -8,34 +8,24 @@ use crate::types::{Error, Result, Status, paths};
 
 pub fn health_rows(health: &Health) -> Vec<Vec<Cell>> {
     let tone = |is_well| if is_well { Status::Pass } else { Status::Fail };
+    let file_state = match health.service.file_state.as_str() {
+        "" => "with no unit file",
+        state => state,
+    };
     let service = match health.unit {
-        Some(unit) => format!(
-            "{unit} is {}, {}",
-            health.service.describe(),
-            Some(&*health.service.file_state)
-                .filter(|state| !state.is_empty())
-                .unwrap_or("with no unit file")
-        ),
+        Some(unit) => format!("{unit} is {}, {file_state}", health.service.describe()),
         None => "the package has no unit of its own".into(),
     };
-    let check = health.check.iter().map(|check| {
-        let failure = check
-            .exit
-            .filter(|_| !check.passed)
-            .map(|code| format!(" (exit {code})"))
-            .unwrap_or_default();
-        row![
-            "Check",
-            Cell::from(format!("{}{failure}", check.summary)).toned(tone(check.passed))
-        ]
-    });
-    [row![
-        "Service",
-        Cell::from(service).toned(tone(health.service.is_active()))
-    ]]
-    .into_iter()
-    .chain(check)
-    .collect()
+    let service = Cell::from(service).toned(tone(health.service.is_active()));
+    let mut rows = vec![row!["Service", service]];
+    if let Some(check) = &health.check {
+        let summary = match check.exit {
+            Some(code) if !check.passed => format!("{} (exit {code})", check.summary),
+            _ => check.summary.clone(),
+        };
+        rows.push(row!["Check", Cell::from(summary).toned(tone(check.passed))]);
+    }
+    rows
 }
 
 fn headline(outcome: &Outcome) -> String {
@@ -78,75 +68,59 @@ fn headline(outcome: &Outcome) -> String {
     }
 }
 
-fn draw_migration(page: &mut Page, migration: &Migration, is_plan: bool) {
-    page.list(
-        if is_plan {
-            "To carry over"
-        } else {
-            "Carried over"
-        },
-        &migration.carried_over,
-    );
+fn draw_migration(page: &mut Page, migration: &Migration, outcome: &Outcome) {
+    let (carried, retired) = if outcome.is_plan() {
+        ("To carry over", "To retire")
+    } else {
+        ("Carried over", "Retired")
+    };
+    page.list(carried, &migration.carried_over);
     page.list("Differences from the live host", &migration.differences);
-    page.list(
-        "Proposed from the old scripts",
-        migration
-            .proposed
-            .iter()
-            .filter(|_| migration.carried_over.is_empty())
-            .flat_map(|text| text.lines()),
-    );
+    if let Some(proposed) = &migration.proposed
+        && migration.carried_over.is_empty()
+    {
+        page.list("Proposed from the old scripts", proposed.lines());
+    }
     page.list(
         "Not understood in the old scripts",
         &migration.not_understood,
     );
-    page.list(
-        if is_plan { "To retire" } else { "Retired" },
-        &migration.retired,
-    );
+    page.list(retired, &migration.retired);
     page.list("Left alone", &migration.left_alone);
+    draw_notes(page, &migration.notes);
+}
+
+fn draw_notes(page: &mut Page, notes: &[String]) {
+    for note in notes {
+        page.gap();
+        page.line(note);
+    }
+}
+
+fn draw(page: &mut Page, outcome: &Outcome) {
+    page.line(Cell::from(headline(outcome)).bold());
+    if outcome.is_plan() {
+        for (index, step) in outcome.steps.iter().enumerate() {
+            page.line(format!("  {}. {step}", index + 1));
+        }
+    } else {
+        let mut rows = outcome.health.as_ref().map(health_rows).unwrap_or_default();
+        if let Some(backup) = &outcome.backup
+            && (outcome.migration.is_some() || outcome.action == Action::Uninstall)
+        {
+            rows.push(row!["Backup", backup.display()]);
+        }
+        page.table(&[], rows);
+    }
+    if let Some(migration) = &outcome.migration {
+        draw_migration(page, migration, outcome);
+    }
+    draw_notes(page, &outcome.notes);
 }
 
 pub fn reply(context: &Context, outcome: &Outcome, failure: Option<Error>) -> Result<Reply> {
-    let failure = context
-        .lack_of_root()
-        .filter(|_| outcome.is_plan())
-        .or(failure);
-    context.reply_despite(failure, outcome, |page| {
-        page.line(Cell::from(headline(outcome)).bold());
-        if outcome.is_plan() {
-            page.lines(
-                outcome
-                    .steps
-                    .iter()
-                    .enumerate()
-                    .map(|(index, step)| format!("  {}. {step}", index + 1)),
-            );
-        } else {
-            let is_worth_telling =
-                outcome.migration.is_some() || outcome.action == Action::Uninstall;
-            let backup = outcome
-                .backup
-                .iter()
-                .filter(|_| is_worth_telling)
-                .map(|backup| row!["Backup", backup.display()]);
-            page.table(
-                &[],
-                outcome.health.iter().flat_map(health_rows).chain(backup),
-            );
-        }
-        outcome
-            .migration
-            .iter()
-            .for_each(|migration| draw_migration(page, migration, outcome.is_plan()));
-        for note in outcome
-            .migration
-            .iter()
-            .flat_map(|migration| &migration.notes)
-            .chain(&outcome.notes)
-        {
-            page.gap();
-            page.line(note);
-        }
+    let lack_of_root = context.lack_of_root().filter(|_| outcome.is_plan());
+    context.reply_despite(lack_of_root.or(failure), outcome, |page| {
+        draw(page, outcome)
     })
 }

@@ -1,4 +1,4 @@
-//! `status`.
+//! Parses `status`, and prints what the lifecycle finds.
 
 use super::context::{Context, Reply};
 use super::page::{Cell, row};
@@ -34,41 +34,28 @@ impl Args {
                 Cell::from(format!("{} {version}{maker}", paths::PACKAGE)).bold(),
                 Cell::from(verdict).toned(tone),
             ]);
-            let mut rows: Vec<_> = status
-                .source
-                .iter()
-                .map(|source| row!["Source", source])
-                .collect();
-            rows.extend(
-                status
-                    .repositories
-                    .iter()
-                    .map(|mirror| row!["Repository", mirror]),
-            );
-            rows.extend(status.health.iter().flat_map(outcome::health_rows));
-            rows.extend(
-                status
-                    .held
-                    .then(|| row!["Hold", "the package manager keeps this version"]),
-            );
-            rows.extend(
-                status
-                    .rollback_to
-                    .iter()
-                    .map(|version| row!["Rollback", format!("goes to {version}")]),
-            );
-            rows.extend(
-                status
-                    .pending
-                    .iter()
-                    .map(|pending| row!["Pending", Cell::from(pending).toned(Status::Warn)]),
-            );
-            rows.extend(
-                status
-                    .problems
-                    .iter()
-                    .map(|problem| row!["Problem", Cell::from(problem).toned(Status::Warn)]),
-            );
+            let mut rows = Vec::new();
+            if let Some(source) = &status.source {
+                rows.push(row!["Source", source]);
+            }
+            for mirror in &status.repositories {
+                rows.push(row!["Repository", mirror]);
+            }
+            if let Some(health) = &status.health {
+                rows.extend(outcome::health_rows(health));
+            }
+            if status.held {
+                rows.push(row!["Hold", "the package manager keeps this version"]);
+            }
+            if let Some(version) = &status.rollback_to {
+                rows.push(row!["Rollback", format!("goes to {version}")]);
+            }
+            if let Some(pending) = &status.pending {
+                rows.push(row!["Pending", Cell::from(pending).toned(Status::Warn)]);
+            }
+            for problem in &status.problems {
+                rows.push(row!["Problem", Cell::from(problem).toned(Status::Warn)]);
+            }
             page.table(&[], rows);
         })?;
         Ok(reply.exiting(status.exit()))

@@ -1,8 +1,8 @@
-//! `uninstall`.
+//! Parses `uninstall`, and hands it to the lifecycle.
 
 use super::context::{Context, Reply};
 use super::{install::HostArgs, outcome};
-use crate::lifecycle::{self, Removal};
+use crate::lifecycle::{self, Data, Removal, Settings};
 use crate::types::{Result, Span};
 
 #[derive(clap::Args)]
@@ -20,8 +20,12 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let removal = Removal {
-            purge: self.purge,
-            restore: self.restore,
+            data: if self.purge { Data::Purge } else { Data::Keep },
+            settings: if self.restore {
+                Settings::Restore
+            } else {
+                Settings::Leave
+            },
         };
         outcome::reply(
             context,

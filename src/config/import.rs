@@ -33,7 +33,7 @@ const RELEVANT: [&str; 17] = [
 const MAX_EXPANSION: usize = 64 << 10;
 
 /// A line that looks relevant and was not understood.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Skipped {
     pub file: String,
     pub line: usize,

@@ -1,14 +1,10 @@
-//! A host is healthy when the unit is active and the checker path exits 0, whoever made the package.
+//! How the installed agent is doing, whoever made its package. This module holds data only;
+//! `observe::package` asks systemd and the checker.
 
-use super::vendor;
-use crate::package::manager::{Installed, PackageManager};
-use crate::sys::{self, files, process::Program, systemd::Unit};
-use crate::types::{Result, paths};
+use crate::sys::systemd::Unit;
 use serde::Serialize;
-use std::time::Duration;
 
-const CHECKER_DEADLINE: Duration = Duration::from_secs(60);
-
+/// One run of the checker path.
 #[derive(Debug, Clone, Serialize)]
 pub struct Check {
     pub passed: bool,
@@ -17,39 +13,9 @@ pub struct Check {
     pub summary: String,
 }
 
-impl Check {
-    pub fn run() -> Self {
-        let failure = |summary| Self {
-            passed: false,
-            exit: None,
-            summary,
-        };
-        if !files::is_present(paths::CHECKER) {
-            return failure(format!("{} is missing", paths::CHECKER));
-        }
-        match Program::new(paths::CHECKER)
-            .timeout(CHECKER_DEADLINE)
-            .output()
-        {
-            Err(error) => failure(error.message),
-            Ok(output) => {
-                let last_line = output.stdout.lines().rfind(|line| !line.trim().is_empty());
-                let summary = last_line.map_or_else(
-                    || output.complaint(),
-                    |line| line.trim().chars().take(300).collect(),
-                );
-                Self {
-                    passed: output.succeeded(),
-                    exit: output.code,
-                    summary,
-                }
-            }
-        }
-    }
-}
-
 #[derive(Debug, Clone, Serialize)]
 pub struct Health {
+    /// The unit is active, and the checker exits 0.
     pub healthy: bool,
     /// `None` for a 1.0.x package that owns no unit.
     pub unit: Option<&'static str>,
@@ -58,32 +24,14 @@ pub struct Health {
     pub check: Option<Check>,
 }
 
-fn ask() -> (Result<Unit>, Check) {
-    sys::side_by_side(|| Unit::query(paths::UNIT), Check::run)
-}
-
 impl Health {
-    fn new(installed: &Installed, (own_unit, check): (Result<Unit>, Check)) -> Result<Self> {
-        let own_unit = own_unit?;
-        let (unit, service) = match vendor::unit_of(installed)? {
-            Some(paths::UNIT) => (Some(paths::UNIT), own_unit),
-            other => (
-                other,
-                other.map(Unit::query).transpose()?.unwrap_or_default(),
-            ),
-        };
-        let check = Some(check)
-            .filter(|_| !vendor::is_legacy(installed) || files::is_present(paths::CHECKER));
-        Ok(Self {
+    pub(super) fn new(unit: Option<&'static str>, service: Unit, check: Option<Check>) -> Self {
+        Self {
             healthy: service.is_active() && check.as_ref().is_none_or(|check| check.passed),
             unit,
             service,
             check,
-        })
-    }
-
-    pub fn of(installed: &Installed) -> Result<Self> {
-        Self::new(installed, ask())
+        }
     }
 
     pub fn check_passed(&self) -> bool {
@@ -93,16 +41,4 @@ impl Health {
     pub fn failed_check(&self) -> Option<&Check> {
         self.check.as_ref().filter(|check| !check.passed)
     }
-}
-
-/// The installed package and how it is doing.
-pub fn observe(manager: &dyn PackageManager) -> Result<Option<(Installed, Health)>> {
-    // With the checker there a package is likely, so the questions need not wait for the answer to that.
-    let ask_early = || files::is_present(paths::CHECKER).then(ask);
-    let (answers, installed) = sys::side_by_side(ask_early, || manager.installed());
-    let Some(installed) = installed? else {
-        return Ok(None);
-    };
-    let health = Health::new(&installed, answers.unwrap_or_else(ask))?;
-    Ok(Some((installed, health)))
 }

@@ -1,27 +1,43 @@
-//! Installing, upgrading, migrating, rolling back and removing the agent's package.
+//! Installs, upgrades, migrates, rolls back and removes the agent's package.
+//!
+//! Each command goes through the same four phases:
+//!
+//! 1. `observe` reads the host into a `HostState`.
+//! 2. `resolve` turns the request into a verified package.
+//! 3. `plan` computes a `Plan` from those values. A dry run stops here.
+//! 4. `transaction` journals the plan's intent, has `execute` run its steps and gates, and then
+//!    commits or reverts.
 
-mod backup;
-mod cache;
-mod candidate;
+#[cfg(test)]
+mod examples;
+mod execute;
+mod gate;
 mod health;
+mod host_state;
 mod install;
-mod migrate;
+mod intent;
+mod ledger;
+mod observe;
 mod outcome;
-mod placement;
+mod plan;
+mod request;
+mod resolve;
 mod rollback;
-mod service;
 mod session;
 pub mod source;
 mod status;
+mod step;
 mod transaction;
 mod uninstall;
+mod unit_state;
 mod vendor;
 
 pub use health::Health;
-pub use install::{Request, install};
-pub use migrate::Migration;
+pub use install::install;
 pub use outcome::Outcome;
+pub use plan::Migration;
+pub use request::{Choices, Command, Data, Removal, Request, Settings, Yanked};
 pub use rollback::rollback;
 pub use session::{Options, manager_of_host};
 pub use status::status;
-pub use uninstall::{Removal, uninstall};
+pub use uninstall::uninstall;

@@ -1,15 +1,18 @@
-//! A lifecycle command's plan, which also becomes its report.
+//! What a lifecycle command reports, as text or as JSON. It is rendered from the plan, and this
+//! module reads and writes nothing.
 
-use super::{Health, Migration};
+use super::execute::Finished;
+use super::health::Health;
+use super::plan::{Migration, Plan};
 use crate::state::journal::Action;
 use crate::types::Version;
 use serde::Serialize;
 use std::path::PathBuf;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Outcome {
     pub action: Action,
-    /// False for a plan, and where there was nothing to do.
+    /// False for a dry run, and where there was nothing to do.
     pub changed: bool,
     pub from: Option<Version>,
     pub version: Option<Version>,
@@ -22,21 +25,28 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn new(action: Action, from: Option<&Version>, version: Option<&Version>) -> Self {
-        let (steps, notes) = Default::default();
-        let (from, version) = (from.cloned(), version.cloned());
+    pub(super) fn planned(plan: &Plan) -> Self {
         Self {
-            action,
-            changed: false,
-            from,
-            version,
-            source: None,
-            steps,
-            migration: None,
-            backup: None,
-            health: None,
-            notes,
+            action: plan.action,
+            from: plan.from.clone(),
+            version: plan.to.clone(),
+            source: plan.source.clone(),
+            steps: plan.lines(),
+            migration: plan.migration.clone(),
+            notes: plan.notes.clone(),
+            ..Self::default()
         }
+    }
+
+    pub(super) fn done(plan: &Plan, finished: Finished) -> Self {
+        let mut outcome = Self::planned(plan);
+        outcome.changed = true;
+        outcome.health = Some(finished.health);
+        outcome.notes.extend(finished.notes);
+        if plan.action != Action::Rollback {
+            outcome.backup = finished.backup;
+        }
+        outcome
     }
 
     pub fn is_plan(&self) -> bool {

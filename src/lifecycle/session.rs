@@ -1,10 +1,11 @@
-//! What every lifecycle command starts with: the package manager, the lock and the journal.
+//! What every lifecycle command starts with: the package manager, our own lock and the journal.
+//! It creates only the lock file.
 
 use crate::host::distro::{Distro, Format};
-use crate::package::manager::{self, Installed, PackageManager, Turn};
+use crate::package::manager::{self, PackageLock, PackageManager};
 use crate::state::journal::Journal;
 use crate::sys::{self, Root, lock::Lock, signals};
-use crate::types::{Error, Progress, Result, Span, paths};
+use crate::types::{Progress, Result, Span, paths};
 
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
@@ -28,27 +29,26 @@ pub struct Session<'a> {
     pub progress: &'a dyn Progress,
     pub manager: &'static dyn PackageManager,
     pub journal: Journal,
-    /// Held unless this is only a plan.
+    /// Held unless this is a dry run, or the user is not root.
     lock: Option<Lock>,
 }
 
 impl<'a> Session<'a> {
     /// With an empty journal, for a command that must work when the real one is damaged.
     pub fn without_journal(options: Options<'a>) -> Result<Self> {
-        let (progress, distro) = (
-            options.progress,
-            Distro::detect(&Root::live(), options.format),
-        );
+        let progress = options.progress;
+        let distro = Distro::detect(&Root::live(), options.format);
         let manager = manager::for_format(distro.supported_format()?);
-        distro
-            .warning
-            .iter()
-            .for_each(|warning| progress.warn(warning));
-        let may_write = !options.dry_run && sys::is_root();
-        let lock = may_write
-            .then(|| Lock::transient(paths::LIFECYCLE_LOCK, options.wait, progress))
-            .transpose()?;
-        if may_write {
+        if let Some(warning) = &distro.warning {
+            progress.warn(warning);
+        }
+        let mut lock = None;
+        if !options.dry_run && sys::is_root() {
+            lock = Some(Lock::transient(
+                paths::LIFECYCLE_LOCK,
+                options.wait,
+                progress,
+            )?);
             signals::survive_hangup()?;
         }
         Ok(Self {
@@ -72,18 +72,14 @@ impl<'a> Session<'a> {
         self.lock.is_some()
     }
 
-    pub fn wait_for_turn(&self) -> Result<Turn<'a>> {
-        self.manager.wait_for_turn(self.options.wait, self.progress)
+    pub fn lock_packages(&self) -> Result<PackageLock<'a>> {
+        self.manager.lock(self.options.wait, self.progress)
     }
 
-    pub fn respect_hold(&self, installed: &Installed) -> Result<()> {
-        self.manager.hold(installed).map_or(Ok(()), |release| {
-            Err(Error::failed(format!(
-                "{} is held at {}",
-                paths::PACKAGE,
-                installed.version()
-            ))
-            .hint(format!("if it may change, run `{release}` first")))
-        })
+    pub fn lock_packages_unless_dry(&self) -> Result<Option<PackageLock<'a>>> {
+        if !self.may_write() {
+            return Ok(None);
+        }
+        self.lock_packages().map(Some)
     }
 }

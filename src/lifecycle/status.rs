@@ -1,9 +1,11 @@
-//! What is installed and how it is doing, without changing anything.
+//! The `status` command: what is installed, and how it is doing. It changes nothing.
 
-use super::{Health, health, manager_of_host, placement, transaction};
+use super::health::Health;
+use super::observe;
+use super::session::manager_of_host;
 use crate::host::distro::Format;
 use crate::repo::Trust;
-use crate::state::journal::Journal;
+use crate::state::journal::{Journal, Transaction};
 use crate::sys::{Root, lock};
 use crate::types::{Exit, Result, Version, paths};
 use serde::Serialize;
@@ -39,73 +41,84 @@ impl Status {
     }
 }
 
+fn describe_pending(root: &Root, pending: &Transaction) -> String {
+    if root.is_live()
+        && let Some(holder) = lock::holder(paths::LIFECYCLE_LOCK)
+    {
+        return format!("{holder} is busy with {}", pending.describe());
+    }
+    format!(
+        "{}, begun at {}, has not finished; run the same command again",
+        pending.describe(),
+        pending.started
+    )
+}
+
 pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
     let mut status = Status {
         is_captured: !root.is_live(),
         ..Status::default()
     };
-    let journal = Journal::load(root)
-        .map_err(|error| status.problems.push(error.message))
-        .unwrap_or_default();
-    let trust = Trust::load(root)
-        .map_err(|error| status.problems.push(error.message))
-        .unwrap_or_default()
-        .unwrap_or_default();
+    let mut journal = Journal::default();
+    match Journal::load(root) {
+        Ok(loaded) => journal = loaded,
+        Err(error) => status.problems.push(error.message),
+    }
+    let mut trust = Trust::default();
+    match Trust::load(root) {
+        Ok(loaded) => trust = loaded.unwrap_or_default(),
+        Err(error) => status.problems.push(error.message),
+    }
     status.repositories = trust
         .source
         .mirrors
         .iter()
         .map(ToString::to_string)
         .collect();
-    let mut pending = journal.pending.as_ref();
 
     if !root.is_live() {
-        (status.version, status.ours) = journal
-            .current
-            .as_ref()
-            .map(|release| (release.version.clone(), release.ours))
-            .unzip();
-        status
-            .problems
-            .push("a captured tree has no package manager or service to ask; the version is the journal's".into());
-    } else {
-        let manager = manager_of_host(format)?;
-        if let Some((installed, health)) = health::observe(manager)? {
-            pending =
-                pending.filter(|pending| !transaction::is_overtaken(pending, Some(&installed)));
-            let flaw = placement::flaw(&installed);
-            status.healthy = health.healthy && flaw.is_none() && pending.is_none();
+        if let Some(current) = &journal.current {
+            status.version = Some(current.version.clone());
+            status.ours = Some(current.ours);
+        }
+        status.problems.push(
+            "a captured tree has no package manager or service to ask; the version is the \
+             journal's"
+                .into(),
+        );
+    } else if let Some(present) = observe::package::present(manager_of_host(format)?)? {
+        let listed = present.package.finished_version();
+        journal
+            .pending
+            .take_if(|pending| pending.is_overtaken_by(listed));
+        status.healthy =
+            present.health.healthy && present.flaw.is_none() && journal.pending.is_none();
+        if let Some(flaw) = &present.flaw {
             status
                 .problems
-                .extend(flaw.map(|flaw| format!("{flaw}; `rdma-agent install` repairs that")));
-            (status.version, status.ours) =
-                (Some(installed.version().clone()), Some(installed.ours));
-            (status.held, status.health) = (manager.hold(&installed).is_some(), Some(health));
+                .push(format!("{flaw}; `rdma-agent install` repairs that"));
         }
+        status.version = Some(present.version().clone());
+        status.ours = Some(present.package.ours);
+        status.held = present.hold.is_some();
+        status.health = Some(present.health);
     }
-    status.installed = status.version.is_some();
+
     if let Some(version) = &status.version {
-        let release = journal.release_of(version);
-        status.source = release.map(|release| release.source.clone());
-        status.rollback_to = release
-            .and(journal.previous.as_ref())
-            .map(|previous| previous.release.version.clone());
-        status.problems.extend(
-            trust
-                .yanked
-                .contains(version)
-                .then(|| format!("{version} was withdrawn by its publisher")),
-        );
-    }
-    status.pending = pending.map(|pending| {
-        match lock::holder(paths::LIFECYCLE_LOCK).filter(|_| root.is_live()) {
-            Some(holder) => format!("{holder} is busy with {}", transaction::describe(pending)),
-            None => format!(
-                "{}, begun at {}, has not finished; run the same command again",
-                transaction::describe(pending),
-                pending.started
-            ),
+        status.installed = true;
+        if let Some(release) = journal.release_of(version) {
+            status.source = Some(release.source.clone());
+            let previous = journal.previous.as_ref();
+            status.rollback_to = previous.map(|point| point.release.version.clone());
         }
-    });
+        if trust.yanked.contains(version) {
+            status
+                .problems
+                .push(format!("{version} was withdrawn by its publisher"));
+        }
+    }
+    status.pending = journal
+        .pending
+        .map(|pending| describe_pending(root, &pending));
     Ok(status)
 }

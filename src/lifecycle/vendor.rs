@@ -1,4 +1,5 @@
 //! What is known of the vendor's packages, and of the files that its manual has users create.
+//! It reads files and asks systemd, and changes nothing.
 
 use crate::package::manager::Installed;
 use crate::sys::{Root, files, systemd::Unit};
@@ -7,14 +8,10 @@ use std::path::{Path, PathBuf};
 
 const HOOK: &str = "/etc/networkd-dispatcher/routable.d/50-ifup-hooks";
 
-pub fn is_legacy(installed: &Installed) -> bool {
-    !installed.ours && installed.version().is_legacy()
-}
-
 /// Other vendors use the name of 1.0.x's unit too, so it counts only if the package owns it.
 pub fn unit_of(installed: &Installed) -> Result<Option<&'static str>> {
     let ships = |unit: &str| installed.files.iter().any(|file| file.path.ends_with(unit));
-    if !is_legacy(installed) || ships(paths::UNIT) {
+    if !installed.is_legacy() || ships(paths::UNIT) {
         return Ok(Some(paths::UNIT));
     }
     let unit = Unit::query(paths::LEGACY_UNIT)?;
@@ -23,7 +20,10 @@ pub fn unit_of(installed: &Installed) -> Result<Option<&'static str>> {
         installed.owns(file) || file.canonicalize().is_ok_and(|real| installed.owns(&real))
     };
     let is_theirs = !unit.is_masked() && unit.file.as_ref().is_some_and(|file| !is_owned(file));
-    Ok((ships(paths::LEGACY_UNIT) && !is_theirs).then_some(paths::LEGACY_UNIT))
+    if is_theirs || !ships(paths::LEGACY_UNIT) {
+        return Ok(None);
+    }
+    Ok(Some(paths::LEGACY_UNIT))
 }
 
 fn restarts_old_unit(line: &str) -> bool {
@@ -60,10 +60,10 @@ fn only_restarts_old_unit(script: &str) -> bool {
 
 /// The networkd-dispatcher hook, if it goes with the old unit.
 pub fn retirable_hook() -> Option<&'static Path> {
-    Root::live()
-        .text(HOOK)
-        .is_some_and(|script| only_restarts_old_unit(&script))
-        .then_some(Path::new(HOOK))
+    if !only_restarts_old_unit(&Root::live().text(HOOK)?) {
+        return None;
+    }
+    Some(Path::new(HOOK))
 }
 
 /// Files beside the package that a backup should hold.
@@ -78,29 +78,30 @@ pub fn companions() -> Vec<PathBuf> {
 }
 
 /// What a migration from 1.0.x finds and does not touch, each with the reason.
-pub fn left_alone(owns_unit: bool) -> Vec<String> {
-    let (root, mut found) = (Root::live(), Vec::new());
-    let is_masked_netplan = |file: &PathBuf| {
-        file.to_string_lossy().contains("/10-netplan-")
-            && file
-                .read_link()
-                .is_ok_and(|target| target == Path::new("/dev/null"))
-    };
-    let masked = files::entries("/etc/systemd/network")
-        .into_iter()
-        .filter(is_masked_netplan);
-    found.extend(masked.map(|file| format!("{}: keeps networkd away from a NIC", file.display())));
+pub fn left_alone(unit_of_package: Option<&str>) -> Vec<String> {
+    let owns_unit = unit_of_package == Some(paths::LEGACY_UNIT);
+    let root = Root::live();
+    let mut found = Vec::new();
+    for file in files::entries("/etc/systemd/network") {
+        let is_masked = file
+            .read_link()
+            .is_ok_and(|target| target == Path::new("/dev/null"));
+        if is_masked && file.to_string_lossy().contains("/10-netplan-") {
+            found.push(format!(
+                "{}: keeps networkd away from a NIC",
+                file.display()
+            ));
+        }
+    }
     let rc_local = root.text("/etc/rc.local").unwrap_or_default();
-    let dhclient = rc_local
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.starts_with('#') && line.contains("dhclient"));
-    found.extend(dhclient.map(|line| format!("/etc/rc.local: `{line}` gives a NIC its address")));
-    if root
-        .text(HOOK)
-        .is_some_and(|script| script.lines().any(restarts_old_unit))
-        && (retirable_hook().is_none() || !owns_unit)
-    {
+    for line in rc_local.lines().map(str::trim) {
+        if !line.starts_with('#') && line.contains("dhclient") {
+            found.push(format!("/etc/rc.local: `{line}` gives a NIC its address"));
+        }
+    }
+    let hook = root.text(HOOK).unwrap_or_default();
+    let is_retired = owns_unit && only_restarts_old_unit(&hook);
+    if hook.lines().any(restarts_old_unit) && !is_retired {
         found.push(format!(
             "{HOOK}: does more than restart the package's unit; edit it by hand"
         ));

@@ -1,7 +1,7 @@
-//! dpkg.
+//! Queries, installs and removes our package with dpkg, under dpkg's own front-end lock.
 
 use super::VerifiedPackage;
-use super::manager::{Installed, OwnedFile, PackageManager, ScriptEnv, Turn};
+use super::manager::{Installed, OwnedFile, PackageLock, PackageManager, Purge, ScriptEnv};
 use crate::host::distro::Format;
 use crate::sys::{lock, lock::Lock, process::Program};
 use crate::types::{Error, Progress, Result, Span, paths::PACKAGE};
@@ -51,46 +51,34 @@ fn parse(answer: &str, list_files: impl FnOnce() -> Result<String>) -> Result<Op
     let owned = owned
         .lines()
         .filter(|path| path.starts_with('/') && *path != "/.");
-    Ok(Some(Installed {
-        unfinished: (!matches!(
-            status,
-            "installed" | "triggers-pending" | "triggers-awaited"
-        ))
-        .then(|| status.into()),
-        marked_held: want == "hold",
-        files: owned
-            .map(|path| OwnedFile {
-                path: path.into(),
-                is_config: conffiles.contains(&path),
-            })
-            .collect(),
-        // A first unpacking that was cut short has recorded no version yet.
-        ..Installed::new(
-            Format::Deb,
-            if version.is_empty() {
-                "0.0.0-0"
-            } else {
-                version
-            },
-            architecture,
-            provides,
-        )?
-    }))
+    // A first unpacking that was cut short has recorded no version yet.
+    let version = if version.is_empty() {
+        "0.0.0-0"
+    } else {
+        version
+    };
+    let mut installed = Installed::new(Format::Deb, version, architecture, provides)?;
+    if !matches!(
+        status,
+        "installed" | "triggers-pending" | "triggers-awaited"
+    ) {
+        installed.unfinished = Some(status.into());
+    }
+    installed.marked_held = want == "hold";
+    for path in owned {
+        installed.files.push(OwnedFile {
+            path: path.into(),
+            is_config: conffiles.contains(&path),
+        });
+    }
+    Ok(Some(installed))
 }
 
-fn run(turn: &Turn, env: ScriptEnv, args: &[&OsStr]) -> Result<()> {
-    turn.run(
-        "dpkg",
-        &[
-            env,
-            &[
-                ("DPKG_FRONTEND_LOCKED", "1"),
-                ("DEBIAN_FRONTEND", "noninteractive"),
-            ],
-        ]
-        .concat(),
-        args,
-    )
+fn run(lock: &PackageLock, env: ScriptEnv, args: &[&OsStr]) -> Result<()> {
+    let mut env = env.to_vec();
+    env.push(("DPKG_FRONTEND_LOCKED", "1"));
+    env.push(("DEBIAN_FRONTEND", "noninteractive"));
+    lock.run("dpkg", &env, args)
 }
 
 impl PackageManager for Dpkg {
@@ -106,35 +94,31 @@ impl PackageManager for Dpkg {
     }
 
     fn hold(&self, installed: &Installed) -> Option<String> {
-        installed
-            .marked_held
-            .then(|| format!("apt-mark unhold {PACKAGE}"))
+        if !installed.marked_held {
+            return None;
+        }
+        Some(format!("apt-mark unhold {PACKAGE}"))
     }
 
     fn scripts(&self) -> Result<Vec<(&'static str, String)>> {
         let present = Program::new("dpkg-query")
             .args(["--control-list", PACKAGE])
             .run()?;
-        let names = ["preinst", "postinst", "prerm", "postrm"]
-            .into_iter()
-            .filter(|name| present.lines().any(|line| line == *name));
-        names
-            .map(|name| {
-                Ok((
-                    name,
-                    Program::new("dpkg-query")
-                        .args(["--control-show", PACKAGE, name])
-                        .run()?,
-                ))
-            })
-            .collect()
+        let mut scripts = Vec::new();
+        for name in ["preinst", "postinst", "prerm", "postrm"] {
+            if present.lines().any(|line| line == name) {
+                let show = Program::new("dpkg-query").args(["--control-show", PACKAGE, name]);
+                scripts.push((name, show.run()?));
+            }
+        }
+        Ok(scripts)
     }
 
-    fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>> {
+    fn lock<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<PackageLock<'a>> {
         let frontend = Lock::take(FRONTEND_LOCK, wait, progress)?;
         // A dpkg that has outlived its front end holds only this one.
         lock::wait_until_free(DATABASE_LOCK, wait, progress)?;
-        Ok(Turn {
+        Ok(PackageLock {
             _lock: Some(frontend),
             database_lock: DATABASE_LOCK.into(),
             wait,
@@ -142,7 +126,7 @@ impl PackageManager for Dpkg {
         })
     }
 
-    fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
+    fn install(&self, lock: &PackageLock, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
         let options = [
             "--force-confdef",
             "--force-confold",
@@ -151,16 +135,19 @@ impl PackageManager for Dpkg {
         ]
         .map(OsStr::new);
         run(
-            turn,
+            lock,
             env,
             &[&options[..], &[package.path().as_os_str()]].concat(),
         )
     }
 
-    fn remove(&self, turn: &Turn, forget: bool, env: ScriptEnv) -> Result<()> {
-        let action = if forget { "--purge" } else { "--remove" };
+    fn remove(&self, lock: &PackageLock, purge: Purge, env: ScriptEnv) -> Result<()> {
+        let action = match purge {
+            Purge::Yes => "--purge",
+            Purge::No => "--remove",
+        };
         run(
-            turn,
+            lock,
             env,
             &["--force-remove-reinstreq", action, PACKAGE].map(OsStr::new),
         )

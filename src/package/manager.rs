@@ -1,4 +1,5 @@
-//! The host's package manager, as far as our one package goes.
+//! What the lifecycle needs of dpkg and of rpm, for our one package. This module starts the
+//! package manager, and looks whether the package's files are there.
 
 use super::{Architecture, Identity, VerifiedPackage, dpkg::Dpkg, rpm_database::Rpm};
 use crate::host::distro::Format;
@@ -37,7 +38,7 @@ pub struct Installed {
     /// What an interrupted package manager left, such as "half-configured".
     pub unfinished: Option<String>,
     /// Whether dpkg is told to keep this version. `PackageManager::hold` also knows rpm's locks.
-    pub(super) marked_held: bool,
+    pub marked_held: bool,
     /// Directories too.
     pub files: Vec<OwnedFile>,
 }
@@ -75,6 +76,19 @@ impl Installed {
         &self.identity.version
     }
 
+    /// The version, unless the package manager was interrupted while it worked on the package.
+    pub fn finished_version(&self) -> Option<&Version> {
+        match self.unfinished {
+            None => Some(self.version()),
+            Some(_) => None,
+        }
+    }
+
+    /// Whether this is the vendor's 1.0.x, a one-shot whose settings do not persist.
+    pub fn is_legacy(&self) -> bool {
+        !self.ours && self.version().is_legacy()
+    }
+
     pub fn owns(&self, path: &Path) -> bool {
         // With a merged /usr, systemd and the package name one file in two ways.
         let unmerged = |path: &Path| Path::new("/").join(path.strip_prefix("/usr").unwrap_or(path));
@@ -98,11 +112,18 @@ impl Installed {
 }
 
 /// The right to run the package manager, which ends when this is dropped.
-pub struct Turn<'a> {
+pub struct PackageLock<'a> {
     pub(super) _lock: Option<Lock>,
     pub(super) database_lock: PathBuf,
     pub(super) wait: Span,
     pub(super) progress: &'a dyn Progress,
+}
+
+/// Whether a removal also drops the package's own configuration files.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purge {
+    No,
+    Yes,
 }
 
 /// Variables for the package's scripts.
@@ -119,13 +140,13 @@ pub trait PackageManager: Sync {
     /// The installed package's scripts, each beginning with its `#!` line.
     fn scripts(&self) -> Result<Vec<(&'static str, String)>>;
 
-    fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>>;
+    fn lock<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<PackageLock<'a>>;
 
     /// Installs, reinstalls, upgrades or downgrades.
-    fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()>;
+    fn install(&self, lock: &PackageLock, package: &VerifiedPackage, env: ScriptEnv) -> Result<()>;
 
-    /// Does nothing if the package is not there. `forget` also drops the package's own configuration files.
-    fn remove(&self, turn: &Turn, forget: bool, env: ScriptEnv) -> Result<()>;
+    /// Does nothing if the package is not there.
+    fn remove(&self, lock: &PackageLock, purge: Purge, env: ScriptEnv) -> Result<()>;
 }
 
 pub fn for_format(format: Format) -> &'static dyn PackageManager {
@@ -135,33 +156,35 @@ pub fn for_format(format: Format) -> &'static dyn PackageManager {
     }
 }
 
-impl Turn<'_> {
-    /// A run that changes the host. Neither program waits for its lock, and another can still get in first.
+impl PackageLock<'_> {
+    /// A run that changes the host. Neither program waits for its database's lock, and another
+    /// can still get in first, so this tries again.
     pub(super) fn run(&self, program: &str, env: ScriptEnv, args: &[&OsStr]) -> Result<()> {
         let deadline = Instant::now() + self.wait.0;
         loop {
-            // Long, because killing it does more harm than waiting.
-            let command = Program::new(program)
+            // The deadline is long, because killing it does more harm than waiting.
+            let mut command = Program::new(program)
                 .args(args)
                 .timeout(Duration::from_secs(30 * 60));
-            match env
-                .iter()
-                .fold(command, |command, (name, value)| command.env(name, value))
-                .run()
-            {
-                Err(error)
-                    if LOCK_COMPLAINTS
-                        .iter()
-                        .any(|words| error.message.contains(words))
-                        && Instant::now() < deadline =>
-                {
-                    lock::wait_until_free(&self.database_lock, self.wait, self.progress)?;
-                }
-                outcome => {
-                    return outcome
-                        .map(|said| said.lines().for_each(|line| self.progress.detail(line)));
-                }
+            for (name, value) in env {
+                command = command.env(name, value);
             }
+            let error = match command.run() {
+                Ok(said) => {
+                    for line in said.lines() {
+                        self.progress.detail(line);
+                    }
+                    return Ok(());
+                }
+                Err(error) => error,
+            };
+            let was_locked = LOCK_COMPLAINTS
+                .iter()
+                .any(|words| error.message.contains(words));
+            if !was_locked || Instant::now() >= deadline {
+                return Err(error);
+            }
+            lock::wait_until_free(&self.database_lock, self.wait, self.progress)?;
         }
     }
 }

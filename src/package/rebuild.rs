@@ -1,4 +1,5 @@
-//! A package made again from its installed files, for when the original is nowhere to be had.
+//! Makes a package again from its installed files, for when the original file is gone. It reads
+//! those files, and writes only the new package.
 
 use super::VerifiedPackage;
 use super::contents::{Body, Contents, Entry};
@@ -54,9 +55,11 @@ pub fn rebuild(
         gzip_level: 1,
     };
     for file in &installed.files {
-        contents.entries.extend(
-            entry(file, installed)?.map(|entry| (file.path.to_string_lossy().into(), entry)),
-        );
+        if let Some(entry) = entry(file, installed)? {
+            contents
+                .entries
+                .insert(file.path.to_string_lossy().into(), entry);
+        }
     }
     contents.write(dir)
 }

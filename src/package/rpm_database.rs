@@ -1,7 +1,8 @@
-//! rpm, the program.
+//! Queries, installs and removes our package with rpm, and deletes the half-unpacked files that
+//! a killed rpm leaves.
 
 use super::VerifiedPackage;
-use super::manager::{Installed, OwnedFile, PackageManager, ScriptEnv, Turn};
+use super::manager::{Installed, OwnedFile, PackageLock, PackageManager, Purge, ScriptEnv};
 use crate::host::distro::Format;
 use crate::sys::{Root, files, lock, process::Program};
 use crate::types::{Error, Progress, Result, Span, paths::PACKAGE};
@@ -64,10 +65,10 @@ fn remove_litter(installed: &Installed) -> Result<()> {
             u32::from_str_radix(suffix, 16).is_ok() && installed.owns(Path::new(name))
         })
     };
-    dirs.into_iter()
-        .flat_map(files::entries)
-        .filter(is_litter)
-        .try_for_each(files::remove)
+    for path in dirs.into_iter().flat_map(files::entries).filter(is_litter) {
+        files::remove(path)?;
+    }
+    Ok(())
 }
 
 impl PackageManager for Rpm {
@@ -79,19 +80,16 @@ impl PackageManager for Rpm {
         let answer = Program::new("rpm")
             .args(["--query", "--queryformat", QUERY, PACKAGE])
             .output()?;
-        match answer.succeeded() {
-            true => parse(&answer.stdout),
-            false
-                if answer.stdout.contains("is not installed")
-                    && !answer.stderr.contains("error:") =>
-            {
-                Ok(None)
-            }
-            false => Err(Error::failed(format!(
-                "cannot read rpm's database: {}",
-                answer.complaint()
-            ))),
+        if answer.succeeded() {
+            return parse(&answer.stdout);
         }
+        if answer.stdout.contains("is not installed") && !answer.stderr.contains("error:") {
+            return Ok(None);
+        }
+        Err(Error::failed(format!(
+            "cannot read rpm's database: {}",
+            answer.complaint()
+        )))
     }
 
     fn hold(&self, _: &Installed) -> Option<String> {
@@ -137,7 +135,7 @@ impl PackageManager for Rpm {
         Ok(scripts)
     }
 
-    fn wait_for_turn<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<Turn<'a>> {
+    fn lock<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<PackageLock<'a>> {
         let database_lock = Path::new(
             Program::new("rpm")
                 .args(["--eval", "%{_dbpath}"])
@@ -146,7 +144,7 @@ impl PackageManager for Rpm {
         )
         .join(".rpm.lock");
         lock::wait_until_free(&database_lock, wait, progress)?;
-        Ok(Turn {
+        Ok(PackageLock {
             _lock: None,
             database_lock,
             wait,
@@ -154,24 +152,27 @@ impl PackageManager for Rpm {
         })
     }
 
-    fn install(&self, turn: &Turn, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
+    fn install(&self, lock: &PackageLock, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
         let options = ["--upgrade", "--replacepkgs", "--oldpackage"].map(OsStr::new);
-        turn.run(
+        lock.run(
             "rpm",
             env,
             &[&options[..], &[package.path().as_os_str()]].concat(),
         )?;
-        self.installed()?.as_ref().map_or(Ok(()), remove_litter)
+        if let Some(installed) = self.installed()? {
+            remove_litter(&installed)?;
+        }
+        Ok(())
     }
 
-    fn remove(&self, turn: &Turn, _: bool, env: ScriptEnv) -> Result<()> {
+    fn remove(&self, lock: &PackageLock, _: Purge, env: ScriptEnv) -> Result<()> {
         match self.installed() {
             Ok(None) => return Ok(()),
             Ok(Some(installed)) => remove_litter(&installed)?,
             // A version that we cannot read must still be removable.
             Err(_) => (),
         }
-        turn.run(
+        lock.run(
             "rpm",
             env,
             &["--erase", "--allmatches", PACKAGE].map(OsStr::new),
@@ -185,7 +186,8 @@ mod tests {
 
     #[test]
     fn two_listed_versions_are_an_unfinished_upgrade() {
-        let answer = "@1.1.10-0|noarch|rdma-agent \n|/etc/a\n@2.0.0-1|x86_64|rdma-agent rdma-agent-rs \n|/usr/bin/rdma-agent\n";
+        let answer = "@1.1.10-0|noarch|rdma-agent \n|/etc/a\n\
+                      @2.0.0-1|x86_64|rdma-agent rdma-agent-rs \n|/usr/bin/rdma-agent\n";
         let installed = parse(answer).unwrap().unwrap();
         assert!(installed.ours);
         assert_eq!(

@@ -1,4 +1,5 @@
-//! What changed on this host, and when.
+//! The history says what changed on this host, and when. This module appends to that one log,
+//! and reads it.
 
 use crate::sys::Root;
 use crate::types::{Progress, paths, text};

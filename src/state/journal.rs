@@ -1,9 +1,10 @@
-//! What is installed, what was before it, and the change of version that is under way.
+//! The journal holds what is installed, what was before it, and the change of version that is
+//! under way. This module reads and writes that one file.
 
 use crate::sys::Root;
 use crate::types::{Result, Sha256, Version, paths};
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Release {
@@ -23,7 +24,7 @@ pub struct UnitState {
 
 /// All that it takes to go back.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct RestorePoint {
     pub release: Release,
     /// The unit that the package ran, if it had one of its own.
     pub unit: Option<String>,
@@ -33,7 +34,13 @@ pub struct Snapshot {
     pub check_passed: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+impl RestorePoint {
+    pub fn has_unowned(&self, path: &Path) -> bool {
+        self.unowned.iter().any(|unowned| unowned == path)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     Install,
@@ -47,6 +54,7 @@ pub enum Action {
     Uninstall,
     Skip,
     /// Also stands for an action of a later release.
+    #[default]
     #[serde(other)]
     None,
 }
@@ -56,12 +64,32 @@ pub struct Transaction {
     pub action: Action,
     pub started: jiff::Timestamp,
     pub to: Release,
-    pub from: Option<Snapshot>,
+    pub from: Option<RestorePoint>,
     pub unit: UnitState,
     /// The configuration to write before the switch.
     pub config: Option<String>,
     /// Set, to the reason, once `to` is given up and `from` is being put back.
     pub going_back: Option<String>,
+}
+
+impl Transaction {
+    /// Such as "the installation of 2.0.1-1".
+    pub fn describe(&self) -> String {
+        match (&self.from, &self.going_back, self.action) {
+            (Some(from), Some(_), _) => format!("the return to {}", from.release.version),
+            (_, _, Action::Repair) => format!("the repair of {}", self.to.version),
+            _ => format!("the installation of {}", self.to.version),
+        }
+    }
+
+    /// Whether someone has since installed a third version by hand, which ends this transaction.
+    pub fn is_overtaken_by(&self, installed: Option<&Version>) -> bool {
+        let Some(installed) = installed else {
+            return false;
+        };
+        let previous = self.from.as_ref().map(|from| &from.release.version);
+        *installed != self.to.version && previous != Some(installed)
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -70,7 +98,7 @@ pub struct Journal {
     pub pending: Option<Transaction>,
     /// What we installed last. The package database has the last word on the version.
     pub current: Option<Release>,
-    pub previous: Option<Snapshot>,
+    pub previous: Option<RestorePoint>,
     /// `current` came back by a rollback, so another has nothing to do.
     pub rolled_back: bool,
 }

@@ -1,4 +1,5 @@
-//! Ports that are paused. Each is recorded before it is touched, since a paused host cannot be found again.
+//! Reads and writes the list of paused ports. Each is recorded before it is touched, since a
+//! paused host cannot be found again.
 
 use crate::sys::{Root, files, netlink::route::Route};
 use crate::types::{Result, paths};
@@ -58,8 +59,10 @@ pub fn load(root: &Root) -> Result<Vec<Pause>> {
     let mut pauses = super::load::<Stored>(root, paths::PAUSES)?
         .unwrap_or_default()
         .pauses;
-    pauses
-        .retain(|pause| !matches!(&pause.place, Place::Roce { boot_id, .. } if *boot_id != crate::host::boot_id(root)));
+    pauses.retain(|pause| match &pause.place {
+        Place::Roce { boot_id, .. } => *boot_id == crate::host::boot_id(root),
+        Place::Infiniband { .. } => true,
+    });
     Ok(pauses)
 }
 

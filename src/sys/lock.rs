@@ -1,4 +1,5 @@
-//! fcntl locks: the kind that dpkg and rpm use, and that can name their holder.
+//! Takes and waits for fcntl locks, the kind that dpkg and rpm use and that can name their
+//! holder. It creates and deletes only lock files.
 
 use super::files;
 use crate::types::{Context, Error, Progress, Result, Span};
@@ -10,7 +11,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-/// Held until dropped. The process must not open the same file again meanwhile: closing it would unlock.
+/// Held until dropped. The process must not open the same file again meanwhile, because closing
+/// it would unlock.
 pub struct Lock {
     _file: File,
     remove: Option<PathBuf>,
@@ -28,7 +30,9 @@ fn whole_file() -> libc::flock {
 
 impl Lock {
     pub fn try_take(path: &Path) -> Result<Option<Self>> {
-        path.parent().map(files::create_dir).transpose()?;
+        if let Some(dir) = path.parent() {
+            files::create_dir(dir)?;
+        }
         let attempt = || -> std::io::Result<_> {
             let file = File::options()
                 .write(true)
@@ -42,12 +46,13 @@ impl Lock {
             };
             // The holder before us may have removed the file that we opened.
             let inode = file.metadata()?.ino();
-            Ok(fs::metadata(path)
-                .is_ok_and(|now| now.ino() == inode)
-                .then_some(Self {
-                    _file: file,
-                    remove: None,
-                }))
+            if !fs::metadata(path).is_ok_and(|now| now.ino() == inode) {
+                return Ok(None);
+            }
+            Ok(Some(Self {
+                _file: file,
+                remove: None,
+            }))
         };
         attempt().cannot(format_args!("lock {}", path.display()))
     }
@@ -67,7 +72,9 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        self.remove.as_ref().map(fs::remove_file);
+        if let Some(path) = &self.remove {
+            let _ = fs::remove_file(path);
+        }
     }
 }
 
@@ -75,18 +82,20 @@ impl Drop for Lock {
 pub fn holder(path: impl AsRef<Path>) -> Option<String> {
     let mut probe = whole_file();
     fcntl(File::open(path).ok()?, FcntlArg::F_GETLK(&mut probe)).ok()?;
-    (probe.l_type != libc::F_UNLCK as libc::c_short).then(|| {
-        match fs::read_to_string(format!("/proc/{}/comm", probe.l_pid)) {
-            Ok(name) => format!("{} (pid {})", name.trim(), probe.l_pid),
-            Err(_) => "another process".into(),
-        }
-    })
+    if probe.l_type == libc::F_UNLCK as libc::c_short {
+        return None;
+    }
+    match fs::read_to_string(format!("/proc/{}/comm", probe.l_pid)) {
+        Ok(name) => Some(format!("{} (pid {})", name.trim(), probe.l_pid)),
+        Err(_) => Some("another process".into()),
+    }
 }
 
 pub fn wait_until_free(path: impl AsRef<Path>, wait: Span, progress: &dyn Progress) -> Result<()> {
     let path = path.as_ref();
-    wait_for(path, wait, progress, || {
-        Ok(holder(path).is_none().then_some(()))
+    wait_for(path, wait, progress, || match holder(path) {
+        Some(_) => Ok(None),
+        None => Ok(Some(())),
     })
 }
 

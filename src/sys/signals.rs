@@ -1,4 +1,5 @@
-//! Signals are caught with handlers, since a mask or SIG_IGN would be handed down to the programs we start.
+//! Catches signals with handlers, since a mask or SIG_IGN would be handed down to the programs
+//! that we start.
 
 use crate::types::{Context, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};

@@ -1,9 +1,12 @@
-//! systemd, through `systemctl`.
+//! Asks and instructs systemd through `systemctl`, and reads the links that enable a unit.
 
-use super::process::Program;
-use crate::types::Result;
+use super::{files, process::Program};
+use crate::types::{Result, Span};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(25);
 
 pub fn is_running() -> bool {
     Path::new("/run/systemd/system").is_dir()
@@ -24,6 +27,18 @@ pub fn start_is_forbidden(unit: &str) -> bool {
         .args([unit, "start"])
         .output()
         .is_ok_and(|output| output.code == Some(101))
+}
+
+/// The links that enable a unit, also where its file is gone.
+pub fn enabling_links(unit: &str) -> Vec<PathBuf> {
+    let mut links = Vec::new();
+    for folder in files::entries("/etc/systemd/system") {
+        let kind = folder.extension().unwrap_or_default();
+        if (kind == "wants" || kind == "requires") && folder.join(unit).is_symlink() {
+            links.push(folder.join(unit));
+        }
+    }
+    links
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -86,6 +101,22 @@ impl Unit {
             main_pid: value("MainPID").parse().unwrap_or(0),
             has_job: !matches!(value("Job"), "" | "0"),
         })
+    }
+
+    /// The unit once it has no job and is not on its way up, or `None` if that takes too long.
+    pub fn once_settled(name: &str, patience: Span) -> Result<Option<Self>> {
+        let deadline = Instant::now() + patience.0;
+        loop {
+            let unit = Self::query(name)?;
+            let is_busy = unit.has_job || unit.active_state == "activating";
+            if !is_busy || unit.sub_state.starts_with("auto-restart") {
+                return Ok(Some(unit));
+            }
+            if Instant::now() >= deadline {
+                return Ok(None);
+            }
+            std::thread::sleep(POLL);
+        }
     }
 
     pub fn is_active(&self) -> bool {

@@ -1,4 +1,5 @@
-//! Package files and backups, and the bounds on both.
+//! Names the package files in the cache, and bounds the cache and the backups. It renames and
+//! deletes files in those two folders only.
 
 use crate::host::distro::Format;
 use crate::package::VerifiedPackage;
@@ -36,46 +37,36 @@ pub fn release_of(package: &VerifiedPackage, source: String) -> Release {
 
 /// `also` is a download that is about to begin or resume.
 pub fn prune(journal: &Journal, also: Option<Sha256>) -> Result<()> {
-    let pending = journal.pending.as_ref();
-    let snapshots: Vec<_> = journal
-        .previous
-        .iter()
-        .chain(pending.and_then(|pending| pending.from.as_ref()))
-        .collect();
-    let releases = snapshots
-        .iter()
-        .map(|snapshot| &snapshot.release)
-        .chain(&journal.current)
-        .chain(pending.map(|pending| &pending.to));
-    let needed: Vec<_> = releases
-        .map(|release| release.sha256)
-        .chain(also)
-        .map(|hash| hash.to_string())
-        .collect();
-    let is_needed = |file: &PathBuf| {
-        file.file_stem()
-            .is_some_and(|stem| needed.iter().any(|hash| stem == hash.as_str()))
-    };
-    let mut spare: Vec<_> = files::entries(paths::CACHE_DIR)
-        .into_iter()
-        .filter(|file| !is_needed(file))
-        .collect();
+    let mut restore_points: Vec<_> = journal.previous.iter().collect();
+    let mut hashes: Vec<_> = also.into_iter().collect();
+    if let Some(current) = &journal.current {
+        hashes.push(current.sha256);
+    }
+    if let Some(pending) = &journal.pending {
+        hashes.push(pending.to.sha256);
+        restore_points.extend(&pending.from);
+    }
+    hashes.extend(restore_points.iter().map(|point| point.release.sha256));
+    for file in files::entries(paths::CACHE_DIR) {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        if !hashes.iter().any(|hash| hash.to_string() == stem) {
+            files::remove(&file)?;
+        }
+    }
 
     let mut backups = files::entries(paths::BACKUP_DIR);
-    backups.retain(|backup| snapshots.iter().all(|snapshot| snapshot.backup != *backup));
-    backups.sort_by(|first, second| second.cmp(first));
+    backups.retain(|backup| restore_points.iter().all(|point| point.backup != *backup));
+    // Their names begin with the time, so this puts the newest first.
+    backups.reverse();
     for (suffix, room) in [
         (".vendor.tar.gz", SPARE_BACKUPS),
         (".agent.tar.gz", SPARE_BACKUPS),
         (".new", 0),
     ] {
-        spare.extend(
-            backups
-                .iter()
-                .filter(|backup| backup.to_string_lossy().ends_with(suffix))
-                .skip(room)
-                .cloned(),
-        );
+        let is_of_kind = |backup: &&PathBuf| backup.to_string_lossy().ends_with(suffix);
+        for backup in backups.iter().filter(is_of_kind).skip(room) {
+            files::remove(backup)?;
+        }
     }
-    spare.into_iter().try_for_each(files::remove)
+    Ok(())
 }

@@ -1,13 +1,15 @@
-//! From a request to the package that answers it, fetching no more than it takes to decide.
+//! Finds the package that answers a request, and fetches no more than it takes to decide. It
+//! writes only package files and the trust file.
 
-use super::session::Session;
-use super::source::Repository;
-use super::{Request, cache, placement};
-use crate::package::manager::Installed;
+use super::cache;
+use crate::lifecycle::host_state::Present;
+use crate::lifecycle::request::{Command, Request};
+use crate::lifecycle::session::Session;
+use crate::lifecycle::source::Repository;
 use crate::package::{self, Architecture, VerifiedPackage};
 use crate::repo::{Client, Location, Offer, Wanted};
 use crate::sys::files;
-use crate::types::{Error, Result, Sha256, Version};
+use crate::types::{Error, Result, Sha256, Version, VersionRequest};
 use std::path::Path;
 
 pub const THIS_BINARY: &str = "this binary";
@@ -25,7 +27,7 @@ enum Supply<'a> {
 pub struct Candidate<'a> {
     pub version: Version,
     /// A repository does not say, so this may be unknown until the package is fetched.
-    pub ours: Option<bool>,
+    ours: Option<bool>,
     pub source: String,
     supply: Supply<'a>,
 }
@@ -56,15 +58,15 @@ impl<'a> Candidate<'a> {
     }
 
     /// The installed package itself, from the cache if it needs repair.
-    fn installed(session: &Session, installed: &Installed) -> Option<Self> {
+    fn installed(session: &Session, installed: &Present) -> Option<Self> {
         let release = session.journal.release_of(installed.version());
         let source = release.map_or("the package manager".into(), |release| {
             release.source.clone()
         });
-        if placement::flaw(installed).is_none() {
+        if installed.flaw.is_none() {
             return Some(Self {
                 version: installed.version().clone(),
-                ours: Some(installed.ours),
+                ours: Some(installed.package.ours),
                 source,
                 supply: Supply::Nothing,
             });
@@ -98,18 +100,18 @@ impl<'a> Candidate<'a> {
             },
             dir,
         )?;
-        let (identity, format) = (&package.identity, session.manager.format());
-        let misfit = match &request.version {
-            _ if identity.format != format => {
-                format!("this host takes the {} format", format.name())
-            }
-            _ if !identity.architecture.runs_here() => {
-                format!("this host is {}", Architecture::of_this_program())
-            }
-            Some(version) if !version.matches(&identity.version) => {
-                format!("{version} was asked for")
-            }
-            _ => return Ok(Self::at_hand(package, location.to_string())),
+        let identity = &package.identity;
+        let format = session.manager.format();
+        let misfit = if identity.format != format {
+            format!("this host takes the {} format", format.name())
+        } else if !identity.architecture.runs_here() {
+            format!("this host is {}", Architecture::of_this_program())
+        } else if let Some(version) = &request.version
+            && !version.matches(&identity.version)
+        {
+            format!("{version} was asked for")
+        } else {
+            return Ok(Self::at_hand(package, location.to_string()));
         };
         files::remove(package.path())?;
         Err(Error::usage(format!(
@@ -121,16 +123,14 @@ impl<'a> Candidate<'a> {
 
     fn of_repository(session: &Session<'a>, request: &Request) -> Result<Self> {
         let repository = request.source.open(session.may_write(), session.progress)?;
-        let version = request
-            .version
-            .clone()
-            .unwrap_or(crate::types::VersionRequest::Latest);
+        let version = request.version.clone().unwrap_or(VersionRequest::Latest);
         let offer = match repository
             .catalog
             .choose(&version, session.manager.format())
         {
             Err(error) if session.may_write() => {
-                return repository.remember_floor().and(Err(error));
+                repository.remember_floor()?;
+                return Err(error);
             }
             chosen => chosen?.clone(),
         };
@@ -145,64 +145,53 @@ impl<'a> Candidate<'a> {
 
     fn of_this_binary(request: &Request) -> Result<Self> {
         let version = package::own_version();
-        match request.version.as_ref().filter(|wanted| !wanted.matches(&version)) {
-            None => Ok(Self { version, ours: Some(true), source: THIS_BINARY.into(), supply: Supply::ThisBinary }),
-            Some(wanted) => Err(Error::usage(format!(
+        if let Some(wanted) = &request.version
+            && !wanted.matches(&version)
+        {
+            return Err(Error::usage(format!(
                 "this binary is {version}, and no repository is known that could have {wanted}"
             ))
-            .hint("pass --repo URL with --trust FILE, or --bundle FILE, or --package FILE with --sha256 HEX")),
+            .hint(
+                "pass --repo URL with --trust FILE, or --bundle FILE, or --package FILE with \
+                 --sha256 HEX",
+            ));
         }
+        Ok(Self {
+            version,
+            ours: Some(true),
+            source: THIS_BINARY.into(),
+            supply: Supply::ThisBinary,
+        })
     }
 
     pub fn find(
         session: &Session<'a>,
         request: &Request,
-        installed: Option<&Installed>,
+        present: Option<&Present>,
         dir: &Path,
     ) -> Result<Self> {
-        let as_installed = |answers: &dyn Fn(&Installed) -> bool| {
-            installed
-                .filter(|found| answers(found))
-                .and_then(|found| Self::installed(session, found))
-        };
+        let admitted = present.filter(|present| request.admits(present.version()));
         if let Some((location, sha256)) = &request.source.package {
-            let is_it = |found: &Installed| {
-                request.admits(found.version())
-                    && session
-                        .journal
-                        .release_of(found.version())
-                        .is_some_and(|release| release.sha256 == *sha256)
-            };
-            return as_installed(&is_it).map_or_else(
-                || Self::of_file(session, request, location, *sha256, dir),
-                Ok,
-            );
+            if let Some(present) = admitted
+                && let Some(release) = session.journal.release_of(present.version())
+                && release.sha256 == *sha256
+                && let Some(same) = Self::installed(session, present)
+            {
+                return Ok(same);
+            }
+            return Self::of_file(session, request, location, *sha256, dir);
         }
-        let is_named = |found: &Installed| request.is_exact() && request.admits(found.version());
-        let remembered = request.source.remembered()?;
-        let found = if !request.source.names_a_repository(remembered.as_ref()) {
-            Self::of_this_binary(request).or_else(|error| {
-                as_installed(&|found| request.admits(found.version())).ok_or(error)
-            })?
-        } else if let Some(same) = remembered
-            .filter(|trust| request.source.add_nothing_to(trust))
-            .and_then(|_| as_installed(&is_named))
-        {
-            same
-        } else {
-            Self::of_repository(session, request)?
-        };
-        // "latest" or a range never means going down, unless that is allowed.
-        let is_newer = |have: &Installed| {
-            !request.is_exact()
-                && !request.allow_downgrade
-                && request.admits(have.version())
-                && *have.version() > found.version
-        };
-        // A binary that is run without a version does mean itself.
-        let Some(newer) = as_installed(&is_newer)
-            .filter(|_| request.is_upgrade || !matches!(found.supply, Supply::ThisBinary))
-        else {
+
+        let found = Self::of_source(session, request, admitted)?;
+        // "latest" or a range never means going down, unless that is allowed. A binary that is
+        // run with `install` does mean itself.
+        let means_itself = request.choices.command == Command::Install
+            && matches!(found.supply, Supply::ThisBinary);
+        if request.is_exact() || request.choices.allow_downgrade || means_itself {
+            return Ok(found);
+        }
+        let newer = admitted.filter(|present| *present.version() > found.version);
+        let Some(newer) = newer.and_then(|present| Self::installed(session, present)) else {
             return Ok(found);
         };
         found.remember(session)?;
@@ -215,8 +204,39 @@ impl<'a> Candidate<'a> {
         Ok(newer)
     }
 
+    /// `admitted` is the installed package, if its version is one that was asked for.
+    fn of_source(
+        session: &Session<'a>,
+        request: &Request,
+        admitted: Option<&Present>,
+    ) -> Result<Self> {
+        let installed = || Self::installed(session, admitted?);
+        let remembered = request.source.remembered()?;
+        if !request.source.names_a_repository(remembered.as_ref()) {
+            return Self::of_this_binary(request).or_else(|error| installed().ok_or(error));
+        }
+        // An exact version that is installed needs no request to a known repository.
+        if request.is_exact()
+            && remembered.is_some_and(|trust| request.source.add_nothing_to(&trust))
+            && let Some(same) = installed()
+        {
+            return Ok(same);
+        }
+        Self::of_repository(session, request)
+    }
+
+    /// Whether this is the installed package, with nothing to repair.
+    pub fn is_whole_in(&self, present: &Present) -> bool {
+        *present.version() == self.version
+            && self.ours.is_none_or(|ours| ours == present.package.ours)
+            && present.flaw.is_none()
+    }
+
     fn withdrew(&self, version: &Version) -> bool {
-        matches!(&self.supply, Supply::Repository(repository, _) if repository.catalog.yanked.contains(version))
+        match &self.supply {
+            Supply::Repository(repository, _) => repository.catalog.yanked.contains(version),
+            _ => false,
+        }
     }
 
     pub fn remember(&self, session: &Session) -> Result<()> {
@@ -266,7 +286,8 @@ impl<'a> Candidate<'a> {
                     ))
                     .hint("tell its publisher"));
                 }
-                self.remember(session).map(|()| package)
+                self.remember(session)?;
+                Ok(package)
             }
         }
     }

@@ -1,0 +1,47 @@
+//! Watches the service and the checker after a change. It changes nothing.
+
+use super::unit;
+use crate::lifecycle::health::Health;
+use crate::lifecycle::observe;
+use crate::package::manager::Installed;
+use crate::sys::systemd::Unit;
+use crate::types::{Error, Result, Span};
+use std::time::{Duration, Instant};
+
+const SERVICE_POLL: Duration = Duration::from_millis(100);
+const CHECK_POLL: Duration = Duration::from_millis(500);
+
+pub fn watch_service(name: &str, started: &Unit, time: Span) -> Result<()> {
+    let end = Instant::now() + time.0;
+    while Instant::now() < end {
+        std::thread::sleep(SERVICE_POLL);
+        let unit = Unit::query(name)?;
+        if !unit.is_active() || unit.main_pid != started.main_pid {
+            return Err(unit::is_down(name, "started and then ended"));
+        }
+    }
+    Ok(())
+}
+
+/// The health once the check passes, or when the time is up.
+pub fn wait_for_check(package: &Installed, patience: Span) -> Result<Health> {
+    let deadline = Instant::now() + patience.0;
+    loop {
+        let health = observe::package::health(package)?;
+        if health.failed_check().is_none() || Instant::now() >= deadline {
+            return Ok(health);
+        }
+        std::thread::sleep(CHECK_POLL);
+    }
+}
+
+pub fn require_passing_check(package: &Installed, patience: Span) -> Result<Health> {
+    let health = wait_for_check(package, patience)?;
+    if let Some(check) = health.failed_check() {
+        return Err(Error::failed(format!(
+            "the check passed before and now fails: {}",
+            check.summary
+        )));
+    }
+    Ok(health)
+}

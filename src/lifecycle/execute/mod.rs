@@ -1,0 +1,10 @@
+//! Carries out steps and watches gates. This is the part of the lifecycle that changes the
+//! package, the units and the configuration. It may retry a step, but never chooses one.
+
+mod backup;
+mod executor;
+mod gates;
+mod package;
+mod unit;
+
+pub use executor::{Executor, Finished};

@@ -1,0 +1,117 @@
+//! Reads what a vendor's agent has set up: the live settings, the firmware's congestion
+//! algorithm, and its scripts, which are never run. It changes nothing.
+
+use crate::config::{self, Config, import::Import};
+use crate::engine::{self, capture};
+use crate::lifecycle::host_state::{LiveSettings, Present, VendorState};
+use crate::lifecycle::request::Choices;
+use crate::lifecycle::session::Session;
+use crate::lifecycle::vendor;
+use crate::package::manager::Installed;
+use crate::state::journal::Release;
+use crate::sys::{Root, files, systemd, systemd::Unit};
+use crate::types::{Error, Result, paths};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+pub fn state(
+    session: &Session,
+    choices: &Choices,
+    old: &Present,
+    new: &Release,
+) -> Result<VendorState> {
+    let mut state = VendorState::default();
+    let is_legacy = old.package.is_legacy();
+    if is_legacy {
+        state.retirable_hook = vendor::retirable_hook().map(Into::into);
+        state.left_alone = vendor::left_alone(old.health.unit);
+    }
+    if !new.ours {
+        return Ok(state);
+    }
+    state.has_topology_file = files::is_present(paths::TOPOLOGY);
+
+    let unit = finished_unit(session, old)?;
+    let given = match &choices.config {
+        Some(config) => config.clone(),
+        None => Config::load(&Root::live(), None)?,
+    };
+    state.given_origin = given.origin.clone();
+    let one_shot_failed = is_legacy && unit.active_state == "failed";
+    if systemd::is_running() && !one_shot_failed {
+        if !is_legacy {
+            (state.programmable, state.unreadable_firmware) =
+                capture::programmable_algorithms(&given)?;
+        }
+        state.live = Some(live_settings(&given, &unit)?);
+    }
+    if is_legacy || choices.import_scripts {
+        state.scripts = read_scripts(&old.package);
+    }
+    Ok(state)
+}
+
+/// The old unit, once it has done its work for this boot.
+fn finished_unit(session: &Session, old: &Present) -> Result<Unit> {
+    let Some(name) = old.health.unit.filter(|_| systemd::is_running()) else {
+        return Ok(old.health.service.clone());
+    };
+    if old.health.service.has_job {
+        let message = format!("waiting for {name} to finish its work");
+        session.progress.step(&message);
+    }
+    match Unit::once_settled(name, session.options.wait)? {
+        Some(unit) => Ok(unit),
+        None => Err(Error::temporary(format!(
+            "{name} is still starting, so its settings cannot be captured yet"
+        ))
+        .hint("run the command again later, or raise --wait")),
+    }
+}
+
+fn live_settings(given: &Config, unit: &Unit) -> Result<LiveSettings> {
+    let captured = capture::capture(given)?;
+    let mut live = LiveSettings {
+        config: Config::parse(&captured.text, Some("the live settings"))?,
+        found_settings: captured.found_settings,
+        differs_from_defaults: !captured.unmanaged.is_empty(),
+        unit_is_active: unit.is_active(),
+        changes: Vec::new(),
+        managed_keys: Vec::new(),
+    };
+    if given.origin.is_none() {
+        return Ok(live);
+    }
+    for item in engine::plan(&Root::live(), given, engine::Options::default())?.items {
+        if item.action.is_some() {
+            let change = format!("{}: {} becomes {}", item.label(), item.found, item.wanted);
+            live.changes.push(change);
+        }
+    }
+    for value in given.effective() {
+        if !value.value.is_null() {
+            live.managed_keys.push(value.key);
+        }
+    }
+    Ok(live)
+}
+
+fn read_scripts(package: &Installed) -> Import {
+    let owned = package.files.iter().map(|file| file.path.clone());
+    let candidates: BTreeSet<PathBuf> = owned
+        .chain(files::tree(paths::SYSOP_DIR))
+        .filter(|path| path.is_file())
+        .collect();
+    let mut import = Import::default();
+    for path in candidates {
+        let Ok(script) = files::read_text(&path, config::MAX_FILE) else {
+            continue;
+        };
+        let first_line = script.lines().next().unwrap_or_default();
+        let names_a_shell = first_line.starts_with("#!") && first_line.contains("sh");
+        if names_a_shell || path.extension().is_some_and(|kind| kind == "sh") {
+            import.read(&path.to_string_lossy(), &script);
+        }
+    }
+    import
+}

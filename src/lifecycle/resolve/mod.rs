@@ -1,0 +1,5 @@
+//! Turns a request into a verified package. It may download, and writes only to the cache and
+//! the trust file.
+
+pub mod cache;
+pub mod candidate;
