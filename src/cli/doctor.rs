@@ -56,7 +56,13 @@ fn perform(context: &Context, remedies: &[Remedy], steps: &[Step]) -> Result<Vec
 
 fn apply_remedies(context: &Context, remedies: &[Remedy]) -> Result<Reply> {
     context.refuse_sysroot()?;
-    let steps = plan_remedies(context, remedies)?;
+    let steps = match plan_remedies(context, remedies) {
+        Ok(steps) => steps,
+        Err(error) if error.exit == Exit::Unknown => {
+            return Err(context.lack_of_root().unwrap_or(error));
+        }
+        Err(error) => return Err(error),
+    };
     let changed = context.may_write() && !steps.is_empty();
     let mut failure = context.lack_of_root();
     if changed {

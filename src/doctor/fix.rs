@@ -4,7 +4,8 @@
 
 use super::checks::acs::{self, AcsState};
 use super::checks::governor::{self, CPUS, FILE, WANTED};
-use super::{HostFacts, examine};
+use super::{HostFacts, examine, read};
+use crate::host::rdma;
 use crate::sys::{files, systemd};
 use crate::types::{Context, Error, Result, Status, paths, text};
 use std::os::unix::fs::FileExt;
@@ -94,7 +95,7 @@ impl Step {
 /// The step that gives one of our files this body, unless it has that already.
 fn plan_file(facts: &HostFacts, path: &'static str, body: &str) -> Result<Option<Step>> {
     let text = format!("# {}, and removed with it.\n{body}\n", paths::WRITTEN_BY_US);
-    let present = facts.root.text(path).unwrap_or_default();
+    let present = read::text_if_present(facts.root, path)?.unwrap_or_default();
     if present == text.trim() {
         return Ok(None);
     }
@@ -107,7 +108,7 @@ fn plan_file(facts: &HostFacts, path: &'static str, body: &str) -> Result<Option
 
 fn plan_governor(facts: &HostFacts) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
-    let governors = governor::governors(facts.root);
+    let governors = governor::governors(facts.root)?;
     if governors.is_empty() {
         return Ok(steps);
     }
@@ -155,11 +156,16 @@ fn acs_unit() -> String {
 fn plan_acs(facts: &HostFacts) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
     for bridge in acs::bridges(facts) {
-        if let AcsState::Redirects(control) = acs::state_of(facts, bridge) {
-            steps.push(Step::ClearAcs {
+        match acs::state_of(facts, bridge) {
+            AcsState::Direct => {}
+            AcsState::Redirects(control) => steps.push(Step::ClearAcs {
                 config: bridge.dir.join("config"),
                 offset: control.offset,
-            });
+            }),
+            AcsState::Unreadable => {
+                let what = format!("the ACS setting of bridge {}", bridge.address);
+                return Err(read::unreadable(what));
+            }
         }
     }
     if steps.is_empty() {
@@ -182,14 +188,21 @@ fn remedies_for_warnings(facts: &HostFacts) -> Vec<Remedy> {
             "udev-naming" => Remedy::UdevNaming,
             _ => continue,
         };
-        if finding.status == Status::Warn {
+        // Where a check could not tell, its remedy's plan says what cannot be read.
+        if matches!(finding.status, Status::Warn | Status::Unknown) {
             remedies.push(remedy);
         }
     }
     remedies
 }
 
+/// An empty plan means that all is right. If that cannot be known, this fails as unknown.
 pub fn plan(facts: &HostFacts, asked: &[Remedy]) -> Result<Vec<Step>> {
+    // These two depend on which devices the host has.
+    if asked.contains(&Remedy::All) || asked.contains(&Remedy::Acs) {
+        read::require_listable(facts.root, "/sys/bus/pci/devices")?;
+        read::require_listable(facts.root, rdma::CLASS)?;
+    }
     let mut wanted = asked.to_vec();
     if asked.contains(&Remedy::All) {
         wanted.extend(remedies_for_warnings(facts));

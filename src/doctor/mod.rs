@@ -7,6 +7,7 @@ pub mod explain;
 mod facts;
 pub mod fix;
 mod meanings;
+mod read;
 mod secrets;
 
 pub use checks::examine;

@@ -202,6 +202,30 @@ def test_remedies_are_planned_applied_once_kept_and_removed(untuned):
     assert not [line for line in untuned.files() - fresh if " d " not in line]
 
 
+@pytest.mark.parametrize(
+    ("remedy", "hidden"),
+    [
+        ("acs", f"{GPU}/../config"),
+        ("acs", "/sys/bus/pci/devices"),
+        ("governor", f"{CPU}/cpu0/cpufreq/scaling_governor"),
+        ("all", f"{CPU}/cpu0/cpufreq/scaling_governor"),
+        ("all", CPU),
+        ("memlock", "/etc/security/limits.d"),
+    ],
+)
+def test_what_cannot_be_read_is_never_nothing_to_do(debian, good, remedy, hidden):
+    good.write(f"{GPU}/../config", sysfs.config_space(0x1D))
+    good.write(f"{CPU}/cpu0/cpufreq/scaling_governor", "powersave")
+    debian.sh(f"cp -a {debian.put(good.path('/sys'))} /tmp/sys; mount --bind /tmp/sys /sys")
+    fix = f"setpriv --reuid=65534 --regid=65534 --clear-groups /in/rdma-agent doctor --fix {remedy}"
+    assert "The plan:" in debian.run(f"{fix} --dry-run").out
+
+    debian.sh(f"chmod go= {hidden}")
+    answer = debian.run(f"{fix} --dry-run", 3)
+    assert answer.out == "" and "cannot read" in answer.err and "sudo" in answer.err
+    assert debian.run(fix, 1).out == ""
+
+
 def test_an_unpacked_bundle_gives_the_live_findings_and_holds_no_secret(untuned, tmp_path):
     mlx5.add_device(untuned, "0000:20:00.0", "0x10de", "0x2330", "0x030200")
     untuned.write(CONFIG, "# token = hunter2\n[link]\nmtu = 4200\n")
@@ -229,6 +253,7 @@ def test_acs_is_found_and_cleared_on_a_real_root_port(vm):
     live = vm.agent("doctor --json", None)
     assert port in findings(live)["acs"]["evidence"][0] and statuses(live)["acs"] == "warn"
     assert statuses(vm.run("setpriv --reuid=65534 rdma-agent doctor --json", None))["acs"] == "unknown"
+    assert port in vm.run("setpriv --reuid=65534 rdma-agent doctor --fix acs --dry-run", 3).err
 
     vm.sh("cd /tmp; rdma-agent support-bundle --out bundle.tar.gz; mkdir bundle; tar -xf bundle.tar.gz -C bundle")
     captured = statuses(vm.agent("doctor --json --sysroot /tmp/bundle", None))

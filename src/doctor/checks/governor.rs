@@ -1,8 +1,9 @@
 //! Checks that each CPU's frequency governor is `performance`.
 
 use crate::doctor::facts::{HostFacts, NO_RDMA};
+use crate::doctor::read;
 use crate::sys::Root;
-use crate::types::{Finding, Status, text};
+use crate::types::{Finding, Result, Status, text};
 use std::collections::BTreeMap;
 
 const WHY: &str = "A CPU that saves power is slow to post and poll, which adds latency and jitter.";
@@ -27,17 +28,18 @@ fn is_online_cpu(root: &Root, entry: &str) -> bool {
 }
 
 /// The governor of each online CPU that has one.
-pub fn governors(root: &Root) -> Vec<Governor> {
+pub fn governors(root: &Root) -> Result<Vec<Governor>> {
+    read::require_listable(root, CPUS)?;
     let mut governors = Vec::new();
     for entry in root.list(CPUS) {
         let file = format!("{CPUS}/{entry}/{FILE}");
         if is_online_cpu(root, &entry)
-            && let Some(name) = root.text(&file)
+            && let Some(name) = read::text_if_present(root, &file)?
         {
             governors.push(Governor { file, name });
         }
     }
-    governors
+    Ok(governors)
 }
 
 pub fn check(facts: &HostFacts) -> Finding {
@@ -45,8 +47,12 @@ pub fn check(facts: &HostFacts) -> Finding {
     if !facts.has_rdma() {
         return finding.or_else(Status::NotApplicable, NO_RDMA);
     }
+    let governors = match governors(facts.root) {
+        Ok(governors) => governors,
+        Err(error) => return finding.or_else(Status::Unknown, error),
+    };
     let mut counts = BTreeMap::new();
-    for governor in governors(facts.root) {
+    for governor in governors {
         *counts.entry(governor.name).or_default() += 1;
     }
     for (name, count) in counts {
