@@ -1,4 +1,4 @@
-//! `topo`.
+//! The `topo` command, which reads the PCI tree and prints it as text, XML or SVG.
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
@@ -29,67 +29,59 @@ pub struct Args {
 }
 
 fn tree_rows(branches: &[Branch], indent: &str) -> Vec<Vec<Cell>> {
-    let rows_of = |(position, branch): (usize, &Branch)| {
-        let (twig, trunk) = if position + 1 == branches.len() {
+    let mut rows = Vec::new();
+    for (position, branch) in branches.iter().enumerate() {
+        let is_last = position + 1 == branches.len();
+        let (twig, trunk) = if is_last {
             ("└─ ", "   ")
         } else {
             ("├─ ", "│  ")
         };
         match branch {
-            Branch::Device(device) => {
-                let function = &device.function;
-                vec![row![
-                    Cell::from(format!("{indent}{twig}{}", device.label)),
-                    function.address,
-                    Cell::from(function.link()).dim(),
-                    device.description()
-                ]]
-            }
+            Branch::Device(device) => rows.push(row![
+                Cell::from(format!("{indent}{twig}{}", device.label)),
+                device.function.address,
+                Cell::from(device.function.link()).dim(),
+                device.description()
+            ]),
             Branch::Switch(switch, below) => {
-                let own = [
+                let texts = [
                     format!("{indent}{twig}switch"),
                     switch.address.to_string(),
                     switch.link(),
-                ]
-                .map(|text| Cell::from(text).dim());
-                [
-                    vec![own.into()],
-                    tree_rows(below, &format!("{indent}{trunk}")),
-                ]
-                .concat()
+                ];
+                rows.push(texts.map(|text| Cell::from(text).dim()).into());
+                rows.extend(tree_rows(below, &format!("{indent}{trunk}")));
             }
         }
-    };
-    branches.iter().enumerate().flat_map(rows_of).collect()
+    }
+    rows
 }
 
 fn draw_distances(page: &mut Page, topology: &Topology) {
     // A NIC with no name goes by its address, without the domain that all share.
-    let header: Vec<_> = [""]
-        .into_iter()
-        .chain(
-            topology
-                .nics()
-                .map(|nic| nic.label.trim_start_matches("0000:")),
-        )
-        .collect();
-    let rows = topology.rows().into_iter().map(|row| {
-        let cells = topology
+    let mut header = vec![""];
+    header.extend(
+        topology
             .nics()
-            .map(|nic| match Distance::between(row.device, nic) {
-                distance if row.best_nics.contains(&nic.label.as_str()) => {
-                    Cell::from(format!("{}*", text::name_of(distance)))
-                        .toned(Status::Pass)
-                        .bold()
-                }
-                Distance::Sys => Cell::from("SYS").dim(),
-                distance => Cell::from(text::name_of(distance)),
-            });
-        [Cell::from(row.accelerator).bold()]
-            .into_iter()
-            .chain(cells)
-            .collect()
-    });
+            .map(|nic| nic.label.trim_start_matches("0000:")),
+    );
+    let mut rows = Vec::new();
+    for row in topology.rows() {
+        let mut cells = vec![Cell::from(row.accelerator).bold()];
+        for nic in topology.nics() {
+            let distance = Distance::between(row.device, nic);
+            let name = text::name_of(distance);
+            if row.best_nics.contains(&nic.label.as_str()) {
+                cells.push(Cell::from(format!("{name}*")).toned(Status::Pass).bold());
+            } else if distance == Distance::Sys {
+                cells.push(Cell::from(name).dim());
+            } else {
+                cells.push(Cell::from(name));
+            }
+        }
+        rows.push(cells);
+    }
     page.table(&header, rows);
     page.gap();
     let legend = Distance::LEGEND
@@ -112,30 +104,35 @@ fn draw(page: &mut Page, topology: &Topology) {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let root = context.root()?;
-        let configured = context.config(&root)?.file.topology;
-        let wanted = self.template.map_or(configured, |file| schema::Topology {
-            template: Some(file),
-            ..Default::default()
-        });
-        let topology = Topology::of(&root, &wanted)?;
+        let mut wanted = context.config(&root)?.file.topology;
+        if self.template.is_some() {
+            wanted = schema::Topology {
+                template: self.template,
+                ..Default::default()
+            };
+        }
+        let mut topology = Topology::of(&root, &wanted)?;
         let document = match self.format {
             Format::Text => None,
-            Format::Xml => Some(xml::render(&topology)?),
             Format::Svg => Some(svg::render(&topology)),
+            Format::Xml => {
+                let rendered = xml::render(&topology)?;
+                topology.notes.extend(rendered.caveat);
+                Some(rendered.text)
+            }
         };
-        topology
-            .notes
-            .iter()
-            .filter(|_| document.is_some())
-            .for_each(|note| context.progress.warn(note));
-        let Topology {
-            locality,
-            numa_nodes,
-            devices,
-            notes,
-        } = &topology;
+        if document.is_some() {
+            for note in &topology.notes {
+                context.progress.warn(note);
+            }
+        }
         let content = json!({
-            "locality": locality, "numa_nodes": numa_nodes, "devices": devices, "pairs": topology.rows(), "notes": notes, "document": document,
+            "locality": topology.locality,
+            "numa_nodes": topology.numa_nodes,
+            "devices": topology.devices,
+            "pairs": topology.rows(),
+            "notes": topology.notes,
+            "document": document,
         });
         context.reply(&content, |page| match &document {
             Some(document) => page.lines(document.lines()),

@@ -7,6 +7,7 @@
 pub mod accelerator;
 pub mod cloud;
 pub mod counters;
+pub mod cpu;
 pub mod distro;
 pub mod gateway;
 pub mod gid;

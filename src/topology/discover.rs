@@ -1,24 +1,22 @@
-//! The tree from sysfs, by NCCL's own rules.
+//! Builds the tree from sysfs, by NCCL's own rules. This module only reads.
 
-use super::{Cpus, Device, Function, Locality, Net, Topology};
+use super::model::{Cpus, Device, Function, ID_NAMES, Locality, Net, Topology};
 use crate::host::accelerator::Accelerator;
+use crate::host::cpu::Processor;
 use crate::host::pci::PciDevice;
 use crate::host::rdma::RdmaDevice;
 use crate::host::{self, numa};
 use crate::sys::Root;
 use crate::types::{PciAddress, text};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 fn function(root: &Root, device: &PciDevice) -> Function {
-    let subsystem = |file| root.hex(device.dir.join(file));
-    let ids = subsystem("subsystem_vendor")
-        .zip(subsystem("subsystem_device"))
-        .map(|(vendor, id)| [device.vendor, device.device, vendor, id]);
     let link = device.best_link(root);
     Function {
         address: device.address,
         class: device.class,
-        ids,
+        ids: ID_NAMES.map(|name| root.hex(device.dir.join(name))),
         link_speed: link.speed,
         link_width: link.width,
     }
@@ -31,7 +29,8 @@ fn is_bus_id(dir: &Path) -> bool {
         .is_some_and(|name| name.len() == 12 && name.parse::<PciAddress>().is_ok())
 }
 
-/// Two levels at a time, so that root ports and downstream ports vanish and a switch is its upstream port.
+/// Goes up two levels at a time, so that root ports and downstream ports vanish and a switch is
+/// its upstream port.
 fn switches_above(root: &Root, device: &PciDevice) -> Vec<PciDevice> {
     let above = |below: &PciDevice| {
         let port = below.dir.parent().filter(|port| is_bus_id(port))?;
@@ -43,23 +42,42 @@ fn switches_above(root: &Root, device: &PciDevice) -> Vec<PciDevice> {
 }
 
 fn net_of(device: &RdmaDevice) -> Net {
-    let gigabits = device.ports.iter().filter_map(|port| port.gigabits()).max();
     Net {
         name: device.name.clone(),
         netdev: device.ports.iter().find_map(|port| port.netdev.clone()),
-        gigabits,
+        gigabits: device.ports.iter().filter_map(|port| port.gigabits()).max(),
     }
 }
 
 /// Software RDMA devices have no PCI function of their own, and stand where their interface does.
 fn address_of(root: &Root, device: &RdmaDevice) -> Option<PciAddress> {
-    let of_netdev = || {
-        PciDevice::owning(
-            root,
-            format!("/sys/class/net/{}/device", net_of(device).netdev?),
-        )
-    };
-    device.pci.clone().or_else(of_netdev).map(|pci| pci.address)
+    if let Some(pci) = &device.pci {
+        return Some(pci.address);
+    }
+    let netdev = net_of(device).netdev?;
+    PciDevice::owning(root, format!("/sys/class/net/{netdev}/device")).map(|pci| pci.address)
+}
+
+/// Accelerators of one kind are numbered in PCI order.
+fn accelerator_label(accelerator: &Accelerator, earlier: &[Device]) -> String {
+    let number = earlier
+        .iter()
+        .filter_map(|device| device.accelerator.as_ref())
+        .filter(|other| other.kind == accelerator.kind)
+        .count();
+    format!("{}{number}", text::name_of(accelerator.kind).to_uppercase())
+}
+
+fn numa_nodes(root: &Root) -> BTreeMap<u32, Cpus> {
+    let mut nodes = BTreeMap::new();
+    for node in numa::nodes(root) {
+        let cpus = Cpus {
+            list: numa::cpu_list(root, node),
+            mask: numa::cpu_mask(root, node),
+        };
+        nodes.insert(node, cpus);
+    }
+    nodes
 }
 
 pub fn from_sysfs(root: &Root) -> Topology {
@@ -68,7 +86,8 @@ pub fn from_sysfs(root: &Root) -> Topology {
         .iter()
         .map(|device| (address_of(root, device), net_of(device)))
         .collect();
-    let (mut devices, mut virtual_functions): (Vec<Device>, _) = (Vec::new(), 0);
+    let mut devices: Vec<Device> = Vec::new();
+    let mut virtual_functions = 0;
     for pci in &functions {
         let accelerator = Accelerator::of(root, pci);
         let nets: Vec<_> = rdma
@@ -78,111 +97,118 @@ pub fn from_sysfs(root: &Root) -> Topology {
             .collect();
         if accelerator.is_none() && nets.is_empty() && !pci.is_rdma_adapter() {
             continue;
-        } else if accelerator.is_none() && root.link_name(pci.dir.join("physfn")).is_some() {
+        }
+        if accelerator.is_none() && root.link_name(pci.dir.join("physfn")).is_some() {
             virtual_functions += 1;
             continue;
         }
         let label = match &accelerator {
-            Some(found) => {
-                let is_alike = |other: &&Device| {
-                    other
-                        .accelerator
-                        .as_ref()
-                        .is_some_and(|other| other.kind == found.kind)
-                };
-                format!(
-                    "{}{}",
-                    text::name_of(found.kind).to_uppercase(),
-                    devices.iter().filter(is_alike).count()
-                )
-            }
+            Some(accelerator) => accelerator_label(accelerator, &devices),
             None if nets.is_empty() => pci.address.to_string(),
             None => text::join(nets.iter().map(|net| &net.name), ","),
         };
         let switches = switches_above(root, pci);
-        let numa_node = switches
-            .first()
-            .unwrap_or(pci)
-            .numa_node(root)
-            .or_else(|| pci.numa_node(root));
-        let switches = switches
-            .iter()
-            .map(|switch| function(root, switch))
-            .collect();
+        let topmost = switches.first().unwrap_or(pci);
         devices.push(Device {
             label,
             function: function(root, pci),
-            numa_node,
-            switches,
+            numa_node: topmost.numa_node(root).or_else(|| pci.numa_node(root)),
+            switches: switches
+                .iter()
+                .map(|switch| function(root, switch))
+                .collect(),
             accelerator,
             nets,
         });
     }
-    let numa_nodes = numa::nodes(root).into_iter().map(|node| {
-        (
-            node,
-            Cpus {
-                list: numa::cpu_list(root, node),
-                mask: numa::cpu_mask(root, node),
-            },
-        )
-    });
     let mut topology = Topology {
         locality: Locality::Sysfs,
-        numa_nodes: numa_nodes.collect(),
+        processor: Processor::observe(root),
+        numa_nodes: numa_nodes(root),
         devices,
         notes: Vec::new(),
-    };
-
-    let shares_a_switch = |gpu: &Device| {
-        topology
-            .nics()
-            .any(|nic| !gpu.switches.is_empty() && gpu.switches.first() == nic.switches.first())
     };
     let knows_numa = topology
         .devices
         .iter()
         .all(|device| device.numa_node.is_some());
-    if !topology.accelerators().any(shares_a_switch)
-        && (!knows_numa || host::is_virtual_machine(root, &functions))
+    if !has_shared_switch(&topology) && (!knows_numa || host::is_virtual_machine(root, &functions))
     {
         topology.locality = Locality::Unknown;
     }
+    if functions.is_empty() {
+        topology
+            .notes
+            .push("No PCI device is listed in /sys/bus/pci/devices.".into());
+    }
+    note_what_is_missing(&mut topology, &rdma, virtual_functions);
+    topology
+}
+
+/// Whether any accelerator sits behind the same switch as a NIC.
+fn has_shared_switch(topology: &Topology) -> bool {
+    topology
+        .accelerators()
+        .filter_map(|gpu| gpu.switches.first())
+        .any(|switch| {
+            topology
+                .nics()
+                .any(|nic| nic.switches.first() == Some(switch))
+        })
+}
+
+fn note_what_is_missing(
+    topology: &mut Topology,
+    rdma: &[(Option<PciAddress>, Net)],
+    virtual_functions: usize,
+) {
     let unplaced: Vec<_> = rdma
         .iter()
         .filter(|(address, _)| address.is_none())
-        .map(|(_, net)| &net.name)
+        .map(|(_, net)| net.name.as_str())
         .collect();
     let unnamed = topology.nics().filter(|nic| nic.nets.is_empty()).count();
-    let notes = [
-        functions
-            .is_empty()
-            .then(|| "No PCI device is listed in /sys/bus/pci/devices.".into()),
-        topology
-            .accelerators()
-            .next()
-            .is_none()
-            .then(|| "No GPU or NPU was found.".into()),
-        (rdma.is_empty() && unnamed == 0).then(|| "No RDMA device was found.".into()),
-        (!unplaced.is_empty()).then(|| {
-            format!(
-                "Without a PCI address, and so not placed: {}.",
-                text::join(unplaced, ", ")
-            )
-        }),
-        (unnamed > 0).then(|| {
-            format!(
-                "{} without a device in /sys/class/infiniband can be shown by address only.",
-                text::count(unnamed, "RDMA adapter")
-            )
-        }),
-        (virtual_functions > 0).then(|| {
-            format!(
-                "Left for NCCL to place: {} of this host's own adapters.",
-                text::count(virtual_functions, "virtual function")
-            )
-        }),
-    ];
-    topology.notes = notes.into_iter().flatten().collect();
-    topology
+    if topology.accelerators().next().is_none() {
+        topology.notes.push("No GPU or NPU was found.".into());
+    }
+    if rdma.is_empty() && unnamed == 0 {
+        topology.notes.push("No RDMA device was found.".into());
+    }
+    if !unplaced.is_empty() {
+        let names = unplaced.join(", ");
+        topology.notes.push(format!(
+            "Without a PCI address, and so not placed: {names}."
+        ));
+    }
+    if unnamed > 0 {
+        topology.notes.push(format!(
+            "{} without a device in /sys/class/infiniband can be shown by address only.",
+            text::count(unnamed, "RDMA adapter")
+        ));
+    }
+    if virtual_functions > 0 {
+        topology.notes.push(format!(
+            "Left for NCCL to place: {} of this host's own adapters.",
+            text::count(virtual_functions, "virtual function")
+        ));
+    }
+}
+
+/// Gives a template's switches the class and ids that sysfs has for them. NCCL would add these
+/// for some ranks of a job and not for others, and then take one switch for two.
+pub fn identify_real_switches(root: &Root, topology: &mut Topology) {
+    for switch in topology
+        .devices
+        .iter_mut()
+        .flat_map(|device| &mut device.switches)
+    {
+        let path = format!("/sys/bus/pci/devices/{}", switch.address);
+        if let Some(real) = PciDevice::owning(root, path) {
+            let real = function(root, &real);
+            switch.class = real.class;
+            switch.ids = real.ids;
+            switch.link_speed = switch.link_speed.or(real.link_speed);
+            switch.link_width = switch.link_width.or(real.link_width);
+        }
+    }
 }

@@ -1,6 +1,6 @@
-//! NCCL's distance classes, and each GPU's best NICs.
+//! Works out NCCL's distance classes, and each GPU's best NICs. It touches nothing.
 
-use super::{Device, Function, Locality, Topology};
+use super::model::{Device, Function, Locality, Topology};
 use crate::types::PciAddress;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -35,26 +35,29 @@ impl Distance {
 }
 
 fn broadcom_generation(switch: &Function, level: u32) -> Option<u32> {
-    match switch.ids? {
-        [0x1000, 0xc010, 0x1000, subsystem] if subsystem >> 12 == 0xa => Some(4),
-        [0x1000, 0xc030, 0x1000, subsystem] if subsystem >> 12 == level => Some(5),
+    let [Some(0x1000), Some(device), Some(0x1000), Some(subsystem)] = switch.ids else {
+        return None;
+    };
+    match device {
+        0xc010 if subsystem >> 12 == 0xa => Some(4),
+        0xc030 if subsystem >> 12 == level => Some(5),
         _ => None,
     }
 }
 
 /// A Broadcom switch shows itself as two levels, which NCCL takes for one.
 fn flattened(switches: &[Function]) -> Vec<PciAddress> {
-    let mut parent = None;
-    let is_kept = |switch: &&Function| {
-        let is_inner = parent.is_some() && parent == broadcom_generation(switch, 1);
-        parent = broadcom_generation(switch, 0).filter(|_| !is_inner);
-        !is_inner
-    };
-    switches
-        .iter()
-        .filter(is_kept)
-        .map(|switch| switch.address)
-        .collect()
+    let mut kept = Vec::new();
+    let mut outer_generation = None;
+    for switch in switches {
+        if outer_generation.is_some() && outer_generation == broadcom_generation(switch, 1) {
+            outer_generation = None;
+            continue;
+        }
+        outer_generation = broadcom_generation(switch, 0);
+        kept.push(switch.address);
+    }
+    kept
 }
 
 #[derive(Serialize)]

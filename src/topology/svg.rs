@@ -1,6 +1,8 @@
-//! The tree and the distance table as one picture, for a ticket.
+//! Renders the tree and the distance table as one picture, for a ticket. It touches nothing.
 
-use super::{Branch, Device, Distance, Node, Topology};
+use super::distance::Distance;
+use super::model::{Device, Topology};
+use super::tree::{Branch, Node};
 use crate::types::text;
 
 const MARGIN: usize = 24;
@@ -10,10 +12,13 @@ const CHIP: (usize, usize) = (210, 42);
 const CELL: (usize, usize) = (52, 26);
 const COLUMNS: usize = 4;
 const LETTER: usize = 7;
-const STYLE: &str = "text{font:12px 'DejaVu Sans',Helvetica,Arial,sans-serif;fill:#1f2933}.b{font-weight:700}.h{font-size:14px;font-weight:700}\
-.s{font-size:10.5px;fill:#52606d}.m{text-anchor:middle}.e{text-anchor:end}rect{rx:5px}.page{fill:#fff;rx:0}.numa{fill:#f5f7fa;stroke:#9aa5b1}\
-.switch{fill:#fff;stroke:#cbd2d9}.gpu{fill:#e3f5e1;stroke:#3f9142}.nic{fill:#dfeefb;stroke:#2680c2}\
-.PIX{fill:#8fd694}.PXB{fill:#d0edbb}.PHB{fill:#fdebb5}.SYS{fill:#e9ecf0}.best{stroke:#14532d;stroke-width:2}";
+const STYLE: &str = "text{font:12px 'DejaVu Sans',Helvetica,Arial,sans-serif;fill:#1f2933}\
+    .b{font-weight:700}.h{font-size:14px;font-weight:700}.s{font-size:10.5px;fill:#52606d}\
+    .m{text-anchor:middle}.e{text-anchor:end}rect{rx:5px}.page{fill:#fff;rx:0}\
+    .numa{fill:#f5f7fa;stroke:#9aa5b1}.switch{fill:#fff;stroke:#cbd2d9}\
+    .gpu{fill:#e3f5e1;stroke:#3f9142}.nic{fill:#dfeefb;stroke:#2680c2}\
+    .PIX{fill:#8fd694}.PXB{fill:#d0edbb}.PHB{fill:#fdebb5}.SYS{fill:#e9ecf0}\
+    .best{stroke:#14532d;stroke-width:2}";
 
 /// Shapes drawn from the origin, and the room that they take.
 #[derive(Default)]
@@ -28,7 +33,12 @@ impl Figure {
         self.shapes += &format!(
             "<rect class=\"{class}\" x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{height}\"/>\n"
         );
-        (self.width, self.height) = (self.width.max(x + width), self.height.max(y + height));
+        self.grow_to(x + width, y + height);
+    }
+
+    fn grow_to(&mut self, width: usize, height: usize) {
+        self.width = self.width.max(width);
+        self.height = self.height.max(height);
     }
 
     fn text(&mut self, class: &str, (x, y): (usize, usize), words: &str) {
@@ -53,19 +63,17 @@ impl Figure {
             "<g transform=\"translate({x} {y})\">\n{}</g>\n",
             part.shapes
         );
-        (self.width, self.height) = (
-            self.width.max(x + part.width),
-            self.height.max(y + part.height),
-        );
+        self.grow_to(x + part.width, y + part.height);
     }
 
     fn grid(parts: &[Self], columns: usize, gap: usize) -> Self {
         let (mut figure, mut y) = (Self::default(), 0);
         for row in parts.chunks(columns) {
-            row.iter().fold(0, |x, part| {
+            let mut x = 0;
+            for part in row {
                 figure.add((x, y), part);
-                x + part.width + gap
-            });
+                x += part.width + gap;
+            }
             y = figure.height + gap;
         }
         figure
@@ -87,19 +95,17 @@ impl Figure {
     }
 }
 
+fn short(words: &str, letters: usize) -> String {
+    words.chars().take(letters).collect()
+}
+
 fn chip(device: &Device) -> Figure {
-    let (mut figure, short) = (Figure::default(), |words: &str, letters| {
-        words.chars().take(letters).collect::<String>()
-    });
-    figure.rect(
-        if device.accelerator.is_some() {
-            "gpu"
-        } else {
-            "nic"
-        },
-        (0, 0),
-        CHIP,
-    );
+    let mut figure = Figure::default();
+    let class = match device.accelerator {
+        Some(_) => "gpu",
+        None => "nic",
+    };
+    figure.rect(class, (0, 0), CHIP);
     figure.text("b", (PAD, 17), &short(&device.label, 14));
     if device.label != device.function.address.to_string() {
         figure.text(
@@ -143,7 +149,8 @@ fn node(of: &Node) -> Figure {
 }
 
 fn table(topology: &Topology) -> Figure {
-    let (mut figure, left) = (Figure::default(), 56);
+    let mut figure = Figure::default();
+    let left = 56;
     let step = topology
         .nics()
         .map(|nic| nic.label.len() * LETTER + PAD)
@@ -157,10 +164,8 @@ fn table(topology: &Topology) -> Figure {
         let y = 20 + line * CELL.1;
         figure.text("b", (0, y + 16), row.accelerator);
         for (column, nic) in topology.nics().enumerate() {
-            let (x, name) = (
-                left + column * step,
-                text::name_of(Distance::between(row.device, nic)),
-            );
+            let x = left + column * step;
+            let name = text::name_of(Distance::between(row.device, nic));
             let is_best = row.best_nics.contains(&nic.label.as_str());
             figure.rect(
                 &format!("{name}{}", if is_best { " best" } else { "" }),
@@ -194,10 +199,8 @@ pub fn render(topology: &Topology) -> String {
     }
     parts.extend(topology.notes.iter().map(|note| Figure::line("", note)));
     let content = Figure::grid(&parts, 1, 14);
-    let (mut page, size) = (
-        Figure::default(),
-        (content.width + 2 * MARGIN, content.height + 2 * MARGIN),
-    );
+    let size = (content.width + 2 * MARGIN, content.height + 2 * MARGIN);
+    let mut page = Figure::default();
     page.rect("page", (0, 0), size);
     page.add((MARGIN, MARGIN), &content);
     let frame = format!(
@@ -205,7 +208,8 @@ pub fn render(topology: &Topology) -> String {
         size.0, size.1
     );
     format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" {frame} role=\"img\">\n<title>PCI topology</title>\n<style>{STYLE}</style>\n{}</svg>\n",
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" {frame} role=\"img\">\n\
+         <title>PCI topology</title>\n<style>{STYLE}</style>\n{}</svg>\n",
         page.shapes
     )
 }

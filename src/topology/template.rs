@@ -1,17 +1,19 @@
-//! The pairing in a vendor's XML, checked against the live devices. Only places and link speeds are taken from it.
+//! Takes the pairing from a vendor's XML file, once it has been checked against the live devices.
+//!
+//! Only places and link speeds are taken from it. This module reads that one file.
 
-use super::groups::BRIDGE_CLASS;
-use super::{Function, Locality, Topology};
+use super::dialect;
+use super::model::{BRIDGE_CLASS, Device, Function, ID_NAMES, Locality, Topology};
 use crate::host::pci;
 use crate::sys::files;
 use crate::types::{Error, Exit, PciAddress, Result, text};
 use roxmltree::{Document, Node};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 const MAX_FILE: u64 = 1 << 20;
-const MAX_ELEMENTS: usize = 2048;
 
+/// A `pci` element with no other inside it.
 struct Entry {
     function: Function,
     numa_node: Option<u32>,
@@ -23,28 +25,22 @@ pub fn read(path: &Path) -> Result<String> {
     files::read_text(path, MAX_FILE).map_err(|error| error.with_exit(Exit::Usage))
 }
 
-pub(super) fn parse(xml: &str) -> Result<Document<'_>, String> {
-    // The parser recurses, so the depth needs a bound before it runs.
-    if xml.matches('<').count() > MAX_ELEMENTS {
-        return Err(format!("it has more than {MAX_ELEMENTS} tags"));
-    }
-    let document = Document::parse(xml).map_err(|error| format!("it is not XML: {error}"))?;
-    match (
-        document.root_element().tag_name().name(),
-        document.root_element().attribute("version"),
-    ) {
-        ("system", Some("1")) => Ok(document),
-        ("system", Some("2")) => {
-            Err("it has version 2, which is for AMD's RCCL; NCCL reads only version 1".into())
-        }
-        _ => Err("it does not begin with <system version=\"1\">".into()),
-    }
+pub fn apply(topology: &mut Topology, xml: &str) -> Result<()> {
+    let misfit = |cause| Error::usage(cause).hint("use the vendor's file for this machine type");
+    let document = dialect::parse(xml.trim_start()).map_err(misfit)?;
+    let entries = entries(&document).map_err(misfit)?;
+    check_fit(topology, &entries).map_err(misfit)?;
+    place_devices(topology, &entries);
+    Ok(())
+}
+
+fn is_pci(node: &Node) -> bool {
+    node.has_tag_name("pci")
 }
 
 fn function(element: Node) -> Result<Function, String> {
     let hex =
         |name| u32::from_str_radix(element.attribute(name)?.trim_start_matches("0x"), 16).ok();
-    let ids = ["vendor", "device", "subsystem_vendor", "subsystem_device"].map(hex);
     Ok(Function {
         address: element
             .attribute("busid")
@@ -52,154 +48,138 @@ fn function(element: Node) -> Result<Function, String> {
             .trim()
             .parse()?,
         class: hex("class").unwrap_or_default(),
-        ids: ids
-            .iter()
-            .all(Option::is_some)
-            .then(|| ids.map(Option::unwrap_or_default)),
+        ids: ID_NAMES.map(hex),
         link_speed: element.attribute("link_speed").and_then(pci::parse_speed),
         link_width: element.attribute("link_width").and_then(pci::parse_width),
     })
 }
 
-fn entries(document: &Document) -> Result<Vec<Entry>, String> {
-    let is_pci = |node: &Node| node.has_tag_name("pci");
-    let mut seen = BTreeSet::new();
-    for element in document.descendants().filter(is_pci) {
-        let address = function(element)?.address;
-        seen.insert(address)
-            .then_some(())
-            .ok_or(format!("it lists {address} twice"))?;
-    }
-    let entry = |element: Node| {
-        let above = element.ancestors().skip(1).filter(is_pci).map(|switch| {
-            function(switch).map(|found| Function {
-                class: BRIDGE_CLASS,
-                ..found
-            })
+fn entry(element: Node) -> Result<Entry, String> {
+    let mut switches = Vec::new();
+    for switch in element.ancestors().skip(1).filter(is_pci) {
+        switches.push(Function {
+            class: BRIDGE_CLASS,
+            ..function(switch)?
         });
-        let mut switches = above.collect::<Result<Vec<_>, _>>()?;
-        switches.reverse();
-        let numa_node = element
-            .ancestors()
-            .find_map(|node| node.attribute("numaid")?.trim().parse().ok());
-        let nets = element
-            .descendants()
-            .filter(|node| node.has_tag_name("net"))
-            .filter_map(|net| net.attribute("name").map(Into::into));
-        Ok(Entry {
-            function: function(element)?,
-            numa_node,
-            switches,
-            nets: nets.collect(),
-        })
-    };
-    document
+    }
+    switches.reverse();
+    let numa_node = element
+        .ancestors()
+        .find_map(|node| node.attribute("numaid")?.trim().parse().ok());
+    let nets = element
         .descendants()
-        .filter(|node| is_pci(node) && !node.children().any(|child| is_pci(&child)))
-        .map(entry)
-        .collect()
+        .filter(|node| node.has_tag_name("net"))
+        .filter_map(|net| net.attribute("name"))
+        .map(String::from)
+        .collect();
+    Ok(Entry {
+        function: function(element)?,
+        numa_node,
+        switches,
+        nets,
+    })
 }
 
-fn place(topology: &mut Topology, entries: &[Entry]) -> Result<(), String> {
-    let gpus: BTreeSet<PciAddress> = topology
+fn entries(document: &Document) -> Result<Vec<Entry>, String> {
+    let mut seen = BTreeSet::new();
+    let mut entries = Vec::new();
+    for element in document.descendants().filter(is_pci) {
+        let address = function(element)?.address;
+        if !seen.insert(address) {
+            return Err(format!("it lists {address} twice"));
+        }
+        if !element.children().any(|child| is_pci(&child)) {
+            entries.push(entry(element)?);
+        }
+    }
+    Ok(entries)
+}
+
+/// Refuses a template whose GPUs or NUMA nodes are those of another machine type.
+fn check_fit(topology: &Topology, entries: &[Entry]) -> Result<(), String> {
+    let gpus: BTreeSet<_> = topology
         .accelerators()
         .map(|gpu| gpu.function.address)
         .collect();
-    let listed: BTreeMap<_, _> = entries
+    let listed_gpus: Vec<_> = entries
         .iter()
-        .map(|entry| (entry.function.address, entry))
+        .filter(|entry| entry.function.class >> 16 == 0x03)
+        .map(|entry| entry.function.address)
         .collect();
-    let is_gpu = |entry: &&Entry| entry.function.class >> 16 == 0x03;
-    if let Some(entry) = entries
-        .iter()
-        .filter(is_gpu)
-        .find(|entry| !gpus.contains(&entry.function.address))
-    {
-        let (theirs, ours) = (
-            text::count(entries.iter().filter(is_gpu).count(), "GPU"),
-            gpus.len(),
-        );
+    if let Some(address) = listed_gpus.iter().find(|address| !gpus.contains(address)) {
         return Err(format!(
-            "it lists a GPU at {}, where this host has none ({theirs} there, {ours} here)",
-            entry.function.address
+            "it lists a GPU at {address}, where this host has none ({} there, {} here)",
+            text::count(listed_gpus.len(), "GPU"),
+            gpus.len()
         ));
     }
-    if let Some(gpu) = gpus.iter().find(|gpu| !listed.contains_key(gpu)) {
-        return Err(format!("it does not list this host's GPU at {gpu}"));
+    for gpu in gpus {
+        if entries.iter().all(|entry| entry.function.address != gpu) {
+            return Err(format!("it does not list this host's GPU at {gpu}"));
+        }
     }
-    let is_foreign =
-        |node: &u32| !topology.numa_nodes.is_empty() && !topology.numa_nodes.contains_key(node);
-    if let Some(node) = entries
-        .iter()
-        .filter_map(|entry| entry.numa_node)
-        .find(is_foreign)
-    {
-        return Err(format!(
-            "it names NUMA node {node}, which this host does not have"
-        ));
+    for node in entries.iter().filter_map(|entry| entry.numa_node) {
+        if !topology.numa_nodes.is_empty() && !topology.numa_nodes.contains_key(&node) {
+            return Err(format!(
+                "it names NUMA node {node}, which this host does not have"
+            ));
+        }
     }
-    let (mut unused, mut unlisted) = (listed.clone(), Vec::new());
-    for device in &mut topology.devices {
-        // NCCL files every function of a NIC under the first, and a name outlives a change of slot.
-        let by_address = [
-            device.function.address,
-            PciAddress {
-                function: 0,
-                ..device.function.address
-            },
-        ];
-        let by_name = || {
-            entries
-                .iter()
-                .find(|entry| device.nets.iter().any(|net| entry.nets.contains(&net.name)))
-        };
-        let Some(entry) = by_address
+    Ok(())
+}
+
+/// NCCL files every function of a NIC under the first, and a name outlives a change of slot.
+fn entry_for<'a>(device: &Device, entries: &'a [Entry]) -> Option<&'a Entry> {
+    let at = |address| {
+        entries
             .iter()
-            .find_map(|address| listed.get(address).copied())
-            .or_else(by_name)
-        else {
-            unlisted.push(device.label.clone());
-            continue;
-        };
-        unused.remove(&entry.function.address);
-        (device.switches, device.numa_node) = (entry.switches.clone(), entry.numa_node);
-        device.function.link_speed = entry.function.link_speed.or(device.function.link_speed);
-        device.function.link_width = entry.function.link_width.or(device.function.link_width);
-    }
-    // A real switch that the template has moved cannot also stand where sysfs has it.
-    let moved: BTreeSet<_> = entries
+            .find(|entry| entry.function.address == address)
+    };
+    let first_function = PciAddress {
+        function: 0,
+        ..device.function.address
+    };
+    let has_its_name =
+        |entry: &&Entry| device.nets.iter().any(|net| entry.nets.contains(&net.name));
+    at(device.function.address)
+        .or_else(|| at(first_function))
+        .or_else(|| entries.iter().find(has_its_name))
+}
+
+fn place_devices(topology: &mut Topology, entries: &[Entry]) {
+    let template_switches: BTreeSet<_> = entries
         .iter()
         .flat_map(|entry| &entry.switches)
         .map(|switch| switch.address)
         .collect();
-    for device in topology
-        .devices
-        .iter_mut()
-        .filter(|device| unlisted.contains(&device.label))
-    {
-        device
-            .switches
-            .retain(|switch| !moved.contains(&switch.address));
+    let mut unused: BTreeSet<_> = entries.iter().map(|entry| entry.function.address).collect();
+    let mut unlisted = Vec::new();
+    for device in &mut topology.devices {
+        let Some(entry) = entry_for(device, entries) else {
+            // A real switch that the template has moved cannot also stand where sysfs has it.
+            device
+                .switches
+                .retain(|switch| !template_switches.contains(&switch.address));
+            unlisted.push(device.label.clone());
+            continue;
+        };
+        unused.remove(&entry.function.address);
+        device.switches = entry.switches.clone();
+        device.numa_node = entry.numa_node;
+        device.function.link_speed = entry.function.link_speed.or(device.function.link_speed);
+        device.function.link_width = entry.function.link_width.or(device.function.link_width);
     }
-    topology.notes.extend((!unlisted.is_empty()).then(|| {
-        format!(
-            "Not in the template, so its locality is unknown: {}.",
-            unlisted.join(", ")
-        )
-    }));
-    topology.notes.extend((!unused.is_empty()).then(|| {
-        format!(
-            "In the template, but no GPU or RDMA NIC here: {}.",
-            text::join(unused.keys(), ", ")
-        )
-    }));
+    if !unlisted.is_empty() {
+        let labels = unlisted.join(", ");
+        topology.notes.push(format!(
+            "Not in the template, so its locality is unknown: {labels}."
+        ));
+    }
+    if !unused.is_empty() {
+        let addresses = text::join(unused, ", ");
+        topology.notes.push(format!(
+            "In the template, but no GPU or RDMA NIC here: {addresses}."
+        ));
+    }
     topology.locality = Locality::Template;
-    Ok(())
-}
-
-pub fn apply(topology: &mut Topology, xml: &str) -> Result<()> {
-    let placed = parse(xml.trim_start())
-        .and_then(|document| entries(&document))
-        .and_then(|entries| place(topology, &entries));
-    placed.map_err(|cause| Error::usage(cause).hint("use the vendor's file for this machine type"))
 }

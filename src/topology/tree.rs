@@ -1,6 +1,6 @@
-//! The devices nested under their NUMA nodes and switches, for drawing and for writing.
+//! Nests the devices under their NUMA nodes and switches, for drawing and for writing.
 
-use super::{Device, Function, Topology};
+use super::model::{Device, Function, Topology};
 use std::collections::BTreeSet;
 
 pub enum Branch<'a> {
@@ -14,27 +14,28 @@ pub struct Node<'a> {
     pub branches: Vec<Branch<'a>>,
 }
 
+/// `depth` is the number of switches that all of `devices` share.
 fn branches<'a>(devices: &[&'a Device], depth: usize) -> Vec<Branch<'a>> {
     let mut seen = BTreeSet::new();
-    let branch = |device: &&'a Device| match device.switches.get(depth) {
-        None => Some(Branch::Device(device)),
-        Some(switch) => seen.insert(switch.address).then(|| {
-            let is_below = |other: &&Device| {
-                other
-                    .switches
-                    .get(depth)
-                    .is_some_and(|theirs| theirs.address == switch.address)
-            };
-            Branch::Switch(
-                switch,
-                branches(
-                    &devices.iter().copied().filter(is_below).collect::<Vec<_>>(),
-                    depth + 1,
-                ),
-            )
-        }),
-    };
-    devices.iter().filter_map(branch).collect()
+    let mut found = Vec::new();
+    for device in devices {
+        let Some(switch) = device.switches.get(depth) else {
+            found.push(Branch::Device(device));
+            continue;
+        };
+        if !seen.insert(switch.address) {
+            continue;
+        }
+        let mut below = devices.to_vec();
+        below.retain(|other| {
+            other
+                .switches
+                .get(depth)
+                .is_some_and(|theirs| theirs.address == switch.address)
+        });
+        found.push(Branch::Switch(switch, branches(&below, depth + 1)));
+    }
+    found
 }
 
 impl Topology {
@@ -44,30 +45,31 @@ impl Topology {
             .iter()
             .filter(|device| is_shown(device))
             .collect();
-        let node = |numa_node: Option<u32>| {
-            let cpus = numa_node
-                .and_then(|node| self.numa_nodes.get(&node)?.list.as_ref())
-                .map(|list| format!(", CPUs {list}"));
-            let title = numa_node.map_or("NUMA node unknown".into(), |node| {
-                format!("NUMA node {node}{}", cpus.unwrap_or_default())
-            });
-            let members: Vec<_> = shown
-                .iter()
-                .copied()
-                .filter(|device| device.numa_node == numa_node)
-                .collect();
-            Node {
+        let numa_nodes: BTreeSet<_> = shown.iter().map(|device| device.numa_node).collect();
+        let mut nodes = Vec::new();
+        for numa_node in numa_nodes {
+            let mut members = shown.clone();
+            members.retain(|device| device.numa_node == numa_node);
+            nodes.push(Node {
                 numa_node,
-                title,
+                title: self.title(numa_node),
                 branches: branches(&members, 0),
-            }
+            });
+        }
+        nodes
+    }
+
+    fn title(&self, numa_node: Option<u32>) -> String {
+        let Some(node) = numa_node else {
+            return "NUMA node unknown".into();
         };
-        shown
-            .iter()
-            .map(|device| device.numa_node)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(node)
-            .collect()
+        match self
+            .numa_nodes
+            .get(&node)
+            .and_then(|cpus| cpus.list.as_ref())
+        {
+            Some(list) => format!("NUMA node {node}, CPUs {list}"),
+            None => format!("NUMA node {node}"),
+        }
     }
 }

@@ -1,7 +1,17 @@
-//! NCCL's topology file. It holds no `gpu`, `nvlink` or `host_hash`, so that NCCL still detects those.
+//! Renders NCCL's topology file as text.
+//!
+//! NCCL fills in nothing above a NIC that the file lists by name. From 2.22 it also takes two
+//! ranks' copies of an element for different ones unless all their attributes agree. So a file
+//! that names NICs has every attribute that NCCL would add. It has no `gpu`, `nvlink` or
+//! `host_hash`, so that NCCL still detects those.
 
-use super::{Branch, Device, Function, Topology, dialect};
+use super::dialect;
+use super::model::{BRIDGE_CLASS, Device, Function, ID_NAMES, Topology};
+use super::tree::{Branch, Node};
+use crate::host::cpu::Processor;
 use crate::types::{Error, Result, paths};
+
+const NIC_CLASS: u32 = 0x020000;
 
 /// The spellings that every NCCL release knows. Any other silently counts as 8 GT/s.
 const SPEEDS: [(f32, &str); 6] = [
@@ -13,7 +23,113 @@ const SPEEDS: [(f32, &str); 6] = [
     (2.5, "2.5 GT/s"),
 ];
 
-/// NCCL reads no entities, so a value that would need one is left out.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rendered {
+    pub text: String,
+    /// Why the file names no NIC, and leaves it to NCCL to find them and to complete the rest.
+    pub caveat: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum NicNames {
+    Listed,
+    LeftOut,
+}
+
+type Attributes = Vec<(&'static str, String)>;
+
+pub fn render(topology: &Topology) -> Result<Rendered> {
+    let nodes = topology.tree(|device| device.accelerator.is_none() || device.is_nvidia_gpu());
+    let unknown = nodes
+        .iter()
+        .find_map(|node| cpu_details(topology, node).err());
+    let names = match unknown {
+        Some(_) => NicNames::LeftOut,
+        None => NicNames::Listed,
+    };
+    let mut cpus = Vec::new();
+    for node in &nodes {
+        let mut attributes = vec![("numaid", node.numa_node.map_or(-1, i64::from).to_string())];
+        attributes.extend(cpu_details(topology, node).unwrap_or_default());
+        cpus.extend(element(
+            "cpu",
+            &attributes,
+            pci_elements(&node.branches, names),
+        ));
+    }
+    let system = element("system", &vec![("version", "1".into())], cpus).join("\n");
+    let text = format!(
+        "<!-- {}. Edits are overwritten. -->\n{system}\n",
+        paths::WRITTEN_BY_US
+    );
+    if let Some(fault) = dialect::fault(&text) {
+        let message = format!("this host's topology does not fit into a file for NCCL: {fault}");
+        return Err(Error::failed(message).hint(
+            "NCCL detects the topology itself when there is no file; \
+             add \"topology\" to `unmanaged`",
+        ));
+    }
+    let caveat = unknown.map(|cause| {
+        format!("the file lists NICs by address only and NCCL completes it, because {cause}")
+    });
+    Ok(Rendered { text, caveat })
+}
+
+/// All that NCCL would add to a `cpu` element, or why that cannot be written.
+fn cpu_details(topology: &Topology, node: &Node) -> Result<Attributes, String> {
+    let mut attributes = Vec::new();
+    if let Some(number) = node.numa_node
+        && let Some(mask) = topology
+            .numa_nodes
+            .get(&number)
+            .and_then(|cpus| cpus.mask.as_ref())
+    {
+        let Some(affinity) = affinity(mask) else {
+            return Err(format!(
+                "the CPU mask of NUMA node {number} is longer than NCCL reads"
+            ));
+        };
+        attributes.push(("affinity", affinity.into()));
+    }
+    match &topology.processor {
+        Some(Processor::Arm64) => attributes.push(("arch", "arm64".into())),
+        Some(Processor::Ppc64) => attributes.push(("arch", "ppc64".into())),
+        Some(Processor::X86 {
+            vendor,
+            family,
+            model,
+        }) if is_plain(&vendor.replace(' ', "_")) => {
+            attributes.extend([
+                ("arch", "x86_64".into()),
+                ("vendor", vendor.clone()),
+                ("familyid", family_id(*family).to_string()),
+                ("modelid", model.to_string()),
+            ]);
+        }
+        _ => return Err("/proc/cpuinfo does not name the processor".into()),
+    }
+    Ok(attributes)
+}
+
+/// The kernel pads a mask to the number of CPUs that could ever be plugged in. Those leading
+/// words are dropped where the mask would not fit with them.
+fn affinity(mut mask: &str) -> Option<&str> {
+    while mask.len() > dialect::MAX_VALUE {
+        let (word, rest) = mask.split_once(',')?;
+        if word.chars().any(|digit| digit != '0') {
+            return None;
+        }
+        mask = rest;
+    }
+    Some(mask)
+}
+
+/// Linux adds CPUID's extended family to the base of 15. NCCL multiplies it by 16 first.
+fn family_id(family: u32) -> u64 {
+    u64::from(family.min(15)) + 16 * u64::from(family.saturating_sub(15))
+}
+
+/// NCCL reads no entities, so a value that would need one cannot be written.
 fn is_plain(value: &str) -> bool {
     (1..=dialect::MAX_VALUE).contains(&value.len())
         && value
@@ -21,133 +137,102 @@ fn is_plain(value: &str) -> bool {
             .all(|letter| letter.is_ascii_alphanumeric() || "_-.,:".contains(letter))
 }
 
-fn attributes(function: &Function) -> String {
-    let mut text = format!("busid=\"{}\"", function.address);
-    text.extend((function.class != 0).then(|| format!(" class=\"{:#08x}\"", function.class)));
-    let ids = ["vendor", "device", "subsystem_vendor", "subsystem_device"]
-        .into_iter()
-        .zip(function.ids.into_iter().flatten());
-    text.extend(ids.map(|(name, id)| format!(" {name}=\"{id:#06x}\"")));
-    let speed = function
-        .link_speed
-        .and_then(|speed| SPEEDS.iter().find(|(known, _)| *known <= speed));
-    text.extend(speed.map(|(_, spelling)| format!(" link_speed=\"{spelling}\"")));
-    text.extend(
-        function
-            .link_width
-            .map(|width| format!(" link_width=\"{width}\"")),
-    );
-    text
+/// NCCL takes an empty speed and a width of 0 as unknown, and fails where either is absent.
+fn pci_attributes(function: &Function, usual_class: u32) -> Attributes {
+    let class = if function.class == 0 {
+        usual_class
+    } else {
+        function.class
+    };
+    let mut attributes = vec![
+        ("busid", function.address.to_string()),
+        ("class", format!("{class:#08x}")),
+    ];
+    for (name, id) in ID_NAMES.into_iter().zip(function.ids) {
+        if let Some(id) = id {
+            attributes.push((name, format!("{id:#06x}")));
+        }
+    }
+    let speed = function.link_speed.unwrap_or(0.0);
+    let spelling = SPEEDS.iter().find(|(known, _)| *known <= speed);
+    attributes.push(("link_speed", spelling.map_or("", |(_, text)| text).into()));
+    attributes.push(("link_width", function.link_width.unwrap_or(0).to_string()));
+    attributes
 }
 
-fn element(name: &str, attributes: &str, children: Vec<String>) -> Vec<String> {
-    let opening = [name, attributes].join(" ");
-    if children.is_empty() {
-        return vec![format!("<{}/>", opening.trim_end())];
+/// The lines of one element.
+fn element(name: &str, attributes: &Attributes, children: Vec<String>) -> Vec<String> {
+    let mut opening = name.to_owned();
+    for (key, value) in attributes {
+        opening.push_str(&format!(" {key}=\"{value}\""));
     }
-    let inner = children.into_iter().map(|line| format!("  {line}"));
-    [format!("<{}>", opening.trim_end())]
-        .into_iter()
-        .chain(inner)
-        .chain([format!("</{name}>")])
-        .collect()
+    if children.is_empty() {
+        return vec![format!("<{opening}/>")];
+    }
+    let mut lines = vec![format!("<{opening}>")];
+    lines.extend(children.iter().map(|line| format!("  {line}")));
+    lines.push(format!("</{name}>"));
+    lines
+}
+
+fn pci_elements(branches: &[Branch], names: NicNames) -> Vec<String> {
+    let mut lines = Vec::new();
+    for branch in branches {
+        match branch {
+            Branch::Switch(switch, below) => {
+                let attributes = pci_attributes(switch, BRIDGE_CLASS);
+                lines.extend(element("pci", &attributes, pci_elements(below, names)));
+            }
+            Branch::Device(device) => lines.extend(device_element(device, branches, names)),
+        }
+    }
+    lines
+}
+
+/// The functions of one card share its link, so they go under the first, as in NCCL's own dumps.
+fn device_element(device: &Device, siblings: &[Branch], names: NicNames) -> Vec<String> {
+    let mut card = Vec::new();
+    for sibling in siblings {
+        if let Branch::Device(other) = sibling
+            && is_same_nic(device, other)
+        {
+            card.push(other);
+        }
+    }
+    if card
+        .first()
+        .is_some_and(|first| first.function.address != device.function.address)
+    {
+        return Vec::new();
+    }
+    let mut nets = Vec::new();
+    for net in card.iter().flat_map(|function| &function.nets) {
+        if names == NicNames::Listed && is_plain(&net.name) {
+            nets.extend(element(
+                "net",
+                &vec![("name", net.name.clone())],
+                Vec::new(),
+            ));
+        }
+    }
+    let attributes = pci_attributes(&device.function, NIC_CLASS);
+    if nets.is_empty() {
+        return element("pci", &attributes, Vec::new());
+    }
+    element("pci", &attributes, element("nic", &Vec::new(), nets))
 }
 
 fn is_same_nic(one: &Device, other: &Device) -> bool {
     let slot = |device: &Device| {
-        (
-            device.function.address.domain,
-            device.function.address.bus,
-            device.function.address.device,
-        )
+        let address = device.function.address;
+        (address.domain, address.bus, address.device)
     };
     one.accelerator.is_none() && other.accelerator.is_none() && slot(one) == slot(other)
 }
 
-fn elements(branches: &[Branch]) -> Vec<String> {
-    let devices: Vec<_> = branches
-        .iter()
-        .filter_map(|branch| {
-            if let Branch::Device(device) = branch {
-                Some(*device)
-            } else {
-                None
-            }
-        })
-        .collect();
-    let of_branch = |branch: &Branch| match branch {
-        Branch::Switch(switch, below) => element("pci", &attributes(switch), elements(below)),
-        Branch::Device(device) => {
-            // The functions of one card share its link, so they go under the first, as in NCCL's own dumps.
-            let card: Vec<_> = devices
-                .iter()
-                .filter(|other| is_same_nic(device, other))
-                .collect();
-            if card
-                .first()
-                .is_some_and(|first| first.function.address != device.function.address)
-            {
-                return Vec::new();
-            }
-            let names = card
-                .iter()
-                .flat_map(|function| &function.nets)
-                .map(|net| &net.name)
-                .filter(|name| is_plain(name));
-            let nets: Vec<_> = names
-                .flat_map(|name| element("net", &format!("name=\"{name}\""), Vec::new()))
-                .collect();
-            element(
-                "pci",
-                &attributes(&device.function),
-                if nets.is_empty() {
-                    nets
-                } else {
-                    element("nic", "", nets)
-                },
-            )
-        }
-    };
-    branches.iter().flat_map(of_branch).collect()
-}
-
-pub fn render(topology: &Topology) -> Result<String> {
-    let cpu = |node: super::Node| {
-        let mask = node
-            .numa_node
-            .and_then(|node| topology.numa_nodes.get(&node)?.mask.as_ref())
-            .filter(|mask| is_plain(mask));
-        let affinity = mask
-            .map(|mask| format!(" affinity=\"{mask}\""))
-            .unwrap_or_default();
-        element(
-            "cpu",
-            &format!(
-                "numaid=\"{}\"{affinity}",
-                node.numa_node.map_or(-1, i64::from)
-            ),
-            elements(&node.branches),
-        )
-    };
-    let cpus = topology
-        .tree(|device| device.accelerator.is_none() || device.is_nvidia_gpu())
-        .into_iter()
-        .flat_map(cpu)
-        .collect();
-    let xml = format!(
-        "<!-- {}. Edits are overwritten. -->\n{}\n",
-        paths::WRITTEN_BY_US,
-        element("system", "version=\"1\"", cpus).join("\n")
-    );
-    dialect::fault(&xml).map_or(Ok(xml), |fault| {
-        Err(Error::failed(format!("this host's topology does not fit into a file for NCCL: {fault}"))
-            .hint("NCCL detects the topology itself when there is no file; add \"topology\" to `unmanaged`"))
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use super::super::{Cpus, Locality, Net};
+    use super::super::model::{Cpus, Locality, Net};
     use super::*;
     use crate::host::accelerator::{Accelerator, Kind, Vendor};
     use crate::types::PciAddress;
@@ -166,7 +251,7 @@ mod tests {
             Function {
                 address,
                 class,
-                ids: Some([0x1000, 0xc030, 0, 1]),
+                ids: [0x1000, 0xc030, 0, 1].map(Some),
                 link_speed,
                 link_width: Some(16),
             }
@@ -211,9 +296,13 @@ mod tests {
     /// The rules once more, as a grammar that shares nothing with `dialect`.
     fn assert_nccl_reads(xml: &str) {
         let pci = r#"<pci busid="[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]" class="0x[0-9a-f]{6}"( (subsystem_)?(vendor|device)="0x[0-9a-f]{4}"){4}"#;
-        let link =
-            r#"( link_speed="((2\.5|5|8|16|32) GT/s|64\.0 GT/s PCIe)")? link_width="\d+"/?>"#;
-        let others = r#"<system version="1"/?>|<cpu numaid="(-1|\d+)"( affinity="[0-9a-f,]{1,253}")?>|<nic>|<net name="[^"<>&\s]{1,253}"/>"#;
+        let link = r#" link_speed="((2\.5|5|8|16|32) GT/s|64\.0 GT/s PCIe)?" link_width="\d+"/?>"#;
+        let details = r#"( affinity="[0-9a-f,]{1,253}")? arch="x86_64" vendor="AuthenticAMD""#;
+        let optional = if xml.contains("<net") { "" } else { "?" };
+        let cpu =
+            format!(r#"<cpu numaid="(-1|\d+)"({details} familyid="175" modelid="17"){optional}>"#);
+        let others =
+            format!(r#"<system version="1"/?>|{cpu}|<nic>|<net name="[^"<>&\s]{{1,253}}"/>"#);
         let line_rule = regex_lite::Regex::new(&format!(
             "^ *({pci}{link}|{others}|</(system|cpu|pci|nic)>)$"
         ))
@@ -261,12 +350,80 @@ mod tests {
             ),
             mask in "([0-9a-f]{8},){0,32}[0-9a-f]{8}",
         ) {
-            let (count, numa_nodes) = (places.len(), [(0, Cpus { list: None, mask: Some(mask) })].into());
-            let devices = places.into_iter().enumerate().map(|(position, place)| device(position, place)).collect();
-            match render(&Topology { locality: Locality::Sysfs, numa_nodes, devices, notes: Vec::new() }) {
-                Ok(xml) => assert_nccl_reads(&xml),
+            let count = places.len();
+            match render(&host(places, &mask)) {
+                Ok(rendered) => assert_nccl_reads(&rendered.text),
                 Err(_) => prop_assert!(count > 24),
             }
+        }
+    }
+
+    fn host(places: Vec<Place>, mask: &str) -> Topology {
+        let cpus = Cpus {
+            list: None,
+            mask: Some(mask.into()),
+        };
+        let genoa = Processor::X86 {
+            vendor: "AuthenticAMD".into(),
+            family: 25,
+            model: 17,
+        };
+        Topology {
+            locality: Locality::Sysfs,
+            processor: Some(genoa),
+            numa_nodes: [(0, cpus)].into(),
+            devices: places
+                .into_iter()
+                .enumerate()
+                .map(|(at, place)| device(at, place))
+                .collect(),
+            notes: Vec::new(),
+        }
+    }
+
+    fn one_nic(mask: &str) -> Topology {
+        host(
+            vec![(false, Some(0), vec![0], None, vec!["mlx5_0".into()])],
+            mask,
+        )
+    }
+
+    #[test]
+    fn families_are_counted_as_nccl_counts_them() {
+        assert_eq!([6, 15, 23, 25, 26].map(family_id), [6, 15, 143, 175, 191]);
+    }
+
+    #[test]
+    fn arm_has_only_an_architecture() {
+        let grace = Topology {
+            processor: Some(Processor::Arm64),
+            ..one_nic("ff")
+        };
+        let text = render(&grace).unwrap().text;
+        assert!(
+            text.contains(r#"<cpu numaid="0" affinity="ff" arch="arm64">"#),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn a_padded_mask_is_shortened_and_the_nics_stay_listed() {
+        let rendered = render(&one_nic(&format!("{}0000ffff", "00000000,".repeat(255)))).unwrap();
+        assert!(rendered.text.contains("0000ffff\"") && rendered.text.contains("mlx5_0"));
+        assert_eq!(rendered.caveat, None);
+    }
+
+    #[test]
+    fn what_cannot_be_known_leaves_a_file_that_nccl_completes() {
+        let unnamed = Topology {
+            processor: None,
+            ..one_nic("ff")
+        };
+        let huge = one_nic(&["ffffffff"; 29].join(","));
+        for (topology, cause) in [(unnamed, "cpuinfo"), (huge, "CPU mask")] {
+            let rendered = render(&topology).unwrap();
+            assert!(!rendered.text.contains("<net") && rendered.text.contains("0x020700"));
+            assert!(rendered.caveat.unwrap().contains(cause));
         }
     }
 }

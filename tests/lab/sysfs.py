@@ -24,6 +24,7 @@ def config_space(acs_control):
 class Tree:
     def __init__(self, folder: Path, numa_nodes=2):
         self.root = folder
+        self.write("/proc/cpuinfo", "vendor_id\t: AuthenticAMD\ncpu family\t: 25\nmodel\t\t: 17")
         for node in range(numa_nodes):
             cpus = {
                 "cpulist": f"{node * 16}-{node * 16 + 15}",

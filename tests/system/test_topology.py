@@ -28,8 +28,70 @@ def places(system):
     return found
 
 
+def complete(xml):
+    """The file, once it has every attribute that NCCL demands above a NIC that is listed by name."""
+    system = ElementTree.fromstring(xml)
+    for cpu in system:
+        assert {"numaid", "arch", "vendor", "familyid", "modelid"} <= cpu.attrib.keys(), cpu.attrib
+        assert ("affinity" in cpu.attrib) == (cpu.get("numaid") != "-1")
+    for pci in system.iter("pci"):
+        assert {"busid", "class", "link_speed", "link_width"} <= pci.attrib.keys(), pci.attrib
+    return system
+
+
 def generated(tree, *arguments):
-    return ElementTree.fromstring(tree.agent("topo", "--format", "xml", *arguments).out)
+    return complete(tree.agent("topo", "--format", "xml", *arguments).out)
+
+
+def test_two_sockets_are_named_as_nccl_names_them_or_left_for_it_to_complete(tmp_path):
+    tree = sysfs.gpu_server(tmp_path)
+    epyc = {"arch": "x86_64", "vendor": "AuthenticAMD", "familyid": "175", "modelid": "17"}
+    assert [cpu.attrib for cpu in generated(tree)] == [
+        {"numaid": "0", "affinity": "0000ffff", **epyc},
+        {"numaid": "1", "affinity": "ffff0000", **epyc},
+    ]
+    tree.path("/proc/cpuinfo").unlink()
+    partial = tree.agent("topo", "--format", "xml")
+    assert "<net" not in partial.out and "0000:14:00.0" in partial.out and "cpuinfo" in partial.err
+
+
+def test_a_real_switch_in_a_template_gets_the_ids_that_nccl_would_add(tmp_path):
+    tree = sysfs.gpu_server(tmp_path)
+    switches = "".join(
+        f'<cpu numaid="{n}"><pci busid="0000:{n}1:00.0"><pci busid="0000:{n}3:00.0"/>'
+        f'<pci busid="0000:{n}4:00.0"/></pci></cpu>'
+        for n in (0, 1)
+    )
+    tree.write("/template.xml", f'<system version="1">{switches}</system>')
+    for cpu in generated(tree, "--template", tree.path("/template.xml")):
+        assert (cpu[0].get("vendor"), cpu[0].get("device"), cpu[0].get("link_width")) == ("0x8086", "0x0001", "16")
+
+
+def test_a_two_socket_host_gets_a_complete_file_in_place_of_an_incomplete_one(debian):
+    mlx5.add_adapters(debian, 2)
+    for node in (0, 1):
+        mlx5.add_device(debian, f"0000:2{node}:00.0", "0x10de", "0x2330", "0x030200")
+    debian.sh(f"""
+        cd /sys/bus/pci/devices; echo 1 | tee 0000:21:00.0/numa_node >{mlx5.address(2)}/numa_node
+        mount -t tmpfs nodes /sys/devices/system; mkdir -p /sys/devices/system/node; cd /sys/devices/system/node
+        mkdir node0 node1; echo 0f >node0/cpumap; echo f0 >node1/cpumap
+    """)
+    nic = f'<pci busid="{mlx5.address(1)}" class="0x020000"><nic><net name="mlx5_1"/></nic></pci>'
+    marker = "<!-- Written by rdma-agent. Edits are overwritten. -->"
+    debian.write(FILE, f'{marker}\n<system version="1"><cpu numaid="0">{nic}</cpu></system>\n')
+    assert "Attribute arch of node cpu not found" in debian.agent("doctor", 1).out
+    debian.agent("install --require-healthy")
+    system = complete(debian.sh(f"cat {FILE}"))
+    assert [(cpu.get("affinity"), cpu.find(".//net").get("name")) for cpu in system] == [
+        ("0f", "mlx5_1"),
+        ("f0", "mlx5_2"),
+    ]
+    assert system[0].get("vendor") == debian.sh("awk '/^vendor_id/ { print $3; exit }' /proc/cpuinfo")
+
+    debian.write(CONFIG, "[topology]\ntemplate = '/no/such.xml'\n")
+    debian.sh("systemctl stop rdma_agent")
+    debian.agent("apply", 1)
+    assert not debian.exists(FILE)
 
 
 def test_each_h100_is_paired_with_the_connectx7_next_to_it(tmp_path, data):
@@ -160,7 +222,7 @@ def test_the_service_keeps_its_own_file_and_leaves_another(debian):
 def test_hot_plug_changes_the_file_and_the_tree_agrees_with_lspci(vm):
     vm.add_gpu("slot4")
     vm.agent("install")
-    pid, ours = vm.main_pid(), places(ElementTree.fromstring(vm.sh(f"cat {FILE}")))
+    pid, ours = vm.main_pid(), places(complete(vm.sh(f"cat {FILE}")))
     paths = {
         f"0000:{path[-1]}": path for path in (line.split()[0].split("/") for line in vm.sh("lspci -PP").splitlines())
     }

@@ -47,9 +47,16 @@ impl Setting for TopologyFile {
                 return Vec::new();
             }
             Ok(topology) => topology,
+            Err(error) if is_ours => {
+                return vec![
+                    item.found("stale")
+                        .fixed_by([Write::Topology(None)], [])
+                        .note(error),
+                ];
+            }
             Err(error) => return vec![item.judged("unusable", false).note(error)],
         };
-        let item = match xml::render(&topology) {
+        let item = match xml::render(&topology).map(|rendered| rendered.text) {
             // No file is better than a stale one.
             Err(error) if is_ours => item
                 .found("stale")
