@@ -1,7 +1,7 @@
 //! `env`.
 
 use super::context::{Context, Reply};
-use crate::engine::job_environment::{self, Wishes};
+use crate::engine::job_environment::{self, JobOptions};
 use crate::types::{Result, text};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -35,15 +35,15 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let (root, wishes) = (
+        let (root, options) = (
             context.root()?,
-            Wishes {
+            JobOptions {
                 timeout: self.timeout,
                 retries: self.retries,
                 gid_index: self.gid_index,
             },
         );
-        let environment = job_environment::environment(&root, &context.config(&root)?, &wishes)?;
+        let environment = job_environment::environment(&root, &context.config(&root)?, &options)?;
         environment
             .notes
             .iter()

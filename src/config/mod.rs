@@ -1,4 +1,5 @@
-//! The configuration: defaults, then a recipe, then the file, then each NIC's overrides.
+//! The configuration, whose values come from the defaults, then a recipe, then the file, and then
+//! each NIC's overrides. This module reads the file and writes nothing.
 
 mod contradictions;
 pub mod draft;
@@ -7,6 +8,7 @@ pub mod import;
 mod mistakes;
 pub mod recipes;
 pub mod schema;
+pub mod setting;
 mod tree;
 pub mod values;
 
@@ -15,7 +17,8 @@ use crate::types::{Context, Error, Exit, Result, Sha256, paths};
 use schema::{File, NicSettings};
 use serde::Serialize;
 use serde_json::{Map, Value};
-use std::path::Path;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 use tree::{flattened, merged};
 
 pub const MAX_FILE: u64 = 1 << 20;
@@ -49,18 +52,20 @@ pub struct Effective {
     pub origin: String,
 }
 
+/// A dangling link counts as a file, so that it is reported and not taken for the defaults.
+fn own_file(root: &Root) -> io::Result<PathBuf> {
+    let path = root.locate(paths::CONFIG)?;
+    path.symlink_metadata()?;
+    Ok(path)
+}
+
 impl Config {
     /// The named file, else the host's own, which may be absent.
     pub fn load(root: &Root, named: Option<&Path>) -> Result<Self> {
         let path = match named {
             Some(path) => path.into(),
-            None => match root
-                .locate(paths::CONFIG)
-                .and_then(|path| path.symlink_metadata().map(|_| path))
-            {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                    return Self::parse("", None);
-                }
+            None => match own_file(root) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Self::parse("", None),
                 found => found.cannot(format_args!("read {}", paths::CONFIG))?,
             },
         };
@@ -95,13 +100,11 @@ impl Config {
                 .hint("use format = 1, or upgrade"));
         }
         let alone: File = toml::from_str(text).map_err(|error| source.explain(&error))?;
-        let recipe = alone
-            .recipe
-            .as_deref()
-            .map(recipes::find)
-            .transpose()
-            .map_err(|cause| source.at_key(&["recipe"], &cause))?;
-        let recipe = recipe.map_or_else(|| Map::new().into(), |recipe| recipe.settings);
+        let recipe = match alone.recipe.as_deref().map(recipes::find) {
+            Some(Ok(recipe)) => recipe.settings,
+            Some(Err(cause)) => return Err(source.at_key(&["recipe"], &cause)),
+            None => Map::new().into(),
+        };
         let file = serde_json::from_value(merged([&recipe, &written]))
             .cannot("combine the recipe and the file")?;
         let mut config = Self {
@@ -148,10 +151,9 @@ impl Config {
             .chain(overrides)
             .collect();
         let mut settings = merged(layers.iter().copied());
-        settings
-            .as_object_mut()
-            .into_iter()
-            .for_each(|sections| sections.retain(|name, _| NIC_SECTIONS.contains(&name.as_str())));
+        if let Some(sections) = settings.as_object_mut() {
+            sections.retain(|name, _| NIC_SECTIONS.contains(&name.as_str()));
+        }
         settings["unmanaged"] = layers
             .iter()
             .filter_map(|layer| layer["unmanaged"].as_array())
@@ -192,7 +194,8 @@ mod tests {
 
     #[test]
     fn a_nic_overrides_the_file_which_overrides_the_recipe() {
-        let text = "recipe = 'lossless'\n[qos]\npriority = 4\n[nic.'eth*'.link]\nmtu = 5000\n[nic.eth3.link]\nmtu = 9000\n";
+        let text = "recipe = 'lossless'\n[qos]\npriority = 4\n\
+                    [nic.'eth*'.link]\nmtu = 5000\n[nic.eth3.link]\nmtu = 9000\n";
         let config = Config::parse(text, Some("f")).unwrap();
         let mtu = |name: &str| config.for_nic(&[name.into()]).link.mtu.unwrap().get();
         assert_eq!([mtu("eth3"), mtu("eth1"), mtu("ens1")], [9000, 5000, 4200]);

@@ -1,8 +1,11 @@
-//! The configuration's keys. A key that is `None` leaves its setting unmanaged.
+//! The configuration's keys, as plain data. docs/configure.md describes each for operators.
+//!
+//! A key that is `None` leaves its setting unmanaged.
 
+use super::glob;
+use super::setting::{SettingId, SettingName};
 use super::values::{
-    Algorithm, DcbxOwner, DcqcnParameter, Gateway, Number, Peermem, Scheduling, SettingName,
-    Switch, Trust,
+    Algorithm, DcbxOwner, DcqcnParameter, Gateway, Number, Peermem, Scheduling, Switch, Trust,
 };
 use crate::types::{Dscp, PciAddress, Priority, Ranged, Span};
 use ipnet::IpNet;
@@ -36,6 +39,7 @@ macro_rules! section {
 
 section!(File {
     format: u32 = 1,
+    /// The name of the recipe whose values lie under those of the file.
     recipe: Option<String>,
     unmanaged: Vec<SettingName>,
     nics: Nics,
@@ -50,6 +54,7 @@ section!(File {
     npu: Npu,
     service: Service,
     doctor: Doctor,
+    /// The overrides for the NICs that each pattern matches.
     nic: BTreeMap<String, NicSettings>,
 });
 
@@ -67,10 +72,15 @@ section!(
 );
 
 section!(Nics {
+    /// Without it, every RoCE port and bond is managed.
     include: Option<Vec<String>>,
+    /// It outranks `include`.
     exclude: Vec<String>,
+    /// The least number of rails that a healthy host has.
     expect: Option<Ranged<0, 4096>>,
+    /// Lets the management path be managed like a rail.
     allow_management: bool,
+    /// Names the management path, in place of asking the kernel.
     management: Vec<String>,
 });
 
@@ -80,30 +90,42 @@ section!(Link {
 
 section!(Qos {
     dscp: Option<Dscp>,
+    /// The low two bits of the traffic class.
     ecn_bits: Ranged<0, 3> = Ranged::of::<2>(),
+    /// The priority of RoCE traffic. By default it is the DSCP divided by 8.
     priority: Option<Priority>,
     pfc: Option<BTreeSet<Priority>>,
     trust: Option<Trust>,
     dcbx: Option<DcbxOwner>,
+    /// In metres.
     cable_length: Option<Ranged<1, 999>>,
     dscp_map: BTreeMap<Number<63>, Priority>,
+    /// Also maps every other DSCP to its value divided by 8.
     dscp_defaults: bool = true,
     ets: Option<Ets>,
 });
 
 section!(Ets {
+    /// How each traffic class is scheduled.
     tsa: [Scheduling; 8] = [Scheduling::Ets; 8],
+    /// Each class's share, in per cent.
     bandwidth: [Ranged<0, 100>; 8] = [Ranged::of::<0>(); 8],
+    /// The traffic class of each priority.
     prio_tc: Option<[Priority; 8]>,
 });
 
 section!(Routing {
     gateway: Gateway,
     gateway6: Gateway,
+    /// The networks to reach through the gateway. Without any, it is a default gateway.
     destinations: Vec<IpNet>,
+    /// Puts the NIC's own subnet into its table.
     subnet: bool = true,
+    /// The first and the last of the tables that are ours.
     tables: [Table; 2] = [Ranged::of::<7000>(), Ranged::of::<7255>()],
+    /// The first and the last of the rule priorities that are ours.
     priorities: [RulePriority; 2] = [Ranged::of::<7000>(), Ranged::of::<7255>()],
+    /// An existing table for one NIC, to which we only add.
     table: Option<Table>,
     priority: Option<RulePriority>,
 });
@@ -111,6 +133,7 @@ section!(Routing {
 section!(Arp {
     ignore: Ranged<0, 8> = Ranged::of::<1>(),
     announce: Ranged<0, 2> = Ranged::of::<2>(),
+    /// Without it, a strict filter is made loose and any other is left.
     rp_filter: Option<Ranged<0, 2>>,
     accept_local: Option<bool>,
     filter: Option<bool>,
@@ -118,8 +141,11 @@ section!(Arp {
 
 section!(Congestion {
     algorithm: Algorithm,
+    /// The firmware slot of a programmable algorithm.
     slot: Option<Slot>,
+    /// The programmable algorithm's parameters, by index.
     parameters: BTreeMap<Number<65535>, u32>,
+    /// The priorities that DCQCN is on for. By default that is RoCE's.
     priorities: Option<BTreeSet<Priority>>,
     cnp_dscp: Option<Dscp>,
     cnp_priority: Option<Priority>,
@@ -129,7 +155,9 @@ section!(Congestion {
 section!(GpuDirect { peermem: Peermem });
 
 section!(Topology {
+    /// Replaces a topology file that another tool wrote.
     overwrite: bool,
+    /// A vendor's topology file, from which the pairing is taken.
     template: Option<PathBuf>,
     groups: Vec<Group>,
 });
@@ -146,6 +174,7 @@ section!(
 section!(Npu {
     pfc: Option<BTreeSet<Priority>>,
     dscp: Option<Dscp>,
+    /// The traffic class that `dscp` must map to.
     traffic_class: Option<Priority>,
     mtu: Option<Mtu>,
     port: BTreeMap<Number<255>, NpuPort>,
@@ -162,13 +191,35 @@ section!(Doctor {
 });
 
 section!(Service {
+    /// The time between passes, for the settings whose changes raise no event.
     interval: Span = Span::seconds(60),
+    /// After this many repairs of one setting in `repair_window`, the service backs off.
     max_repairs: Ranged<1, 10_000> = Ranged::of::<10>(),
     repair_window: Span = Span::seconds(60),
+    /// Makes disruptive changes even while jobs run.
     allow_disruption: bool,
+    /// The time that one run of a vendor's tool may take.
     tool_timeout: Span = Span::seconds(10),
     prometheus_textfile: Option<PathBuf>,
 });
+
+impl Nics {
+    /// Whether `include` and `exclude` let through the NIC that goes by these names.
+    pub fn picks(&self, names: &[String]) -> bool {
+        let is_included = self
+            .include
+            .as_ref()
+            .is_none_or(|patterns| glob::any_matches(patterns, names));
+        is_included && !glob::any_matches(&self.exclude, names)
+    }
+}
+
+impl Congestion {
+    /// The firmware slot of the programmable algorithm.
+    pub fn slot_or_first(&self) -> u8 {
+        self.slot.map_or(0, Slot::byte)
+    }
+}
 
 impl Qos {
     /// The whole traffic-class byte.
@@ -196,7 +247,7 @@ impl Qos {
 }
 
 impl NicSettings {
-    pub fn manages(&self, setting: &str) -> bool {
+    pub fn manages(&self, setting: SettingId) -> bool {
         !self.unmanaged.iter().any(|name| name.covers(setting))
     }
 }

@@ -1,4 +1,4 @@
-//! The words and names that configuration keys take.
+//! The words and names that configuration keys take. This module is plain data.
 
 use crate::types::{serde_as_text, text};
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,22 @@ choice!(Switch {
     SelectiveRepeatForcedEn
 });
 
-fn unknown_name(kind: &str, typed: &str, known: impl Iterator<Item = &'static str>) -> String {
+impl Switch {
+    pub const ALL: [Self; 6] = [
+        Self::RoceAdpRetransEn,
+        Self::RoceTxWindowEn,
+        Self::RoceSlowRestartEn,
+        Self::RoceSlowRestartIdleEn,
+        Self::AdaptiveRoutingForcedEn,
+        Self::SelectiveRepeatForcedEn,
+    ];
+}
+
+pub(super) fn unknown_name(
+    kind: &str,
+    typed: &str,
+    known: impl Iterator<Item = &'static str>,
+) -> String {
     format!(
         "unknown {kind} `{typed}`, expected one of {}",
         text::join(known.map(|name| format!("`{name}`")), ", ")
@@ -117,56 +132,6 @@ impl<const MAX: u16> From<Number<MAX>> for String {
     }
 }
 
-/// A setting as `check` names it, or a group such as `qos`.
-#[derive(Debug, Clone, PartialEq)]
-pub struct SettingName(String);
-
-impl SettingName {
-    #[rustfmt::skip]
-    const KNOWN: [&str; 29] = [
-        "link", "link.state", "link.mtu", "link.gid",
-        "qos", "qos.dcbx", "qos.trust", "qos.pfc", "qos.cable_length", "qos.ets", "qos.tos", "qos.roce_mode", "qos.traffic_class",
-        "routing",
-        "arp", "arp.ignore", "arp.announce", "arp.rp_filter", "arp.accept_local", "arp.filter",
-        "congestion", "congestion.algorithm", "congestion.priorities", "congestion.dcqcn", "congestion.parameters",
-        "roce_accl", "gpudirect", "topology", "npu",
-    ];
-
-    pub fn covers(&self, setting: &str) -> bool {
-        setting
-            .strip_prefix(&self.0)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-    }
-
-    /// The narrowest name that covers `setting`.
-    pub fn covering(setting: &str) -> Option<Self> {
-        Self::KNOWN
-            .iter()
-            .map(|name| Self((*name).into()))
-            .rfind(|name| name.covers(setting))
-    }
-}
-
-impl FromStr for SettingName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if Self::KNOWN.contains(&text) {
-            Ok(Self(text.into()))
-        } else {
-            Err(unknown_name("setting", text, Self::KNOWN.into_iter()))
-        }
-    }
-}
-
-impl fmt::Display for SettingName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-serde_as_text!(SettingName);
-
 /// A DCQCN parameter: its file under OFED's `ecn/`, its file in debugfs, and the firmware's default.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DcqcnParameter {
@@ -226,7 +191,11 @@ impl DcqcnParameter {
         ),
     ];
 
+    /// Its key in the configuration.
     pub fn name(self) -> &'static str {
+        if self == Self::CNP_PRIORITY {
+            return "cnp_priority";
+        }
         self.ofed.rsplit('/').next().unwrap_or(self.ofed)
     }
 }

@@ -1,8 +1,13 @@
-//! The configuration that reproduces a live host, so that its first plan changes nothing.
+//! Writes the configuration that reproduces a live host, so that its first plan changes nothing.
+//!
+//! This module changes no setting.
 
-use super::settings::{self, Lane, algorithm};
-use super::{Options, Survey};
-use crate::config::{Config, draft::Draft, values::SettingName};
+use super::options::{Lane, Options};
+use super::plan::{self, Nic, Selection};
+use super::snapshot::Snapshot;
+use super::{observe, pass};
+use crate::config::setting::{SettingId, SettingName};
+use crate::config::{Config, draft::Draft};
 use crate::sys::Root;
 use crate::types::{Result, text};
 use serde_json::json;
@@ -19,73 +24,36 @@ pub struct Capture {
 
 /// `current` only says which NICs to look at.
 pub fn capture(current: &Config) -> Result<Capture> {
-    let (root, heading) = (
-        Root::live(),
-        format!("Captured from the live host at {}.", text::now()),
-    );
+    let heading = format!("Captured from the live host at {}.", text::now());
+    let snapshot = observe::everything(&Root::live(), current)?;
     let mut draft = Draft::default();
-    let chosen = current
-        .effective()
-        .into_iter()
-        .filter(|value| value.key.starts_with("nics.") && value.origin != "default");
-    draft
-        .shared
-        .extend(chosen.map(|value| (value.key, value.value)));
-    let mut survey = Survey::take(&root, current, Options::default())?;
-    let all_roce;
-    if !survey.management().is_certain && current.file.nics.include.is_none() {
-        // With no default route to go by, the NICs that someone has tuned are the rails.
-        let is_tuned = |nic: &&super::Nic| {
-            nic.is_roce()
-                && settings::ALL.iter().any(|setting| {
-                    setting
-                        .capture(&survey, nic)
-                        .iter()
-                        .any(|(key, _)| !key.starts_with("arp"))
-                })
-        };
-        let tuned: Vec<_> = survey
-            .all_nics()
-            .filter(is_tuned)
-            .map(|nic| nic.target.id.clone())
-            .collect();
-        draft
-            .shared
-            .extend((!tuned.is_empty()).then(|| ("nics.include".into(), json!(tuned))));
-        all_roce = Config::parse(&draft.to_toml(&heading)?, None)?;
-        survey = Survey::take(&root, &all_roce, Options::default())?;
+    for value in current.effective() {
+        if value.key.starts_with("nics.") && value.origin != "default" {
+            draft.shared.insert(value.key, value.value);
+        }
     }
-    for nic in survey.nics() {
-        draft.values_of(Some(&nic.target.id)).extend(
-            settings::ALL
-                .iter()
-                .flat_map(|setting| setting.capture(&survey, nic)),
-        );
+    let mut selection = Selection::make(&snapshot, current, Options::default());
+    if !selection.management.is_certain && current.file.nics.include.is_none() {
+        // With no default route to go by, the NICs that someone has tuned are the rails.
+        let tuned: Vec<_> = selection
+            .all_nics()
+            .filter(|nic| is_tuned(&snapshot, current, nic))
+            .map(|nic| &nic.target.id)
+            .collect();
+        if !tuned.is_empty() {
+            draft.shared.insert("nics.include".into(), json!(tuned));
+        }
+        let narrowed = Config::parse(&draft.to_toml(&heading)?, None)?;
+        selection = Selection::make(&snapshot, &narrowed, Options::default());
+    }
+    for nic in &selection.managed {
+        draft
+            .values_of(Some(&nic.target.id))
+            .extend(plan::capture(&snapshot, current, nic));
     }
     let found_settings = draft.nics.values().any(|values| !values.is_empty());
     draft.hoist_common();
-
-    let config = Config::parse(
-        &draft.to_toml(&heading)?,
-        Some("the captured configuration"),
-    )?;
-    let survey = Survey::take(&root, &config, Options::default())?;
-    let mut unmanaged = BTreeSet::new();
-    for item in [Lane::Kernel, Lane::Tools]
-        .into_iter()
-        .flat_map(|lane| survey.plan(lane))
-        .filter(|item| item.fix.is_some() && item.setting != "topology.file")
-    {
-        let owner = survey.nics().iter().find(|nic| {
-            nic.target == item.target || nic.ports.iter().any(|port| port.target == item.target)
-        });
-        if let Some(name) =
-            SettingName::covering(&item.setting).filter(|_| item.setting != "routing.leftovers")
-        {
-            draft.leave_unmanaged(owner.map(|nic| nic.target.id.as_str()), name.to_string());
-            unmanaged.insert(name.to_string());
-        }
-    }
+    let unmanaged = leave_the_rest_unmanaged(&mut draft, &heading)?;
     draft.hoist_common();
     Ok(Capture {
         text: draft.to_toml(&heading)?,
@@ -94,15 +62,58 @@ pub fn capture(current: &Config) -> Result<Capture> {
     })
 }
 
-/// The NICs that run a programmable congestion algorithm, and those that could not be asked.
+/// ARP settings do not count, since the host-wide ones show on every NIC.
+fn is_tuned(snapshot: &Snapshot, config: &Config, nic: &Nic) -> bool {
+    nic.is_roce()
+        && plan::capture(snapshot, config, nic)
+            .iter()
+            .any(|(key, _)| !key.starts_with("arp"))
+}
+
+/// Takes every setting that the draft would still change out of management, and returns them.
+fn leave_the_rest_unmanaged(draft: &mut Draft, heading: &str) -> Result<BTreeSet<String>> {
+    let config = Config::parse(&draft.to_toml(heading)?, Some("the captured configuration"))?;
+    let mut unmanaged = BTreeSet::new();
+    for lane in [Lane::Kernel, Lane::Tools] {
+        let (_, plan) = pass::prepare(&Root::live(), &config, Options::default(), lane)?;
+        for decision in plan
+            .decisions
+            .iter()
+            .filter(|decision| decision.change().is_some())
+        {
+            let subject = &decision.subject;
+            if matches!(
+                subject.setting,
+                SettingId::TopologyFile | SettingId::RoutingLeftovers
+            ) {
+                continue;
+            }
+            let Some(name) = SettingName::covering(subject.setting) else {
+                continue;
+            };
+            let owner = plan
+                .selection
+                .managed
+                .iter()
+                .find(|nic| nic.has(&subject.device));
+            draft.leave_unmanaged(owner.map(|nic| nic.target.id.as_str()), name.to_string());
+            unmanaged.insert(name.to_string());
+        }
+    }
+    Ok(unmanaged)
+}
+
+/// Returns the NICs that run a programmable congestion algorithm, and those that could not be asked.
 pub fn programmable_algorithms(config: &Config) -> Result<(Vec<String>, Vec<String>)> {
-    let root = Root::live();
-    let survey = Survey::take(&root, config, Options::default())?;
-    let (mut running, mut unknown) = (Vec::new(), Vec::new());
-    for nic in survey.all_nics().filter(|nic| nic.is_roce()) {
-        match algorithm::programmable_slot(&survey, nic) {
-            Ok(slot) => running.extend(slot.map(|slot| format!("{} (slot {slot})", nic.link.name))),
-            Err(error) => unknown.push(format!("{}: {error}", nic.link.name)),
+    let snapshot = observe::everything(&Root::live(), config)?;
+    let selection = Selection::make(&snapshot, config, Options::default());
+    let mut running = Vec::new();
+    let mut unknown = Vec::new();
+    for nic in selection.all_nics().filter(|nic| nic.is_roce()) {
+        match plan::programmable_slot(&snapshot, nic) {
+            Ok(Some(slot)) => running.push(format!("{} (slot {slot})", nic.link.name)),
+            Ok(None) => {}
+            Err(why) => unknown.push(format!("{}: {why}", nic.link.name)),
         }
     }
     Ok((running, unknown))

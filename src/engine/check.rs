@@ -1,13 +1,15 @@
-//! Judges the host now, and adds what only the service knows or can read.
+//! Judges the host now, and adds what only the service knows or can read. It changes no setting.
 
-use super::report::Published;
-use super::{Action, Item, Options, Report};
+use super::back_off::FIGHT_NOTE;
+use super::options::Options;
+use super::pass;
+use super::report::{Action, Item, Published, Report};
 use crate::config::Config;
 use crate::sys::Root;
 use crate::types::{Result, Span, Status, paths, text};
 
 pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
-    let mut report = super::plan(root, config, options)?;
+    let mut report = pass::plan(root, config, options)?;
     let service = if root.is_live() {
         Published::of_running_service()
     } else {
@@ -17,18 +19,11 @@ pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
         return Ok(report);
     };
     if service.config_digest != config.digest() {
-        let advice = format!(
-            "the service runs another configuration; `systemctl reload {}` makes it read {}",
-            paths::UNIT,
-            paths::CONFIG
-        );
-        report.items.push(
-            Item::host_wide("service.configuration", "this one")
-                .found("another")
-                .warn(advice),
-        );
+        report.items.push(other_configuration());
         return Ok(report);
     }
+    add_repair_troubles(&mut report, &service.report);
+
     let age = Span::seconds(
         text::now()
             .duration_since(service.time)
@@ -37,38 +32,48 @@ pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
             .cast_unsigned(),
     );
     // A service that has stopped passing vouches for nothing.
-    let is_fresh =
-        !root.is_live() || age.0 <= config.file.service.interval.0 * 3 + Span::seconds(60).0;
-    let mut borrowed = 0;
-    // Without root, one item stands for all of the NPUs' ports.
-    let of_npus = |item: &Item| item.setting.starts_with("npu.");
-    if is_fresh
-        && report
-            .items
-            .iter()
-            .any(|item| of_npus(item) && item.needs_root)
-        && service.report.items.iter().any(of_npus)
-    {
-        report.items.retain(|item| !of_npus(item));
-        report.items.extend(
-            service
-                .report
-                .items
-                .iter()
-                .filter(|item| of_npus(item))
-                .map(|item| Item {
-                    needs_root: true,
-                    ..item.clone()
-                }),
-        );
+    if root.is_live() && age.0 > config.file.service.interval.0 * 3 + Span::seconds(60).0 {
+        return Ok(report);
     }
+    let borrowed = borrow_readings(&mut report, &service.report);
+    if borrowed > 0 {
+        let when = if root.is_live() {
+            format!("{age} old")
+        } else {
+            format!("written at {}", service.time)
+        };
+        let settings = text::count(borrowed, "setting");
+        report.notes.push(format!(
+            "The service's status file, {when}, answered for {settings}."
+        ));
+    }
+    Ok(report)
+}
+
+fn other_configuration() -> Item {
+    Item {
+        status: Status::Warn,
+        action: None,
+        note: Some(format!(
+            "the service runs another configuration; `systemctl reload {}` makes it read {}",
+            paths::UNIT,
+            paths::CONFIG
+        )),
+        ..Item::to_change(None, "service.configuration", "another", "this one")
+    }
+}
+
+fn counterpart<'a>(service: &'a Report, item: &Item) -> Option<&'a Item> {
+    service
+        .items
+        .iter()
+        .find(|theirs| theirs.is_same_setting(item))
+}
+
+/// Only the service knows that a setting is fought over, or that its repair keeps failing.
+fn add_repair_troubles(report: &mut Report, service: &Report) {
     for item in &mut report.items {
-        let Some(theirs) = service
-            .report
-            .items
-            .iter()
-            .find(|theirs| theirs.is_same_setting(item))
-        else {
+        let Some(theirs) = counterpart(service, item) else {
             continue;
         };
         let is_fought_over = item.status == Status::Pass
@@ -77,34 +82,48 @@ pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
             && theirs
                 .note
                 .as_ref()
-                .is_some_and(|note| note.starts_with(super::fights::MARK));
+                .is_some_and(|note| note.starts_with(FIGHT_NOTE));
         let is_stuck = item.status == Status::Fail
             && matches!(theirs.action, Some(Action::BackedOff | Action::Failed));
-        if item.needs_root && is_fresh {
-            borrowed += 1;
-            *item = Item {
-                was: None,
-                action: theirs.action.filter(|action| *action != Action::Changed),
-                ..theirs.clone()
-            };
-        } else if is_fought_over || is_stuck {
-            (item.status, item.action, item.note) = (
-                theirs.status,
-                theirs.action.filter(|_| is_stuck),
-                theirs.note.clone(),
-            );
+        if is_fought_over || is_stuck {
+            item.status = theirs.status;
+            item.note.clone_from(&theirs.note);
+        }
+        if is_stuck {
+            item.action = theirs.action;
         }
     }
-    if borrowed > 0 {
-        let when = if root.is_live() {
-            format!("{age} old")
-        } else {
-            format!("written at {}", service.time)
-        };
-        report.notes.push(format!(
-            "The service's status file, {when}, answered for {}.",
-            text::count(borrowed, "setting")
-        ));
+}
+
+/// Answers what this command cannot read with the service's items, and returns their number.
+fn borrow_readings(report: &mut Report, service: &Report) -> usize {
+    // Without root, one item stands for all of the NPUs' ports.
+    let is_npu = |item: &Item| item.setting.starts_with("npu.");
+    if report
+        .items
+        .iter()
+        .any(|item| is_npu(item) && item.needs_root)
+        && service.items.iter().any(is_npu)
+    {
+        report.items.retain(|item| !is_npu(item));
+        for theirs in service.items.iter().filter(|item| is_npu(item)) {
+            report.items.push(Item {
+                needs_root: true,
+                ..theirs.clone()
+            });
+        }
     }
-    Ok(report)
+    let mut borrowed = 0;
+    for item in report.items.iter_mut().filter(|item| item.needs_root) {
+        let Some(theirs) = counterpart(service, item) else {
+            continue;
+        };
+        borrowed += 1;
+        *item = Item {
+            was: None,
+            action: theirs.action.filter(|action| *action != Action::Changed),
+            ..theirs.clone()
+        };
+    }
+    borrowed
 }

@@ -1,27 +1,37 @@
-//! Keeps the host's settings right: observe, compare, write the difference, read it back.
+//! Keeps the host's network settings right.
+//!
+//! A pass observes the host into a `Snapshot`, plans with a pure function, executes the plan's
+//! writes, and verifies them by observing and planning again. Only `access` touches the kernel
+//! and the vendors' tools. docs/architecture.md has the picture.
 
+mod access;
+mod back_off;
 pub mod capture;
 pub mod check;
-mod congestion_log;
-mod fights;
-mod firmware;
-mod item;
+#[allow(dead_code)]
+mod checkpoint;
+mod device;
+mod execute;
 pub mod job_environment;
-pub mod management;
 mod memory;
-mod metrics;
-mod nic;
+mod observe;
+mod options;
 mod originals;
 mod pass;
+mod plan;
 mod report;
-mod selection;
 pub mod service;
-mod settings;
-mod suspects;
+mod snapshot;
+mod survey;
+#[cfg(test)]
+mod testing;
+mod verify;
 mod write;
 
-pub use item::{Action, Item};
-pub use nic::Nic;
+#[allow(unused_imports)]
+pub use checkpoint::Checkpoint;
+pub use options::{Options, VendorTools};
 pub use originals::{planned_restore, restore};
-pub use pass::{Options, Survey, apply, plan};
-pub use report::{Published, Report};
+pub use pass::{apply, plan};
+pub use report::{Action, Item, Published, Report};
+pub use survey::{Survey, remember_management};

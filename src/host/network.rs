@@ -6,15 +6,16 @@ use crate::sys::netlink::link::{self, Address, Link};
 use crate::sys::netlink::route::{self, Route, Rule};
 use crate::types::{Context, Result};
 use ipnet::IpNet;
+use std::net::IpAddr;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Network {
     pub links: Vec<Link>,
     /// `None` in a capture, since only netlink has these.
     pub routing: Option<Routing>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Routing {
     pub addresses: Vec<Address>,
     pub rules: Vec<Rule>,
@@ -46,6 +47,24 @@ impl Network {
             })
         };
         read().cannot("read the network's state")
+    }
+
+    /// The addresses of global scope on one interface. A capture has none.
+    pub fn addresses_of(&self, index: u32) -> Vec<IpNet> {
+        match &self.routing {
+            Some(routing) => routing.addresses_of(index),
+            None => Vec::new(),
+        }
+    }
+
+    pub fn is_local(&self, address: IpAddr) -> bool {
+        let mut addresses = self.routing.iter().flat_map(|routing| &routing.addresses);
+        addresses.any(|local| local.net.addr() == address)
+    }
+
+    /// In the order in which the kernel tries them. A capture has none.
+    pub fn rules(&self) -> &[Rule] {
+        self.routing.as_ref().map_or(&[], |routing| &routing.rules)
     }
 
     pub fn link(&self, index: u32) -> Option<&Link> {

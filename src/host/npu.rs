@@ -22,7 +22,11 @@ pub const NOT_SET: &str = "none";
 pub fn is_present(root: &Root) -> bool {
     Accelerator::made_by(root, Vendor::Huawei)
         .iter()
-        .any(|npu| !MODELS_WITHOUT_PORT.contains(&npu.model.as_str()))
+        .any(has_port)
+}
+
+pub fn has_port(npu: &Accelerator) -> bool {
+    !MODELS_WITHOUT_PORT.contains(&npu.model.as_str())
 }
 
 /// The N of each /dev/davinciN.

@@ -1,7 +1,7 @@
 //! On RoCE, a pause is the local interface being down. The service brings no interface up.
 
 use crate::config::Config;
-use crate::engine::{Nic, Options, Survey};
+use crate::engine::Survey;
 use crate::host::{self, network::Network, rdma::RdmaDevice};
 use crate::state::pauses::{Pause, Place};
 use crate::sys::Root;
@@ -38,15 +38,18 @@ pub fn plan(config: &Config, target: &str) -> Result<Option<Pause>> {
     {
         return Err(own_link(target));
     }
-    let survey = Survey::take(&root, config, Options::default())?;
-    let is_named = |nic: &&Nic| nic.names.iter().any(|name| name == target);
-    let Some(nic) = survey.all_nics().find(is_named) else {
+    let survey = Survey::take(&root, config)?;
+
+    let Some(nic) = survey
+        .all_nics()
+        .find(|nic| nic.names.iter().any(|name| name == target))
+    else {
         return Ok(None);
     };
     // A bond's member may be paused on its own.
     let link = survey.network.named(target).unwrap_or(&nic.link);
     let (name, management) = (&link.name, survey.management());
-    let is_managed = survey.nics().iter().any(|managed| managed.link == nic.link);
+    let is_managed = survey.is_managed(nic);
     let (cause, hint) = match () {
         () if link.infiniband => return Err(own_link(target)),
         () if management.carries(nic) => (

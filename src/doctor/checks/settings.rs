@@ -1,7 +1,7 @@
 //! Reports what `rdma-agent check` would, without waiting for vendor tools.
 
 use crate::doctor::HostFacts;
-use crate::engine::{self, Options};
+use crate::engine::{self, Options, VendorTools};
 use crate::types::{Finding, Status};
 
 const WHY: &str =
@@ -11,7 +11,7 @@ const REMEDY: &str = "Run `rdma-agent apply`; `rdma-agent install` keeps the set
 pub fn check(facts: &HostFacts) -> Finding {
     let mut finding = Finding::new("settings", WHY);
     let options = Options {
-        in_a_hurry: true,
+        vendor_tools: VendorTools::Skip,
         ..Options::default()
     };
     let checked = match &facts.config {

@@ -1,10 +1,13 @@
-//! Tells the world what the passes found: the status file, systemd, the logs and Prometheus.
+//! Tells the world what the passes found, through the status file, systemd, the logs and Prometheus.
 
 use super::configuration::Configuration;
-use crate::engine::{Action, Item, Report, congestion_log, metrics::Metrics, report::Published};
-use crate::state::{self, history};
+use crate::config::Config;
+use crate::config::setting::SettingId;
+use crate::engine::report::metrics::Metrics;
+use crate::engine::report::{Action, Item, Published, Report, congestion_log, history};
+use crate::state;
 use crate::sys::{Root, files, systemd};
-use crate::types::{Progress, Status, paths, text};
+use crate::types::{Progress, Result, Status, paths, text};
 use std::time::{Duration, Instant};
 
 /// Reading counters costs firmware commands, so a burst of passes does not repeat it.
@@ -19,26 +22,20 @@ pub struct Publisher<'a> {
     last_complaint: Option<String>,
 }
 
-/// The items that say something else than they did in the pass before.
-fn news<'a>(
-    items: &'a [Item],
-    earlier: &'a [Item],
-) -> impl Iterator<Item = (&'a Item, Option<&'a Item>)> {
-    // Passes list items in the same order, so the search nearly always ends at once.
-    let with_earlier = items.iter().enumerate().map(move |(position, item)| {
-        (
-            item,
-            earlier
-                .get(position)
-                .into_iter()
-                .chain(earlier)
-                .find(|old| old.is_same_setting(item)),
-        )
-    });
-    with_earlier.filter(|(item, old)| {
-        item.was.is_some()
-            || old.is_none_or(|old| (old.status, &old.found) != (item.status, &item.found))
-    })
+/// The items that say something else than in the pass before, each with what it said then.
+fn changed_items<'a>(items: &'a [Item], earlier: &'a [Item]) -> Vec<(&'a Item, Option<&'a Item>)> {
+    let mut changed = Vec::new();
+    for (position, item) in items.iter().enumerate() {
+        // Passes list items in the same order, so the search nearly always ends at once.
+        let mut candidates = earlier.get(position).into_iter().chain(earlier);
+        let old = candidates.find(|old| old.is_same_setting(item));
+        let is_as_before =
+            old.is_some_and(|old| old.status == item.status && old.found == item.found);
+        if item.was.is_some() || !is_as_before {
+            changed.push((item, old));
+        }
+    }
+    changed
 }
 
 impl<'a> Publisher<'a> {
@@ -58,12 +55,13 @@ impl<'a> Publisher<'a> {
     }
 
     pub fn take_kernel(&mut self, report: Report, configuration: &Configuration) {
-        self.log(&report.items, &self.kernel.items);
+        for (item, old) in changed_items(&report.items, &self.kernel.items) {
+            self.log(item, old);
+        }
         if report.notes != self.kernel.notes {
-            report
-                .notes
-                .iter()
-                .for_each(|note| self.progress.step(note));
+            for note in &report.notes {
+                self.progress.step(note);
+            }
         }
         self.metrics.count(&report);
         self.kernel = report;
@@ -72,109 +70,77 @@ impl<'a> Publisher<'a> {
 
     pub fn take_tools(&mut self, report: Report, configuration: &Configuration) {
         let earlier = self.tools.take().unwrap_or_default();
-        self.log(&report.items, &earlier);
-        congestion_log::record(
-            news(&report.items, &earlier).map(|(item, _)| item),
-            self.progress,
-        );
+        let changed = changed_items(&report.items, &earlier);
+        for (item, old) in &changed {
+            self.log(item, *old);
+        }
+        congestion_log::record(changed.into_iter().map(|(item, _)| item), self.progress);
         self.metrics.count(&report);
         self.tools = Some(report.items);
         self.publish(configuration);
     }
 
-    fn log(&self, items: &[Item], earlier: &[Item]) {
-        for (item, old) in news(items, earlier) {
-            match (item.action, &item.was, old) {
-                (_, Some(was), _) => {
-                    self.progress
-                        .step(&format!("{}: {was} -> {}", item.label(), item.found))
-                }
-                (Some(Action::Failed | Action::BackedOff), ..) => {}
-                (Some(Action::Deferred), ..) => self.progress.warn(&format!(
-                    "{}; {}",
-                    item.complaint(),
-                    item.note.as_deref().unwrap_or_default()
-                )),
-                _ if item.status >= Status::Warn => self.progress.warn(&item.complaint()),
-                (.., Some(old)) if item.setting == "link.gid" && old.status == Status::Pass => {
-                    self.log_gid_move(old, item)
-                }
-                _ => {}
-            }
+    fn log(&self, item: &Item, old: Option<&Item>) {
+        if let Some(was) = &item.was {
+            return self
+                .progress
+                .step(&format!("{}: {was} -> {}", item.label(), item.found));
         }
-    }
-
-    fn log_gid_move(&self, old: &Item, item: &Item) {
-        let note = "running jobs that use the old index need a restart";
-        self.progress.warn(&format!(
-            "{} moved from {} to {}; {note}",
-            item.label(),
-            old.found,
-            item.found
-        ));
-        let entry = history::Entry::new(
-            history::Kind::Setting,
-            &item.setting,
-            old.found.clone(),
-            item.found.clone(),
-            "moved",
-        );
-        history::record(
-            &[history::Entry {
-                nic: item.nic.clone(),
-                note: Some(note.into()),
-                ..entry
-            }],
-            self.progress,
-        );
+        // The pass itself has told of these.
+        if matches!(item.action, Some(Action::Failed | Action::BackedOff)) {
+            return;
+        }
+        if item.action == Some(Action::Deferred) {
+            let note = item.note.as_deref().unwrap_or_default();
+            self.progress.warn(&format!("{}; {note}", item.complaint()));
+        } else if item.status >= Status::Warn {
+            self.progress.warn(&item.complaint());
+        } else if let Some(old) = old
+            && old.status == Status::Pass
+            && item.setting == SettingId::Gid.to_string()
+        {
+            history::record_gid_move(old, item, self.progress);
+        }
     }
 
     fn publish(&mut self, configuration: &Configuration) {
-        let (config, report) = (
-            &configuration.current,
-            self.kernel
-                .clone()
-                .with(self.tools.clone().unwrap_or_default()),
-        );
-        let refused = if configuration.error.is_some() {
-            "; the configuration file is refused"
-        } else {
-            ""
-        };
-        systemd::notify(&format!(
-            "STATUS={}{refused}",
-            text::printable(&report.brief())
-        ));
-        let textfile = config
-            .file
-            .service
-            .prometheus_textfile
-            .as_ref()
-            .filter(|_| Instant::now() >= self.metrics_due);
-        let metrics_written = textfile.map_or(Ok(()), |path| {
-            self.metrics_due = Instant::now() + METRICS_PAUSE;
-            files::write(
-                path,
-                files::PUBLIC,
-                self.metrics.render(&Root::live(), &report),
-            )
-        });
+        let report = self
+            .kernel
+            .clone()
+            .with(self.tools.clone().unwrap_or_default());
+        let mut status = text::printable(&report.brief());
+        if configuration.error.is_some() {
+            status.push_str("; the configuration file is refused");
+        }
+        systemd::notify(&format!("STATUS={status}"));
+        let metrics_written = self.write_metrics(&configuration.current, &report);
         let published = Published {
             time: text::now(),
             pid: std::process::id(),
-            config_digest: config.digest(),
+            config_digest: configuration.current.digest(),
             config_error: configuration.error.clone(),
             report,
         };
-        let complaint = state::save(paths::STATUS, &published)
-            .and(metrics_written)
-            .err()
-            .map(|error| error.message);
-        if let Some(complaint) =
-            complaint.filter(|complaint| self.last_complaint.as_ref() != Some(complaint))
+        if let Err(error) = state::save(paths::STATUS, &published).and(metrics_written)
+            && self.last_complaint.as_ref() != Some(&error.message)
         {
-            self.progress.warn(&complaint);
-            self.last_complaint = Some(complaint);
+            self.progress.warn(&error.message);
+            self.last_complaint = Some(error.message);
         }
+    }
+
+    fn write_metrics(&mut self, config: &Config, report: &Report) -> Result<()> {
+        let Some(path) = &config.file.service.prometheus_textfile else {
+            return Ok(());
+        };
+        if Instant::now() < self.metrics_due {
+            return Ok(());
+        }
+        self.metrics_due = Instant::now() + METRICS_PAUSE;
+        files::write(
+            path,
+            files::PUBLIC,
+            self.metrics.render(&Root::live(), report),
+        )
     }
 }

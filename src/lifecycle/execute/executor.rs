@@ -164,7 +164,7 @@ impl<'a> Executor<'a> {
             Step::RememberManagementPath => {
                 // The new release may read a configuration that this one cannot.
                 if let Ok(config) = Config::load(&Root::live(), None) {
-                    engine::management::remember(&config)?;
+                    engine::remember_management(&config)?;
                 }
             }
             Step::KeepSpareBinary => package::keep_spare_binary()?,

@@ -26,6 +26,12 @@ pub struct Link {
     pub lower: Option<u32>,
 }
 
+impl Link {
+    pub fn is_kind(&self, kind: &str) -> bool {
+        self.kind.as_deref() == Some(kind)
+    }
+}
+
 pub fn links() -> io::Result<Vec<Link>> {
     let mut request = LinkMessage::default();
     request

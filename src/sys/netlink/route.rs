@@ -308,6 +308,11 @@ pub fn rules() -> io::Result<Vec<Rule>> {
 }
 
 impl Rule {
+    /// Whether it singles out traffic from this address, or from a network that holds it.
+    pub fn is_for(&self, address: IpAddr) -> bool {
+        self.source.prefix_len() > 0 && self.source.contains(&address)
+    }
+
     fn message(&self) -> RuleMessage {
         let mut message = RuleMessage::default();
         message.header.family = family(self.source.addr());

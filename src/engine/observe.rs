@@ -1,0 +1,227 @@
+//! Fills a `Snapshot` from the host. This module changes no setting.
+//!
+//! To keep a pass fast it first reads links and rules, then selects the NICs, and then reads only
+//! what those NICs, the lane and the configuration need.
+
+use super::access::{
+    dcb, dcqcn, firmware, hardware, npu, rdma_cm, routes, suspects, sysctl, topology,
+};
+use super::memory::Memory;
+use super::options::{Lane, Options, VendorTools};
+use super::plan::{Nic, Port, Selection};
+use super::snapshot::{InterfaceState, Reading, Snapshot};
+use crate::config::Config;
+use crate::config::setting::SettingId;
+use crate::config::values::Algorithm;
+use crate::host::accelerator::Vendor;
+use crate::host::gid::Gid;
+use crate::host::peer_memory::PeerMemory;
+use crate::host::rdma::PortRef;
+use crate::host::{self, network::Network};
+use crate::sys::{self, Root, netlink};
+use crate::types::Result;
+
+/// One adapter whose tool hangs must not hold up the others.
+const ADAPTERS_AT_ONCE: usize = 16;
+
+/// Reads what it takes to select the NICs, and none of their settings.
+pub fn outline(root: &Root) -> Result<Snapshot> {
+    let network = Network::observe(root)?;
+    let rdma_ports = PortRef::all(root);
+    Ok(Snapshot {
+        hardware: hardware::of_links(root, &network, &rdma_ports),
+        detached_ports: hardware::detached_ports(root, &network, &rdma_ports),
+        network,
+        rdma_ports,
+        boot_id: host::boot_id(root),
+        uptime_seconds: host::uptime_seconds(root).unwrap_or(u64::MAX),
+        memory: Memory::load(root),
+        ..Snapshot::default()
+    })
+}
+
+/// Reads what the settings of one lane need.
+pub fn lane(root: &Root, config: &Config, options: Options, lane: Lane) -> Result<Snapshot> {
+    let mut snapshot = outline(root)?;
+    let selection = Selection::make(&snapshot, config, options);
+    match lane {
+        Lane::Kernel => read_kernel_lane(root, config, &selection, &mut snapshot),
+        Lane::Tools => read_tools_lane(root, config, options, &selection, &mut snapshot),
+    }
+    Ok(snapshot)
+}
+
+fn read_kernel_lane(root: &Root, config: &Config, selection: &Selection, snapshot: &mut Snapshot) {
+    if !selection.managed.is_empty() {
+        snapshot.host.sysctls = sysctl::read(root, None, &selection.managed);
+    }
+    for nic in &selection.managed {
+        let qos = &nic.settings.qos;
+        let has_address = !snapshot.network.addresses_of(nic.link.index).is_empty();
+        let state = snapshot.interface_mut(nic.link.index);
+        state.sysctls = sysctl::read(root, Some(&nic.link.name), std::slice::from_ref(nic));
+        if let Some(mtu) = nic.settings.link.mtu
+            && mtu.get() != nic.link.mtu
+        {
+            state.file_with_other_mtu =
+                suspects::file_with_other_mtu(root, &nic.link.name, mtu.get());
+        }
+        if let Some(port) = nic.roce_port() {
+            if has_address && nic.link.up && nic.settings.manages(SettingId::Gid) {
+                state.gid = Reading::Value(Gid::preferred(root, port, &nic.link.name));
+            }
+            if qos.tos().is_some() {
+                state.rdma_cm = rdma_cm::read(root, port);
+                state.ofed_traffic_class = rdma_cm::read_ofed(root, port);
+            }
+        }
+        if qos.effective_dcbx().is_some() || qos.cable_length.is_some() {
+            read_dcb(root, nic, snapshot);
+        }
+    }
+    routes::read(root, config, selection, snapshot);
+}
+
+fn read_dcb(root: &Root, nic: &Nic, snapshot: &mut Snapshot) {
+    for port in nic
+        .ethernet_ports()
+        .filter(|port| !port.is_virtual_function)
+    {
+        snapshot.interface_mut(port.link.index).dcb = dcb::read(root, &port.link.name);
+    }
+}
+
+/// Why a vendor's tool is not to be run now.
+fn why_tools_are_off(root: &Root, options: Options) -> Option<&'static str> {
+    if root.is_live() && sys::is_root() && options.vendor_tools == VendorTools::Run {
+        return None;
+    }
+    Some("this takes the service, or `rdma-agent check` as root on the host")
+}
+
+fn read_tools_lane(
+    root: &Root,
+    config: &Config,
+    options: Options,
+    selection: &Selection,
+    snapshot: &mut Snapshot,
+) {
+    let tools_are_off = why_tools_are_off(root, options);
+    let timeout = config.file.service.tool_timeout;
+    read_adapters(selection.managed.iter(), snapshot, |nic, port| {
+        let settings = &nic.settings;
+        let mut state = InterfaceState {
+            dcqcn: dcqcn::read_configured(root, &port.target, settings),
+            ..InterfaceState::default()
+        };
+        if let Some(why) = tools_are_off {
+            state.firmware.algorithms = Reading::NeedsRoot(why.into());
+            state.firmware.switches = Reading::NeedsRoot(why.into());
+            return state;
+        }
+        if settings.congestion.algorithm != Algorithm::Unmanaged
+            && settings.manages(SettingId::Algorithm)
+        {
+            state.firmware = firmware::read_algorithm(&port.target, &settings.congestion, timeout);
+        }
+        if settings
+            .roce_accl
+            .keys()
+            .any(|switch| settings.manages(SettingId::RoceAccl(*switch)))
+        {
+            state.firmware.switches = firmware::read_switches(&port.target, timeout);
+        }
+        state
+    });
+
+    let functions = hardware::functions_of_interest(root);
+    snapshot.host.peer_memory = Reading::Value(PeerMemory::observe(root));
+    if config.base.manages(SettingId::TopologyFile) {
+        let has_gpu = !hardware::accelerators(root, &functions, Vendor::Nvidia).is_empty();
+        snapshot.host.topology.file = topology::read_file(root);
+        if has_gpu {
+            snapshot.host.topology.derived = topology::derive(root, &config.file.topology);
+        }
+    }
+    let npus = hardware::accelerators(root, &functions, Vendor::Huawei);
+    if config.base.manages(SettingId::NpuPorts) && npus.iter().any(host::npu::has_port) {
+        snapshot.host.npus = Some(match tools_are_off {
+            Some(why) => Reading::NeedsRoot(why.into()),
+            None => npu::read(root, &config.file.npu, timeout),
+        });
+    }
+}
+
+/// Runs `read` on each port that has firmware settings, and keeps its firmware and DCQCN readings.
+fn read_adapters<'a>(
+    nics: impl Iterator<Item = &'a Nic>,
+    snapshot: &mut Snapshot,
+    read: impl Fn(&Nic, &Port) -> InterfaceState + Sync,
+) {
+    let mut ports: Vec<(&Nic, &Port)> = Vec::new();
+    for nic in nics {
+        for port in nic.ethernet_ports() {
+            // A VLAN and its parent share their ports.
+            let is_listed = ports
+                .iter()
+                .any(|(_, listed)| listed.link.index == port.link.index);
+            if !is_listed && port.why_no_firmware_settings().is_none() {
+                ports.push((nic, port));
+            }
+        }
+    }
+    let states = sys::in_parallel(&ports, ADAPTERS_AT_ONCE, |(nic, port)| read(nic, port));
+    for ((_, port), read) in ports.iter().zip(states) {
+        let state = snapshot.interface_mut(port.link.index);
+        state.firmware = read.firmware;
+        state.dcqcn = read.dcqcn;
+    }
+}
+
+/// Counts the jobs on these NICs. It is read apart from the rest, since it matters only once a
+/// disruptive change is due.
+pub fn jobs(root: &Root, nics: &[&Nic], snapshot: &mut Snapshot) {
+    for nic in nics {
+        let counts = nic
+            .target
+            .rdma
+            .iter()
+            .map(|port| netlink::rdma::busy_queue_pairs(&port.device));
+        snapshot.interface_mut(nic.link.index).busy_queue_pairs = if root.is_live() {
+            counts.sum::<std::io::Result<usize>>().into()
+        } else {
+            Reading::Value(0)
+        };
+    }
+}
+
+/// Reads every setting that a capture can hold, of every RoCE or managed NIC, whatever the
+/// configuration manages.
+pub fn everything(root: &Root, config: &Config) -> Result<Snapshot> {
+    let mut snapshot = outline(root)?;
+    let selection = Selection::make(&snapshot, config, Options::default());
+    let others = selection.others.iter().filter(|nic| nic.is_roce());
+    let nics: Vec<_> = selection.managed.iter().chain(others).collect();
+    snapshot.host.sysctls = sysctl::read_all(root, None);
+    for nic in &nics {
+        let state = snapshot.interface_mut(nic.link.index);
+        state.sysctls = sysctl::read_all(root, Some(&nic.link.name));
+        if let Some(port) = nic.roce_port() {
+            state.rdma_cm = rdma_cm::read(root, port);
+            state.ofed_traffic_class = rdma_cm::read_ofed(root, port);
+        }
+        read_dcb(root, nic, &mut snapshot);
+        routes::read_tables_in_use(nic, &mut snapshot);
+    }
+    let timeout = config.file.service.tool_timeout;
+    read_adapters(nics.into_iter(), &mut snapshot, |_, port| {
+        let mut state = InterfaceState {
+            dcqcn: dcqcn::read_all(root, &port.target),
+            ..InterfaceState::default()
+        };
+        state.firmware.algorithms = firmware::read_slots(&port.target, timeout);
+        state.firmware.switches = firmware::read_switches(&port.target, timeout);
+        state
+    });
+    Ok(snapshot)
+}

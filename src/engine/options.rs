@@ -1,0 +1,36 @@
+//! The circumstances of a pass, as plain data.
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options {
+    /// Write even what would disturb running jobs.
+    pub disrupt: bool,
+    /// No person is at work, so the host may be half booted.
+    pub unattended: bool,
+    pub vendor_tools: VendorTools,
+}
+
+impl Options {
+    pub fn of_service() -> Self {
+        Self {
+            unattended: true,
+            ..Self::default()
+        }
+    }
+}
+
+/// Whether to run mlxreg, hccn_tool and their like, which are slow.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum VendorTools {
+    #[default]
+    Run,
+    Skip,
+}
+
+/// A pass has two halves, which the service runs on separate threads.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lane {
+    /// Settings that are read straight from the kernel, which also announces their changes.
+    Kernel,
+    /// Settings that need firmware, a vendor's tool or a walk over PCI, and so may be slow or hang.
+    Tools,
+}

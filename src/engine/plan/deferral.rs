@@ -1,0 +1,80 @@
+//! Holds back the changes that would disturb running jobs. This module is pure.
+
+use super::decision::{Decision, Timing, Verdict};
+use super::nic::Nic;
+use crate::config::Config;
+use crate::engine::options::Options;
+use crate::engine::snapshot::{Reading, Snapshot};
+use crate::types::text;
+
+/// For this long after a boot, the first pass waits for nobody.
+const BOOT_SECONDS: u64 = 600;
+
+pub fn may_disrupt(snapshot: &Snapshot, config: &Config, options: Options) -> bool {
+    let last_boot = &snapshot.memory.boot_id;
+    let is_first_pass_after_boot = !last_boot.is_empty()
+        && *last_boot != snapshot.boot_id
+        && snapshot.uptime_seconds < BOOT_SECONDS;
+    options.disrupt || config.file.service.allow_disruption || is_first_pass_after_boot
+}
+
+/// Defers those of one NIC's changes that must wait, unless the NIC is known to be idle.
+pub fn wait_for_jobs(snapshot: &Snapshot, nic: &Nic, decisions: &mut [Decision]) {
+    let why = match &snapshot.interface(nic.link.index).busy_queue_pairs {
+        Reading::Value(0) => return,
+        Reading::Value(pairs) => format!("{} in use", text::count(*pairs, "queue pair")),
+        Reading::Failed(error) => format!("cannot tell whether jobs use it ({error})"),
+        _ => "cannot tell whether jobs use it".into(),
+    };
+    for decision in decisions {
+        if let Some(change) = decision.due_change()
+            && change.timing == Timing::WhenIdle
+        {
+            decision.verdict = Verdict::Deferred(change.clone());
+            decision.note = Some(format!(
+                "deferred: {why}; `rdma-agent apply --disrupt` applies it now"
+            ));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::setting::SettingId;
+    use crate::engine::testing::{decide, host};
+
+    fn is_deferred(snapshot: &Snapshot, config: &str) -> bool {
+        let decision = decide(
+            snapshot,
+            &format!("{config}\nlink.mtu = 4200"),
+            SettingId::Mtu,
+        );
+        matches!(decision.verdict, Verdict::Deferred(_))
+    }
+
+    #[test]
+    fn only_a_nic_that_is_known_to_be_idle_is_disturbed() {
+        let mut snapshot = host(1);
+        assert!(!is_deferred(&snapshot, ""));
+        for jobs in [
+            Reading::Value(2),
+            Reading::Failed("no".into()),
+            Reading::NotRead,
+        ] {
+            snapshot.rail_mut(1).busy_queue_pairs = jobs;
+            assert!(is_deferred(&snapshot, ""));
+        }
+        assert!(!is_deferred(&snapshot, "service.allow_disruption = true"));
+    }
+
+    #[test]
+    fn the_first_pass_after_a_boot_waits_for_nobody_unless_it_is_late() {
+        let mut snapshot = host(1);
+        snapshot.rail_mut(1).busy_queue_pairs = Reading::Value(2);
+        snapshot.memory.boot_id = "an earlier boot".into();
+        assert!(is_deferred(&snapshot, ""));
+        snapshot.uptime_seconds = 30;
+        assert!(!is_deferred(&snapshot, ""));
+    }
+}

@@ -1,0 +1,26 @@
+//! Decides what to write, from a `Snapshot` and a configuration.
+//!
+//! Everything here is pure: it reads no file, asks no kernel and has no clock. A test holds it
+//! to that.
+
+mod decision;
+mod deferral;
+mod management;
+mod nic;
+mod planner;
+mod selection;
+mod setting;
+mod settings;
+mod slots;
+
+#[cfg(test)]
+pub use decision::Expectation;
+pub use decision::{Change, Decision, Verdict};
+pub use management::Management;
+pub use nic::{Nic, Port};
+pub use planner::{Plan, capture, plan};
+pub use selection::Selection;
+pub use settings::algorithm::programmable_slot;
+pub use settings::dcqcn::{dcqcn_enable_files, dcqcn_parameters, dcqcn_priorities};
+pub use settings::routing::clear_routing;
+pub use slots::TableRange;

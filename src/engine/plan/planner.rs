@@ -1,0 +1,112 @@
+//! Asks every setting for its decisions, and gathers them into one `Plan`. This module is pure.
+
+use super::decision::{Decision, Verdict};
+use super::deferral;
+use super::nic::Nic;
+use super::selection::Selection;
+use super::setting::{Captured, Input};
+use super::settings;
+use crate::config::Config;
+use crate::engine::memory::Memory;
+use crate::engine::options::{Lane, Options};
+use crate::engine::snapshot::Snapshot;
+use std::collections::BTreeSet;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub selection: Selection,
+    /// In the order in which they are written.
+    pub decisions: Vec<Decision>,
+    /// What to store before the first write.
+    pub memory: Memory,
+}
+
+impl Plan {
+    /// The decisions that this pass writes.
+    pub fn due(&self) -> impl Iterator<Item = &Decision> {
+        self.decisions
+            .iter()
+            .filter(|decision| decision.due_change().is_some())
+    }
+
+    pub fn nics_with_deferred_changes(&self) -> Vec<&Nic> {
+        let deferred: Vec<_> = self
+            .decisions
+            .iter()
+            .filter(|decision| matches!(decision.verdict, Verdict::Deferred(_)))
+            .collect();
+        let mut nics: Vec<_> = self.selection.managed.iter().collect();
+        nics.retain(|nic| {
+            deferred
+                .iter()
+                .any(|decision| nic.has(&decision.subject.device))
+        });
+        nics
+    }
+}
+
+pub fn plan(snapshot: &Snapshot, config: &Config, options: Options, lane: Lane) -> Plan {
+    let selection = Selection::make(snapshot, config, options);
+    let input = Input {
+        snapshot,
+        config,
+        selection: &selection,
+    };
+    let settings: Vec<_> = settings::ALL
+        .iter()
+        .filter(|setting| setting.lane() == lane)
+        .collect();
+
+    let mut decisions = Vec::new();
+    if lane == Lane::Kernel {
+        decisions.clone_from(&selection.decisions);
+    }
+    for setting in &settings {
+        let mut of_host = setting.plan_host(input);
+        of_host.retain(|decision| config.base.manages(decision.subject.setting));
+        decisions.extend(of_host);
+    }
+    // A VLAN and its parent share their ports, whose settings are decided once.
+    let mut decided = BTreeSet::new();
+    for nic in &selection.managed {
+        let mut of_nic: Vec<_> = settings
+            .iter()
+            .flat_map(|setting| setting.plan_nic(input, nic))
+            .collect();
+        of_nic.retain(|decision| {
+            nic.settings.manages(decision.subject.setting) && decided.insert(decision.subject.key())
+        });
+        if !deferral::may_disrupt(snapshot, config, options) {
+            deferral::wait_for_jobs(snapshot, nic, &mut of_nic);
+        }
+        decisions.extend(of_nic);
+    }
+
+    let mut memory = Memory {
+        boot_id: snapshot.boot_id.clone(),
+        management: selection.management.to_remember(&snapshot.memory),
+        slots: selection.slots.clone(),
+        ..snapshot.memory.clone()
+    };
+    for setting in &settings {
+        setting.remember(input, &mut memory);
+    }
+    Plan {
+        selection,
+        decisions,
+        memory,
+    }
+}
+
+/// The configuration keys that reproduce one NIC's live state.
+pub fn capture(
+    snapshot: &Snapshot,
+    config: &Config,
+    nic: &Nic,
+) -> Vec<(String, serde_json::Value)> {
+    let mut keys = Captured::default();
+    for setting in settings::ALL {
+        setting.capture(snapshot, config, nic, &mut keys);
+    }
+    keys.0
+}

@@ -1,0 +1,243 @@
+//! Decides the ARP and reverse-path sysctls.
+//!
+//! The kernel uses the larger of the host-wide value, under `all`, and the interface's own.
+
+use crate::config::Config;
+use crate::config::schema;
+use crate::config::setting::SettingId;
+use crate::engine::plan::decision::{Change, Decision, Expectation};
+use crate::engine::plan::nic::Nic;
+use crate::engine::plan::setting::{Captured, Input, Setting};
+use crate::engine::snapshot::Sysctls;
+use crate::engine::snapshot::{Reading, Snapshot};
+use crate::engine::write::Write;
+
+const STRICT: u32 = 1;
+const LOOSE: u32 = 2;
+
+/// A setting, and the name of its file under net.ipv4.conf.
+#[derive(Clone, Copy)]
+struct Sysctl {
+    setting: SettingId,
+    file: &'static str,
+}
+
+const IGNORE: Sysctl = Sysctl {
+    setting: SettingId::ArpIgnore,
+    file: "arp_ignore",
+};
+const ANNOUNCE: Sysctl = Sysctl {
+    setting: SettingId::ArpAnnounce,
+    file: "arp_announce",
+};
+const RP_FILTER: Sysctl = Sysctl {
+    setting: SettingId::RpFilter,
+    file: "rp_filter",
+};
+const ACCEPT_LOCAL: Sysctl = Sysctl {
+    setting: SettingId::AcceptLocal,
+    file: "accept_local",
+};
+const FILTER: Sysctl = Sysctl {
+    setting: SettingId::ArpFilter,
+    file: "arp_filter",
+};
+
+impl Sysctl {
+    fn write(self, value: u32) -> Write {
+        Write::Sysctl {
+            name: self.file.into(),
+            value,
+        }
+    }
+}
+
+pub struct Arp;
+
+/// The two settings that are host-wide, with their values in `section`.
+fn host_wide(section: &schema::Arp) -> [(Sysctl, u32); 2] {
+    [
+        (IGNORE, section.ignore.get()),
+        (ANNOUNCE, section.announce.get()),
+    ]
+}
+
+/// Judges an interface, given the value that `all` has once this pass is done.
+fn judge_interface(
+    expected: Expectation,
+    sysctl: Sysctl,
+    wanted: u32,
+    all: u32,
+    own: u32,
+) -> Decision {
+    let found = all.max(own);
+    if found == wanted {
+        return expected.correct(found);
+    }
+    if all > wanted {
+        let why = format!(
+            "net.ipv4.conf.all.{} = {all} overrides the interface",
+            sysctl.file
+        );
+        return expected.unfixable(found).with_note(why);
+    }
+    expected.change(
+        found,
+        Change::now([sysctl.write(wanted)], [sysctl.write(own)]),
+    )
+}
+
+/// Lets `judge` decide by the host-wide value and the interface's own, if both were read.
+fn judge_both(
+    snapshot: &Snapshot,
+    nic: &Nic,
+    sysctl: Sysctl,
+    expected: Expectation,
+    judge: impl FnOnce(Expectation, u32, u32) -> Decision,
+) -> Decision {
+    let own = snapshot.interface(nic.link.index).sysctls.get(sysctl.file);
+    expected.judge(own, |expected, own| {
+        expected.judge(snapshot.host.sysctls.get(sysctl.file), |expected, all| {
+            judge(expected, *all, *own)
+        })
+    })
+}
+
+fn plan_exact_value(snapshot: &Snapshot, nic: &Nic, sysctl: Sysctl, wanted: u32) -> Decision {
+    let expected = Expectation::of_nic(&nic.target, sysctl.setting, wanted);
+    judge_both(snapshot, nic, sysctl, expected, |expected, all, own| {
+        judge_interface(expected, sysctl, wanted, all, own)
+    })
+}
+
+/// A strict filter drops the packets of a rail that shares its subnet with another.
+fn plan_loose_filter(snapshot: &Snapshot, nic: &Nic) -> Decision {
+    let expected = Expectation::of_nic(&nic.target, SettingId::RpFilter, "not strict");
+    judge_both(snapshot, nic, RP_FILTER, expected, |expected, all, own| {
+        if all.max(own) != STRICT {
+            return expected.correct(all.max(own));
+        }
+        expected.change(
+            STRICT,
+            Change::now([RP_FILTER.write(LOOSE)], [RP_FILTER.write(own)]),
+        )
+    })
+}
+
+impl Setting for Arp {
+    fn plan_host(&self, input: Input) -> Vec<Decision> {
+        if input.selection.managed.is_empty() {
+            return Vec::new();
+        }
+        let mut decisions = Vec::new();
+        for (sysctl, wanted) in host_wide(&input.config.base.arp) {
+            let reading = input.snapshot.host.sysctls.get(sysctl.file);
+            decisions.push(Expectation::of_host(sysctl.setting, wanted).judge(
+                reading,
+                |expected, found| {
+                    expected
+                        .compare(*found, wanted, |value| sysctl.write(value))
+                        .with_note(format!("net.ipv4.conf.all.{} is host-wide", sysctl.file))
+                },
+            ));
+        }
+        decisions
+    }
+
+    fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
+        let section = &nic.settings.arp;
+        let sysctls = &input.snapshot.interface(nic.link.index).sysctls;
+        let mut decisions = Vec::new();
+        let base = host_wide(&input.config.base.arp);
+        for ((sysctl, wanted), (_, all)) in host_wide(section).into_iter().zip(base) {
+            // The host-wide decision says it all, unless the interface differs.
+            if let Reading::Value(own) = *sysctls.get(sysctl.file)
+                && (wanted != all || own > all)
+            {
+                let expected = Expectation::of_nic(&nic.target, sysctl.setting, wanted);
+                decisions.push(judge_interface(expected, sysctl, wanted, all, own));
+            }
+        }
+        decisions.push(match section.rp_filter {
+            Some(mode) => plan_exact_value(input.snapshot, nic, RP_FILTER, mode.get()),
+            None => plan_loose_filter(input.snapshot, nic),
+        });
+        for (sysctl, flag) in [
+            (ACCEPT_LOCAL, section.accept_local),
+            (FILTER, section.filter),
+        ] {
+            if let Some(flag) = flag {
+                decisions.push(plan_exact_value(input.snapshot, nic, sysctl, flag.into()));
+            }
+        }
+        decisions
+    }
+
+    fn capture(&self, snapshot: &Snapshot, _config: &Config, nic: &Nic, keys: &mut Captured) {
+        let value_in =
+            |sysctls: &Sysctls, sysctl: Sysctl| *sysctls.get(sysctl.file).value().unwrap_or(&0);
+        let own = &snapshot.interface(nic.link.index).sysctls;
+        let effective =
+            |sysctl| value_in(&snapshot.host.sysctls, sysctl).max(value_in(own, sysctl));
+        for (sysctl, our_default) in host_wide(&schema::Arp::default()) {
+            if ![0, our_default].contains(&effective(sysctl)) {
+                keys.set(&sysctl.setting.to_string(), effective(sysctl));
+            }
+        }
+        for sysctl in [ACCEPT_LOCAL, FILTER] {
+            if effective(sysctl) != 0 {
+                keys.set(&sysctl.setting.to_string(), true);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::plan::decision::Verdict;
+    use crate::engine::testing::{decide, decisions, host, writes};
+
+    #[test]
+    fn the_host_wide_values_are_set_only_where_there_is_a_rail() {
+        assert_eq!(
+            writes(&host(1), "", SettingId::ArpIgnore),
+            [IGNORE.write(1)]
+        );
+        assert_eq!(
+            writes(&host(1), "", SettingId::ArpAnnounce),
+            [ANNOUNCE.write(2)]
+        );
+        assert_eq!(decisions(&host(0), "", SettingId::ArpIgnore), []);
+    }
+
+    #[test]
+    fn a_strict_filter_is_loosened_on_the_rail_and_cannot_be_turned_off_there() {
+        let mut snapshot = host(1);
+        assert_eq!(
+            decide(&snapshot, "", SettingId::RpFilter).verdict,
+            Verdict::Correct
+        );
+        snapshot
+            .host
+            .sysctls
+            .0
+            .insert("rp_filter".into(), Reading::Value(STRICT));
+        assert_eq!(
+            writes(&snapshot, "", SettingId::RpFilter),
+            [RP_FILTER.write(LOOSE)]
+        );
+        assert_eq!(
+            decide(&snapshot, "arp.rp_filter = 0", SettingId::RpFilter).verdict,
+            Verdict::Unfixable
+        );
+    }
+
+    #[test]
+    fn flags_are_set_on_each_nic() {
+        assert_eq!(
+            writes(&host(2), "arp.filter = true", SettingId::ArpFilter),
+            [FILTER.write(1), FILTER.write(1)]
+        );
+    }
+}

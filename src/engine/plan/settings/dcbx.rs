@@ -1,0 +1,94 @@
+//! Decides who sets PFC and ETS: the host, or the firmware in talks with the switch.
+
+use crate::config::setting::SettingId;
+use crate::config::values::DcbxOwner;
+use crate::engine::plan::decision::{Change, Decision, Expectation};
+use crate::engine::plan::nic::Nic;
+use crate::engine::plan::setting::{Input, Setting, judge_dcb};
+use crate::engine::write::Write;
+use crate::sys::netlink::dcb::{DCBX_HOST, DCBX_IEEE};
+use crate::types::text;
+
+/// This bit excludes the host's, and drivers refuse a mode that has both.
+const LLD_MANAGED: u8 = 0x02;
+
+pub struct Dcbx;
+
+fn mode_for(owner: DcbxOwner, found_mode: u8) -> u8 {
+    match owner {
+        DcbxOwner::Host => found_mode & !LLD_MANAGED | DCBX_HOST | DCBX_IEEE,
+        DcbxOwner::Firmware => 0,
+    }
+}
+
+fn judge(expected: Expectation, mode: u8, wanted: DcbxOwner) -> Decision {
+    let found = if mode & DCBX_HOST == 0 {
+        DcbxOwner::Firmware
+    } else {
+        DcbxOwner::Host
+    };
+    if found == wanted {
+        return expected.correct(text::name_of(found));
+    }
+    let change = Change::now(
+        [Write::Dcbx(mode_for(wanted, mode))],
+        [Write::Dcbx(mode_for(found, mode))],
+    );
+    expected.change(text::name_of(found), change)
+}
+
+impl Setting for Dcbx {
+    fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
+        let Some(wanted) = nic.settings.qos.effective_dcbx() else {
+            return Vec::new();
+        };
+        let mut decisions = Vec::new();
+        for port in nic.ethernet_ports() {
+            let expected =
+                Expectation::of_nic(&port.target, SettingId::Dcbx, text::name_of(wanted));
+            decisions.push(judge_dcb(
+                input.snapshot,
+                port,
+                expected,
+                |dcb| dcb.dcbx,
+                |expected, mode| judge(expected, mode, wanted),
+            ));
+        }
+        decisions
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::plan::decision::Verdict;
+    use crate::engine::snapshot::Reading;
+    use crate::engine::testing::{decide, host, writes};
+
+    #[test]
+    fn any_qos_key_takes_dcbx_from_the_firmware() {
+        assert_eq!(
+            writes(&host(1), "qos.pfc = [3]", SettingId::Dcbx),
+            [Write::Dcbx(0x0d)]
+        );
+        assert_eq!(
+            decide(&host(1), "qos.dcbx = 'firmware'", SettingId::Dcbx).verdict,
+            Verdict::Correct
+        );
+    }
+
+    #[test]
+    fn a_failed_read_is_unknown_and_a_virtual_function_is_left_alone() {
+        let mut snapshot = host(1);
+        snapshot.rail_mut(1).dcb = Reading::Failed("busy".into());
+        assert_eq!(
+            decide(&snapshot, "qos.pfc = [3]", SettingId::Dcbx).verdict,
+            Verdict::Unknown
+        );
+        snapshot.hardware_mut("eth1").is_virtual_function = true;
+        assert_eq!(
+            decide(&snapshot, "qos.pfc = [3]", SettingId::Dcbx).verdict,
+            Verdict::NotApplicable
+        );
+    }
+}

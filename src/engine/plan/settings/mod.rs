@@ -1,0 +1,41 @@
+//! The settings, with one file for each. Each is pure: it compares its part of the snapshot with
+//! the configuration, and says which writes would make it right.
+
+pub mod algorithm;
+mod arp;
+mod dcbx;
+pub mod dcqcn;
+mod ets;
+mod gid;
+mod link_state;
+mod mtu;
+mod npu;
+mod peermem;
+mod pfc;
+mod roce_accl;
+pub mod routing;
+mod topology;
+mod traffic_class;
+mod trust;
+
+use super::setting::Setting;
+
+/// In the order of writing: DCBX must be the host's before the rest of DCB is set.
+pub static ALL: &[&dyn Setting] = &[
+    &link_state::LinkState,
+    &mtu::Mtu,
+    &dcbx::Dcbx,
+    &trust::Trust,
+    &pfc::Pfc,
+    &ets::Ets,
+    &traffic_class::TrafficClass,
+    &arp::Arp,
+    &routing::Routing,
+    &gid::Gid,
+    &algorithm::Algorithm,
+    &dcqcn::Dcqcn,
+    &roce_accl::RoceAccl,
+    &peermem::Peermem,
+    &topology::TopologyFile,
+    &npu::Npu,
+];

@@ -1,0 +1,115 @@
+//! One setting of one device, in the form that `--json` and the status file have.
+
+use crate::engine::plan::Verdict;
+use crate::engine::verify::Outcome;
+use crate::types::Status;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    /// It will be written.
+    Change,
+    Changed,
+    /// It waits until no job uses the NIC.
+    Deferred,
+    /// Something keeps undoing it.
+    BackedOff,
+    Failed,
+}
+
+/// The fleet probe relies on `setting` coming before `found`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    /// `None` for a host-wide setting.
+    pub nic: Option<String>,
+    pub setting: String,
+    pub status: Status,
+    pub found: String,
+    pub wanted: String,
+    /// What this pass found before it wrote.
+    pub was: Option<String>,
+    pub note: Option<String>,
+    pub action: Option<Action>,
+    /// It is unknown for a reason that the service does not share.
+    #[serde(skip)]
+    pub(in crate::engine) needs_root: bool,
+}
+
+impl From<&Outcome> for Item {
+    fn from(outcome: &Outcome) -> Self {
+        let decision = &outcome.decision;
+        let (status, action) = match decision.verdict {
+            Verdict::Correct => (Status::Pass, None),
+            Verdict::Change(_) => (Status::Fail, Some(Action::Change)),
+            Verdict::Deferred(_) => (Status::Fail, Some(Action::Deferred)),
+            Verdict::BackedOff => (Status::Fail, Some(Action::BackedOff)),
+            Verdict::Unfixable => (Status::Fail, None),
+            Verdict::Warn => (Status::Warn, None),
+            Verdict::Unknown | Verdict::NeedsRoot => (Status::Unknown, None),
+            Verdict::NotApplicable => (Status::NotApplicable, None),
+        };
+        let mut item = Self {
+            nic: decision.subject.device.name(),
+            setting: decision.subject.setting.to_string(),
+            status,
+            found: decision.found.clone(),
+            wanted: decision.wanted.clone(),
+            was: None,
+            note: decision.note.clone(),
+            action,
+            needs_root: decision.verdict == Verdict::NeedsRoot,
+        };
+        if let Some(failure) = outcome.failure() {
+            item.action = Some(Action::Failed);
+            item.note = Some(failure.clone());
+        } else if let Some(written) = &outcome.written {
+            item.action = Some(Action::Changed);
+            item.was = Some(written.before.found.clone());
+        }
+        item
+    }
+}
+
+impl Item {
+    /// An item that no plan made, about a value that is to be replaced.
+    pub(in crate::engine) fn to_change(
+        nic: Option<String>,
+        setting: &str,
+        found: &str,
+        wanted: &str,
+    ) -> Self {
+        Self {
+            nic,
+            setting: setting.into(),
+            status: Status::Fail,
+            found: found.into(),
+            wanted: wanted.into(),
+            was: None,
+            note: None,
+            action: Some(Action::Change),
+            needs_root: false,
+        }
+    }
+
+    pub fn is_same_setting(&self, other: &Self) -> bool {
+        self.nic == other.nic && self.setting == other.setting
+    }
+
+    /// Such as "eth1 link.mtu".
+    pub fn label(&self) -> String {
+        match &self.nic {
+            Some(nic) => format!("{nic} {}", self.setting),
+            None => self.setting.clone(),
+        }
+    }
+
+    /// One line that says what is the matter.
+    pub fn complaint(&self) -> String {
+        match (self.status, &self.note) {
+            (Status::Fail, _) => format!("{} is {}, not {}", self.label(), self.found, self.wanted),
+            (_, Some(note)) => format!("{}: {note}", self.label()),
+            (_, None) => format!("{} is {}", self.label(), self.found),
+        }
+    }
+}

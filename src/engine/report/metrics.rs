@@ -1,0 +1,125 @@
+//! Renders the Prometheus textfile: health, drift and RDMA error counters, which it reads.
+
+use super::item::{Action, Item};
+use super::summary::Report;
+use crate::host::counters;
+use crate::host::rdma::PortRef;
+use crate::sys::Root;
+use crate::types::{Exit, Status, text};
+use std::collections::BTreeMap;
+
+/// Each sample's labels, and its value.
+type Samples = Vec<(String, u64)>;
+
+#[derive(Default)]
+pub struct Metrics {
+    repairs: BTreeMap<String, u64>,
+}
+
+fn labels(pairs: &[(&str, &str)]) -> String {
+    let mut written = Vec::new();
+    for (name, value) in pairs {
+        let escaped = text::printable(value)
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"");
+        written.push(format!("{name}=\"{escaped}\""));
+    }
+    format!("{{{}}}", written.join(","))
+}
+
+fn item_labels(item: &Item) -> String {
+    labels(&[
+        ("nic", item.nic.as_deref().unwrap_or_default()),
+        ("setting", &item.setting),
+    ])
+}
+
+fn family(name: &str, help: &str, samples: Samples) -> String {
+    let kind = if name.ends_with("_total") {
+        "counter"
+    } else {
+        "gauge"
+    };
+    let mut lines = format!("# HELP rdma_agent_{name} {help}\n# TYPE rdma_agent_{name} {kind}\n");
+    for (labels, value) in samples {
+        lines.push_str(&format!("rdma_agent_{name}{labels} {value}\n"));
+    }
+    lines
+}
+
+fn single(value: u64) -> Samples {
+    vec![(String::new(), value)]
+}
+
+fn port_errors(root: &Root) -> Samples {
+    let mut samples = Samples::new();
+    for port in PortRef::all(root) {
+        let number = port.port.to_string();
+        for (counter, value) in counters::read(root, &port) {
+            let pairs = [
+                ("device", &*port.device),
+                ("port", &number),
+                ("counter", counter.name),
+            ];
+            samples.push((labels(&pairs), value));
+        }
+    }
+    samples
+}
+
+impl Metrics {
+    pub fn count(&mut self, pass: &Report) {
+        for item in pass
+            .items
+            .iter()
+            .filter(|item| item.action == Some(Action::Changed))
+        {
+            *self.repairs.entry(item_labels(item)).or_default() += 1;
+        }
+    }
+
+    pub fn render(&self, root: &Root, report: &Report) -> String {
+        let is_healthy = report.status().exit() == Exit::Done;
+        let now = text::now().as_second().cast_unsigned();
+        let settings = report
+            .items
+            .iter()
+            .filter(|item| item.status != Status::NotApplicable)
+            .map(|item| (item_labels(item), u64::from(item.status <= Status::Warn)))
+            .collect();
+        let repairs = self.repairs.clone().into_iter().collect();
+        [
+            family(
+                "healthy",
+                "1 if `rdma-agent check` would exit 0.",
+                single(is_healthy.into()),
+            ),
+            family(
+                "managed_nics",
+                "NICs that the agent manages.",
+                single(report.nics.len() as u64),
+            ),
+            family(
+                "last_pass_timestamp_seconds",
+                "When the last pass ended.",
+                single(now),
+            ),
+            family(
+                "setting_ok",
+                "0 if the setting is wrong or unknown.",
+                settings,
+            ),
+            family(
+                "repairs_total",
+                "Changes written since the service started.",
+                repairs,
+            ),
+            family(
+                "port_errors_total",
+                "The RDMA port's own error counters.",
+                port_errors(root),
+            ),
+        ]
+        .concat()
+    }
+}

@@ -1,0 +1,14 @@
+//! Tells people and programs what a pass found.
+//!
+//! It writes the history, the congestion log and the metrics file, and no setting.
+
+pub mod congestion_log;
+pub mod history;
+mod item;
+pub mod metrics;
+mod status_file;
+mod summary;
+
+pub use item::{Action, Item};
+pub use status_file::Published;
+pub use summary::Report;

@@ -1,0 +1,150 @@
+//! The result of a whole pass, and its one-line summary. This module is pure.
+
+use super::item::{Action, Item};
+use crate::config::values::Algorithm;
+use crate::engine::plan::{Nic, Selection};
+use crate::engine::verify::Outcome;
+use crate::host::rdma::rdma_mtu;
+use crate::types::{Exit, PciAddress, Status, text};
+use serde::{Deserialize, Serialize};
+
+/// Schedulers cut a drain reason that is longer.
+const LONGEST_COMPLAINT: usize = 160;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ManagedNic {
+    pub name: String,
+    pub pci_address: Option<PciAddress>,
+    pub rdma_devices: Vec<String>,
+    pub mtu: u32,
+    pub rdma_mtu: Option<u32>,
+    #[serde(skip)]
+    pub index: u32,
+}
+
+impl From<&Nic> for ManagedNic {
+    fn from(nic: &Nic) -> Self {
+        Self {
+            name: nic.link.name.clone(),
+            pci_address: nic.target.pci,
+            rdma_devices: nic
+                .target
+                .rdma
+                .iter()
+                .map(|port| port.device.clone())
+                .collect(),
+            mtu: nic.link.mtu,
+            rdma_mtu: rdma_mtu(nic.link.mtu).filter(|_| nic.is_roce()),
+            index: nic.link.index,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub nics: Vec<ManagedNic>,
+    /// The interfaces of the management path. It is empty while that is unknown.
+    pub management: Vec<String>,
+    pub items: Vec<Item>,
+    pub notes: Vec<String>,
+}
+
+/// Names the groups of settings that no NIC has a value for.
+fn unmanaged_note(nics: &[Nic]) -> Option<String> {
+    let mut groups = Vec::new();
+    if nics
+        .iter()
+        .all(|nic| nic.settings.qos.effective_dcbx().is_none())
+    {
+        groups.push("QoS");
+    }
+    if nics.iter().all(|nic| nic.settings.link.mtu.is_none()) {
+        groups.push("MTU");
+    }
+    if nics
+        .iter()
+        .all(|nic| nic.settings.congestion.algorithm == Algorithm::Unmanaged)
+    {
+        groups.push("congestion control");
+    }
+    if nics.is_empty() || groups.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "Unmanaged until a recipe or the configuration sets them, as they must match the \
+         switches: {}.",
+        groups.join(", ")
+    ))
+}
+
+impl Report {
+    pub(in crate::engine) fn of(selection: &Selection, outcomes: &[Outcome]) -> Self {
+        Self {
+            nics: selection.managed.iter().map(ManagedNic::from).collect(),
+            management: selection.management.netdevs.clone(),
+            items: outcomes.iter().map(Item::from).collect(),
+            notes: Vec::from_iter(unmanaged_note(&selection.managed)),
+        }
+    }
+
+    pub(in crate::engine) fn with(mut self, more: Vec<Item>) -> Self {
+        self.items.extend(more);
+        self
+    }
+
+    pub fn status(&self) -> Status {
+        Status::worst(self.items.iter().map(|item| item.status))
+    }
+
+    /// Like the exit code of `status`, but temporary when all that is wrong waits for jobs to end.
+    pub fn exit_after_writing(&self) -> Exit {
+        let mut failed = self.items.iter().filter(|item| item.status == Status::Fail);
+        if self.status() == Status::Fail && failed.all(|item| item.action == Some(Action::Deferred))
+        {
+            return Exit::Temporary;
+        }
+        self.status().exit()
+    }
+
+    /// One line, short enough for a scheduler's drain reason.
+    pub fn brief(&self) -> String {
+        let status = self.status();
+        let worst: Vec<_> = self
+            .items
+            .iter()
+            .filter(|item| item.status == status)
+            .collect();
+        let (true, [first, others @ ..]) = (status > Status::Pass, &worst[..]) else {
+            return format!("ok: {}", self.what_is_right());
+        };
+        let complaint: String = first.complaint().chars().take(LONGEST_COMPLAINT).collect();
+        let line = format!("{}: {complaint}", text::name_of(status));
+        if others.is_empty() {
+            return line;
+        }
+        format!("{line} (and {} more)", others.len())
+    }
+
+    fn what_is_right(&self) -> String {
+        let judged = self
+            .items
+            .iter()
+            .filter(|item| item.status != Status::NotApplicable);
+        let settings = text::count(judged.count(), "setting");
+        if !self.nics.is_empty() {
+            return format!(
+                "{settings} right on {}",
+                text::count(self.nics.len(), "NIC")
+            );
+        }
+        if self
+            .items
+            .iter()
+            .any(|item| item.setting.starts_with("npu."))
+        {
+            return format!("{settings} right on the NPUs");
+        }
+        "no NIC to manage".into()
+    }
+}

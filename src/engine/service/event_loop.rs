@@ -1,0 +1,188 @@
+//! Waits for events, signals and timers, and decides when the next pass of each lane is due.
+
+use super::configuration::Configuration;
+use super::publisher::Publisher;
+use super::tool_lane::ToolLane;
+use crate::engine::back_off::RepairLimiter;
+use crate::engine::options::{Lane, Options};
+use crate::engine::pass;
+use crate::engine::plan::TableRange;
+use crate::engine::report::congestion_log;
+use crate::sys::lock::{self, Lock};
+use crate::sys::netlink::events::{Event, Events};
+use crate::sys::netlink::route::{MAIN_TABLE, Route};
+use crate::sys::signals::{Request, Signals};
+use crate::sys::{files, systemd};
+use crate::types::{Context, Error, Progress, Result, paths, text};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// A driver that is still settling can undo a write, and a GID follows its address late.
+const SECOND_LOOK: Duration = Duration::from_secs(2);
+/// A hanging tool must not hold up the boot.
+const LONGEST_START: Duration = Duration::from_secs(20);
+const WATCHDOG_PERIOD: Duration = Duration::from_secs(10);
+/// The rest between passes is this multiple of a pass's length, so that a flood of events cannot
+/// take a whole core.
+const REST_FACTOR: u32 = 3;
+const LONGEST_REST: Duration = Duration::from_millis(20);
+
+struct Service<'a> {
+    configuration: Configuration<'a>,
+    publisher: Publisher<'a>,
+    limiter: RepairLimiter,
+    progress: &'a dyn Progress,
+    next_pass: Instant,
+    rested_at: Instant,
+    next_tool_pass: Instant,
+    wants_second_look: bool,
+}
+
+fn take_service_lock() -> Result<Lock> {
+    if let Some(lock) = Lock::try_take(Path::new(paths::SERVICE_LOCK))? {
+        return Ok(lock);
+    }
+    let holder = lock::holder(paths::SERVICE_LOCK).unwrap_or_default();
+    Err(
+        Error::failed(format!("the service is already running as {holder}"))
+            .hint(format!("`systemctl status {}` shows it", paths::UNIT)),
+    )
+}
+
+pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Result<()> {
+    let mut signals = Signals::catch()?;
+    let _lock = take_service_lock()?;
+    // This comes before the first pass, so that no change falls between the two.
+    let events = Events::subscribe().cannot("listen to the kernel")?;
+    let configuration = Configuration::start(config_file, progress)?;
+    let started = Instant::now();
+    let version = env!("CARGO_PKG_VERSION");
+    let algorithm = text::name_of(configuration.current.base.congestion.algorithm);
+    congestion_log::line(
+        &format!("rdma-agent {version} started; congestion control: {algorithm}"),
+        progress,
+    );
+    let mut tools = ToolLane::start(progress)?;
+    let mut service = Service {
+        configuration,
+        publisher: Publisher::new(progress),
+        limiter: RepairLimiter::default(),
+        progress,
+        next_pass: started,
+        rested_at: started,
+        next_tool_pass: started,
+        wants_second_look: true,
+    };
+    let mut is_ready = false;
+    loop {
+        service.do_what_is_due(&mut tools);
+        if !is_ready && (service.publisher.has_tools() || started.elapsed() >= LONGEST_START) {
+            is_ready = true;
+            systemd::notify("READY=1");
+        }
+        systemd::notify("WATCHDOG=1");
+        events.wait(&[signals.as_fd(), tools.as_fd()], service.time_to_sleep());
+        events.drain(|event| service.notice(&event));
+        match signals.take() {
+            Some(Request::Stop) => return files::remove(paths::STATUS),
+            Some(Request::Reload) => service.reload(),
+            None => {}
+        }
+    }
+}
+
+impl Service<'_> {
+    fn do_what_is_due(&mut self, tools: &mut ToolLane) {
+        if Instant::now() >= self.next_pass {
+            self.pass();
+        }
+        if Instant::now() >= self.next_tool_pass {
+            let config = &self.configuration.current;
+            tools.request(config.clone());
+            self.next_tool_pass = Instant::now() + config.file.service.interval.0;
+        }
+        if let Some(report) = tools.finished() {
+            self.publisher.take_tools(report, &self.configuration);
+        }
+    }
+
+    fn time_to_sleep(&self) -> Duration {
+        let next = self.next_pass.min(self.next_tool_pass);
+        next.saturating_duration_since(Instant::now())
+            .min(WATCHDOG_PERIOD)
+    }
+
+    fn reload(&mut self) {
+        self.configuration.reload();
+        self.limiter = RepairLimiter::default();
+        self.next_pass = Instant::now();
+        self.next_tool_pass = Instant::now();
+    }
+
+    fn pass(&mut self) {
+        let started = Instant::now();
+        let config = self.configuration.current.clone();
+        match pass::run(
+            &config,
+            Lane::Kernel,
+            Options::of_service(),
+            &mut self.limiter,
+            self.progress,
+        ) {
+            Ok(report) => {
+                if report.nics != self.publisher.kernel.nics {
+                    self.next_tool_pass = started;
+                }
+                self.publisher.take_kernel(report, &self.configuration);
+            }
+            Err(error) => {
+                self.progress.warn(&error.message);
+                self.wants_second_look = true;
+            }
+        }
+        let now = Instant::now();
+        let limits = &config.file.service;
+        let mut pause = limits.interval.0;
+        if std::mem::take(&mut self.wants_second_look) {
+            pause = pause.min(SECOND_LOOK);
+        }
+        if let Some(next_chance) = self.limiter.next_chance(limits, now) {
+            pause = pause.min(next_chance);
+        }
+        self.next_pass = now + pause;
+        self.rested_at = now + ((now - started) * REST_FACTOR).min(LONGEST_REST);
+    }
+
+    fn notice(&mut self, event: &Event) {
+        match event {
+            Event::Route(route) if !self.concerns(route) => return,
+            Event::Device | Event::Lost => {
+                self.next_tool_pass = self.next_tool_pass.min(Instant::now() + SECOND_LOOK);
+            }
+            Event::Route(_) | Event::Network => {}
+        }
+        self.next_pass = self.next_pass.min(self.rested_at);
+        self.wants_second_look = true;
+    }
+
+    /// Other tools' routes are ignored, unless they could name the management path or a gateway.
+    fn concerns(&self, route: &Route) -> bool {
+        let config = &self.configuration.current;
+        let mut adopted = config.file.nic.values().filter_map(|nic| nic.routing.table);
+        if TableRange::of(config).slot_of(route.table).is_some()
+            || adopted.any(|table| table.get() == route.table)
+        {
+            return true;
+        }
+        let is_on_managed_nic = self
+            .publisher
+            .kernel
+            .nics
+            .iter()
+            .any(|nic| nic.index == route.interface);
+        route.table == MAIN_TABLE
+            && (route.destination.prefix_len() == 0
+                || (is_on_managed_nic && route.gateway.is_some()))
+    }
+}

@@ -1,0 +1,90 @@
+//! Runs the tools lane on a thread of its own, since a vendor's tool may hang while routes need
+//! repair.
+
+use crate::config::Config;
+use crate::engine::back_off::RepairLimiter;
+use crate::engine::options::{Lane, Options};
+use crate::engine::pass;
+use crate::engine::report::Report;
+use crate::types::{Context, Progress, Result};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+pub struct ToolLane {
+    requests: Sender<Arc<Config>>,
+    reports: Receiver<Report>,
+    /// It is readable while a report is waiting, so that the event loop can poll it.
+    wake_up: UnixStream,
+}
+
+struct Worker {
+    requests: Receiver<Arc<Config>>,
+    reports: Sender<Report>,
+    wake_up: UnixStream,
+}
+
+impl Worker {
+    fn work(mut self, progress: &dyn Progress) {
+        let mut limiter = RepairLimiter::default();
+        while let Ok(first) = self.requests.recv() {
+            // Of the requests that piled up during a slow pass, only the newest counts.
+            let config = self.requests.try_iter().last().unwrap_or(first);
+            match pass::run(
+                &config,
+                Lane::Tools,
+                Options::of_service(),
+                &mut limiter,
+                progress,
+            ) {
+                Ok(report) => {
+                    // These fail only once the service is ending.
+                    let _ = self.reports.send(report);
+                    let _ = self.wake_up.write_all(b".");
+                }
+                Err(error) => progress.warn(&error.message),
+            }
+        }
+    }
+}
+
+impl ToolLane {
+    pub fn start(progress: &'static dyn Progress) -> Result<Self> {
+        Self::spawn(progress).cannot("start a thread")
+    }
+
+    fn spawn(progress: &'static dyn Progress) -> io::Result<Self> {
+        let (requests, workers_requests) = channel();
+        let (workers_reports, reports) = channel();
+        let (wake_up, workers_wake_up) = UnixStream::pair()?;
+        wake_up.set_nonblocking(true)?;
+        let worker = Worker {
+            requests: workers_requests,
+            reports: workers_reports,
+            wake_up: workers_wake_up,
+        };
+        std::thread::Builder::new().spawn(move || worker.work(progress))?;
+        Ok(Self {
+            requests,
+            reports,
+            wake_up,
+        })
+    }
+
+    pub fn request(&self, config: Arc<Config>) {
+        let _ = self.requests.send(config);
+    }
+
+    pub fn finished(&mut self) -> Option<Report> {
+        self.wake_up.read_exact(&mut [0]).ok()?;
+        self.reports.try_recv().ok()
+    }
+}
+
+impl AsFd for ToolLane {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.wake_up.as_fd()
+    }
+}

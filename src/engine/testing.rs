@@ -1,0 +1,208 @@
+//! Hosts for unit tests, built as snapshots with no kernel behind them.
+
+use super::options::{Lane, Options};
+use super::plan::{self, Decision, Selection};
+use super::snapshot::{Hardware, InterfaceState, RdmaCmDefaults, Reading, Snapshot, Sysctls};
+use super::write::Write;
+use crate::config::Config;
+use crate::config::setting::SettingId;
+use crate::host::gid::Gid;
+use crate::host::network::Routing;
+use crate::host::peer_memory::PeerMemory;
+use crate::host::rdma::PortRef;
+use crate::sys::netlink::dcb::{Dcb, Ets, Pfc, TSA_VENDOR};
+use crate::sys::netlink::link::{Address, Link};
+use crate::sys::netlink::route::{MAIN_TABLE, Route};
+
+fn sysctls_at_zero() -> Sysctls {
+    let names = [
+        "arp_ignore",
+        "arp_announce",
+        "rp_filter",
+        "accept_local",
+        "arp_filter",
+    ];
+    Sysctls(names.map(|name| (name.into(), Reading::Value(0))).into())
+}
+
+/// A ConnectX port as its driver leaves it.
+fn fresh_port() -> InterfaceState {
+    let dcb = Dcb {
+        dcbx: Some(0x0c),
+        pfc: Some(Pfc {
+            capability: 8,
+            enabled: 0,
+            delay: 7,
+        }),
+        ets: Some(Ets {
+            bandwidth: [0; 8],
+            tsa: [TSA_VENDOR; 8],
+            prio_tc: [1, 0, 2, 3, 4, 5, 6, 7],
+        }),
+        dscp_map: Default::default(),
+    };
+    let gid = Gid {
+        index: 3,
+        address: [10, 0, 0, 2].into(),
+        roce_v2: true,
+        netdev: None,
+    };
+    let mut state = InterfaceState {
+        sysctls: sysctls_at_zero(),
+        dcb: Reading::Value(dcb),
+        rdma_cm: Reading::Value(RdmaCmDefaults {
+            tos: "0".into(),
+            mode: "RoCE v2".into(),
+        }),
+        gid: Reading::Value(Some(gid)),
+        busy_queue_pairs: Reading::Value(0),
+        ..InterfaceState::default()
+    };
+    state.firmware.algorithms = Reading::Value(Default::default());
+    state.firmware.switches = Reading::Value(Default::default());
+    state
+}
+
+/// eth0 has the default route, and the rails from eth1 up have 10.N.0.2/24. All are RoCE ports.
+pub fn host(rails: u32) -> Snapshot {
+    let mut snapshot = Snapshot {
+        boot_id: "this boot".into(),
+        uptime_seconds: 3600,
+        ..Snapshot::default()
+    };
+    snapshot.network.routing = Some(Routing::default());
+    snapshot.host.sysctls = sysctls_at_zero();
+    snapshot.host.peer_memory = Reading::Value(PeerMemory::NoGpuDriver);
+    for number in 0..=rails {
+        let index = snapshot.add_roce_port(number);
+        let net = format!("10.{number}.0.2/24").parse().unwrap();
+        snapshot
+            .network
+            .routing
+            .as_mut()
+            .unwrap()
+            .addresses
+            .push(Address { index, net });
+    }
+    let default = Route {
+        table: MAIN_TABLE,
+        destination: "0.0.0.0/0".parse().unwrap(),
+        gateway: Some([10, 0, 0, 1].into()),
+        interface: 2,
+        metric: 0,
+    };
+    snapshot
+        .network
+        .routing
+        .as_mut()
+        .unwrap()
+        .defaults
+        .push(default);
+    snapshot
+}
+
+impl Snapshot {
+    /// Adds an interface that is up, and returns its index.
+    pub fn add_link(&mut self, name: &str, kind: Option<&str>) -> u32 {
+        let index = self.network.links.len() as u32 + 2;
+        self.network.links.push(Link {
+            index,
+            name: name.into(),
+            mtu: 1500,
+            up: true,
+            carrier: true,
+            kind: kind.map(Into::into),
+            ..Link::default()
+        });
+        self.interface_mut(index).sysctls = sysctls_at_zero();
+        index
+    }
+
+    /// Adds ethN, whose RDMA device is mlx5_N and whose PCI bus is N.
+    pub fn add_roce_port(&mut self, number: u32) -> u32 {
+        let name = format!("eth{number}");
+        let index = self.add_link(&name, None);
+        let hardware = Hardware {
+            pci: format!("0000:{number:02x}:00.0").parse().unwrap(),
+            port_number: 0,
+            is_mellanox: true,
+            is_virtual_function: false,
+        };
+        self.hardware.insert(index, hardware);
+        self.rdma_ports.push(PortRef {
+            device: format!("mlx5_{number}"),
+            port: 1,
+            netdev: Some(name),
+        });
+        self.interfaces.insert(index, fresh_port());
+        index
+    }
+
+    pub fn index_of(&self, name: &str) -> u32 {
+        self.network.named(name).unwrap().index
+    }
+
+    pub fn link_mut(&mut self, name: &str) -> &mut Link {
+        self.network
+            .links
+            .iter_mut()
+            .find(|link| link.name == name)
+            .unwrap()
+    }
+
+    pub fn hardware_mut(&mut self, name: &str) -> &mut Hardware {
+        let index = self.index_of(name);
+        self.hardware.get_mut(&index).unwrap()
+    }
+
+    pub fn rail_mut(&mut self, number: u32) -> &mut InterfaceState {
+        self.interface_mut(self.index_of(&format!("eth{number}")))
+    }
+
+    pub fn dcb_mut(&mut self, number: u32) -> &mut Dcb {
+        let Reading::Value(dcb) = &mut self.rail_mut(number).dcb else {
+            panic!("the rail has no DCB state");
+        };
+        dcb
+    }
+}
+
+pub fn config(text: &str) -> Config {
+    Config::parse(text, None).unwrap()
+}
+
+/// What both lanes decide about one setting, on all devices.
+pub fn decisions(snapshot: &Snapshot, config_text: &str, setting: SettingId) -> Vec<Decision> {
+    let config = config(config_text);
+    let mut all = Vec::new();
+    for lane in [Lane::Kernel, Lane::Tools] {
+        all.extend(plan::plan(snapshot, &config, Options::default(), lane).decisions);
+    }
+    all.retain(|decision| decision.subject.setting == setting);
+    all
+}
+
+/// The one decision about that setting.
+pub fn decide(snapshot: &Snapshot, config_text: &str, setting: SettingId) -> Decision {
+    let mut found = decisions(snapshot, config_text, setting);
+    assert_eq!(found.len(), 1, "{found:#?}");
+    found.remove(0)
+}
+
+pub fn writes(snapshot: &Snapshot, config_text: &str, setting: SettingId) -> Vec<Write> {
+    let decisions = decisions(snapshot, config_text, setting);
+    let changes = decisions.iter().filter_map(Decision::due_change);
+    changes.flat_map(|change| change.writes.clone()).collect()
+}
+
+/// The first rail's captured keys, as `key=value` with spaces between them.
+pub fn captured(snapshot: &Snapshot) -> String {
+    let config = config("");
+    let selection = Selection::make(snapshot, &config, Options::default());
+    let keys = plan::capture(snapshot, &config, &selection.managed[0]);
+    let pairs: Vec<_> = keys
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    pairs.join(" ")
+}
