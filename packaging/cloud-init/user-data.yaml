@@ -16,7 +16,7 @@ write_files:
       trap 'rm -f "$installer"' EXIT
       # The network or the mirror may come up late.
       tries=0
-      until curl -fsSL --connect-timeout 10 --max-time 300 -o "$installer" "$binary_url"; do
+      until curl -fsSL --connect-timeout 10 --speed-limit 1024 --speed-time 30 -o "$installer" "$binary_url"; do
         tries=$((tries + 1))
         [ "$tries" -lt 200 ] || exit 75
         sleep 3

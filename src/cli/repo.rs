@@ -159,7 +159,8 @@ fn first_boot_line(url: &str, binary: &Binary, signing: &Signing) -> String {
     const INSTALLER: &str = "/root/rdma-agent";
     let url = url.trim_end_matches('/');
     format!(
-        "curl -fsS --retry 10 --retry-connrefused -o {INSTALLER} {binary_url} && \
+        "curl -fsS --retry 10 --retry-connrefused --speed-limit 1024 --speed-time 30 \
+         -o {INSTALLER} {binary_url} && \
          echo '{binary_sha256}  {INSTALLER}' | sha256sum -c - && \
          chmod +x {INSTALLER} && \
          {INSTALLER} install --repo {repository} --trust-sha256 {root_sha256}",

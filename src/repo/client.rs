@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::download::{Download, Wanted};
 use super::expiry::Expiry;
 use super::fetcher::Fetcher;
-use super::mirror::{self, METADATA_DEADLINE};
+use super::mirror;
 use super::trust::{Anchor, Trust};
 use crate::package::VerifiedPackage;
 use crate::sys::{http, retry::Retry};
@@ -21,6 +21,10 @@ use url::Url;
 
 /// How long the other mirrors may take once one has answered.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// How long a mirror may take to produce the root with a given hash. Until then nothing that it
+/// sends is verified, so it could go on sending other roots.
+const ROOT_SEARCH_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct Client<'a> {
     fetcher: Fetcher,
@@ -113,11 +117,15 @@ impl<'a> Client<'a> {
             });
         }
         let mut attempts = Vec::new();
-        let mut deadline = Instant::now() + METADATA_DEADLINE * 2;
-        while let Ok(Some(attempt)) = timeout_at(deadline, running.next()).await {
-            if attempt.outcome.is_ok() {
-                deadline = deadline.min(Instant::now() + GRACE);
+        while let Some(attempt) = running.next().await {
+            let is_good = attempt.outcome.is_ok();
+            attempts.push(attempt);
+            if is_good {
+                break;
             }
+        }
+        let deadline = Instant::now() + GRACE;
+        while let Ok(Some(attempt)) = timeout_at(deadline, running.next()).await {
             attempts.push(attempt);
         }
         attempts.sort_by_key(|attempt| Reverse(attempt.rank()));
@@ -146,7 +154,7 @@ impl<'a> Client<'a> {
             .map(|mirror| mirror::find_root(&self.fetcher, mirror, hash))
             .collect();
         let mut failures = Vec::new();
-        while let Ok(Some(outcome)) = timeout(METADATA_DEADLINE, running.next()).await {
+        while let Ok(Some(outcome)) = timeout(ROOT_SEARCH_LIMIT, running.next()).await {
             match outcome {
                 Ok(trust) => return Ok(trust),
                 Err(failure) => failures.push(failure),

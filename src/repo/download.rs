@@ -6,7 +6,7 @@
 use super::fetcher::{Fetcher, too_long};
 use super::location::shown;
 use crate::package::{self, VerifiedPackage};
-use crate::sys::{files, http, retry::Retry};
+use crate::sys::{files, http, pace, retry::Retry};
 use crate::types::{Context, Error, Exit, Progress, Result, Sha256};
 use indicatif::HumanBytes;
 use std::fs::File;
@@ -65,8 +65,9 @@ impl<'a> Download<'a> {
                     Err(failure) => failures.push(failure),
                 }
             }
-            // A link that keeps breaking gets there in the end, if each round adds something.
-            if self.bytes_so_far() > furthest {
+            // A link that keeps breaking gets there in the end, as long as it makes real progress.
+            // A few bytes in each round do not count, or they would hold us for ever.
+            if self.bytes_so_far() >= furthest + pace::QUOTA {
                 furthest = self.bytes_so_far();
                 retry.reset();
             }

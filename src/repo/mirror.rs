@@ -12,13 +12,10 @@ use super::transport::Transport;
 use super::trust::Trust;
 use crate::types::{Context, Error, Result, Sha256, text};
 use std::path::Path;
-use std::time::Duration;
 use tempfile::TempDir;
 use tough::error::Error as Refusal;
 use url::Url;
 
-/// The longest that one mirror may take over all its metadata.
-pub const METADATA_DEADLINE: Duration = Duration::from_secs(120);
 const MAX_ROOTS: u64 = 1024;
 
 /// Verifies the mirror's metadata against `trust`, and records in `trust` what was seen.
@@ -35,7 +32,7 @@ pub async fn load(fetcher: &Fetcher, mirror: &Url, trust: &mut Trust) -> Result<
     let loader = tough::RepositoryLoader::new(&root, base.clone(), base)
         .transport(transport.clone())
         .datastore(datastore.path());
-    let loaded = tokio::time::timeout(METADATA_DEADLINE, loader.load()).await;
+    let loaded = loader.load().await;
 
     let newest_root = stored_root_version(datastore.path()).unwrap_or_default();
     for version in trust.root_version + 1..=newest_root {
@@ -43,11 +40,8 @@ pub async fn load(fetcher: &Fetcher, mirror: &Url, trust: &mut Trust) -> Result<
         trust.advance_to(String::from_utf8_lossy(&bytes).into())?;
     }
 
-    let repository = match loaded {
-        Ok(Ok(repository)) => repository,
-        Ok(Err(refusal)) => return Err(explain(mirror, &refusal, transport.take_failure())),
-        Err(_) => return Err(Error::temporary(format!("{} is too slow", shown(mirror)))),
-    };
+    let repository =
+        loaded.map_err(|refusal| explain(mirror, &refusal, transport.take_failure()))?;
     let timestamp = serde_json::to_string(repository.timestamp()).cannot("encode the timestamp")?;
     let snapshot = serde_json::to_string(repository.snapshot()).cannot("encode the snapshot")?;
     trust.timestamp = Some(timestamp);

@@ -3,20 +3,21 @@
 //! Nothing else sends an HTTP request. Async code stays here and in `repo`, behind `block_on`.
 
 use super::files;
-use crate::types::{Context, Error, Result, causes};
+use super::pace::{self, Pace};
+use crate::types::{Context, Error, Result, Span, causes};
 use reqwest::{
     Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header,
 };
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::runtime::{self, Runtime};
+use tokio::time::{timeout, timeout_at};
 use url::Url;
 
 const MAX_CA_FILE: u64 = 4 << 20;
 const MAX_METADATA_REPLY: usize = 1 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Runs async work to its end on this thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -65,8 +66,7 @@ impl Downloader {
         }
         let mut builder = client_builder()
             .tls_certs_merge(roots)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT);
+            .connect_timeout(CONNECT_TIMEOUT);
         if let Some(proxy) = &options.proxy {
             let proxy = Proxy::all(proxy)
                 .map_err(|_| Error::usage("--proxy is not a URL like http://proxy.example:3128"))?;
@@ -81,7 +81,10 @@ impl Downloader {
         if offset > 0 {
             request = request.header(header::RANGE, format!("bytes={offset}-"));
         }
-        let sent = request.send().await;
+        let Ok(sent) = timeout(pace::WINDOW, request.send()).await else {
+            let cause = format!("no answer within {}", Span(pace::WINDOW));
+            return Err(too_slow(url, &cause));
+        };
         let response = sent.map_err(|error| transport_error(url, error))?;
         match response.status() {
             StatusCode::OK => Ok(Some(Body::new(url, response, 0))),
@@ -98,6 +101,7 @@ impl Downloader {
 pub struct Body {
     url: Url,
     response: Response,
+    pace: Pace,
     /// Where in the file this body starts: at the offset asked for, or at 0.
     pub start: u64,
 }
@@ -107,6 +111,7 @@ impl Body {
         Self {
             url: url.clone(),
             response,
+            pace: Pace::starting_at(Instant::now()),
             start,
         }
     }
@@ -116,10 +121,18 @@ impl Body {
         self.response.content_length()
     }
 
-    /// The next bytes, or `None` at the end.
+    /// The next bytes, or `None` at the end. A server below the least speed is an error.
     pub async fn chunk(&mut self) -> Result<Option<tough::Bytes>> {
-        let chunk = self.response.chunk().await;
-        chunk.map_err(|error| transport_error(&self.url, error))
+        let deadline = self.pace.deadline().into();
+        let Ok(received) = timeout_at(deadline, self.response.chunk()).await else {
+            let cause = format!("it arrives slower than {}", pace::LEAST_SPEED);
+            return Err(too_slow(&self.url, &cause));
+        };
+        let chunk = received.map_err(|error| transport_error(&self.url, error))?;
+        if let Some(bytes) = &chunk {
+            self.pace.record(bytes.len() as u64, Instant::now());
+        }
+        Ok(chunk)
     }
 }
 
@@ -130,14 +143,14 @@ pub fn ask_metadata(
     method: Method,
     url: &Url,
     headers: &[(&str, &str)],
-    timeout: Duration,
+    time_limit: Duration,
 ) -> Result<String> {
     block_on(async {
         let client = client_builder()
             .no_proxy()
             .tls_certs_only([])
             .redirect(reqwest::redirect::Policy::none())
-            .timeout(timeout)
+            .timeout(time_limit)
             .build()
             .cannot("set up the HTTP client")?;
         let mut request = client.request(method.clone(), url.clone());
@@ -196,6 +209,11 @@ fn transport_error(url: &Url, error: reqwest::Error) -> Error {
     } else {
         Error::temporary(message).hint("check the address and the proxy settings, then try again")
     }
+}
+
+fn too_slow(url: &Url, cause: &str) -> Error {
+    Error::temporary(format!("cannot fetch {}: {cause}", masked(url)))
+        .hint("check the server and the link to it, or name another mirror")
 }
 
 fn status_error(url: &Url, status: StatusCode) -> Error {

@@ -8,6 +8,7 @@ pub mod files;
 pub mod http;
 pub mod lock;
 pub mod netlink;
+pub mod pace;
 pub mod process;
 pub mod retry;
 mod root;

@@ -1,0 +1,85 @@
+"""Downloads from mirrors that are slow or broken, and addresses that hold credentials."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from lab import packages
+from lab.packages import Repository, sha256
+
+TOKEN = "t0ken"
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path, packages.vendor("deb", "1.1.9"), packages.vendor("deb", "1.1.10"))
+
+
+def paced(size, seconds):
+    """Answers with `size` bytes at a time."""
+
+    def answer(request):
+        body = request.file.read_bytes()
+        request.send(200, length=len(body))
+        with suppress(OSError):
+            for start in range(0, len(body), size):
+                request.wfile.write(body[start : start + size])
+                time.sleep(seconds)
+
+    return answer
+
+
+def breaking_after(size):
+    """Answers from the offset asked for, and hangs up after `size` bytes."""
+
+    def answer(request):
+        start = int(request.headers.get("Range", "bytes=0-")[6:-1])
+        rest = request.file.read_bytes()[start:]
+        request.send(206 if start else 200, rest[:size], length=len(rest))
+
+    return answer
+
+
+def large_package(tmp_path, size):
+    (tmp_path / "noise").write_bytes(random.Random(1).randbytes(size))
+    return packages.build("deb", "1.1.12", {"/opt/noise": tmp_path / "noise"}, {})
+
+
+def test_a_mirror_that_trickles_is_given_up_and_a_slow_one_is_not(debian, repository, tmp_path, serve, request):
+    if not request.config.getoption("--full"):
+        pytest.skip("the least speed is judged over 30 seconds; pass --full")
+    package = large_package(tmp_path, 80_000)
+    repository.do("add", package)
+    good, slow, trickles, trickles_metadata = (serve(debian, repository.dir) for _ in range(4))
+    slow.special[".deb"] = paced(2000, 1)
+    trickles.special[".deb"] = trickles_metadata.special["targets.json"] = paced(1, 2)
+    by_url = f"--package {trickles.url}/targets/{sha256(package)}.{package.name} --sha256 {sha256(package)}"
+    cases = [
+        (f"{repository.flags(trickles)} --repo {good.url}", 0, "slower than 1 KiB/s; using another mirror"),
+        (repository.flags(trickles), 75, "slower than 1 KiB/s"),
+        (repository.flags(trickles_metadata), 75, "slower than 1 KiB/s"),
+        (by_url, 75, "slower than 1 KiB/s"),
+        (repository.flags(slow), 0, "1.1.12"),
+    ]
+
+    def run(source):
+        return debian.run(f"timeout 100 /in/rdma-agent install {source} --retry-for 5s --dry-run", None)
+
+    with ThreadPoolExecutor(len(cases)) as threads:
+        results = list(threads.map(run, [source for source, _, _ in cases]))
+    assert [(result.code, words in result.text) for result, (_, _, words) in zip(results, cases, strict=True)] == [
+        (code, True) for _, code, _ in cases
+    ]
+
+
+def test_a_link_that_keeps_breaking_is_retried_only_while_it_gets_somewhere(debian, repository, tmp_path, serve):
+    repository.do("add", large_package(tmp_path, 400_000))
+    mirror = serve(debian, repository.dir)
+    command = f"timeout 30 /in/rdma-agent install {repository.flags(mirror)} --retry-for 1s --dry-run"
+    mirror.special[".deb"] = breaking_after(1)
+    debian.run(command, 75)
+    mirror.special[".deb"] = breaking_after(40_000)
+    debian.run(command)
