@@ -1,16 +1,17 @@
 //! Downloads one package whose hash is known, from whichever mirror has it right.
 //!
 //! The bytes go to a partial file beside the target, which a later mirror or a later run resumes.
-//! The file gets the target's name only once it is verified. Nothing else is written.
+//! A mirror that fails can only lose the bytes that it sent itself. The file gets the target's
+//! name once it is verified, and nothing is written outside the target's folder.
 
-use super::fetcher::{Fetcher, too_long};
+use super::fetcher::{Fetcher, Stream, too_long};
 use super::location::shown;
 use crate::package::{self, VerifiedPackage};
 use crate::sys::{files, http, pace, retry::Retry};
 use crate::types::{Context, Error, Exit, Progress, Result, Sha256};
 use indicatif::HumanBytes;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use url::Url;
 
@@ -28,6 +29,8 @@ pub struct Download<'a> {
     wanted: &'a Wanted,
     target: &'a Path,
     partial: PathBuf,
+    /// Takes the bytes of a mirror that cannot resume, so that `partial` is safe meanwhile.
+    restarted: PathBuf,
     progress: &'a dyn Progress,
 }
 
@@ -43,6 +46,7 @@ impl<'a> Download<'a> {
             wanted,
             target,
             partial: target.with_extension("part"),
+            restarted: target.with_extension("restart"),
             progress,
         }
     }
@@ -61,7 +65,7 @@ impl<'a> Download<'a> {
                     self.progress.warn(&warning);
                 }
                 match self.try_mirror(url) {
-                    Ok(package) => return package.move_to(self.target.into()),
+                    Ok(package) => return self.finish(package),
                     Err(failure) => failures.push(failure),
                 }
             }
@@ -76,31 +80,64 @@ impl<'a> Download<'a> {
     }
 
     fn bytes_so_far(&self) -> u64 {
-        self.partial.metadata().map_or(0, |file| file.len())
+        size_of(&self.partial)
+    }
+
+    fn finish(&self, package: VerifiedPackage) -> Result<VerifiedPackage> {
+        let package = package.move_to(self.target.into())?;
+        files::remove(&self.partial)?;
+        files::remove(&self.restarted)?;
+        Ok(package)
     }
 
     fn try_mirror(&self, url: &Url) -> Result<VerifiedPackage> {
-        let filled = http::block_on(self.fill(url));
+        let offset = self.bytes_so_far();
+        let Some(stream) = http::block_on(self.fetcher.open(url, offset))? else {
+            let message = format!("{} is not there", shown(url));
+            return Err(Error::failed(message).hint("check the address"));
+        };
+        let start = stream.start();
+        let path = if start == offset {
+            &self.partial
+        } else {
+            &self.restarted
+        };
+
+        let received = http::block_on(self.receive(url, stream, path));
         self.progress.finish();
-        let was_resumed = matches!(filled, Ok(start) if start > 0);
-        let verified = filled
-            .and_then(|_| VerifiedPackage::verify(&self.partial, self.wanted.sha256, &shown(url)));
-        if matches!(&verified, Err(error) if error.exit != Exit::Temporary) {
-            files::remove(&self.partial)?;
-            // The bytes from before may have been the bad ones.
-            if was_resumed {
+        if let Err(error) = received {
+            if error.exit == Exit::Temporary {
+                self.keep_the_longer_file(path)?;
+            } else {
+                cut_back(path, start)?;
+            }
+            return Err(error);
+        }
+
+        let verified = VerifiedPackage::verify(path, self.wanted.sha256, &shown(url));
+        if verified.is_err() {
+            files::remove(path)?;
+            // The bytes from before may have been the bad ones, so this mirror gets a fresh start.
+            if start > 0 {
                 return self.try_mirror(url);
             }
         }
         verified
     }
 
-    /// Completes the partial file from `url`, and returns the offset at which the mirror began.
-    async fn fill(&self, url: &Url) -> Result<u64> {
-        let Some(mut stream) = self.fetcher.open(url, self.bytes_so_far()).await? else {
-            let message = format!("{} is not there", shown(url));
-            return Err(Error::failed(message).hint("check the address"));
-        };
+    /// After a transfer into `path` has broken off, leaves one partial file.
+    fn keep_the_longer_file(&self, path: &Path) -> Result<()> {
+        if path == self.partial {
+            Ok(())
+        } else if size_of(path) > self.bytes_so_far() {
+            files::rename(path, &self.partial)
+        } else {
+            files::remove(path)
+        }
+    }
+
+    /// Writes the stream into `path`, from the offset at which the stream starts.
+    async fn receive(&self, url: &Url, mut stream: Stream, path: &Path) -> Result<()> {
         let start = stream.start();
         let limit = self.wanted.size.unwrap_or(package::MAX_SIZE);
         let announced = stream.length().map(|length| length.saturating_add(start));
@@ -109,15 +146,10 @@ impl<'a> Download<'a> {
         }
         let total = self.wanted.size.or(announced);
         let still_to_come = total.unwrap_or_default().saturating_sub(start);
-        files::require_space(&self.partial, still_to_come)?;
+        files::require_space(path, still_to_come)?;
 
-        let action = format!("write {}", self.partial.display());
-        let mut file = File::options()
-            .append(true)
-            .create(true)
-            .open(&self.partial)
-            .cannot(&action)?;
-        file.set_len(start).cannot(&action)?;
+        let action = format!("write {}", path.display());
+        let mut file = open_at(path, start).cannot(&action)?;
         let mut done = start;
         while let Some(chunk) = stream.chunk().await? {
             done += chunk.len() as u64;
@@ -128,6 +160,26 @@ impl<'a> Download<'a> {
             let label = format!("downloaded {}", HumanBytes(done));
             self.progress.advance(&label, done, total);
         }
-        Ok(start)
+        Ok(())
     }
+}
+
+fn size_of(path: &Path) -> u64 {
+    path.metadata().map_or(0, |file| file.len())
+}
+
+/// Opens a file for appending, and drops whatever it holds beyond `length`.
+fn open_at(path: &Path, length: u64) -> io::Result<File> {
+    let file = File::options().append(true).create(true).open(path)?;
+    file.set_len(length)?;
+    Ok(file)
+}
+
+/// Takes back what a failed transfer added to a file that had `length` bytes before.
+fn cut_back(path: &Path, length: u64) -> Result<()> {
+    if length == 0 {
+        return files::remove(path);
+    }
+    open_at(path, length).cannot(format_args!("write {}", path.display()))?;
+    Ok(())
 }

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from lab import packages
+from lab import STATE, packages
 from lab.packages import Repository, sha256
 
 TOKEN = "t0ken"
@@ -83,3 +83,27 @@ def test_a_link_that_keeps_breaking_is_retried_only_while_it_gets_somewhere(debi
     debian.run(command, 75)
     mirror.special[".deb"] = breaking_after(40_000)
     debian.run(command)
+
+
+def test_another_mirrors_failure_does_not_cost_the_partial_download(debian, repository, serve):
+    first, second = serve(debian, repository.dir), serve(debian, repository.dir)
+    install = f"install {repository.flags(first)} --repo {second.url} --retry-for 0"
+    failures = {
+        "not there": lambda it: it.send(404),
+        "no access": lambda it: it.send(401),
+        "another file": lambda it: it.send(200, b"junk"),
+        "endless": lambda it: it.send_endlessly(),
+        "cannot resume": lambda it: it.send(200, it.file.read_bytes()[:10], length=it.file.stat().st_size),
+    }
+    kept = {}
+    for name, failure in failures.items():
+        debian.sh(f"rm -rf {STATE}/cache")
+        first.special[".deb"], second.special[".deb"] = breaking_after(500), failure
+        debian.agent(install, None)
+        kept[name] = debian.sh(f"find {STATE}/cache -type f -printf %s || true")
+    assert kept == dict.fromkeys(failures, "500")
+
+    first.special.clear()
+    debian.agent(install)
+    assert first.requests[-1][2]["Range"] == "bytes=500-"
+    debian.assert_runs("1.1.10-0")
