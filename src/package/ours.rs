@@ -64,12 +64,15 @@ pub struct Manuals {
 
 /// The version of the package that this program builds around itself.
 pub fn own_version() -> Version {
-    let part = |text: &str| text.parse().unwrap_or_default();
-    Version::of_release(&semver::Version::new(
-        part(env!("CARGO_PKG_VERSION_MAJOR")),
-        part(env!("CARGO_PKG_VERSION_MINOR")),
-        part(env!("CARGO_PKG_VERSION_PATCH")),
-    ))
+    package_version(env!("CARGO_PKG_VERSION"))
+}
+
+fn package_version(crate_version: &str) -> Version {
+    // Cargo builds no crate whose version is not valid.
+    let mut number = semver::Version::parse(crate_version).unwrap_or(semver::Version::new(0, 0, 0));
+    // Semver gives build metadata no order, and dpkg and rpm would.
+    number.build = semver::BuildMetadata::EMPTY;
+    Version::of_release(&number)
 }
 
 /// The bytes of the running program.
@@ -196,4 +199,17 @@ fn gzipped(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
     encoder.write_all(bytes).cannot("compress a manual")?;
     encoder.finish().cannot("compress a manual")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pre_release_stays_in_the_version_and_comes_before_its_release() {
+        let candidate = package_version("2.1.0-rc.1+build.5");
+        assert_eq!(candidate.to_string(), "2.1.0~rc.1-1");
+        assert_eq!(candidate.to_string().parse(), Ok(candidate.clone()));
+        assert!(candidate < package_version("2.1.0"));
+    }
 }
