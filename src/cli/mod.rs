@@ -184,7 +184,7 @@ pub fn main() -> Exit {
     let arguments = arguments();
     let Cli { command, shared } = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(error) => return answer_for_clap(&error, &arguments),
+        Err(error) => return answer_for_clap(&source::without_credentials(error), &arguments),
     };
     let context = Context::new(shared, || manuals::render(&Cli::command()));
     let result = command.run(&context);

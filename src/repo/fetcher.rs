@@ -63,10 +63,10 @@ impl Fetcher {
 }
 
 fn open_local(url: &Url) -> Result<Option<Stream>> {
-    let Ok(path) = url.to_file_path() else {
-        return Err(Error::usage(format!("{url} names no file on this host")));
-    };
     let name = shown(url);
+    let Ok(path) = url.to_file_path() else {
+        return Err(Error::usage(format!("{name} names no file on this host")));
+    };
     match File::open(path) {
         Ok(file) => Ok(Some(Stream::File { file, name })),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {

@@ -3,16 +3,13 @@
 //! Filling in `{region}` may ask the cloud's metadata service. Nothing else here makes a request.
 
 use crate::host::region::RegionSources;
-use crate::sys::{Root, http};
+use crate::sys::{Root, credentials};
 use crate::types::{Error, Result};
 use std::path::Path;
 use std::{fmt, str::FromStr};
 use url::Url;
 
 const REGION: &str = "{region}";
-
-/// Takes the place of `{region}` while an address is parsed, since a host name cannot hold braces.
-const REGION_STAND_IN: &str = "region-placeholder";
 
 /// An http or https URL or an absolute path, in which `{region}` is still to be filled in.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -41,7 +38,7 @@ impl FromStr for Location {
             let path = std::path::absolute(&text).map_err(|error| error.to_string())?;
             text = path.to_string_lossy().into_owned();
         }
-        let filled = text.replace(REGION, REGION_STAND_IN);
+        let filled = text.replace(REGION, "region");
         if filled.contains(['{', '}']) {
             return Err(format!("the only placeholder is {REGION}"));
         }
@@ -57,7 +54,7 @@ impl Location {
 
     /// Whether it may hold credentials, or a query that is a signed token.
     pub fn has_secrets(&self) -> bool {
-        self.0.contains("://") && self.0.contains(['@', '?'])
+        credentials::has_secrets(&self.0)
     }
 
     /// Fills in `{region}`. The region is looked up only if one of the locations needs it.
@@ -79,12 +76,7 @@ impl Location {
 /// Shows the location without its secrets.
 impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.has_secrets()
-            && let Ok(url) = to_url(&self.0.replace(REGION, REGION_STAND_IN))
-        {
-            return out.write_str(&shown(&url).replace(REGION_STAND_IN, REGION));
-        }
-        out.write_str(&self.0)
+        out.write_str(&credentials::masked(&self.0))
     }
 }
 
@@ -92,7 +84,7 @@ impl fmt::Display for Location {
 pub fn shown(url: &Url) -> String {
     match url.to_file_path() {
         Ok(path) if url.scheme() == "file" => path.display().to_string(),
-        _ => http::masked(url),
+        _ => credentials::masked(url.as_str()),
     }
 }
 
@@ -114,7 +106,7 @@ mod tests {
         let location: Location = "https://u:secret@b-{region}.example/r?sig=secret"
             .parse()
             .unwrap();
-        assert_eq!(location.to_string(), "https://u:***@b-{region}.example/r");
+        assert_eq!(location.to_string(), "https://***@b-{region}.example/r");
     }
 
     #[test]

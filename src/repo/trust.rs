@@ -6,7 +6,7 @@ use super::location::Location;
 use super::metadata::MAX_METADATA;
 use crate::host::{cloud::Cloud, region::Region};
 use crate::state;
-use crate::sys::{self, files};
+use crate::sys::{self, credentials, files};
 use crate::types::{Context, Error, Result, Sha256, Version, paths};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -21,6 +21,14 @@ pub struct Source {
     pub cloud: Option<Cloud>,
     pub metadata_url: Option<String>,
     pub ca_cert: Option<PathBuf>,
+}
+
+impl Source {
+    /// Whether it must be kept from other users.
+    pub fn has_secrets(&self) -> bool {
+        let metadata_url = self.metadata_url.as_deref().unwrap_or_default();
+        self.mirrors.iter().any(Location::has_secrets) || credentials::has_secrets(metadata_url)
+    }
 }
 
 /// A root that the user vouches for.
@@ -75,7 +83,7 @@ impl Trust {
     }
 
     pub fn save(&self) -> Result<()> {
-        let mode = if self.source.mirrors.iter().any(Location::has_secrets) {
+        let mode = if self.source.has_secrets() {
             files::PRIVATE
         } else {
             files::PUBLIC

@@ -2,8 +2,8 @@
 //!
 //! Nothing else sends an HTTP request. Async code stays here and in `repo`, behind `block_on`.
 
-use super::files;
 use super::pace::{self, Pace};
+use super::{credentials, files};
 use crate::types::{Context, Error, Result, Span, causes};
 use reqwest::{
     Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header,
@@ -31,14 +31,9 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     }
 }
 
-/// A URL that is fit for logs: it has no password, and no query, which may be a signed token.
-pub fn masked(url: &Url) -> String {
-    let mut url = url.clone();
-    if url.password().is_some() {
-        let _ = url.set_password(Some("***"));
-    }
-    url.set_query(None);
-    url.into()
+/// How errors name a URL.
+fn masked(url: &Url) -> String {
+    credentials::masked(url.as_str())
 }
 
 /// How downloads reach their server.
@@ -66,6 +61,8 @@ impl Downloader {
         }
         let mut builder = client_builder()
             .tls_certs_merge(roots)
+            // After a redirect, this header would give our query to the next server.
+            .referer(false)
             .connect_timeout(CONNECT_TIMEOUT);
         if let Some(proxy) = &options.proxy {
             let proxy = Proxy::all(proxy)

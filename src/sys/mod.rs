@@ -4,6 +4,7 @@
 //! speaks netlink.
 
 pub mod archive;
+pub mod credentials;
 pub mod files;
 pub mod http;
 pub mod lock;

@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from lab import STATE, packages
+from lab.host import agent
 from lab.packages import Repository, sha256
 
 TOKEN = "t0ken"
@@ -107,3 +108,51 @@ def test_another_mirrors_failure_does_not_cost_the_partial_download(debian, repo
     debian.agent(install)
     assert first.requests[-1][2]["Range"] == "bytes=500-"
     debian.assert_runs("1.1.10-0")
+
+
+def readable_files_with_the_token(host):
+    return host.sh(f"find /etc /var/lib /var/log /run -type f -perm -o=r -exec grep -ls {TOKEN} {{}} + || true")
+
+
+@pytest.mark.parametrize("credentials", [TOKEN, f"{TOKEN}:x-oauth-basic"])
+def test_a_token_as_user_name_is_sent_but_never_shown(debian, repository, serve, credentials):
+    mirror = serve(debian, repository.dir)
+    url, trust = mirror.url.replace("://", f"://{credentials}@"), f"--trust-sha256 {sha256(repository.root)}"
+    down = f"http://{credentials}@127.0.0.1:9"
+    package = next(repository.dir.glob("targets/*1.1.10*"))
+    for arguments, code in [
+        (f"install --repo {down} {trust} --retry-for 0", 75),
+        (f"install --repo {mirror.url} --proxy {down} {trust} --retry-for 0", 75),
+        (f"install --repo '{url}/{{zone}}'", 2),
+        (f"install --repo={down}x/y --json", 2),
+        (f"detect --metadata-url {down}", 75),
+        (f"install 1.1.9 --repo {url} {trust} -v", 0),
+        (f"upgrade --package {url}/targets/{package.name} --sha256 {sha256(package)} --settle 0 --json", 0),
+        ("status --json", 0),
+        ("history", 0),
+    ]:
+        assert TOKEN not in debian.agent(arguments, code).text, arguments
+    assert mirror.requests[-1][2]["Authorization"].startswith("Basic ")
+    assert readable_files_with_the_token(debian) == ""
+    debian.agent("support-bundle --out /tmp/bundle.tar.gz")
+    assert TOKEN not in debian.sh("tar -xOf /tmp/bundle.tar.gz")
+
+
+def test_a_token_in_the_metadata_address_is_stored_for_root_alone(debian, repository, serve):
+    source = repository.flags(serve(debian, repository.dir))
+    debian.agent(f"install {source} --metadata-url http://{TOKEN}@127.0.0.1:9")
+    assert readable_files_with_the_token(debian) == ""
+
+
+def test_a_redirect_does_not_pass_on_a_signed_query(repository, serve):
+    first, second = serve(None, repository.dir), serve(None, repository.dir)
+
+    def redirect(request):
+        request.send_response(302)
+        request.send_header("Location", second.url + request.path.split("?")[0])
+        request.send_header("Content-Length", "0")
+        request.end_headers()
+
+    first.special[TOKEN] = redirect
+    agent("versions", "--all", "--repo", f"{first.url}/?sig={TOKEN}", "--trust", repository.root)
+    assert second.requests and not [headers for _, _, headers in second.requests if TOKEN in str(headers)]
