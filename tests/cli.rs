@@ -64,6 +64,16 @@ fn errors_are_json_too() {
 }
 
 #[test]
+fn values_that_are_wrong_together_warn_and_still_pass() {
+    let folder = Folder::with("f", "recipe = 'lossless'\n[nic.eth2.qos]\npfc = [4]");
+    let warnings = &folder.json("config check f", 0)["warnings"];
+    assert_eq!(warnings[0]["nic"], "eth2");
+    assert_eq!(warnings[0]["key"], "qos.pfc");
+    let text = String::from_utf8(folder.run("config check f").stdout).unwrap();
+    assert!(text.contains("RoCE runs on priority 3") && text.contains("with 1 warning."));
+}
+
+#[test]
 fn a_mistake_is_blamed_on_its_line_with_what_was_meant() {
     for (text, words) in [
         (

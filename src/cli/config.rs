@@ -4,10 +4,10 @@
 use super::context::{Context, Reply};
 use super::input;
 use super::page::{Cell, row};
-use crate::config::{self, Config, import::Import};
+use crate::config::{self, Config, import::Import, warnings};
 use crate::engine::capture;
 use crate::sys::{self, Root, files};
-use crate::types::{Error, Result, paths, text};
+use crate::types::{Error, Result, Status, paths, text};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -22,7 +22,7 @@ pub struct Destination {
 pub enum Command {
     /// Print the effective values and where each comes from
     Show,
-    /// Find mistakes in a configuration file
+    /// Find mistakes in a configuration file, and values that are wrong together
     Check {
         /// [default: the host's own]
         file: Option<PathBuf>,
@@ -78,10 +78,17 @@ fn show(context: &Context) -> Result<Reply> {
 fn check(context: &Context, file: Option<PathBuf>) -> Result<Reply> {
     let file = file.as_deref().or(context.shared.config.as_deref());
     let config = Config::load(&context.root()?, file)?;
-    let content = json!({ "file": config.origin, "valid": true });
+    let warnings = warnings::of(&config);
+    let content = json!({ "file": config.origin, "valid": true, "warnings": warnings });
     context.reply(&content, |page| {
+        for warning in &warnings {
+            let label = Cell::from("warning: ").toned(Status::Warn);
+            page.spans([label, Cell::from(warning)]);
+        }
+        let count = text::count(warnings.len(), "warning");
         page.line(match &config.origin {
-            Some(file) => format!("{file} is valid."),
+            Some(file) if warnings.is_empty() => format!("{file} is valid."),
+            Some(file) => format!("{file} is valid, with {count}."),
             None => format!("There is no {}, so the defaults apply.", paths::CONFIG),
         });
     })

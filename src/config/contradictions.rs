@@ -1,4 +1,6 @@
 //! Refuses values that the schema accepts and that cannot be applied. It does no I/O.
+//!
+//! What can be applied and is probably a mistake belongs in `warnings`.
 
 use super::glob;
 use super::mistakes::Source;

@@ -6,11 +6,13 @@ pub mod draft;
 pub mod glob;
 pub mod import;
 mod mistakes;
+mod nic_warnings;
 pub mod recipes;
 pub mod schema;
 pub mod setting;
 mod tree;
 pub mod values;
+pub mod warnings;
 
 use crate::sys::{Root, files};
 use crate::types::{Context, Error, Exit, Result, Sha256, paths};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub const CLASS: &str = "/sys/class/infiniband";
 
 /// The room that a RoCE packet's headers take in an Ethernet frame.
-const ROCE_HEADER_BYTES: u32 = 96;
+pub const ROCE_HEADER_BYTES: u32 = 96;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct RdmaDevice {
