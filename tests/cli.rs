@@ -55,6 +55,7 @@ fn errors_are_json_too() {
         ("no-such-command", "no-such-command"),
         ("check --wait soon", "soon"),
         ("config check missing.toml", "missing.toml"),
+        ("plan --config repo:rails", "not repo:NAME"),
         ("detect --sysroot missing", "missing"),
         ("support-bundle --sysroot .", "--sysroot"),
         ("fleet report f --target 2.0.0", "no reply"),

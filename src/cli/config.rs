@@ -6,6 +6,8 @@ use super::input;
 use super::page::{Cell, row};
 use crate::config::{self, Config, import::Import, warnings};
 use crate::engine::capture;
+use crate::lifecycle::signed_config::{self, Remember};
+use crate::lifecycle::source::Flags;
 use crate::sys::{self, Root, files};
 use crate::types::{Error, Result, Status, paths, text};
 use serde_json::json;
@@ -24,7 +26,7 @@ pub enum Command {
     Show,
     /// Find mistakes in a configuration file, and values that are wrong together
     Check {
-        /// [default: the host's own]
+        /// A file, or repo:NAME from the remembered repository [default: the host's own]
         file: Option<PathBuf>,
     },
     /// Print the configuration that reproduces this host's live settings
@@ -77,7 +79,13 @@ fn show(context: &Context) -> Result<Reply> {
 
 fn check(context: &Context, file: Option<PathBuf>) -> Result<Reply> {
     let file = file.as_deref().or(context.shared.config.as_deref());
-    let config = Config::load(&context.root()?, file)?;
+    let config = match file.and_then(signed_config::name_in) {
+        Some(name) => {
+            context.refuse_sysroot()?;
+            signed_config::fetch(&Flags::none(), name, Remember::Nothing, context.progress)?
+        }
+        None => Config::load(&context.root()?, file)?,
+    };
     let warnings = warnings::of(&config);
     let content = json!({ "file": config.origin, "valid": true, "warnings": warnings });
     context.reply(&content, |page| {

@@ -4,6 +4,7 @@
 use super::page::{Detail, Page};
 use super::terminal::{self, Terminal, Verbosity};
 use crate::config::Config;
+use crate::lifecycle::signed_config;
 use crate::package::Manuals;
 use crate::sys::{self, Root};
 use crate::types::{Context as _, Error, Exit, Progress, Result};
@@ -23,7 +24,8 @@ pub struct Shared {
     /// Show the plan and change nothing
     #[arg(long, global = true, display_order = 900)]
     pub dry_run: bool,
-    /// Use this configuration; `install` and `upgrade` copy it to /etc/rdma-agent
+    /// Use this configuration; `install` and `upgrade` copy it to /etc/rdma-agent, and also take
+    /// repo:NAME, a signed one from the repository
     #[arg(long, global = true, value_name = "FILE", display_order = 900)]
     pub config: Option<PathBuf>,
     /// Inspect a captured tree instead of this host (read-only commands)
@@ -104,7 +106,14 @@ impl Context {
     }
 
     pub fn config(&self, root: &Root) -> Result<Config> {
-        Config::load(root, self.shared.config.as_deref())
+        let file = self.shared.config.as_deref();
+        if file.and_then(signed_config::name_in).is_some() {
+            return Err(
+                Error::usage("this command takes --config FILE, not repo:NAME")
+                    .hint("`install` and `upgrade` fetch it; with --dry-run they change nothing"),
+            );
+        }
+        Config::load(root, file)
     }
 
     /// For a command that writes, or that asks programs and servers.

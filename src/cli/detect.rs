@@ -20,6 +20,7 @@ pub struct Args {
 struct Detected {
     distro: Distro,
     architecture: Option<String>,
+    machine: Option<String>,
     cloud: Option<Cloud>,
     region: Option<Region>,
     accelerators: Vec<Accelerator>,
@@ -39,6 +40,7 @@ impl Args {
         let found = Detected {
             distro: Distro::detect(&root, self.format.package_format),
             architecture: host::architecture(&root),
+            machine: host::cloud::machine_type(&root),
             cloud: sources.cloud(&root),
             region,
             accelerators: Accelerator::all(&root),
@@ -47,6 +49,7 @@ impl Args {
         let content = json!({
             "distro": found.distro,
             "architecture": found.architecture,
+            "machine": found.machine,
             "cloud": { "name": found.cloud, "region": found.region },
             "accelerators": found.accelerators,
             "rdma_devices": found.devices,
@@ -67,6 +70,7 @@ fn draw_system(page: &mut Page, found: &Detected) {
         row!["Distribution", format!("{}{tested}", distro.name)],
         row!["Packages", Cell::or_dash(format)],
         row!["Architecture", Cell::or_dash(found.architecture.as_ref())],
+        row!["Machine", Cell::or_dash(found.machine.as_ref())],
         row!["Cloud", Cell::or_dash(found.cloud.map(text::name_of))],
         row!["Region", Cell::or_dash(found.region.as_ref())],
     ];

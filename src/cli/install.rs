@@ -119,12 +119,15 @@ fn unhealthy(outcome: &Outcome) -> Option<Error> {
 impl UpgradeArgs {
     fn converge(self, context: &Context, command: Command, scope: Scope) -> Result<Reply> {
         let options = self.host.options(context, self.settle)?;
+        let config_argument = context.shared.config.as_deref();
+        let signed_config = config_argument.and_then(lifecycle::signed_config::name_in);
         let config = match (&self.recipe, &context.shared.config) {
             (Some(_), Some(_)) => {
                 return Err(Error::usage("--recipe and --config exclude each other")
                     .hint("put `recipe = \"NAME\"` in the file"));
             }
             (Some(recipe), None) => Some(Config::of_recipe(recipe)?),
+            (None, Some(_)) if signed_config.is_some() => None,
             (None, Some(_)) => Some(context.config(&Root::live())?),
             (None, None) => None,
         };
@@ -141,6 +144,7 @@ impl UpgradeArgs {
                 package: self.package.zip(self.sha256),
                 ..self.source.into_flags()?
             },
+            signed_config: signed_config.map(Into::into),
             if_needed: scope == Scope::HostsThatNeedIt,
             manuals: context.manuals,
         };

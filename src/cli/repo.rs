@@ -4,10 +4,11 @@
 
 use super::context::{Context, Reply};
 use super::page::{Page, row};
+use crate::config::warnings;
 use crate::repo::bundle::Bundle;
-use crate::repo::publish::{Binary, Publisher, Signing};
-use crate::repo::{Expiry, Lifetimes, Role};
-use crate::types::{Result, Span, VersionRequest, text};
+use crate::repo::publish::{Added, Binary, ConfigChange, Publisher, Signing};
+use crate::repo::{ConfigFile, ConfigName, Expiry, Lifetimes, Role};
+use crate::types::{Error, Result, Span, VersionRequest, text};
 use serde::Serialize;
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -30,25 +31,32 @@ pub struct Repository {
     root_expires: Span,
 }
 
+#[derive(clap::Args)]
+pub struct AddArgs {
+    #[command(flatten)]
+    repository: Repository,
+    /// A deb or an rpm named rdma-agent, ours or the vendor's; or NAME.toml, a configuration that
+    /// hosts fetch with --config repo:NAME
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Publish the configuration under this name instead of its file's; repeatable
+    #[arg(long, value_name = "NAME")]
+    name: Vec<ConfigName>,
+    /// Where the repository will be served, for the first-boot line
+    #[arg(
+        long,
+        value_name = "URL",
+        default_value = "https://mirror.example/rdma-agent"
+    )]
+    url: String,
+}
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a repository and its keys
     Init(Repository),
-    /// Sign and publish debs and rpms, ours or the vendor's, and print the first-boot line
-    Add {
-        #[command(flatten)]
-        repository: Repository,
-        /// Packages named rdma-agent
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-        /// Where the repository will be served, for the first-boot line
-        #[arg(
-            long,
-            value_name = "URL",
-            default_value = "https://mirror.example/rdma-agent"
-        )]
-        url: String,
-    },
+    /// Sign and publish packages and configurations, and print the first-boot line
+    Add(AddArgs),
     /// Withdraw a version
     Yank {
         #[command(flatten)]
@@ -88,11 +96,7 @@ impl Command {
         context.refuse_sysroot()?;
         match self {
             Self::Init(repository) => init(context, &repository),
-            Self::Add {
-                repository,
-                files,
-                url,
-            } => add(context, &repository, &files, &url),
+            Self::Add(args) => add(context, &args),
             Self::Yank {
                 repository,
                 version,
@@ -129,41 +133,88 @@ fn init(context: &Context, repository: &Repository) -> Result<Reply> {
     })
 }
 
-fn add(context: &Context, repository: &Repository, files: &[PathBuf], url: &str) -> Result<Reply> {
-    let added = repository.publisher(context).add(files)?;
+fn add(context: &Context, args: &AddArgs) -> Result<Reply> {
+    let (config_paths, packages): (Vec<PathBuf>, Vec<PathBuf>) = args
+        .files
+        .iter()
+        .cloned()
+        .partition(|path| ConfigFile::is_named_like_one(path));
+    let configs = read_configs(&config_paths, &args.name)?;
+    for file in &configs {
+        for warning in warnings::of(&file.config) {
+            context.progress.warn(&format!("{}: {warning}", file.name));
+        }
+    }
+    let publisher = args.repository.publisher(context);
+    let added = publisher.add(&packages, &configs)?;
     let first_boot: Vec<_> = added
         .binaries
         .iter()
-        .map(|binary| first_boot_line(url, binary, &added.signing))
+        .map(|binary| first_boot_line(&args.url, binary, &added.signing))
         .collect();
     let details = json!({
         "added": added.names,
+        "configs": added.configs,
         "binaries": added.binaries,
         "first_boot": first_boot,
     });
     reply(context, &added.signing, details, |page| {
-        let verb = verb(context, "Added", "Would add");
-        if added.names.is_empty() {
-            page.line(format!("{verb} nothing new."));
-        } else {
-            page.line(format!("{verb} {}.", added.names.join(", ")));
-        }
+        draw_added(context, page, &added);
         for (binary, line) in added.binaries.iter().zip(&first_boot) {
             page.list(&format!("First boot on {}", binary.architecture), [line]);
         }
     })
 }
 
+fn read_configs(paths: &[PathBuf], names: &[ConfigName]) -> Result<Vec<ConfigFile>> {
+    if names.is_empty() {
+        return paths.iter().map(|path| ConfigFile::read(path)).collect();
+    }
+    let [path] = paths else {
+        return Err(Error::usage("--name needs exactly one .toml file")
+            .hint("run `repo add` once for each configuration"));
+    };
+    let under_name = |name: &ConfigName| ConfigFile::read_as(path, name.clone());
+    names.iter().map(under_name).collect()
+}
+
+fn draw_added(context: &Context, page: &mut Page, added: &Added) {
+    let add = verb(context, "Added", "Would add");
+    let replace = verb(context, "Replaced", "Would replace");
+    if !added.names.is_empty() {
+        page.line(format!("{add} {}.", added.names.join(", ")));
+    } else if added.configs.is_empty() {
+        page.line(format!("{add} nothing new."));
+    }
+    for config in &added.configs {
+        let action = match config.change {
+            ConfigChange::Added => add,
+            ConfigChange::Replaced => replace,
+            ConfigChange::Unchanged => "No change to",
+        };
+        let reference = text::shell_word(&format!("repo:{}", config.name));
+        page.line(format!(
+            "{action} the configuration that hosts take with --config {reference}"
+        ));
+    }
+}
+
 /// A shell line that downloads the installer, checks its hash, and installs from the repository.
+///
+/// It names a version, so that a host that boots later does not get a release before its fleet.
 fn first_boot_line(url: &str, binary: &Binary, signing: &Signing) -> String {
     const INSTALLER: &str = "/root/rdma-agent";
     let url = url.trim_end_matches('/');
+    let install = match &binary.installs {
+        Some(version) => format!("install {version}"),
+        None => "install".into(),
+    };
     format!(
         "curl -fsS --retry 10 --retry-connrefused --speed-limit 1024 --speed-time 30 \
          -o {INSTALLER} {binary_url} && \
          echo '{binary_sha256}  {INSTALLER}' | sha256sum -c - && \
          chmod +x {INSTALLER} && \
-         {INSTALLER} install --repo {repository} --trust-sha256 {root_sha256}",
+         {INSTALLER} {install} --repo {repository} --trust-sha256 {root_sha256}",
         binary_url = text::shell_word(&format!("{url}/{}", binary.path)),
         binary_sha256 = binary.sha256,
         repository = text::shell_word(url),

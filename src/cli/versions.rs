@@ -39,8 +39,10 @@ impl Args {
             }
         }
 
+        let configs: Vec<_> = catalog.configs.keys().collect();
         let content = json!({
             "versions": offers,
+            "configs": configs,
             "installed": installed,
             "yanked": catalog.yanked,
             "expiries": catalog.expiries,
@@ -50,6 +52,7 @@ impl Args {
             if !catalog.yanked.is_empty() {
                 page.line(format!("Withdrawn: {}", text::join(&catalog.yanked, ", ")));
             }
+            page.list("Configurations, for --config repo:NAME", &configs);
         })
     }
 }

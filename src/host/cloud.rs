@@ -1,5 +1,5 @@
-//! Tells which cloud the host is in, from its firmware's DMI strings and cloud-init's files.
-//! It sends no request.
+//! Tells which cloud the host is in and which type of machine it is. It reads the firmware's DMI
+//! strings and cloud-init's files, and sends no request.
 
 use crate::sys::Root;
 use serde::{Deserialize, Serialize};
@@ -22,18 +22,49 @@ pub enum Cloud {
     Oci,
 }
 
-/// A field of what cloud-init learned at boot.
+/// Where cloud-init keeps the instance type, which depends on the cloud's metadata service.
+const INSTANCE_TYPE_FIELDS: [&str; 6] = [
+    // Amazon, and a seed that is written by hand. Releases of cloud-init spell the key differently.
+    "/ds/meta_data/instance-type",
+    "/ds/meta-data/instance-type",
+    // Alibaba.
+    "/ds/meta_data/instance/instance-type",
+    "/ds/meta-data/instance/instance-type",
+    // OpenStack.
+    "/ds/ec2_metadata/instance-type",
+    // Azure.
+    "/ds/meta_data/imds/compute/vmSize",
+];
+
+/// One of the standard fields of what cloud-init learned at boot.
 pub fn instance_data(root: &Root, key: &str) -> Option<String> {
+    first_instance_field(root, &[&format!("/v1/{key}")])
+}
+
+/// The first of these JSON pointers that leads to some text in cloud-init's instance data.
+fn first_instance_field(root: &Root, pointers: &[&str]) -> Option<String> {
     let text = root.text("/run/cloud-init/instance-data.json")?;
     let data: serde_json::Value = serde_json::from_str(&text).ok()?;
-    match data["v1"][key].as_str()? {
+    pointers
+        .iter()
+        .filter_map(|pointer| data.pointer(pointer)?.as_str())
+        .find(|value| !value.is_empty())
+        .map(str::to_owned)
+}
+
+/// The cloud's instance type, or else the firmware's product name. The instance type comes first
+/// because most clouds give all their machines one product name.
+pub fn machine_type(root: &Root) -> Option<String> {
+    let name = first_instance_field(root, &INSTANCE_TYPE_FIELDS)
+        .unwrap_or_else(|| dmi(root, "product_name"));
+    match name.trim() {
         "" => None,
-        value => Some(value.into()),
+        name => Some(name.into()),
     }
 }
 
 /// One of the strings by which the firmware describes the machine. It is empty if there is none.
-pub(super) fn dmi(root: &Root, field: &str) -> String {
+fn dmi(root: &Root, field: &str) -> String {
     root.text(format!("/sys/class/dmi/id/{field}"))
         .unwrap_or_default()
 }

@@ -8,6 +8,7 @@ use super::request::{Choices, Request};
 use super::resolve::cache;
 use super::resolve::candidate::{Candidate, THIS_BINARY};
 use super::session::{Options, Session};
+use super::signed_config::{self, Remember};
 use super::{observe, transaction};
 use crate::config::Config;
 use crate::state::journal::{Action, Transaction};
@@ -66,9 +67,24 @@ fn real_run(session: &mut Session, request: &Request) -> Result<Outcome> {
     Ok(outcome)
 }
 
+fn with_signed_config(session: &Session, request: &Request) -> Result<Choices> {
+    let mut choices = request.choices.clone();
+    if let Some(name) = &request.signed_config {
+        // The repository itself is remembered later, once it has served a package.
+        let remember = if session.may_write() {
+            Remember::NewestSeen
+        } else {
+            Remember::Nothing
+        };
+        let config = signed_config::fetch(&request.source, name, remember, session.progress)?;
+        choices.config = Some(config);
+    }
+    Ok(choices)
+}
+
 /// `dir` takes the package file.
 fn converge(session: &mut Session, request: &Request, dir: &Path) -> Result<Outcome> {
-    let choices = &request.choices;
+    let choices = &with_signed_config(session, request)?;
     let mut state = observe::host::state(session)?;
     plan::install::require_something_to_upgrade(&state, choices)?;
     let candidate = Candidate::find(session, request, state.present.as_ref(), dir)?;

@@ -24,6 +24,7 @@ mod request;
 mod resolve;
 mod rollback;
 mod session;
+pub mod signed_config;
 pub mod source;
 mod status;
 mod step;

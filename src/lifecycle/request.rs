@@ -28,6 +28,8 @@ pub struct Request {
     pub choices: Choices,
     pub version: Option<VersionRequest>,
     pub source: source::Flags,
+    /// The NAME of `--config repo:NAME`. Once fetched, it becomes `Choices::config`.
+    pub signed_config: Option<String>,
     pub if_needed: bool,
     pub manuals: fn() -> Result<Manuals>,
 }

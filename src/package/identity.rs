@@ -38,7 +38,11 @@ impl Architecture {
     }
 
     pub fn runs_here(&self) -> bool {
-        self.0 == "noarch" || *self == Self::of_this_program()
+        self.runs_on(&Self::of_this_program())
+    }
+
+    pub fn runs_on(&self, host: &Self) -> bool {
+        self.0 == "noarch" || self == host
     }
 }
 

@@ -3,6 +3,7 @@
 //! Writing a bundle reads the repository's folder. Unpacking one writes only to a new temporary
 //! folder, which is then verified like any other mirror.
 
+use super::config_name::ConfigName;
 use super::expiry::Expiry;
 use super::names;
 use super::published::Published;
@@ -26,7 +27,8 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// Takes the current metadata, every root, and the packages and binaries that `only` matches.
+    /// Takes the current metadata, every root, every configuration, and the packages and binaries
+    /// that `only` matches.
     pub fn of(dir: &Path, only: Option<&VersionRequest>) -> Result<Self> {
         let published = Published::open(dir)?;
         let mut files = published.files();
@@ -36,7 +38,10 @@ impl Bundle {
             });
         }
         let is_package = |name: &String| Identity::from_file_name(name).is_some();
-        if !files.keys().any(is_package) {
+        let is_config = |name: &String| ConfigName::from_file_name(name).is_some();
+        // A repository may hold configurations alone, for hosts that get the package another way.
+        let configs_will_do = only.is_none() && files.keys().any(is_config);
+        if !files.keys().any(is_package) && !configs_will_do {
             return Err(
                 Error::failed(format!("{} has no package to bundle", dir.display()))
                     .hint("add one with `rdma-agent repo add`, or ask for another version"),

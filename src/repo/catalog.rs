@@ -2,6 +2,7 @@
 //!
 //! It makes no request. For a bundle, it looks at which files were unpacked.
 
+use super::config_name::ConfigName;
 use super::download::Wanted;
 use super::expiry::Expiry;
 use super::location::below;
@@ -12,6 +13,7 @@ use crate::package::{Architecture, Identity};
 use crate::sys::files;
 use crate::types::{Error, Result, Sha256, Version, VersionRequest, text};
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::path::Path;
 use url::Url;
 
@@ -40,6 +42,7 @@ pub struct Offer {
 pub struct Catalog {
     /// The oldest version comes first.
     pub offers: Vec<Offer>,
+    pub configs: BTreeMap<ConfigName, SignedFile>,
     /// The versions that the publisher has withdrawn.
     pub yanked: Vec<Version>,
     pub expiries: Vec<Expiry>,
@@ -81,14 +84,18 @@ fn expiries(repository: &tough::Repository) -> Vec<Expiry> {
 impl Catalog {
     pub(super) fn of(repository: &tough::Repository, mirrors: Vec<Url>) -> Self {
         let mut offers = Vec::new();
+        let mut configs = BTreeMap::new();
         for (name, file) in signed_files(repository) {
             if let Some(identity) = Identity::from_file_name(&name) {
                 offers.push(Offer { identity, file });
+            } else if let Some(name) = ConfigName::from_file_name(&name) {
+                configs.insert(name, file);
             }
         }
         offers.sort_by_key(|offer| (offer.identity.version.clone(), offer.identity.file_name()));
         Self {
             offers,
+            configs,
             yanked: metadata::yanked_in(&repository.targets().signed),
             expiries: expiries(repository),
             mirrors,
@@ -97,8 +104,9 @@ impl Catalog {
 
     /// Drops what is not in `dir`. A bundle's metadata also lists the files that were left out.
     pub fn keep_files_in(&mut self, dir: &Path) {
-        self.offers
-            .retain(|offer| files::is_present(dir.join(&offer.file.path)));
+        let is_there = |file: &SignedFile| files::is_present(dir.join(&file.path));
+        self.offers.retain(|offer| is_there(&offer.file));
+        self.configs.retain(|_, file| is_there(file));
     }
 
     pub fn for_this_host(&self, format: Format) -> impl DoubleEndedIterator<Item = &Offer> {
@@ -140,7 +148,11 @@ impl Catalog {
 
     /// What to download for this offer.
     pub fn wanted(&self, offer: &Offer) -> Wanted {
-        let file = &offer.file;
+        self.locate(&offer.file)
+    }
+
+    /// Where each mirror has this file.
+    pub fn locate(&self, file: &SignedFile) -> Wanted {
         let on_mirror = |mirror| below(mirror, &file.path);
         Wanted {
             urls: self.mirrors.iter().map(on_mirror).collect(),

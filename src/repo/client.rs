@@ -7,6 +7,7 @@ use super::catalog::Catalog;
 use super::download::{Download, Wanted};
 use super::expiry::Expiry;
 use super::fetcher::Fetcher;
+use super::location::shown;
 use super::mirror;
 use super::trust::{Anchor, Trust};
 use crate::package::VerifiedPackage;
@@ -202,6 +203,41 @@ impl<'a> Client<'a> {
             return Ok(cached);
         }
         Download::new(&self.fetcher, wanted, target, self.progress).run(self.retry())
+    }
+
+    /// Fetches at most `limit` bytes into memory, from the first mirror that has the file right.
+    pub fn read(&self, wanted: &Wanted, limit: u64) -> Result<Vec<u8>> {
+        let limit = wanted.size.unwrap_or(limit).min(limit);
+        let mut retry = self.retry();
+        loop {
+            let mut failures: Vec<Error> = Vec::new();
+            for url in &wanted.urls {
+                if let Some(failure) = failures.last() {
+                    let warning = format!("{failure}; using another mirror");
+                    self.progress.warn(&warning);
+                }
+                match self.read_from(url, wanted.sha256, limit) {
+                    Ok(bytes) => return Ok(bytes),
+                    Err(failure) => failures.push(failure),
+                }
+            }
+            retry.after(failures)?;
+        }
+    }
+
+    fn read_from(&self, url: &Url, expected: Sha256, limit: u64) -> Result<Vec<u8>> {
+        let name = shown(url);
+        let Some(bytes) = http::block_on(self.fetcher.read(url, limit))? else {
+            return Err(Error::failed(format!("{name} is not there"))
+                .hint("check that all of the repository was uploaded"));
+        };
+        let found = Sha256::of(&bytes);
+        if found != expected {
+            let message = format!("{name} has SHA-256 {found}, but {expected} was expected");
+            return Err(Error::untrusted(message)
+                .hint("the file was changed or damaged; tell the repository's publisher"));
+        }
+        Ok(bytes)
     }
 }
 

@@ -8,6 +8,8 @@
 pub mod bundle;
 mod catalog;
 mod client;
+mod config_file;
+mod config_name;
 mod download;
 mod expiry;
 mod fetcher;
@@ -25,6 +27,8 @@ mod trust;
 
 pub use catalog::{Catalog, Offer};
 pub use client::Client;
+pub use config_file::ConfigFile;
+pub use config_name::ConfigName;
 pub use download::Wanted;
 pub use expiry::{Expiry, Lifetimes};
 pub use location::Location;

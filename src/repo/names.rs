@@ -1,7 +1,8 @@
 //! How the files in a repository are named. It does no I/O.
 //!
 //! A package has its usual file name, which `Identity` reads. A bare binary, which first boot
-//! downloads as the installer, is named `rdma-agent-VERSION-ARCHITECTURE`.
+//! downloads as the installer, is named `rdma-agent-VERSION-ARCHITECTURE`. `ConfigName` names the
+//! configurations.
 
 use crate::package::{Architecture, Identity};
 use crate::types::{Sha256, Version, paths};

@@ -5,6 +5,8 @@
 
 pub use super::signer::Signing;
 
+use super::config_file::ConfigFile;
+use super::config_name::ConfigName;
 use super::expiry::Lifetimes;
 use super::keys::KeyDir;
 use super::metadata::{set_yanked, yanked_in};
@@ -39,11 +41,30 @@ pub struct Binary {
     /// Where it is, below the repository's address.
     pub path: String,
     pub sha256: Sha256,
+    /// The version that first boot installs with it, if there is a package for its architecture.
+    pub installs: Option<semver::Version>,
+}
+
+/// What became of one configuration that was given to `add`.
+#[derive(Serialize)]
+pub struct AddedConfig {
+    pub name: ConfigName,
+    pub sha256: Sha256,
+    pub change: ConfigChange,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ConfigChange {
+    Added,
+    Replaced,
+    Unchanged,
 }
 
 pub struct Added {
-    /// The names that the repository did not list before.
+    /// The packages and binaries that the repository did not list before.
     pub names: Vec<String>,
+    pub configs: Vec<AddedConfig>,
     /// The newest binary for each architecture.
     pub binaries: Vec<Binary>,
     pub signing: Signing,
@@ -71,11 +92,11 @@ impl Publisher<'_> {
         self.finish(signer)
     }
 
-    pub fn add(&self, paths: &[PathBuf]) -> Result<Added> {
+    pub fn add(&self, packages: &[PathBuf], configs: &[ConfigFile]) -> Result<Added> {
         let (_lock, mut signer) = self.open()?;
         let mut yanked = yanked_in(&signer.published.targets);
         let mut names = Vec::new();
-        for path in paths {
+        for path in packages {
             let package = VerifiedPackage::vouched_for(path)?;
             add_package(&mut signer, &package, &mut names)?;
             // Adding a withdrawn package again undoes the yank.
@@ -90,10 +111,12 @@ impl Publisher<'_> {
             let bytes = package::own_binary()?;
             add_immutable(&mut signer, name.file_name(), bytes, &mut names)?;
         }
+        let configs = add_configs(&mut signer, configs)?;
         set_yanked(&mut signer.published.targets, &yanked);
         signer.sign_targets()?;
         Ok(Added {
             names,
+            configs,
             binaries: newest_binaries(&signer.published),
             signing: self.finish(signer)?,
         })
@@ -197,6 +220,31 @@ fn add_package(
     Ok(())
 }
 
+/// Unlike a package's name, a configuration's name can be given new content. The old file stays
+/// under its own hash, for clients that read the metadata a moment ago.
+fn add_configs(signer: &mut Signer, configs: &[ConfigFile]) -> Result<Vec<AddedConfig>> {
+    let mut added: Vec<AddedConfig> = Vec::new();
+    for ConfigFile { name, bytes, .. } in configs {
+        if added.iter().any(|earlier| earlier.name == *name) {
+            return Err(Error::usage(format!("the name {name} is given twice"))
+                .hint("each configuration needs a name of its own"));
+        }
+        let sha256 = Sha256::of(bytes);
+        let change = match signer.published.files().get(&name.file_name()) {
+            None => ConfigChange::Added,
+            Some(listed) if *listed == sha256 => ConfigChange::Unchanged,
+            Some(_) => ConfigChange::Replaced,
+        };
+        signer.list(&name.file_name(), sha256, bytes.clone())?;
+        added.push(AddedConfig {
+            name: name.clone(),
+            sha256,
+            change,
+        });
+    }
+    Ok(added)
+}
+
 /// Adds a file whose name must never get other content, and notes the name in `added` if it is new.
 fn add_immutable(
     signer: &mut Signer,
@@ -246,10 +294,11 @@ fn newest_binaries(published: &Published) -> Vec<Binary> {
             continue;
         };
         let best = newest.get(&binary.architecture);
-        if best.is_some_and(|best| best.version >= binary.version) {
+        if best.is_some_and(|best| preference(&best.version) >= preference(&binary.version)) {
             continue;
         }
         let binary = Binary {
+            installs: version_to_install(published, &binary.architecture),
             version: binary.version,
             architecture: binary.architecture,
             path: names::stored_path(&name, sha256),
@@ -258,4 +307,22 @@ fn newest_binaries(published: &Published) -> Vec<Binary> {
         newest.insert(binary.architecture.clone(), binary);
     }
     newest.into_values().collect()
+}
+
+fn version_to_install(
+    published: &Published,
+    architecture: &Architecture,
+) -> Option<semver::Version> {
+    let newest = published
+        .files()
+        .keys()
+        .filter_map(|name| Identity::from_file_name(name))
+        .filter(|package| package.architecture.runs_on(architecture))
+        .max_by_key(|package| preference(&package.version))?;
+    Some(newest.version.number().clone())
+}
+
+/// First boot takes the newest release, and a pre-release only if there is no release.
+fn preference(version: &Version) -> (bool, Version) {
+    (version.number().pre.is_empty(), version.clone())
 }

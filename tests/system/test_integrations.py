@@ -19,6 +19,8 @@ NO_CLOUD = "datasource_list: [NoCloud]\nnetwork: {config: disabled}\nlocale: fal
 @pytest.mark.parametrize("obstacles", [False, True])
 def test_cloud_init_boots_to_a_healthy_agent(prepare, serve, tmp_path, obstacles):
     host, repository = prepare("cloud-init"), packages.Repository(tmp_path, packages.ours("deb"))
+    (tmp_path / "gpu.large.toml").write_text("recipe = 'lossless'\n")
+    repository.do("add", tmp_path / "gpu.large.toml")
     binary = next(
         file
         for file in (repository.dir / "targets").rglob("*")
@@ -27,6 +29,7 @@ def test_cloud_init_boots_to_a_healthy_agent(prepare, serve, tmp_path, obstacles
     repository.copy("cn-beijing")
     user_data = (PACKAGING / "cloud-init/user-data.yaml").read_text()
     for name, value in {
+        "AGENT_VERSION": repository.added["binaries"][0]["installs"],
         "BINARY_URL": f"http://127.0.0.1:8000/cn-beijing/{binary.relative_to(repository.dir)}",
         "BINARY_SHA256": packages.sha256(BINARY),
         "REPOSITORY_URL": "http://127.0.0.1:8000/{region}",
@@ -34,7 +37,7 @@ def test_cloud_init_boots_to_a_healthy_agent(prepare, serve, tmp_path, obstacles
     }.items():
         user_data = user_data.replace(name, value)
     host.seed("/etc/cloud/cloud.cfg.d/90-lab.cfg", NO_CLOUD)
-    host.seed("/var/lib/cloud/seed/nocloud/meta-data", "instance-id: one\n")
+    host.seed("/var/lib/cloud/seed/nocloud/meta-data", "instance-id: one\ninstance-type: gpu.large\n")
     host.seed("/var/lib/cloud/seed/nocloud/user-data", user_data)
     host.start(wait=False).sh(f"ip link set lo up; ip addr add {METADATA}/32 dev lo")
     serve(host, tmp_path, port=80, address=METADATA).special["region_id"] = lambda request: request.send(

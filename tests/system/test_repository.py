@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from lab import NEWER, NEWER_LISTED, STATE, VERSION, VERSION_LISTED, packages
+from lab import CONFIG, NEWER, NEWER_LISTED, STATE, VERSION, VERSION_LISTED, packages
 from lab.host import agent, eventually, local
 from lab.packages import Repository, sha256
 
@@ -243,6 +243,15 @@ def test_a_bundle_of_one_version_holds_no_other_versions_binary(tmp_path):
     agent("repo", "bundle", repository.dir, VERSION, "--out", tmp_path / "bundle.tar.gz")
     listed = local("tar", "-tf", tmp_path / "bundle.tar.gz", "targets").out
     assert listed.count(VERSION) == 2 and NEWER not in listed
+
+
+def test_a_bundle_of_one_version_carries_the_configurations(debian, tmp_path):
+    (tmp_path / "rails.toml").write_text("[link]\nmtu = 4200\n")
+    repository = Repository(tmp_path, packages.ours("deb"), tmp_path / "rails.toml")
+    agent("repo", "bundle", repository.dir, VERSION, "--out", debian.shared / "bundle.tar.gz")
+    source = f"--bundle /in/bundle.tar.gz --trust-sha256 {sha256(repository.root)}"
+    debian.agent(f"install {source} --config repo:rails --settle 0")
+    assert debian.run(f"cat {CONFIG}").out == "[link]\nmtu = 4200\n"
 
 
 def test_a_bundle_cannot_write_outside_its_folder(debian, repository):
