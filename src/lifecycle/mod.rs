@@ -11,6 +11,7 @@
 #[cfg(test)]
 mod examples;
 mod execute;
+mod exposed_credentials;
 mod gate;
 mod health;
 mod host_state;

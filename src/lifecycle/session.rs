@@ -1,6 +1,7 @@
 //! What every lifecycle command starts with: the package manager, our own lock and the journal.
-//! It creates only the lock file.
+//! It creates only the lock file, and has `exposed_credentials` repair the stored files.
 
+use super::exposed_credentials;
 use crate::host::distro::{Distro, Format};
 use crate::package::manager::{self, PackageLock, PackageManager};
 use crate::state::journal::Journal;
@@ -50,6 +51,7 @@ impl<'a> Session<'a> {
                 progress,
             )?);
             signals::survive_hangup()?;
+            exposed_credentials::hide(progress);
         }
         Ok(Self {
             options,

@@ -1,5 +1,6 @@
 //! The `status` command: what is installed, and how it is doing. It changes nothing.
 
+use super::exposed_credentials;
 use super::health::Health;
 use super::observe;
 use super::session::manager_of_host;
@@ -68,6 +69,12 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
     match Trust::load(root) {
         Ok(loaded) => trust = loaded.unwrap_or_default(),
         Err(error) => status.problems.push(error.message),
+    }
+    for path in exposed_credentials::find(root) {
+        status.problems.push(format!(
+            "every user can read an address's credentials in {path}; the next `install` or \
+             `upgrade` as root hides them, even if it has nothing else to do"
+        ));
     }
     status.repositories = trust
         .source

@@ -1,9 +1,9 @@
 //! The journal holds what is installed, what was before it, and the change of version that is
 //! under way. This module reads and writes that one file.
 
-use crate::sys::Root;
+use crate::sys::{Root, credentials};
 use crate::types::{Result, Sha256, Version, paths};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,7 +12,13 @@ pub struct Release {
     pub ours: bool,
     /// Also names its file in the cache.
     pub sha256: Sha256,
+    #[serde(deserialize_with = "without_credentials")]
     pub source: String,
+}
+
+/// Release 2.0.0 stored an address's user name, which may be a token.
+fn without_credentials<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
+    Ok(credentials::masked_list(&String::deserialize(source)?))
 }
 
 /// What the operator wants of the service.

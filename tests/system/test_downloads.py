@@ -156,3 +156,19 @@ def test_a_redirect_does_not_pass_on_a_signed_query(repository, serve):
     first.special[TOKEN] = redirect
     agent("versions", "--all", "--repo", f"{first.url}/?sig={TOKEN}", "--trust", repository.root)
     assert second.requests and not [headers for _, _, headers in second.requests if TOKEN in str(headers)]
+
+
+def test_a_token_that_the_earlier_release_left_readable_is_hidden(debian, repository, serve, released):
+    url = serve(debian, repository.dir).url.replace("://", f"://{TOKEN}@")
+    old = released.on(debian)
+    debian.run(f"{old} install 1.1.9 --repo {url} --trust-sha256 {sha256(repository.root)}")
+    debian.run(f"{old} upgrade --settle 0")
+    assert readable_files_with_the_token(debian) == f"{STATE}/journal.json"
+    status = debian.agent("status --json")
+    assert TOKEN not in status.text and "credentials" in status.json["problems"][0]
+
+    assert "replace" in debian.agent("install 1.1.10").err
+    assert readable_files_with_the_token(debian) == ""
+    assert debian.agent("status --json").json["problems"] == []
+    debian.run(f"{old} rollback")
+    debian.assert_runs("1.1.9-0")
