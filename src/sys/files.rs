@@ -1,5 +1,6 @@
-//! Files that are whole or absent, whenever the power fails.
+//! Reads, writes and deletes files. What it writes is whole or absent, whenever the power fails.
 
+use super::draft::Draft;
 use crate::types::{Context, Error, Result};
 use indicatif::HumanBytes;
 use std::fs::{self, File, Permissions};
@@ -31,7 +32,8 @@ pub fn read(path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>> {
     read_limited(open(&path)?, limit).cannot(format_args!("read {}", path.as_ref().display()))
 }
 
-/// Text that a person saved, with Unix line ends. A byte-order mark picks the encoding; the default is UTF-8.
+/// Text that a person saved, with Unix line ends. A byte-order mark picks the encoding, and the
+/// default is UTF-8.
 pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8
         .decode(bytes)
@@ -64,16 +66,10 @@ pub fn write_with(
     fill: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> Result<()> {
     let path = path.as_ref();
-    let dir = path
-        .parent()
-        .filter(|dir| !dir.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
+    let dir = folder_of(path);
+    let is_special = |found: fs::Metadata| !found.is_file() && !found.is_symlink();
     // As root, `--out /dev/null` would replace the device itself.
-    if dir == Path::new("/dev")
-        || path
-            .symlink_metadata()
-            .is_ok_and(|found| !found.is_file() && !found.is_symlink())
-    {
+    if dir == Path::new("/dev") || path.symlink_metadata().is_ok_and(is_special) {
         return Err(Error::failed(format!(
             "cannot write {}: it is not a regular file",
             path.display()
@@ -81,27 +77,27 @@ pub fn write_with(
         .hint("name an ordinary file"));
     }
     create_dir(dir)?;
-    // Beside the target for its SELinux label, and under one name so that kills leave no pile.
-    let draft = dir.join(format!(
-        ".{}.new",
-        path.file_name().unwrap_or_default().display()
-    ));
     let attempt = || {
-        let _ = fs::remove_file(&draft);
-        let mut file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(PRIVATE)
-            .open(&draft)?;
-        fill(&mut file)?;
-        file.set_permissions(Permissions::from_mode(mode))?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        File::open(dir)?.sync_all()
+        let mut draft = Draft::beside(path)?;
+        fill(&mut draft.file)?;
+        draft.file.set_permissions(Permissions::from_mode(mode))?;
+        draft.file.sync_all()?;
+        draft.rename_to(path)?;
+        sync_folder_of(path)
     };
-    attempt()
-        .inspect_err(|_| drop(fs::remove_file(&draft)))
-        .cannot(format_args!("write {}", path.display()))
+    attempt().cannot(format_args!("write {}", path.display()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(dir) if !dir.as_os_str().is_empty() => dir,
+        _ => Path::new("."),
+    }
+}
+
+/// Makes the creation, renaming or removal of `path` outlive a power cut.
+pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(folder_of(path))?.sync_all()
 }
 
 /// Writes to a kernel attribute, which must exist.
@@ -250,4 +246,35 @@ pub fn for_each_line(
         line.clear();
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_writers_at_once_each_publish_a_whole_file() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("file");
+        let slow_writer = |file: &mut File| {
+            file.write_all(b"sl")?;
+            write(&path, PUBLIC, "quick").unwrap();
+            assert_eq!(fs::read(&path).unwrap(), b"quick");
+            file.write_all(b"ow")
+        };
+        write_with(&path, PUBLIC, slow_writer).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"slow");
+        assert_eq!(entries(dir.path()), [path]);
+    }
+
+    #[test]
+    fn neither_a_killed_nor_a_failed_writer_leaves_a_draft() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("file");
+        fs::write(dir.path().join(".file.0.new"), "torn").unwrap();
+        write(&path, PUBLIC, "whole").unwrap();
+        write_with(&path, PUBLIC, |_| Err(io::Error::other("full"))).unwrap_err();
+        assert_eq!(fs::read(&path).unwrap(), b"whole");
+        assert_eq!(entries(dir.path()), [path]);
+    }
 }

@@ -5,6 +5,7 @@
 
 pub mod archive;
 pub mod credentials;
+mod draft;
 pub mod files;
 pub mod http;
 pub mod lock;
