@@ -15,11 +15,18 @@ unit_is_ours() {
     grep -qs 'rdma-agent run' "/lib/systemd/system/$unit" "/usr/lib/systemd/system/$unit"
 }
 
-# Moves other people's files out of the way.
+# Writes the file systems that hold these paths to disk, so that a power cut loses nothing.
+flush() {
+    sync -f "$@" 2>/dev/null || true
+}
+
+# Moves other people's files out of the way. The copy is on disk before the original goes.
 rescue() {
     mkdir -p "$state/rescued" &&
         rescued=$(mktemp -d "$state/rescued/$(date -u +%Y%m%dT%H%M%SZ).XXXX") &&
-        mv "$1" "$rescued/" &&
+        cp -a "$1" "$rescued/" &&
+        flush "$rescued" &&
+        rm -rf "$1" &&
         echo "rdma-agent: moved $1, which no package owns, to $rescued"
 }
 
@@ -59,6 +66,7 @@ activate() {
     case $wanted in
     enabled*) systemctl -q --no-reload enable "$unit" 2>/dev/null || true ;;
     esac
+    flush /usr/bin /etc
     systemd_runs || return 0
     systemctl daemon-reload || true
     case $wanted in

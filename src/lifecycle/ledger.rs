@@ -5,6 +5,7 @@ use super::execute::Finished;
 use super::intent::Intent;
 use super::resolve::cache;
 use super::session::Session;
+use crate::package::manager::PACKAGE_FOLDERS;
 use crate::state::history::{self, Entry, Kind};
 use crate::state::journal::{Action, Transaction};
 use crate::sys::files;
@@ -67,7 +68,10 @@ pub fn begin(session: &mut Session, intent: &Intent) -> Result<()> {
 /// Stores that nothing is pending.
 pub fn close(session: &mut Session) -> Result<()> {
     session.journal.pending = None;
-    if let Err(error) = session.journal.save().cannot("record the outcome") {
+    // Package managers and their scripts leave much unsynced, and the journal must not call a
+    // change finished that a power cut could still take away.
+    let saving = files::sync_file_systems(&PACKAGE_FOLDERS).and_then(|()| session.journal.save());
+    if let Err(error) = saving.cannot("record the outcome") {
         // The host has changed, so this is not a refusal.
         return Err(error.with_exit(Exit::NeedsPerson));
     }

@@ -123,6 +123,8 @@ pub enum Step {
     /// Deletes the files listed here, and any that the service wrote before it stopped.
     DeleteLeftovers(Data, Vec<PathBuf>),
     DeleteEmptyFolders(&'static [&'static str]),
+    /// Makes what the package manager and its scripts did outlive a power cut.
+    SyncToDisk,
     /// The failure of this step is reported at the end, and the following steps still run.
     BestEffort(Box<Step>),
 }

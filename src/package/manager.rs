@@ -25,6 +25,19 @@ const OPTIONAL_DIRS: [&str; 5] = [
     "/usr/share/lintian",
 ];
 
+/// Where a package manager and the scripts of our package write.
+pub const PACKAGE_FOLDERS: [&str; 9] = [
+    "/usr/bin",
+    "/usr/share",
+    "/lib/systemd/system",
+    "/etc/systemd/system",
+    paths::SYSOP_DIR,
+    paths::CONFIG_DIR,
+    paths::STATE_DIR,
+    "/var/lib/dpkg",
+    "/var/lib/rpm",
+];
+
 #[derive(Clone, Debug)]
 pub struct OwnedFile {
     pub path: PathBuf,

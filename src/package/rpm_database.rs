@@ -153,7 +153,14 @@ impl PackageManager for Rpm {
     }
 
     fn install(&self, lock: &PackageLock, package: &VerifiedPackage, env: ScriptEnv) -> Result<()> {
-        let options = ["--upgrade", "--replacepkgs", "--oldpackage"].map(OsStr::new);
+        // Without _flush_io, a power cut can leave the program empty, and nothing to rerun.
+        let options = [
+            "--define=_flush_io 1",
+            "--upgrade",
+            "--replacepkgs",
+            "--oldpackage",
+        ]
+        .map(OsStr::new);
         lock.run(
             "rpm",
             env,

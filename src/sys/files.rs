@@ -5,7 +5,7 @@ use crate::types::{Context, Error, Result};
 use indicatif::HumanBytes;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub const PUBLIC: u32 = 0o644;
@@ -46,8 +46,43 @@ pub fn read_text(path: impl AsRef<Path>, limit: u64) -> Result<String> {
     read(path, limit).map(|bytes| decode(&bytes))
 }
 
+/// Creates a folder and its parents, durably.
 pub fn create_dir(dir: impl AsRef<Path>) -> Result<()> {
-    fs::create_dir_all(&dir).cannot(format_args!("create {}", dir.as_ref().display()))
+    let dir = dir.as_ref();
+    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !is_present(path);
+    let missing: Vec<_> = dir.ancestors().take_while(is_missing).collect();
+    let attempt = || -> io::Result<()> {
+        fs::create_dir_all(dir)?;
+        for created in missing {
+            sync_folder_of(created)?;
+        }
+        Ok(())
+    };
+    attempt().cannot(format_args!("create {}", dir.display()))
+}
+
+/// Makes all that any program has written to the file systems of these paths outlive a power
+/// cut. A plain sync would also wait for network file systems, which may hang.
+pub fn sync_file_systems(paths: &[&str]) -> Result<()> {
+    let mut synced = Vec::new();
+    for path in paths {
+        let existing = nearest_existing(Path::new(path));
+        let mut attempt = || -> io::Result<()> {
+            let file = File::open(existing)?;
+            let device = file.metadata()?.dev();
+            if !synced.contains(&device) {
+                nix::unistd::syncfs(&file)?;
+                synced.push(device);
+            }
+            Ok(())
+        };
+        attempt().cannot(format_args!("write {} to disk", existing.display()))?;
+    }
+    Ok(())
+}
+
+fn nearest_existing(path: &Path) -> &Path {
+    path.ancestors().find(|path| path.exists()).unwrap_or(path)
 }
 
 pub fn write(path: impl AsRef<Path>, mode: u32, bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -97,7 +132,18 @@ fn folder_of(path: &Path) -> &Path {
 
 /// Makes the creation, renaming or removal of `path` outlive a power cut.
 pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(folder_of(path))?.sync_all()
+    match File::open(folder_of(path)).and_then(|folder| folder.sync_all()) {
+        // Some file systems cannot sync a folder, and a drop box cannot be opened.
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::InvalidInput | io::ErrorKind::PermissionDenied
+            ) =>
+        {
+            Ok(())
+        }
+        result => result,
+    }
 }
 
 /// Writes to a kernel attribute, which must exist.
@@ -115,11 +161,10 @@ pub fn rotated(path: impl AsRef<Path>) -> PathBuf {
     path.as_ref().with_added_extension("1")
 }
 
-/// Appends lines to a log, moving it to `rotated` once it has reached `limit` bytes.
+/// Appends lines to a log durably, moving it to `rotated` once it has reached `limit` bytes.
 pub fn append_bounded(path: impl AsRef<Path>, lines: &str, limit: u64) -> Result<()> {
-    use std::os::unix::fs::FileExt;
     let path = path.as_ref();
-    path.parent().map(create_dir).transpose()?;
+    create_dir(folder_of(path))?;
     let attempt = || {
         if fs::metadata(path).is_ok_and(|metadata| metadata.len() >= limit) {
             fs::rename(path, rotated(path))?;
@@ -132,10 +177,17 @@ pub fn append_bounded(path: impl AsRef<Path>, lines: &str, limit: u64) -> Result
             .open(path)?;
         // A line torn by a crash or a full disk must not swallow the next one.
         let mut last = [b'\n'];
-        if let Some(end) = file.metadata()?.len().checked_sub(1) {
+        let length = file.metadata()?.len();
+        if let Some(end) = length.checked_sub(1) {
             file.read_exact_at(&mut last, end)?;
         }
-        file.write_all(format!("{}{lines}", if last == [b'\n'] { "" } else { "\n" }).as_bytes())
+        let separator = if last == [b'\n'] { "" } else { "\n" };
+        file.write_all(format!("{separator}{lines}").as_bytes())?;
+        file.sync_data()?;
+        if length == 0 {
+            sync_folder_of(path)?;
+        }
+        Ok::<(), io::Error>(())
     };
     attempt().cannot(format_args!("write {}", path.display()))
 }
@@ -145,15 +197,21 @@ pub fn is_present(path: impl AsRef<Path>) -> bool {
     path.as_ref().symlink_metadata().is_ok()
 }
 
-/// Removes a file, link or tree. One that is already gone is no error.
+/// Removes a file, link or tree, durably. One that is already gone is no error.
 pub fn remove(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
-    match path.symlink_metadata() {
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
-    }
-    .cannot(format_args!("remove {}", path.display()))
+    let Ok(found) = path.symlink_metadata() else {
+        return Ok(());
+    };
+    let attempt = || {
+        if found.is_dir() {
+            fs::remove_dir_all(path)?;
+        } else {
+            fs::remove_file(path)?;
+        }
+        sync_folder_of(path)
+    };
+    attempt().cannot(format_args!("remove {}", path.display()))
 }
 
 pub fn remove_if_empty(dirs: &[&str]) {
@@ -224,8 +282,7 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     let attempt = || -> io::Result<()> {
         File::open(from)?.sync_all()?;
         std::fs::rename(from, to)?;
-        to.parent()
-            .map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+        sync_folder_of(to)
     };
     attempt().cannot(format_args!("write {}", to.display()))
 }

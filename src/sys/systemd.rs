@@ -13,7 +13,12 @@ pub fn is_running() -> bool {
 }
 
 pub fn systemctl(args: &[&str]) -> Result<String> {
-    Program::new("systemctl").args(args).run()
+    let said = Program::new("systemctl").args(args).run()?;
+    // systemctl does not sync the links that it makes or deletes.
+    if matches!(args.first(), Some(&"enable" | &"disable")) {
+        files::sync_file_systems(&["/etc/systemd/system"])?;
+    }
+    Ok(said)
 }
 
 /// Tells systemd how the service is doing. Does nothing outside a unit.

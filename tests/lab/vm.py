@@ -98,6 +98,13 @@ class Vm(Host):
         self.process.wait(60)
         self.boot()
 
+    def cut_power(self):
+        """Kills QEMU, which loses whatever the guest has not written to its disk, and boots again."""
+        self.stop()
+        self.line.close()
+        self.monitor.close()
+        self.boot()
+
     def unplug(self, number):
         self.monitor.sendall(f"device_del nic{number}\n".encode())
         eventually(lambda: not self.exists(f"/sys/class/net/eth{number}"), 60)

@@ -13,7 +13,7 @@ use crate::lifecycle::session::Session;
 use crate::lifecycle::step::{Restart, Step};
 use crate::lifecycle::{observe, vendor};
 use crate::package::VerifiedPackage;
-use crate::package::manager::{Installed, PackageLock, PackageManager};
+use crate::package::manager::{Installed, PACKAGE_FOLDERS, PackageLock, PackageManager};
 use crate::state::journal::RestorePoint;
 use crate::sys::{Root, files};
 use crate::types::{Error, Progress, Result, paths, text};
@@ -237,6 +237,7 @@ impl<'a> Executor<'a> {
                 }
             }
             Step::DeleteEmptyFolders(folders) => files::remove_if_empty(folders),
+            Step::SyncToDisk => files::sync_file_systems(&PACKAGE_FOLDERS)?,
             Step::BestEffort(step) => {
                 if let Err(error) = self.perform(step) {
                     self.failures.push(error);

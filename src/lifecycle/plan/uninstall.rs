@@ -74,6 +74,7 @@ fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
         steps.push(Step::StopUnit(unit).best_effort());
     }
     steps.push(Step::DeleteEmptyFolders(&SHARED_FOLDERS));
+    steps.push(Step::SyncToDisk.best_effort());
     steps
 }
 
