@@ -46,6 +46,18 @@ pub fn respect_hold(version: &Version, hold: Option<&str>) -> Result<()> {
     )
 }
 
+/// Refuses a change that would get stuck halfway, with the agent stopped.
+pub fn require_writable(read_only: &[PathBuf]) -> Result<()> {
+    let Some(folder) = read_only.first() else {
+        return Ok(());
+    };
+    Err(Error::failed(format!(
+        "{} is read-only, so nothing was changed",
+        folder.display()
+    ))
+    .hint("make it writable, such as with `mount -o remount,rw`, and run the command again"))
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum ConfigFile {
     #[default]
@@ -67,6 +79,8 @@ pub struct HostState {
     pub present: Option<Present>,
     pub journal: Journal,
     pub config_file: ConfigFile,
+    /// The folders that a change of package writes to, and that are read-only.
+    pub read_only: Vec<PathBuf>,
     /// The digest of the configuration that the running service uses.
     pub running_config: Option<Sha256>,
     /// The service's process runs a binary that has since been replaced on disk.
@@ -125,6 +139,7 @@ pub struct RemovalState {
     /// Files of ours that no package owns.
     pub leftovers: Vec<PathBuf>,
     pub has_paused_ports: bool,
+    pub read_only: Vec<PathBuf>,
     /// What `--restore` would put back, each as "eth1 link.mtu to 1500".
     pub restorable: Vec<String>,
 }

@@ -3,10 +3,11 @@
 //! by running it again from the top. It acts only through `execute` and `ledger`.
 
 use super::execute::{Executor, Finished};
+use super::host_state::require_writable;
 use super::intent::{Intent, Saved};
-use super::ledger;
 use super::plan::{self, Plan};
 use super::session::Session;
+use super::{ledger, observe};
 use crate::package::manager::PackageLock;
 use crate::state::journal::Transaction;
 use crate::types::{Error, Result};
@@ -41,6 +42,7 @@ pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> 
         ledger::close(session)?;
         return Ok(None);
     }
+    require_writable(&observe::host::read_only_folders(installed.as_ref()))?;
     let message = format!("finishing {}, which was interrupted", pending.describe());
     session.progress.step(&message);
 

@@ -3,6 +3,7 @@
 use super::draft::Draft;
 use crate::types::{Context, Error, Result};
 use indicatif::HumanBytes;
+use nix::errno::Errno;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -242,6 +243,13 @@ pub fn tree(dir: impl AsRef<Path>) -> Vec<PathBuf> {
     walk.filter(|entry| !entry.file_type().is_dir())
         .map(walkdir::DirEntry::into_path)
         .collect()
+}
+
+/// Whether even root cannot write in the folder that is, or will hold, `path`.
+pub fn is_read_only(path: &Path) -> bool {
+    let answer = nix::unistd::access(nearest_existing(path), nix::unistd::AccessFlags::W_OK);
+    // An immutable folder gives EPERM, and a mere lack of rights gives EACCES.
+    matches!(answer, Err(Errno::EROFS | Errno::EPERM))
 }
 
 /// Refuses unless the file system that holds, or will hold, `path` has room.

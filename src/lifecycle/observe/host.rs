@@ -7,8 +7,11 @@ use crate::host::{accelerator::Accelerator, pci::PciDevice, rdma::RdmaDevice};
 use crate::lifecycle::host_state::{ConfigFile, HostState};
 use crate::lifecycle::session::Session;
 use crate::lifecycle::unit_state::StartPolicy;
+use crate::package::manager::{Installed, PACKAGE_FOLDERS};
 use crate::sys::{Root, files, systemd};
 use crate::types::{Result, paths, text};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 pub fn state(session: &Session) -> Result<HostState> {
     let present = package::present(session.manager)?;
@@ -16,12 +19,24 @@ pub fn state(session: &Session) -> Result<HostState> {
     Ok(HostState {
         now: text::now(),
         runs_replaced_binary: service.is_some_and(|service| service.runs_replaced_binary()),
+        read_only: read_only_folders(present.as_ref().map(|present| &present.package)),
         present,
         journal: session.journal.clone(),
         config_file: config_file(),
         running_config: Published::of_running_service().map(|service| service.config_digest),
         start_policy: StartPolicy::Allowed,
     })
+}
+
+pub fn read_only_folders(package: Option<&Installed>) -> Vec<PathBuf> {
+    let mut folders = BTreeSet::from(PACKAGE_FOLDERS.map(Path::new));
+    if let Some(package) = package {
+        // dpkg also lists folders, such as /usr, whose own parents it does not write to.
+        let plain_files = package.files.iter().filter(|file| file.path.is_file());
+        folders.extend(plain_files.filter_map(|file| file.path.parent()));
+    }
+    folders.retain(|folder| files::is_read_only(folder));
+    folders.into_iter().map(Into::into).collect()
 }
 
 pub fn config_file() -> ConfigFile {

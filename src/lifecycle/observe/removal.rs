@@ -1,6 +1,7 @@
 //! Finds what an `uninstall` has to remove or rescue. It changes nothing, and does not depend
 //! on the journal or on a valid configuration.
 
+use super::host;
 use crate::config::Config;
 use crate::engine;
 use crate::lifecycle::host_state::RemovalState;
@@ -21,6 +22,7 @@ pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalSt
         has_paused_ports: pauses::load(&Root::live()).is_ok_and(|paused| !paused.is_empty()),
         ..RemovalState::default()
     };
+    state.read_only = host::read_only_folders(state.package.as_ref());
     state.unowned_files = unowned_files(state.package.as_ref());
     let mut owns_legacy_unit = false;
     if let Some(package) = &state.package {

@@ -5,7 +5,9 @@ use super::migrate;
 use super::same_version::{config_write, refuse_config_for_vendor};
 use super::switch::{Previous, Switch};
 use super::value::Plan;
-use crate::lifecycle::host_state::{HostState, Present, VendorState, respect_hold};
+use crate::lifecycle::host_state::{
+    HostState, Present, VendorState, require_writable, respect_hold,
+};
 use crate::lifecycle::request::{Choices, Command};
 use crate::lifecycle::step::{Backup, Fingerprint, Step};
 use crate::lifecycle::unit_state;
@@ -35,6 +37,7 @@ pub fn require_something_to_upgrade(state: &HostState, choices: &Choices) -> Res
 
 /// Refuses a change to `version` that must not happen. This needs no download.
 pub fn allow_change(state: &HostState, choices: &Choices, version: &Version) -> Result<()> {
+    require_writable(&state.read_only)?;
     let Some(present) = &state.present else {
         return Ok(());
     };
@@ -349,6 +352,21 @@ mod tests {
                 .unwrap_err()
                 .message
                 .contains("held")
+        );
+    }
+
+    #[test]
+    fn a_read_only_folder_refuses_even_a_first_installation() {
+        let state = HostState {
+            read_only: vec!["/usr/bin".into()],
+            ..HostState::default()
+        };
+        let refusal = allow_change(&state, &Choices::default(), &release("2.1.0").version);
+        assert!(
+            refusal
+                .unwrap_err()
+                .message
+                .starts_with("/usr/bin is read-only")
         );
     }
 }

@@ -3,7 +3,7 @@
 
 use super::switch::Switch;
 use super::value::Plan;
-use crate::lifecycle::host_state::{HostState, respect_hold};
+use crate::lifecycle::host_state::{HostState, require_writable, respect_hold};
 use crate::lifecycle::step::Step;
 use crate::state::journal::{Action, RestorePoint, Transaction};
 use crate::types::{Error, Result, Span, Version, paths};
@@ -77,6 +77,7 @@ pub fn choose(state: &HostState, refused: &[Version]) -> Result<Option<Return>> 
                 .hint("add --allow-yanked to go back to it anyway"),
         );
     }
+    require_writable(&state.read_only)?;
     Ok(Some(Return {
         transaction,
         restore_point,

@@ -3,12 +3,12 @@
 
 use super::value::Plan;
 use crate::config::Config;
-use crate::lifecycle::host_state::{ConfigFile, HostState, Present};
+use crate::lifecycle::host_state::{ConfigFile, HostState, Present, require_writable};
 use crate::lifecycle::request::{Choices, Command};
 use crate::lifecycle::step::{ConfigWrite, Step};
 use crate::lifecycle::unit_state::{self, UnitKind};
 use crate::state::journal::Action;
-use crate::types::{Error, Result, Version};
+use crate::types::{Error, Result, Version, paths};
 
 pub fn refuse_config_for_vendor(choices: &Choices, ours: bool, version: &Version) -> Result<()> {
     if choices.config.is_some() && !ours {
@@ -55,6 +55,9 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
         ..Plan::default()
     };
     if let Some(config) = config_write(state, choices.config.as_ref()) {
+        let mut read_only = state.read_only.clone();
+        read_only.retain(|folder| folder == paths::CONFIG_DIR || folder == paths::STATE_DIR);
+        require_writable(&read_only)?;
         plan.action = Action::Reconfigure;
         plan.forward.push(Step::WriteConfig(config));
     }

@@ -2,7 +2,7 @@
 //! its steps go on past errors. This module reads and writes nothing.
 
 use super::value::Plan;
-use crate::lifecycle::host_state::{RemovalState, respect_hold};
+use crate::lifecycle::host_state::{RemovalState, require_writable, respect_hold};
 use crate::lifecycle::request::{Data, Removal, Settings};
 use crate::lifecycle::step::Step;
 use crate::package::manager::Purge;
@@ -36,6 +36,7 @@ pub fn plan(state: &RemovalState, removal: Removal) -> Result<Plan> {
     }
     plan.forward = forward_steps(state, removal);
     if !plan.lines().is_empty() {
+        require_writable(&state.read_only)?;
         plan.action = Action::Uninstall;
     }
     Ok(plan)

@@ -1,0 +1,24 @@
+"""A change that is refused or fails leaves the host as it was, and other people's files stay."""
+
+import pytest
+
+from lab import CONFIG, NEWER, NEWER_LISTED, STATE, SYSOP, UNIT, VERSION_LISTED, mlx5, packages
+from lab.packages import by_hash
+
+
+def upgrade(host, options="", code=0):
+    return host.agent(f"upgrade {by_hash(host, packages.ours(host.format, NEWER))} --settle 0 {options}", code)
+
+
+def test_a_read_only_folder_refuses_every_change_with_the_agent_running(host):
+    host.agent("install")
+    upgrade(host)
+    pid = host.main_pid()
+    for folder in ("/usr", "/etc", STATE):
+        host.sh(f"mount --bind {folder} {folder}; mount -o remount,bind,ro {folder}")
+        for command in ("install --allow-downgrade", "rollback", "uninstall"):
+            assert "read-only" in host.agent(command, 1).err, (folder, command)
+        assert "Nothing to do" in upgrade(host).out
+        host.sh(f"umount -l {folder}")
+        assert host.main_pid() == pid
+    host.assert_runs(NEWER_LISTED)
