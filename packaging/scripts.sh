@@ -81,12 +81,21 @@ deactivate() {
     systemctl -q --no-reload disable "$unit" 2>/dev/null || true
 }
 
+# It deletes only with rmdir, so it cannot delete a file. Minimal images have no find.
+remove_empty_folders() {
+    if [ -d "$1" ] && [ ! -L "$1" ]; then
+        for member in "$1"/*; do
+            remove_empty_folders "$member"
+        done
+        rmdir "$1" 2>/dev/null || true
+    fi
+}
+
 clean_up() {
     [ ! -L "$checker" ] || rm -f "$checker"
-    if [ -n "$(find "$sysop" ! -type d 2>/dev/null)" ]; then
+    remove_empty_folders "$sysop"
+    if [ -e "$sysop" ] || [ -L "$sysop" ]; then
         rescue "$sysop" || true
-    else
-        rm -rf "$sysop"
     fi
     for file in \
         /run/nvidia-topologyd/virtualTopology.xml \
@@ -112,6 +121,8 @@ purge() {
     # `rdma-agent uninstall` has dpkg forget the package, and decides about the data itself.
     [ -z "${RDMA_AGENT_KEEP_DATA:-}" ] || return 0
     rm -rf /etc/rdma-agent /var/log/rdma/rdma_cc_tool.log*
-    find "$state" -mindepth 1 -maxdepth 1 ! -name rescued -exec rm -rf {} + 2>/dev/null || true
+    for member in "$state"/* "$state"/.[!.]*; do
+        [ "$member" = "$state/rescued" ] || rm -rf "$member" || true
+    done
     rmdir "$state" /var/log/rdma 2>/dev/null || true
 }

@@ -22,3 +22,12 @@ def test_a_read_only_folder_refuses_every_change_with_the_agent_running(host):
         host.sh(f"umount -l {folder}")
         assert host.main_pid() == pid
     host.assert_runs(NEWER_LISTED)
+
+
+def test_without_find_a_plain_removal_still_rescues_other_peoples_files(host):
+    host.install_plainly(packages.ours(host.format))
+    host.write(f"{SYSOP}/deep/.site.conf", "mine")
+    host.sh("rm /usr/bin/find")
+    host.sh("dpkg -P rdma-agent" if host.format == "deb" else "RDMA_AGENT_PURGE=1 rpm -e rdma-agent")
+    assert host.sh(f"cat {STATE}/rescued/*/rdma_service/deep/.site.conf") == "mine"
+    assert host.sh(f"ls -A {STATE}") == "rescued" and not host.exists(SYSOP)
