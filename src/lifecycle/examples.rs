@@ -97,6 +97,7 @@ pub fn transaction(from: Option<&str>, to: &str) -> Transaction {
         from: from.map(restore_point),
         unit: RUNNING,
         config: None,
+        replaced_config: None,
         going_back: None,
     }
 }

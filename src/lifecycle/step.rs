@@ -3,7 +3,7 @@
 
 use super::request::Data;
 use crate::package::{Identity, manager::Purge};
-use crate::state::journal::{Release, RestorePoint, UnitState};
+use crate::state::journal::{Release, ReplacedConfig, RestorePoint, UnitState};
 use crate::types::{Span, Version, paths, text};
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub struct ConfigWrite {
     pub text: String,
     pub origin: Option<String>,
-    pub replaces_a_file: bool,
+    pub replaces: ReplacedConfig,
 }
 
 /// Enough of the installed package to tell whether another program has changed it.
@@ -100,6 +100,8 @@ pub enum Step {
     /// Verifies the restore point's package, for the next `InstallPackage`.
     OpenPreviousPackage,
     StopUnit(&'static str),
+    /// Undoes a `WriteConfig` that has no restore point.
+    TakeBackConfig(ConfigWrite),
     /// Puts back the restore point's configuration and state.
     RestoreState,
     /// Puts back the old package's files with their local edits, and whatever else is missing.
@@ -185,7 +187,7 @@ impl ConfigWrite {
     fn describe(&self) -> String {
         let origin = self.origin.as_deref().unwrap_or("the defaults");
         let line = format!("write {} from {origin}", paths::CONFIG);
-        if !self.replaces_a_file {
+        if self.replaces == ReplacedConfig::Nothing {
             return line;
         }
         format!(

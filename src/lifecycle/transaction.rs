@@ -10,14 +10,13 @@ use super::session::Session;
 use super::{ledger, observe};
 use crate::package::manager::PackageLock;
 use crate::state::journal::Transaction;
-use crate::types::{Error, Result};
+use crate::types::{Error, Exit, Result};
 
 /// `lock` is needed by a plan that changes the package.
 pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Result<Finished> {
     let mut executor = Executor::new(session, lock);
     let Some(mut intent) = plan.intent.clone() else {
-        executor.run(&plan.prepare)?;
-        return go_forward(&mut executor, plan);
+        return run_without_journal(&mut executor, plan);
     };
     executor.saved = Saved::in_intent(&intent);
     executor.run(&plan.prepare)?;
@@ -55,6 +54,28 @@ pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> 
         Err(error) => {
             session.progress.warn(&error.message);
             Ok(None)
+        }
+    }
+}
+
+/// For a plan that a rerun of the command finishes, such as a new configuration.
+fn run_without_journal(executor: &mut Executor, plan: &Plan) -> Result<Finished> {
+    executor.run(&plan.prepare)?;
+    let mut error = match go_forward(executor, plan) {
+        Ok(finished) => return Ok(finished),
+        Err(error) => error,
+    };
+    if plan.revert.is_empty() {
+        return Err(error);
+    }
+    match executor.run(&plan.revert) {
+        Ok(()) => {
+            error.message += "; the configuration is back as it was";
+            Err(error.with_exit(Exit::RolledBack))
+        }
+        Err(second) => {
+            error.message += &format!("; going back failed too: {second}");
+            Err(error.with_exit(Exit::NeedsPerson))
         }
     }
 }

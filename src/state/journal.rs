@@ -65,6 +65,14 @@ pub enum Action {
     None,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReplacedConfig {
+    Nothing,
+    /// It is kept as the displaced configuration.
+    File,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Transaction {
     pub action: Action,
@@ -74,6 +82,9 @@ pub struct Transaction {
     pub unit: UnitState,
     /// The configuration to write before the switch.
     pub config: Option<String>,
+    /// What writing `config` replaces. `None` if the file holds that text already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_config: Option<ReplacedConfig>,
     /// Set, to the reason, once `to` is given up and `from` is being put back.
     pub going_back: Option<String>,
 }

@@ -3,10 +3,10 @@
 
 use crate::lifecycle::host_state::ConfigFile;
 use crate::lifecycle::resolve::cache;
-use crate::lifecycle::step::Backup;
+use crate::lifecycle::step::{Backup, ConfigWrite};
 use crate::lifecycle::{observe, vendor};
 use crate::package::{self, manager::Installed, manager::PackageManager};
-use crate::state::journal::{Release, RestorePoint};
+use crate::state::journal::{Release, ReplacedConfig, RestorePoint};
 use crate::sys::{archive, files};
 use crate::types::{Progress, Result, paths, text};
 use std::collections::BTreeSet;
@@ -145,4 +145,19 @@ pub fn write_config(text: &str) -> Result<()> {
     }
     set_config_aside()?;
     files::write(paths::CONFIG, files::PUBLIC, text)
+}
+
+pub fn take_back_config(config: &ConfigWrite) -> Result<()> {
+    // The write did not happen, was taken back already, or someone has edited the file since.
+    if !observe::host::config_file().holds(&config.text) {
+        return Ok(());
+    }
+    match config.replaces {
+        ReplacedConfig::File => files::copy(paths::DISPLACED_CONFIG, paths::CONFIG, files::PUBLIC),
+        ReplacedConfig::Nothing => {
+            files::remove(paths::CONFIG)?;
+            files::remove_if_empty(&[paths::CONFIG_DIR]);
+            Ok(())
+        }
+    }
 }

@@ -211,6 +211,7 @@ impl<'a> Executor<'a> {
                     .step(&format!("going back to {}", release.version));
             }
             Step::StopUnit(name) => unit::stop(name)?,
+            Step::TakeBackConfig(config) => backup::take_back_config(config)?,
             Step::RestoreState => backup::restore_state(self.restore_point()?)?,
             Step::RestoreFiles => backup::restore_files(self.restore_point()?)?,
             Step::WaitForCheck(patience) => {

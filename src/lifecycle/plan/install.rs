@@ -174,6 +174,7 @@ pub fn plan(
         prepare.push(Step::WriteProposal(text));
     }
 
+    let write = config_write(state, config.as_ref());
     let transaction = Transaction {
         action,
         started: state.now,
@@ -181,11 +182,12 @@ pub fn plan(
         from: inherited,
         unit: wanted_unit_state(state, present),
         config: config.as_ref().map(|config| config.text.clone()),
+        replaced_config: write.as_ref().map(|write| write.replaces),
         going_back: None,
     };
     let switch = Switch {
         previous,
-        config: config_write(state, config.as_ref()),
+        config: write,
         new_label: label(target, action, present),
         ..Switch::of(transaction, settle)
     };
@@ -249,7 +251,11 @@ mod tests {
             ]
         );
         assert_eq!(plan.gates, []);
-        assert!(matches!(plan.revert[0], Step::RemovePackage { .. }));
+        assert!(
+            plan.revert
+                .iter()
+                .any(|step| matches!(step, Step::RemovePackage { .. }))
+        );
     }
 
     #[test]

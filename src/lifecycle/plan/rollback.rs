@@ -52,6 +52,7 @@ fn last_change(state: &HostState) -> Result<Option<Transaction>> {
         from: state.journal.previous.clone(),
         unit: present.wanted_unit_state(),
         config: None,
+        replaced_config: None,
         going_back: None,
     }))
 }

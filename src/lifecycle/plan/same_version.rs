@@ -7,7 +7,7 @@ use crate::lifecycle::host_state::{ConfigFile, HostState, Present, require_writa
 use crate::lifecycle::request::{Choices, Command};
 use crate::lifecycle::step::{ConfigWrite, Step};
 use crate::lifecycle::unit_state::{self, UnitKind};
-use crate::state::journal::Action;
+use crate::state::journal::{Action, ReplacedConfig};
 use crate::types::{Error, Result, Version, paths};
 
 pub fn refuse_config_for_vendor(choices: &Choices, ours: bool, version: &Version) -> Result<()> {
@@ -29,7 +29,10 @@ pub fn config_write(state: &HostState, config: Option<&Config>) -> Option<Config
     Some(ConfigWrite {
         text: config.text.clone(),
         origin: config.origin.clone(),
-        replaces_a_file: state.config_file != ConfigFile::Absent,
+        replaces: match state.config_file {
+            ConfigFile::Holds(_) => ReplacedConfig::File,
+            ConfigFile::Absent | ConfigFile::Unreadable => ReplacedConfig::Nothing,
+        },
     })
 }
 
@@ -59,7 +62,8 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
         read_only.retain(|folder| folder == paths::CONFIG_DIR || folder == paths::STATE_DIR);
         require_writable(&read_only)?;
         plan.action = Action::Reconfigure;
-        plan.forward.push(Step::WriteConfig(config));
+        plan.forward.push(Step::WriteConfig(config.clone()));
+        plan.revert.push(Step::TakeBackConfig(config));
     }
     let Some(unit) = present.health.unit else {
         return Ok(plan);
@@ -82,6 +86,9 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
     }
     if service.is_active() {
         plan.forward.push(Step::RestartUnit(unit, wanted));
+        if plan.action == Action::Reconfigure {
+            plan.revert.push(Step::RestartUnit(unit, wanted));
+        }
     } else {
         plan.forward.push(Step::StartUnit(unit, wanted));
     }
@@ -122,6 +129,10 @@ mod tests {
         assert_eq!(plan.action, Action::Reconfigure);
         assert!(plan.lines()[0].contains("keeping the present one"));
         assert_eq!(plan.lines()[1], "restart rdma_agent.service");
+        assert!(matches!(
+            plan.revert[..],
+            [Step::TakeBackConfig(_), Step::RestartUnit(..)]
+        ));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use crate::lifecycle::intent::Intent;
 use crate::lifecycle::request::Data;
 use crate::lifecycle::step::{ConfigWrite, OnFailure, OnIncomplete, Placement, Restart, Step};
 use crate::package::manager::Purge;
-use crate::state::journal::{Action, RestorePoint, Transaction, UnitState};
+use crate::state::journal::{Action, ReplacedConfig, RestorePoint, Transaction, UnitState};
 use crate::types::{Span, Version, paths};
 
 /// The release that a change replaces. A dry run knows this much without making a backup.
@@ -61,7 +61,9 @@ impl Switch {
         let config = transaction.config.clone().map(|text| ConfigWrite {
             text,
             origin: Some("the journal".into()),
-            replaces_a_file: false,
+            replaces: transaction
+                .replaced_config
+                .unwrap_or(ReplacedConfig::Nothing),
         });
         Self {
             previous: transaction.from.as_ref().map(Previous::of),
@@ -185,11 +187,18 @@ impl Switch {
         if self.transaction.action != Action::Install {
             return Vec::new();
         }
-        vec![Step::RemovePackage {
+        let mut steps = Vec::new();
+        if let Some(config) = &self.config
+            && self.transaction.replaced_config.is_some()
+        {
+            steps.push(Step::TakeBackConfig(config.clone()));
+        }
+        steps.push(Step::RemovePackage {
             is_listed: true,
             purge: Purge::No,
             data: Data::Keep,
-        }]
+        });
+        steps
     }
 }
 
