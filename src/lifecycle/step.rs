@@ -84,7 +84,12 @@ pub enum Step {
     RememberManagementPath,
     /// Keeps a copy of this program, as a vendor's package has none.
     KeepSpareBinary,
+    /// Saves the files that no package owns but a removal script deletes: other people's in the
+    /// vendor's folder, and those that `doctor --fix` wrote.
+    ShelterFiles,
     InstallPackage(Placement),
+    /// Puts back those of the sheltered files that are gone.
+    ReturnShelteredFiles,
     ReloadUnits,
     /// Disables and stops the unit of the package that left, unless the new package has it too.
     RetireUnit(String),

@@ -47,6 +47,8 @@ pub const CACHE_DIR: &str = "/var/lib/rdma-agent/cache";
 pub const BACKUP_DIR: &str = "/var/lib/rdma-agent/backups";
 /// The configuration that was last replaced.
 pub const DISPLACED_CONFIG: &str = "/var/lib/rdma-agent/backups/displaced-config.toml";
+/// Files that a package's removal script could delete, for as long as a change is under way.
+pub const SHELTER: &str = "/var/lib/rdma-agent/backups/sheltered.tar.gz";
 /// Other people's files, which outlive even a purge.
 pub const RESCUE_DIR: &str = "/var/lib/rdma-agent/rescued";
 /// This program, kept for when a vendor's package takes the place of ours.

@@ -51,3 +51,27 @@ def test_a_configuration_that_the_service_does_not_start_on_is_taken_back(debian
     assert "configuration" in debian.agent("install --recipe lossless", 4).err
     assert "lossy" in debian.sh(f"cat {CONFIG}")
     debian.assert_runs(VERSION_LISTED)
+
+
+def test_removing_and_reinstalling_keeps_what_doctor_and_other_people_wrote(host):
+    host.agent("install")
+    upgrade(host)
+    limits = "/etc/security/limits.d/99-rdma-agent.conf"
+    host.write(limits, "# Written by rdma-agent\n")
+    host.write(f"{SYSOP}/site.conf", "mine")
+    # This stands in for a package manager whose first installation fails.
+    tool = "dpkg" if host.format == "deb" else "rpm"
+    fails_once = 'case "$*" in *--install*|*--upgrade*) mkdir /run/failed && exit 1 ;; esac'
+    host.write(f"/usr/local/bin/{tool}", f'#!/bin/sh\n{fails_once}\nexec /usr/bin/{tool} "$@"\n', "755")
+    assert "afresh" in host.agent("rollback").err
+    host.assert_runs(VERSION_LISTED)
+    assert host.sh(f"cat {limits} {SYSOP}/site.conf") == "# Written by rdma-agent\nmine"
+
+
+def test_repairing_a_vendors_package_keeps_other_peoples_files(debian):
+    vendor = packages.vendor("deb", "1.1.11")
+    debian.install_plainly(vendor)
+    debian.write(f"{SYSOP}/site.conf", "mine")
+    debian.sh(f"rm {SYSOP}/configure.sh")
+    assert debian.agent(f"install {by_hash(debian, vendor)} --json").json["action"] == "repair"
+    assert debian.sh(f"cat {SYSOP}/site.conf") == "mine"

@@ -119,6 +119,34 @@ pub fn restore_files(point: &RestorePoint) -> Result<()> {
     })
 }
 
+pub fn shelter(manager: &dyn PackageManager) -> Result<()> {
+    // An earlier attempt has saved them, and a script may have deleted them since.
+    if files::is_present(paths::SHELTER) {
+        return Ok(());
+    }
+    let mut at_risk = observe::removal::marked_files();
+    // The file list of a half-installed package cannot tell its files from other people's.
+    if let Ok(installed) = manager.installed()
+        && installed
+            .as_ref()
+            .is_none_or(|package| package.unfinished.is_none())
+    {
+        at_risk.extend(observe::removal::unowned_files(installed.as_ref()));
+    }
+    if at_risk.is_empty() {
+        return Ok(());
+    }
+    archive::back_up(Path::new(paths::SHELTER), &at_risk)
+}
+
+/// Puts back the members of an archive that are gone, if there is such an archive.
+pub fn restore_missing(backup: &Path) -> Result<()> {
+    if !files::is_present(backup) {
+        return Ok(());
+    }
+    archive::restore(backup, |path| !files::is_present(path))
+}
+
 /// Returns the archive's path.
 pub fn rescue(unowned_files: &[PathBuf], progress: &dyn Progress) -> Result<PathBuf> {
     let path = Path::new(paths::RESCUE_DIR).join(format!("{}.tar.gz", time_stamp()));

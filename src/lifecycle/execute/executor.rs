@@ -17,7 +17,7 @@ use crate::package::manager::{Installed, PACKAGE_FOLDERS, PackageLock, PackageMa
 use crate::state::journal::RestorePoint;
 use crate::sys::{Root, files};
 use crate::types::{Error, Progress, Result, paths, text};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// How the host is doing after a plan has run.
 pub struct Finished {
@@ -116,6 +116,9 @@ impl<'a> Executor<'a> {
         if self.has_placed_package() {
             notes.extend(package::spare_binary_note());
         }
+        for failure in &self.failures {
+            self.progress.warn(&failure.message);
+        }
         let restore_point = self.saved.restore_point.as_ref();
         Ok(Finished {
             health,
@@ -180,6 +183,8 @@ impl<'a> Executor<'a> {
                 self.placed = Some(Placed { package, unit });
                 self.started = None;
             }
+            Step::ShelterFiles => backup::shelter(self.manager)?,
+            Step::ReturnShelteredFiles => backup::restore_missing(Path::new(paths::SHELTER))?,
             Step::ReloadUnits => unit::reload()?,
             Step::RetireUnit(old) => {
                 if self.placed_unit()? != Some(old) {

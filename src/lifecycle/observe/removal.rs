@@ -90,7 +90,11 @@ pub fn leftovers(data: Data) -> Vec<PathBuf> {
     let mut found: Vec<PathBuf> = vec![paths::SYSOP_DIR.into(), paths::RUN_DIR.into()];
     found.extend(marked_files());
     match data {
-        Data::Keep => found.extend([paths::JOURNAL.into(), paths::CACHE_DIR.into()]),
+        Data::Keep => found.extend([
+            paths::JOURNAL.into(),
+            paths::CACHE_DIR.into(),
+            paths::SHELTER.into(),
+        ]),
         Data::Purge => {
             found.push(paths::CONFIG_DIR.into());
             found.push(paths::CONGESTION_LOG.into());

@@ -108,6 +108,7 @@ impl Switch {
             steps.push(Step::KeepSpareBinary);
         }
         let only_ours = new.ours && self.previous.as_ref().is_none_or(|old| old.ours);
+        steps.push(Step::ShelterFiles);
         steps.push(Step::InstallPackage(Placement {
             label: self.new_label.clone(),
             unit,
@@ -118,6 +119,7 @@ impl Switch {
                 OnIncomplete::RemoveAndRetry
             },
         }));
+        steps.push(Step::ReturnShelteredFiles);
         if !new.ours {
             steps.push(Step::ReloadUnits);
         }
@@ -153,6 +155,8 @@ impl Switch {
         let unit = self.transaction.unit;
         let mut steps = vec![
             Step::OpenPreviousPackage,
+            // On a full disk, going back matters more.
+            Step::ShelterFiles.best_effort(),
             // The service stops first, so that it cannot write over the restored state.
             Step::StopUnit(paths::UNIT),
             // The state returns before the package, whose scripts start its service.
@@ -171,6 +175,8 @@ impl Switch {
             steps.push(Step::ReloadUnits);
         }
         steps.push(Step::RetireUnit(paths::UNIT.into()));
+        // The sheltered files are newer than the restore point's.
+        steps.push(Step::ReturnShelteredFiles);
         steps.push(Step::RestoreFiles);
         if !previous.ours {
             steps.push(Step::ReloadUnits);
@@ -198,6 +204,7 @@ impl Switch {
             purge: Purge::No,
             data: Data::Keep,
         });
+        steps.push(Step::ReturnShelteredFiles);
         steps
     }
 }
@@ -240,6 +247,8 @@ mod tests {
                     // These only read, refresh or save something.
                     Step::OpenPackage(_)
                     | Step::KeepSpareBinary
+                    | Step::ShelterFiles
+                    | Step::ReturnShelteredFiles
                     | Step::ReloadUnits
                     | Step::RestoreUnownedFiles => true,
                     _ => false,
@@ -262,7 +271,10 @@ mod tests {
     fn a_revert_verifies_then_stops_then_restores_then_installs() {
         let steps = plan("2.0.0", "2.1.0").revert;
         assert_eq!(steps[0], Step::OpenPreviousPackage);
-        assert_eq!(steps[1], Step::StopUnit(paths::UNIT));
+        assert!(
+            position(&steps, |step| *step == Step::StopUnit(paths::UNIT))
+                < position(&steps, |step| *step == Step::RestoreState)
+        );
         assert!(position(&steps, |step| *step == Step::RestoreState) < position(&steps, installs));
     }
 

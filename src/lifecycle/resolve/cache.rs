@@ -54,6 +54,9 @@ pub fn prune(journal: &Journal, also: Option<Sha256>) -> Result<()> {
         }
     }
 
+    if journal.pending.is_none() {
+        files::remove(paths::SHELTER)?;
+    }
     let mut backups = files::entries(paths::BACKUP_DIR);
     backups.retain(|backup| restore_points.iter().all(|point| point.backup != *backup));
     // Their names begin with the time, so this puts the newest first.
