@@ -132,8 +132,8 @@ pub struct RemovalState {
     pub is_listed: bool,
     pub package: Option<Installed>,
     pub hold: Option<String>,
-    /// The units that run or are enabled, and go with the package.
-    pub units: Vec<&'static str>,
+    /// The units that run or are enabled and go with the package, each with its present state.
+    pub units: Vec<(&'static str, UnitState)>,
     /// Other people's files among those that go.
     pub unowned_files: Vec<PathBuf>,
     /// Files of ours that no package owns.

@@ -116,6 +116,9 @@ pub enum Step {
 
     /// Saves files that no package owns where even a purge leaves them.
     RescueFiles(Vec<PathBuf>),
+    ReturnRescuedFiles,
+    /// Puts a unit back as it was before a removal that has failed.
+    ReturnUnit(&'static str, UnitState),
     Delete(PathBuf),
     /// Disables a unit that is going away. A later `StopUnit` stops it.
     DisableUnit(&'static str),

@@ -24,7 +24,11 @@ pub fn uninstall(removal: Removal, options: Options) -> Result<Outcome> {
     let mut executor = Executor::new(&session, Some(&lock));
     executor.run(&plan.prepare)?;
     if let Err(error) = executor.run(&plan.forward) {
+        // Only the restore and the package manager end a removal, so the package is still there.
         executor.failures.push(error);
+        if let Err(error) = executor.run(&plan.revert) {
+            executor.failures.push(error);
+        }
     }
     let failures = executor.failures;
     if let Some(version) = &plan.from

@@ -75,3 +75,19 @@ def test_repairing_a_vendors_package_keeps_other_peoples_files(debian):
     debian.sh(f"rm {SYSOP}/configure.sh")
     assert debian.agent(f"install {by_hash(debian, vendor)} --json").json["action"] == "repair"
     assert debian.sh(f"cat {SYSOP}/site.conf") == "mine"
+
+
+def test_a_failed_restore_leaves_the_agent_installed_and_running(debian):
+    debian.add_nics(1)
+    debian.write("/tmp/c.toml", "[nics]\ninclude = ['eth1']\n[link]\nmtu = 4200\n")
+    debian.agent("install --config /tmp/c.toml")
+    upgrade(debian)
+    debian.write(f"{SYSOP}/site.conf", "mine")
+    # The original ARP settings cannot be written back.
+    refusing = "mount --bind -o ro /proc/sys/net /proc/sys/net; /in/rdma-agent uninstall --restore"
+    assert "arp" in debian.run(f"unshare -m sh -c '{refusing}'", 5).err
+    debian.assert_runs(NEWER_LISTED)
+    assert debian.agent("status --json").json["rollback_to"] == VERSION_LISTED
+    assert debian.sh(f"cat {SYSOP}/site.conf") == "mine"
+    debian.agent("uninstall --restore")
+    assert debian.sh("cat /sys/class/net/eth1/mtu") == "1500"

@@ -226,6 +226,14 @@ impl<'a> Executor<'a> {
             }
 
             Step::RescueFiles(found) => self.rescue = Some(backup::rescue(found, self.progress)?),
+            Step::ReturnRescuedFiles => {
+                if let Some(rescue) = &self.rescue {
+                    backup::restore_missing(rescue)?;
+                }
+            }
+            Step::ReturnUnit(name, before) => {
+                drop(unit::ensure_state(name, *before, Restart::IfNeeded)?)
+            }
             Step::Delete(path) => files::remove(path)?,
             Step::DisableUnit(name) => unit::disable(name)?,
             Step::RestoreSettings(_) => self.restore_settings()?,

@@ -8,7 +8,7 @@ use crate::lifecycle::host_state::RemovalState;
 use crate::lifecycle::request::{Data, Removal, Settings};
 use crate::lifecycle::vendor;
 use crate::package::manager::{Installed, PackageManager};
-use crate::state::pauses;
+use crate::state::{journal::UnitState, pauses};
 use crate::sys::{Root, files, systemd, systemd::Unit};
 use crate::types::{Result, paths};
 use std::path::{Path, PathBuf};
@@ -30,10 +30,10 @@ pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalSt
         owns_legacy_unit = vendor::unit_of(package)? == Some(paths::LEGACY_UNIT);
     }
     if runs_or_is_enabled(paths::UNIT) {
-        state.units.push(paths::UNIT);
+        state.units.push(with_state(paths::UNIT));
     }
     if owns_legacy_unit || is_orphan(paths::LEGACY_UNIT) {
-        state.units.push(paths::LEGACY_UNIT);
+        state.units.push(with_state(paths::LEGACY_UNIT));
     }
     if owns_legacy_unit && let Some(hook) = vendor::retirable_hook() {
         state.unowned_files.push(hook.into());
@@ -49,6 +49,17 @@ pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalSt
 
 pub fn config_or_defaults() -> Result<Config> {
     Config::load(&Root::live(), None).or_else(|_| Config::parse("", None))
+}
+
+fn with_state(name: &'static str) -> (&'static str, UnitState) {
+    let unit = Unit::query(name).unwrap_or_default();
+    (
+        name,
+        UnitState {
+            enabled: unit.is_enabled(),
+            active: !unit.is_stopped(),
+        },
+    )
 }
 
 fn runs_or_is_enabled(name: &str) -> bool {

@@ -35,6 +35,10 @@ pub fn plan(state: &RemovalState, removal: Removal) -> Result<Plan> {
         plan.prepare.push(rescue);
     }
     plan.forward = forward_steps(state, removal);
+    plan.revert.push(Step::ReturnRescuedFiles);
+    for (unit, before) in &state.units {
+        plan.revert.push(Step::ReturnUnit(unit, *before));
+    }
     if !plan.lines().is_empty() {
         require_writable(&state.read_only)?;
         plan.action = Action::Uninstall;
@@ -43,12 +47,8 @@ pub fn plan(state: &RemovalState, removal: Removal) -> Result<Plan> {
 }
 
 fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
-    // Without the journal, no later command resumes a change that was pending.
-    let mut steps = vec![Step::Delete(paths::JOURNAL.into()).best_effort()];
-    for file in &state.unowned_files {
-        steps.push(Step::Delete(file.clone()).best_effort());
-    }
-    for unit in &state.units {
+    let mut steps = Vec::new();
+    for (unit, _) in &state.units {
         steps.push(Step::DisableUnit(unit).best_effort());
     }
     steps.push(Step::StopUnit(paths::UNIT).best_effort());
@@ -57,6 +57,10 @@ fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
         steps.push(Step::RestoreSettings(state.restorable.clone()));
     }
 
+    // They are rescued already, so the package's script need not rescue them again.
+    for file in &state.unowned_files {
+        steps.push(Step::Delete(file.clone()).best_effort());
+    }
     // Our package has no configuration files of its own, so dpkg need not go on listing it.
     let is_ours = state.package.as_ref().is_some_and(|package| package.ours);
     steps.push(Step::RemovePackage {
@@ -71,7 +75,7 @@ fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
     steps.push(Step::DeleteLeftovers(removal.data, state.leftovers.clone()).best_effort());
     steps.push(Step::ReloadUnits.best_effort());
     // A vendor's unit stops only once its file is gone, so that no ExecStop undoes the network.
-    for unit in &state.units {
+    for (unit, _) in &state.units {
         steps.push(Step::StopUnit(unit).best_effort());
     }
     steps.push(Step::DeleteEmptyFolders(&SHARED_FOLDERS));
@@ -83,6 +87,7 @@ fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
 mod tests {
     use super::*;
     use crate::lifecycle::examples::present;
+    use crate::lifecycle::unit_state::RUNNING;
 
     const PLAIN: Removal = Removal {
         data: Data::Keep,
@@ -93,7 +98,7 @@ mod tests {
         let present = present(version);
         RemovalState {
             is_listed: true,
-            units: present.health.unit.into_iter().collect(),
+            units: vec![(present.health.unit.unwrap(), RUNNING)],
             package: Some(present.package),
             ..RemovalState::default()
         }
@@ -156,5 +161,31 @@ mod tests {
         assert!(plan(&state, purge).unwrap_err().message.contains("paused"));
         state.hold = Some("unhold".into());
         assert!(plan(&state, PLAIN).unwrap_err().message.contains("held"));
+    }
+
+    #[test]
+    fn nothing_is_deleted_before_the_settings_are_restored() {
+        let mut state = host_with("2.1.0");
+        state.unowned_files.push("/site.conf".into());
+        let plan = plan(
+            &state,
+            Removal {
+                settings: Settings::Restore,
+                ..PLAIN
+            },
+        )
+        .unwrap();
+        assert_eq!(
+            plan.forward[..3],
+            [
+                Step::DisableUnit(paths::UNIT).best_effort(),
+                Step::StopUnit(paths::UNIT).best_effort(),
+                Step::RestoreSettings(Vec::new()),
+            ]
+        );
+        assert!(
+            plan.revert
+                .contains(&Step::ReturnUnit(paths::UNIT, RUNNING))
+        );
     }
 }
