@@ -103,6 +103,8 @@ pub struct VendorState {
     pub programmable: Vec<String>,
     /// The NICs whose firmware could not be asked about that, each with the cause.
     pub unreadable_firmware: Vec<String>,
+    /// The command was run without root, so it only shows the plan and cannot ask the firmware.
+    pub lacks_root: bool,
     /// `None` if systemd is not running, or the vendor's one-shot has failed.
     pub live: Option<LiveSettings>,
     /// What the vendor's scripts say. They are read for 1.0.x, and on request.

@@ -91,3 +91,13 @@ def test_a_failed_restore_leaves_the_agent_installed_and_running(debian):
     assert debian.sh(f"cat {SYSOP}/site.conf") == "mine"
     debian.agent("uninstall --restore")
     assert debian.sh("cat /sys/class/net/eth1/mtu") == "1500"
+
+
+def test_firmware_that_cannot_be_read_stops_a_migration_unless_accepted(debian):
+    mlx5.add_adapters(debian, 1)
+    debian.install_plainly(packages.vendor("deb", "1.1.11"))
+    debian.sh("rm /usr/bin/mlxreg")
+    said = debian.agent("install", 1).err
+    assert "eth1" in said and "--accept-programmable-cc" in said
+    debian.assert_runs("1.1.11-0")
+    debian.agent("install --accept-programmable-cc --settle 0")

@@ -9,7 +9,7 @@ use crate::lifecycle::session::Session;
 use crate::lifecycle::vendor;
 use crate::package::manager::Installed;
 use crate::state::journal::Release;
-use crate::sys::{Root, files, systemd, systemd::Unit};
+use crate::sys::{self, Root, files, systemd, systemd::Unit};
 use crate::types::{Error, Result, paths};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -29,6 +29,7 @@ pub fn state(
     if !new.ours {
         return Ok(state);
     }
+    state.lacks_root = !sys::is_root();
     state.has_topology_file = files::is_present(paths::TOPOLOGY);
 
     let unit = finished_unit(session, old)?;

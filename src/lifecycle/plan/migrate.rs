@@ -94,6 +94,16 @@ fn guard_programmable_algorithm(
         migration.notes.push(format!("Accepted: {risk}."));
     }
     if let Some(cause) = vendor.unreadable_firmware.first() {
+        if !choices.accept_programmable_cc && !vendor.lacks_root {
+            return Err(Error::failed(format!(
+                "cannot tell whether a programmable congestion algorithm runs, which this agent \
+                 could not load again after a reboot ({cause})"
+            ))
+            .hint(
+                "make the firmware readable with mlxreg or mstreg, or add \
+                 --accept-programmable-cc if no such algorithm runs or something else loads it",
+            ));
+        }
         migration.notes.push(format!(
             "Could not tell whether a programmable congestion algorithm runs ({cause})."
         ));
@@ -244,5 +254,16 @@ mod tests {
         );
         choices.accept_programmable_cc = true;
         assert!(migrate("1.1.11", &vendor, &choices).unwrap().0.notes[0].starts_with("Accepted"));
+    }
+
+    #[test]
+    fn firmware_that_cannot_be_read_is_not_taken_as_safe() {
+        let mut vendor = with_live_mtu();
+        vendor.unreadable_firmware.push("eth1: no mlxreg".into());
+        let error = migrate("1.1.11", &vendor, &Choices::default()).unwrap_err();
+        assert!(error.message.contains("eth1: no mlxreg"));
+        vendor.lacks_root = true;
+        let (migration, _) = migrate("1.1.11", &vendor, &Choices::default()).unwrap();
+        assert!(migration.notes[0].starts_with("Could not tell"));
     }
 }
