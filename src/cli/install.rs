@@ -103,9 +103,10 @@ fn unhealthy(outcome: &Outcome) -> Option<Error> {
         .health
         .as_ref()
         .filter(|health| !health.healthy && !outcome.is_plan())?;
-    let cause = match health.failed_check() {
-        Some(check) if health.service.is_active() => format!("the check fails: {}", check.summary),
-        _ => format!("the service is {}", health.service.describe()),
+    let cause = match (health.failed_check(), health.weakness) {
+        _ if !health.service.is_active() => format!("the service is {}", health.service.describe()),
+        (Some(check), _) => format!("the check fails: {}", check.summary),
+        (None, weakness) => weakness.unwrap_or_default().into(),
     };
     Some(
         Error::new(

@@ -51,7 +51,7 @@ pub fn present(version: &str) -> Present {
         summary: "ok".into(),
     };
     let health = if package.is_legacy() {
-        Health::new(Some(paths::LEGACY_UNIT), service, None)
+        Health::of_one_shot(Some(paths::LEGACY_UNIT), service, None)
     } else {
         Health::new(Some(paths::UNIT), service, Some(check))
     };

@@ -15,13 +15,16 @@ pub struct Check {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Health {
-    /// The unit is active, and the checker exits 0.
+    /// The unit is active, the checker exits 0, and the settings persist.
     pub healthy: bool,
     /// `None` for a 1.0.x package that owns no unit.
     pub unit: Option<&'static str>,
     pub service: Unit,
     /// `None` for a 1.0.x package without a checker.
     pub check: Option<Check>,
+    /// Why a host that works is not healthy all the same.
+    #[serde(skip)]
+    pub weakness: Option<&'static str>,
 }
 
 impl Health {
@@ -31,6 +34,20 @@ impl Health {
             unit,
             service,
             check,
+            weakness: None,
+        }
+    }
+
+    /// The vendor's 1.0.x sets the NICs up once, and nothing keeps them so.
+    pub(super) fn of_one_shot(
+        unit: Option<&'static str>,
+        service: Unit,
+        check: Option<Check>,
+    ) -> Self {
+        Self {
+            healthy: false,
+            weakness: Some("this version's settings do not survive a reboot"),
+            ..Self::new(unit, service, check)
         }
     }
 

@@ -105,6 +105,11 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
                 .problems
                 .push(format!("{flaw}; `rdma-agent install` repairs that"));
         }
+        if let Some(weakness) = present.health.weakness {
+            status.problems.push(format!(
+                "{weakness}; `rdma-agent install` migrates the host"
+            ));
+        }
         status.version = Some(present.version().clone());
         status.ours = Some(present.package.ours);
         status.held = present.hold.is_some();

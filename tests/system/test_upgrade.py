@@ -132,7 +132,8 @@ def test_each_vendor_version_migrates_and_comes_back(host, version):
         assert (host.unit(LEGACY_UNIT), host.unit()) == ("active (exited) enabled", "inactive (dead)")
     else:
         host.assert_runs(f"{version}-0")
-    assert "the vendor's" in host.sh(f"{STATE}/rdma-agent status")
+    status = host.run(f"{STATE}/rdma-agent status", 1 if version == "1.0.2" else 0).out
+    assert "the vendor's" in status and ("reboot" in status) == (version == "1.0.2")
 
 
 def test_vendor_versions_upgrade_among_themselves(host):

@@ -64,8 +64,9 @@ fn health_from(package: &Installed, (our_unit, check): (Result<Unit>, Check)) ->
         Some(other) => Unit::query(other)?,
         None => Unit::default(),
     };
-    if package.is_legacy() && !files::is_present(paths::CHECKER) {
-        return Ok(Health::new(unit, service, None));
+    if package.is_legacy() {
+        let check = Some(check).filter(|_| files::is_present(paths::CHECKER));
+        return Ok(Health::of_one_shot(unit, service, check));
     }
     Ok(Health::new(unit, service, Some(check)))
 }
