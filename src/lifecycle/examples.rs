@@ -86,6 +86,7 @@ pub fn restore_point(version: &str) -> RestorePoint {
         backup: "/backup.tar.gz".into(),
         unowned: Vec::new(),
         check_passed: health.check_passed(),
+        faults_before: Some(Vec::new()),
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Backup {
     pub known_release: Option<Release>,
     pub unit: Option<String>,
     pub check_passed: bool,
+    /// The configuration that describes a vendor's host, by which its faults are listed.
+    pub carried_config: Option<String>,
 }
 
 /// What to do when the package manager fails.

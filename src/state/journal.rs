@@ -2,7 +2,7 @@
 //! under way. This module reads and writes that one file.
 
 use crate::sys::{Root, credentials};
-use crate::types::{Result, Sha256, Version, paths};
+use crate::types::{Result, Sha256, Status, Version, paths};
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -28,6 +28,14 @@ pub struct UnitState {
     pub active: bool,
 }
 
+/// An item of `check` that fails or is unknown. Its fields are named as in `check --json`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub nic: Option<String>,
+    pub setting: String,
+    pub status: Status,
+}
+
 /// All that it takes to go back.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RestorePoint {
@@ -38,6 +46,9 @@ pub struct RestorePoint {
     /// The members of the backup that the package did not own.
     pub unowned: Vec<PathBuf>,
     pub check_passed: bool,
+    /// What was wrong before the change. It is absent only if release 2.0.0 began the change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub faults_before: Option<Vec<Fault>>,
 }
 
 impl RestorePoint {

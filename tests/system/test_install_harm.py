@@ -101,3 +101,17 @@ def test_firmware_that_cannot_be_read_stops_a_migration_unless_accepted(debian):
     assert "eth1" in said and "--accept-programmable-cc" in said
     debian.assert_runs("1.1.11-0")
     debian.agent("install --accept-programmable-cc --settle 0")
+
+
+def test_an_old_fault_neither_blocks_an_upgrade_nor_hides_a_new_one(debian):
+    debian.add_nics(1)
+    one_is_missing = "[nics]\ninclude = ['eth1']\nexpect = 2\n"
+    debian.write(CONFIG, one_is_missing)
+    debian.agent("install")
+    debian.write("/tmp/c.toml", f"{one_is_missing}[link]\nmtu = 9000\n")
+    powerless = f"/etc/systemd/system/{UNIT}.d/powerless.conf"
+    debian.write(powerless, "[Service]\nCapabilityBoundingSet=~CAP_NET_ADMIN\n")
+    assert "not wrong before: eth1 link.mtu;" in upgrade(debian, "--config /tmp/c.toml", 4).err
+    debian.sh(f"rm {powerless}")
+    assert "nics.count" in upgrade(debian, "--config /tmp/c.toml").out
+    assert debian.version() == NEWER_LISTED

@@ -84,6 +84,7 @@ pub fn take(
         backup,
         unowned: members,
         check_passed: wanted.check_passed,
+        faults_before: Some(observe::faults::before_change(installed, wanted)),
     })
 }
 

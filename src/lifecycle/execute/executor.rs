@@ -91,8 +91,10 @@ impl<'a> Executor<'a> {
         for gate in gates {
             match gate {
                 Gate::ServiceStaysUp(time) => gates::watch_service(name, unit, *time)?,
-                Gate::CheckStillPasses(patience) => {
-                    let health = gates::require_passing_check(&self.installed()?, *patience)?;
+                Gate::NothingGetsWorse(patience) => {
+                    let before = self.restore_point()?;
+                    let health =
+                        gates::require_nothing_worse(&self.installed()?, before, *patience)?;
                     self.health = Some(health);
                 }
             }

@@ -2,8 +2,9 @@
 
 use super::unit;
 use crate::lifecycle::health::Health;
-use crate::lifecycle::observe;
+use crate::lifecycle::{gate, observe};
 use crate::package::manager::Installed;
+use crate::state::journal::RestorePoint;
 use crate::sys::systemd::Unit;
 use crate::types::{Error, Result, Span};
 use std::time::{Duration, Instant};
@@ -35,13 +36,24 @@ pub fn wait_for_check(package: &Installed, patience: Span) -> Result<Health> {
     }
 }
 
-pub fn require_passing_check(package: &Installed, patience: Span) -> Result<Health> {
-    let health = wait_for_check(package, patience)?;
-    if let Some(check) = health.failed_check() {
-        return Err(Error::failed(format!(
-            "the check passed before and now fails: {}",
-            check.summary
-        )));
+pub fn require_nothing_worse(
+    package: &Installed,
+    before: &RestorePoint,
+    patience: Span,
+) -> Result<Health> {
+    let deadline = Instant::now() + patience.0;
+    loop {
+        let health = observe::package::health(package)?;
+        let Some(check) = health.failed_check() else {
+            return Ok(health);
+        };
+        let complaint = observe::faults::complaint(package);
+        let Some(reason) = gate::what_got_worse(before, &complaint, &check.summary) else {
+            return Ok(health);
+        };
+        if Instant::now() >= deadline {
+            return Err(Error::failed(reason));
+        }
+        std::thread::sleep(CHECK_POLL);
     }
-    Ok(health)
 }

@@ -9,7 +9,7 @@ use crate::sys::{self, files, process::Program, systemd::Unit};
 use crate::types::{Result, paths, text};
 use std::time::Duration;
 
-const CHECKER_DEADLINE: Duration = Duration::from_secs(60);
+pub const CHECKER_DEADLINE: Duration = Duration::from_secs(60);
 
 /// The installed package and how it is doing.
 pub fn present(manager: &dyn PackageManager) -> Result<Option<Present>> {

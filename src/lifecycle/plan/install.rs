@@ -97,7 +97,7 @@ fn inherited_restore_point(state: &HostState, new: &Release) -> Option<RestorePo
     Some(point)
 }
 
-fn backup_of(state: &HostState, old: &Present) -> Backup {
+fn backup_of(state: &HostState, old: &Present, carried_config: Option<String>) -> Backup {
     let known = state.journal.release_of(old.version());
     Backup {
         version: old.version().clone(),
@@ -106,6 +106,7 @@ fn backup_of(state: &HostState, old: &Present) -> Backup {
             .cloned(),
         unit: old.health.unit.map(Into::into),
         check_passed: old.health.check_passed(),
+        carried_config,
     }
 }
 
@@ -132,9 +133,11 @@ pub fn plan(
 
     let mut config = choices.config.clone();
     let mut migration = None;
+    let mut carried_config = None;
     if let (Action::Migrate, Some(old)) = (action, present) {
         let (report, carried) = migrate::plan(old, vendor, choices, new)?;
         migration = Some(report);
+        carried_config = carried.as_ref().map(|carried| carried.text.clone());
         config = config.or(carried);
     }
 
@@ -156,7 +159,7 @@ pub fn plan(
         && action != Action::Repair
         && inherited.is_none()
     {
-        let backup = backup_of(state, old);
+        let backup = backup_of(state, old, carried_config);
         previous = Some(Previous {
             version: backup.version.clone(),
             ours: old.package.ours,

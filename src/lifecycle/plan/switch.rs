@@ -138,14 +138,13 @@ impl Switch {
     }
 
     fn gates(&self) -> Vec<Gate> {
-        let Some(previous) = &self.previous else {
+        if self.previous.is_none() {
             return Vec::new();
-        };
-        let mut gates = vec![Gate::ServiceStaysUp(self.settle)];
-        if previous.check_passed {
-            gates.push(Gate::CheckStillPasses(self.check_patience()));
         }
-        gates
+        vec![
+            Gate::ServiceStaysUp(self.settle),
+            Gate::NothingGetsWorse(self.check_patience()),
+        ]
     }
 
     fn revert_steps(&self) -> Vec<Step> {
