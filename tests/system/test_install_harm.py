@@ -115,3 +115,29 @@ def test_an_old_fault_neither_blocks_an_upgrade_nor_hides_a_new_one(debian):
     debian.sh(f"rm {powerless}")
     assert "nics.count" in upgrade(debian, "--config /tmp/c.toml").out
     assert debian.version() == NEWER_LISTED
+
+
+def test_a_stopped_service_stays_so_and_removal_leaves_the_network_and_the_records(debian):
+    debian.add_nics(1)
+    debian.write(CONFIG, "[nics]\ninclude = ['eth1']\n[link]\nmtu = 4200\n")
+    debian.agent("install")
+    show = "ip -o link | cut -d' ' -f2,5; ip rule; ip -4 route show table all; sysctl net.ipv4.conf.all"
+    network = debian.sh(show)
+    assert "4200" in network
+    debian.sh(f"systemctl stop {UNIT}")
+    upgrade(debian)
+    assert debian.unit() == "inactive (dead) enabled"
+    debian.write(f"{STATE}/trust.json", "the root")
+    debian.agent("uninstall")
+    assert debian.sh(show) == network
+    assert "4200" in debian.sh(f"cat {CONFIG}") and debian.sh(f"cat {STATE}/trust.json") == "the root"
+    assert debian.agent("history --json").json["entries"][-1]["what"] == "uninstall"
+
+
+def test_a_hook_that_does_more_than_restart_the_old_unit_is_left(debian):
+    hook = "/etc/networkd-dispatcher/routable.d/50-ifup-hooks"
+    debian.install_plainly(packages.vendor("deb", "1.0.2"))
+    debian.write(hook, "#!/bin/sh\nsystemctl restart rdma-agent.service\nip route flush cache\n", "755")
+    assert "edit it by hand" in debian.agent("install --settle 0").out
+    debian.agent("uninstall --purge")
+    assert debian.exists(hook)
