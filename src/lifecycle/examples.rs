@@ -99,6 +99,7 @@ pub fn transaction(from: Option<&str>, to: &str) -> Transaction {
         unit: RUNNING,
         config: None,
         replaced_config: None,
+        checkpoint: None,
         going_back: None,
     }
 }

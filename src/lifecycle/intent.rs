@@ -41,7 +41,10 @@ impl Intent {
     /// Adds what the plan's preparing steps have saved.
     pub fn add(&mut self, saved: &Saved) {
         match self {
-            Self::Package(transaction) => transaction.from = saved.restore_point.clone(),
+            Self::Package(transaction) => {
+                transaction.from = saved.restore_point.clone();
+                transaction.checkpoint = saved.checkpoint.clone();
+            }
         }
     }
 }
@@ -50,12 +53,17 @@ impl Intent {
 #[derive(Debug, Clone, Default)]
 pub struct Saved {
     pub restore_point: Option<RestorePoint>,
+    /// An `engine::Checkpoint`, as the journal stores it.
+    pub checkpoint: Option<serde_json::Value>,
 }
 
 impl Saved {
     pub fn in_intent(intent: &Intent) -> Self {
-        Self {
-            restore_point: intent.restore_point().cloned(),
+        match intent {
+            Intent::Package(transaction) => Self {
+                restore_point: transaction.from.clone(),
+                checkpoint: transaction.checkpoint.clone(),
+            },
         }
     }
 }

@@ -120,6 +120,17 @@ pub fn reverted(session: &mut Session, intent: &Intent, finished: Finished) -> R
     }
     journal.rolled_back = journal.previous.is_none();
     close(session)?;
+    if !finished.failures.is_empty() {
+        let message = format!(
+            "{}went back to {}, but not wholly: {}",
+            failure_prefix(transaction),
+            previous_version(transaction),
+            text::join(&finished.failures, "; ")
+        );
+        record_ending(session, intent, Ending::Failed, Some(&message));
+        return Err(Error::new(Exit::NeedsPerson, message)
+            .hint("`rdma-agent history` shows what each setting was before"));
+    }
     if transaction.action == Action::Rollback {
         record_ending(session, intent, Ending::Done, None);
         return Ok(finished);

@@ -74,6 +74,8 @@ pub enum Step {
     RequireSpace(&'static str, u64),
     RequireFile(PathBuf),
     KeepRestorePoint(Backup),
+    /// Saves the live values that a configuration would overwrite: this text, or else the file.
+    KeepLiveSettings(Option<String>),
     /// Writes the configuration that a vendor's scripts suggest, where nothing reads it.
     WriteProposal(String),
     /// Copies the configuration to where the displaced one is kept.
@@ -107,6 +109,8 @@ pub enum Step {
     /// Verifies the restore point's package, for the next `InstallPackage`.
     OpenPreviousPackage,
     StopUnit(&'static str),
+    /// Puts back what `KeepLiveSettings` saved, if anything. The service must be stopped.
+    RestoreLiveSettings,
     /// Undoes a `WriteConfig` that has no restore point.
     TakeBackConfig(ConfigWrite),
     /// Puts back the restore point's configuration and state.

@@ -68,12 +68,15 @@ fn run_without_journal(executor: &mut Executor, plan: &Plan) -> Result<Finished>
     if plan.revert.is_empty() {
         return Err(error);
     }
-    match executor.run(&plan.revert) {
-        Ok(()) => {
+    if let Err(second) = executor.run(&plan.revert) {
+        executor.failures.push(second);
+    }
+    match executor.failures.first() {
+        None => {
             error.message += "; the configuration is back as it was";
             Err(error.with_exit(Exit::RolledBack))
         }
-        Err(second) => {
+        Some(second) => {
             error.message += &format!("; going back failed too: {second}");
             Err(error.with_exit(Exit::NeedsPerson))
         }

@@ -96,6 +96,10 @@ pub struct Transaction {
     /// What writing `config` replaces. `None` if the file holds that text already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced_config: Option<ReplacedConfig>,
+    /// The engine's record of the live values that the new configuration overwrites. It is kept
+    /// as plain JSON, so that a release that cannot read it can still read the journal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<serde_json::Value>,
     /// Set, to the reason, once `to` is given up and `from` is being put back.
     pub going_back: Option<String>,
 }

@@ -141,3 +141,15 @@ def test_a_hook_that_does_more_than_restart_the_old_unit_is_left(debian):
     assert "edit it by hand" in debian.agent("install --settle 0").out
     debian.agent("uninstall --purge")
     assert debian.exists(hook)
+
+
+def test_a_rejected_configuration_leaves_no_setting_behind(debian):
+    debian.add_nics(1)
+    debian.write(CONFIG, "[nics]\ninclude = ['eth1']\n")
+    debian.agent("install")
+    debian.write("/tmp/c.toml", "[nics]\ninclude = ['eth1']\nexpect = 2\n[link]\nmtu = 9000\n")
+    assert "nics.count" in upgrade(debian, "--config /tmp/c.toml", 4).err
+    changes = [(entry["what"], entry["to"]) for entry in debian.agent("history --json").json["entries"]]
+    assert ("link.mtu", "9000") in changes
+    assert debian.sh("cat /sys/class/net/eth1/mtu") == "1500"
+    debian.assert_runs(VERSION_LISTED)

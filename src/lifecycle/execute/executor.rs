@@ -1,7 +1,7 @@
 //! The one place where a `Step` or a `Gate` becomes an action on the host.
 
 use super::unit::{self, Started};
-use super::{backup, gates, package};
+use super::{backup, gates, package, settings};
 use crate::config::Config;
 use crate::engine;
 use crate::lifecycle::gate::Gate;
@@ -16,13 +16,15 @@ use crate::package::VerifiedPackage;
 use crate::package::manager::{Installed, PACKAGE_FOLDERS, PackageLock, PackageManager};
 use crate::state::journal::RestorePoint;
 use crate::sys::{Root, files};
-use crate::types::{Error, Progress, Result, paths, text};
+use crate::types::{Error, Progress, Result, paths};
 use std::path::{Path, PathBuf};
 
 /// How the host is doing after a plan has run.
 pub struct Finished {
     pub health: Health,
     pub notes: Vec<String>,
+    /// The errors of best-effort steps.
+    pub failures: Vec<Error>,
     /// The archive of the restore point, if the change has one.
     pub backup: Option<PathBuf>,
 }
@@ -118,13 +120,11 @@ impl<'a> Executor<'a> {
         if self.has_placed_package() {
             notes.extend(package::spare_binary_note());
         }
-        for failure in &self.failures {
-            self.progress.warn(&failure.message);
-        }
         let restore_point = self.saved.restore_point.as_ref();
         Ok(Finished {
             health,
             notes,
+            failures: std::mem::take(&mut self.failures),
             backup: restore_point.map(|point| point.backup.clone()),
         })
     }
@@ -158,6 +158,9 @@ impl<'a> Executor<'a> {
             Step::KeepRestorePoint(wanted) => {
                 let point = backup::take(self.manager, &self.installed()?, wanted, self.progress)?;
                 self.saved.restore_point = Some(point);
+            }
+            Step::KeepLiveSettings(config) => {
+                self.saved.checkpoint = Some(settings::take_checkpoint(config.as_deref())?);
             }
             Step::WriteProposal(text) => files::write(paths::PROPOSED_CONFIG, files::PUBLIC, text)?,
             Step::SetConfigAside => backup::set_config_aside()?,
@@ -218,6 +221,11 @@ impl<'a> Executor<'a> {
                     .step(&format!("going back to {}", release.version));
             }
             Step::StopUnit(name) => unit::stop(name)?,
+            Step::RestoreLiveSettings => {
+                if let Some(saved) = &self.saved.checkpoint {
+                    settings::restore_checkpoint(saved, self.progress)?;
+                }
+            }
             Step::TakeBackConfig(config) => backup::take_back_config(config)?,
             Step::RestoreState => backup::restore_state(self.restore_point()?)?,
             Step::RestoreFiles => backup::restore_files(self.restore_point()?)?,
@@ -238,7 +246,7 @@ impl<'a> Executor<'a> {
             }
             Step::Delete(path) => files::remove(path)?,
             Step::DisableUnit(name) => unit::disable(name)?,
-            Step::RestoreSettings(_) => self.restore_settings()?,
+            Step::RestoreSettings(_) => settings::restore_originals(self.progress)?,
             Step::RemovePackage { purge, data, .. } => {
                 let variable = match data {
                     Data::Keep => "RDMA_AGENT_KEEP_DATA",
@@ -261,14 +269,5 @@ impl<'a> Executor<'a> {
             }
         }
         Ok(())
-    }
-
-    fn restore_settings(&self) -> Result<()> {
-        let config = observe::removal::config_or_defaults()?;
-        let failures = engine::restore(&config, self.progress)?;
-        if failures.is_empty() {
-            return Ok(());
-        }
-        Err(Error::failed(text::join(failures, "; ")))
     }
 }

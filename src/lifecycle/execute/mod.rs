@@ -5,6 +5,7 @@ mod backup;
 mod executor;
 mod gates;
 mod package;
+mod settings;
 mod unit;
 
 pub use executor::{Executor, Finished};

@@ -178,6 +178,11 @@ pub fn plan(
     }
 
     let write = config_write(state, config.as_ref());
+    // After a migration, even a file that is there already takes effect for the first time.
+    if previous.is_some() && new.ours && (config.is_some() || action == Action::Migrate) {
+        let text = config.as_ref().map(|config| config.text.clone());
+        prepare.push(Step::KeepLiveSettings(text));
+    }
     let transaction = Transaction {
         action,
         started: state.now,
@@ -186,6 +191,7 @@ pub fn plan(
         unit: wanted_unit_state(state, present),
         config: config.as_ref().map(|config| config.text.clone()),
         replaced_config: write.as_ref().map(|write| write.replaces),
+        checkpoint: None,
         going_back: None,
     };
     let switch = Switch {

@@ -53,6 +53,7 @@ fn last_change(state: &HostState) -> Result<Option<Transaction>> {
         unit: present.wanted_unit_state(),
         config: None,
         replaced_config: None,
+        checkpoint: None,
         going_back: None,
     }))
 }

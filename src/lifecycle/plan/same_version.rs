@@ -87,6 +87,10 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
     if service.is_active() {
         plan.forward.push(Step::RestartUnit(unit, wanted));
         if plan.action == Action::Reconfigure {
+            let text = choices.config.as_ref().map(|config| config.text.clone());
+            plan.prepare.push(Step::KeepLiveSettings(text));
+            plan.revert.push(Step::StopUnit(unit));
+            plan.revert.push(Step::RestoreLiveSettings.best_effort());
             plan.revert.push(Step::RestartUnit(unit, wanted));
         }
     } else {
@@ -131,7 +135,7 @@ mod tests {
         assert_eq!(plan.lines()[1], "restart rdma_agent.service");
         assert!(matches!(
             plan.revert[..],
-            [Step::TakeBackConfig(_), Step::RestartUnit(..)]
+            [Step::TakeBackConfig(_), .., Step::RestartUnit(..)]
         ));
     }
 

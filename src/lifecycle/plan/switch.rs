@@ -158,6 +158,8 @@ impl Switch {
             Step::ShelterFiles.best_effort(),
             // The service stops first, so that it cannot write over the restored state.
             Step::StopUnit(paths::UNIT),
+            // The old configuration cannot put back a setting that it leaves unmanaged.
+            Step::RestoreLiveSettings.best_effort(),
             // The state returns before the package, whose scripts start its service.
             Step::RestoreState,
         ];
@@ -291,5 +293,15 @@ mod tests {
                     .any(|step| matches!(step, Step::SetUnit(_, Restart::Always)))
             );
         }
+    }
+
+    #[test]
+    fn live_settings_are_restored_while_no_service_runs() {
+        let steps = plan("2.0.0", "2.1.0").revert;
+        let restores = position(&steps, |step| {
+            *step == Step::RestoreLiveSettings.best_effort()
+        });
+        assert_eq!(steps[restores - 1], Step::StopUnit(paths::UNIT));
+        assert!(restores < position(&steps, installs));
     }
 }
