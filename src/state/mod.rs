@@ -102,7 +102,8 @@ pub fn records<T: DeserializeOwned>(root: &Root, path: &str) -> Vec<T> {
         .collect()
 }
 
-/// Reads `name` as each released format stored it, and compares all that it holds with what was read.
+/// Reads `name` as each released format stored it, and compares all that it holds with what was
+/// read.
 #[cfg(test)]
 pub fn assert_opens_whole<T: DeserializeOwned + Serialize>(name: &str) {
     use serde_json::Value;
