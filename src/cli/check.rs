@@ -1,4 +1,4 @@
-//! `check`, which is also the checker path.
+//! The `check` command, which is also what the checker path runs. It changes no setting.
 
 use super::context::{Context, Reply};
 use super::page::Cell;
@@ -19,15 +19,20 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let (root, start) = (context.root()?, Instant::now());
+        let root = context.root()?;
+        let start = Instant::now();
+        let options = engine::Options {
+            ask_gateways: true,
+            ..engine::Options::default()
+        };
         let patience = self
             .wait
             .filter(|_| root.is_live())
             .map_or(Duration::ZERO, |wait| wait.0);
         let mut announced = String::new();
         let report = loop {
-            let report =
-                engine::check::check(&root, &context.config(&root)?, engine::Options::default())?;
+            let mut report = engine::check::check(&root, &context.config(&root)?, options)?;
+            engine::old_installer::excuse_unseen_faults(&root, &mut report);
             if report.status().exit() == Exit::Done || start.elapsed() >= patience {
                 break report;
             }

@@ -1,4 +1,4 @@
-//! `env`.
+//! The `env` command, which prints the variables for a job. It only reads.
 
 use super::context::{Context, Reply};
 use crate::engine::job_environment::{self, JobOptions};
@@ -35,19 +35,16 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
-        let (root, options) = (
-            context.root()?,
-            JobOptions {
-                timeout: self.timeout,
-                retries: self.retries,
-                gid_index: self.gid_index,
-            },
-        );
+        let root = context.root()?;
+        let options = JobOptions {
+            timeout: self.timeout,
+            retries: self.retries,
+            gid_index: self.gid_index,
+        };
         let environment = job_environment::environment(&root, &context.config(&root)?, &options)?;
-        environment
-            .notes
-            .iter()
-            .for_each(|note| context.progress.step(note));
+        for note in &environment.notes {
+            context.progress.step(note);
+        }
         let variables: BTreeMap<_, _> = environment.variables.into_iter().collect();
         context.reply(
             &json!({ "variables": variables, "notes": environment.notes }),

@@ -1,7 +1,7 @@
-//! `port pause`, `resume` and `list`.
+//! The commands `port pause`, `port resume` and `port list`.
 
 use super::context::{Context, Reply};
-use super::page::{Cell, row};
+use super::page::{Cell, Page, row};
 use crate::port::{self, Request};
 use crate::state::pauses::{Pause, Place, Sender};
 use crate::sys::Root;
@@ -40,82 +40,105 @@ pub enum Command {
     List,
 }
 
-fn reply(
+fn draw(page: &mut Page, headline: &str, pauses: &[Pause]) {
+    page.line(if pauses.is_empty() {
+        "No port is paused."
+    } else {
+        headline
+    });
+    let mut rows = Vec::new();
+    for pause in pauses {
+        let place = match &pause.place {
+            Place::Roce { .. } => "this host".into(),
+            Place::Infiniband { port, .. } => format!(
+                "port {} of {} ({}, LID {})",
+                port.switch_port, port.switch, port.switch_guid, port.switch_lid
+            ),
+        };
+        let until = Cell::or_dash(pause.until.map(|until| format!("{until:.0}")));
+        rows.push(row![&pause.id, &pause.target, place, pause.since, until]);
+    }
+    page.table(&["ID", "TARGET", "WHERE", "SINCE", "UNTIL"], rows);
+}
+
+/// Answers with pauses that this command has not touched.
+fn show(
     context: &Context,
     headline: &str,
     pauses: &[Pause],
-    changed: bool,
     failure: Option<Error>,
 ) -> Result<Reply> {
-    context.reply_despite(
-        failure,
-        &json!({ "changed": changed, "pauses": pauses }),
-        |page| {
-            page.line(if pauses.is_empty() {
-                "No port is paused."
-            } else {
-                headline
-            });
-            let rows = pauses.iter().map(|pause| {
-                let place = match &pause.place {
-                    Place::Roce { .. } => "this host".into(),
-                    Place::Infiniband { port, .. } => format!(
-                        "port {} of {} ({}, LID {})",
-                        port.switch_port, port.switch, port.switch_guid, port.switch_lid
-                    ),
-                };
-                row![
-                    &pause.id,
-                    &pause.target,
-                    place,
-                    pause.since,
-                    Cell::or_dash(pause.until.map(|until| format!("{until:.0}")))
-                ]
-            });
-            page.table(&["ID", "TARGET", "WHERE", "SINCE", "UNTIL"], rows);
-        },
-    )
+    let content = json!({ "changed": false, "pauses": pauses });
+    context.reply_despite(failure, &content, |page| draw(page, headline, pauses))
 }
 
-fn resume(context: &Context, targets: &[String], when_due: bool) -> Result<Reply> {
-    let recorded = port::recorded(&Root::live(), targets)?;
-    if let (Some(name), false, true) = (targets.first(), when_due, recorded.is_empty()) {
-        let others = port::recorded(&Root::live(), &[])?.len();
-        if others > 0 {
-            return Err(Error::failed(format!(
-                "{name} is not among the ports that this host has paused"
-            ))
-            .hint("`rdma-agent port list` shows them"));
-        }
+/// Answers with the pauses that this command has begun or ended.
+fn report(context: &Context, headline: &str, pauses: &[Pause]) -> Result<Reply> {
+    let content = json!({ "changed": !pauses.is_empty(), "pauses": pauses });
+    context.reply(&content, |page| draw(page, headline, pauses))
+}
+
+fn pause(context: &Context, request: &Request) -> Result<Reply> {
+    let config = context.config(&Root::live())?;
+    let pauses = if context.may_write() {
+        port::pause(&config, request, context.progress)?
+    } else {
+        port::plan(&config, request)?
+    };
+    if let Some(warning) = port::warning(request.duration) {
+        context.progress.warn(&warning);
     }
     if !context.may_write() {
-        return reply(
-            context,
-            "Would resume:",
-            &recorded,
-            false,
-            context.lack_of_root().filter(|_| !recorded.is_empty()),
-        );
-    } else if when_due {
-        port::wait_until_due(targets)?;
+        return show(context, "Would pause:", &pauses, context.lack_of_root());
     }
-    let resumed = port::resume(targets, context.progress)?;
-    reply(context, "Resumed:", &resumed, !resumed.is_empty(), None)
+    report(context, "Paused:", &pauses)
+}
+
+fn refuse_unknown_target(targets: &[String]) -> Result<()> {
+    let root = Root::live();
+    if let Some(name) = targets.first()
+        && port::recorded(&root, targets)?.is_empty()
+        && !port::recorded(&root, &[])?.is_empty()
+    {
+        return Err(Error::failed(format!(
+            "{name} is not among the ports that this host has paused"
+        ))
+        .hint("`rdma-agent port list` shows them"));
+    }
+    Ok(())
+}
+
+fn resume(context: &Context, targets: &[String]) -> Result<Reply> {
+    if context.may_write() {
+        return report(
+            context,
+            "Resumed:",
+            &port::resume(targets, context.progress)?,
+        );
+    }
+    let recorded = port::recorded(&Root::live(), targets)?;
+    let failure = context.lack_of_root().filter(|_| !recorded.is_empty());
+    show(context, "Would resume:", &recorded, failure)
 }
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         match self {
-            Self::List => reply(
+            Self::List => show(
                 context,
                 "Paused:",
                 &port::recorded(&context.root()?, &[])?,
-                false,
                 None,
             ),
-            Self::Resume { targets, when_due } => context
-                .refuse_sysroot()
-                .and_then(|()| resume(context, &targets, when_due)),
+            Self::Resume { targets, when_due } => {
+                context.refuse_sysroot()?;
+                if !when_due {
+                    refuse_unknown_target(&targets)?;
+                } else if context.may_write() {
+                    port::wait_until_due(&targets)?;
+                }
+                resume(context, &targets)
+            }
             Self::Pause {
                 target,
                 duration,
@@ -124,30 +147,15 @@ impl Command {
                 ca_port,
             } => {
                 context.refuse_sysroot()?;
-                let (config, request) = (
-                    context.config(&Root::live())?,
-                    Request {
+                let sender = Sender { ca, ca_port };
+                pause(
+                    context,
+                    &Request {
                         target,
                         switch_port,
-                        sender: Sender { ca, ca_port },
+                        sender,
                         duration,
                     },
-                );
-                let is_real = context.may_write();
-                let pauses = if is_real {
-                    port::pause(&config, &request, context.progress)
-                } else {
-                    port::plan(&config, &request)
-                }?;
-                port::warning(duration)
-                    .iter()
-                    .for_each(|warning| context.progress.warn(warning));
-                reply(
-                    context,
-                    if is_real { "Paused:" } else { "Would pause:" },
-                    &pauses,
-                    is_real,
-                    context.lack_of_root(),
                 )
             }
         }

@@ -111,7 +111,7 @@ impl Args {
 
     fn show_plan(&self, context: &Context, lack_of_root: Option<Error>) -> Result<Reply> {
         let root = context.root()?;
-        let report = engine::plan(&root, &context.config(&root)?, self.options())?;
+        let report = engine::preview(&root, &context.config(&root)?, self.options())?;
         let changes = count(&report, Action::Change);
         let failure = lack_of_root.filter(|_| report.status() > Status::Warn);
         context.reply_despite(failure, &Judged::from(&report), |page| {

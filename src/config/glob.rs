@@ -18,6 +18,10 @@ pub fn matches(pattern: &str, names: &[String]) -> bool {
     })
 }
 
+pub fn is_exact(pattern: &str) -> bool {
+    !pattern.contains(['*', '?', '['])
+}
+
 pub fn any_matches(patterns: &[String], names: &[String]) -> bool {
     patterns.iter().any(|pattern| matches(pattern, names))
 }

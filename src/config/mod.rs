@@ -137,7 +137,7 @@ impl Config {
             .filter(|pattern| glob::matches(pattern, names))
             .collect();
         // An exact name comes last, and so outranks a glob.
-        patterns.sort_by_key(|pattern| !pattern.contains(['*', '?', '[']));
+        patterns.sort_by_key(|pattern| glob::is_exact(pattern));
         if patterns.is_empty() {
             self.base.clone()
         } else {

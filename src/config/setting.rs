@@ -12,7 +12,12 @@ pub enum SettingId {
     Selection,
     NicCount,
     Management,
+    Include,
+    NicSections,
+    Presence,
+    Driver,
     LinkState,
+    LinkAddress,
     Mtu,
     Gid,
     Dcbx,
@@ -26,6 +31,8 @@ pub enum SettingId {
     Rules,
     Routes,
     RoutingLeftovers,
+    Gateway,
+    Gateway6,
     ArpIgnore,
     ArpAnnounce,
     RpFilter,
@@ -55,6 +62,11 @@ impl SettingId {
             Self::NicCount => "nics.count",
             Self::Management => "nics.management",
             Self::LinkState => "link.state",
+            Self::Include => "nics.include",
+            Self::NicSections => "nics.sections",
+            Self::Presence => "nics.presence",
+            Self::Driver => "nics.driver",
+            Self::LinkAddress => "link.address",
             Self::Mtu => "link.mtu",
             Self::Gid => "link.gid",
             Self::Dcbx => "qos.dcbx",
@@ -68,6 +80,8 @@ impl SettingId {
             Self::Rules => "routing.rules",
             Self::Routes => "routing.routes",
             Self::RoutingLeftovers => "routing.leftovers",
+            Self::Gateway => "routing.gateway",
+            Self::Gateway6 => "routing.gateway6",
             Self::ArpIgnore => "arp.ignore",
             Self::ArpAnnounce => "arp.announce",
             Self::RpFilter => "arp.rp_filter",
@@ -87,6 +101,14 @@ impl SettingId {
             Self::NpuMtu => "npu.mtu",
             Self::NpuPfc => "npu.pfc",
             Self::NpuDscp => "npu.dscp",
+        }
+    }
+
+    pub fn of_gateway(address: std::net::IpAddr) -> Self {
+        if address.is_ipv4() {
+            Self::Gateway
+        } else {
+            Self::Gateway6
         }
     }
 
@@ -116,6 +138,7 @@ impl SettingName {
     const KNOWN: &[&str] = &[
         "link",
         "link.state",
+        "link.address",
         "link.mtu",
         "link.gid",
         "qos",
@@ -128,6 +151,8 @@ impl SettingName {
         "qos.roce_mode",
         "qos.traffic_class",
         "routing",
+        "routing.gateway",
+        "routing.gateway6",
         "arp",
         "arp.ignore",
         "arp.announce",

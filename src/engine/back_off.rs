@@ -20,6 +20,9 @@ struct Record {
     repairs: VecDeque<Instant>,
     is_backed_off: bool,
     last_failure: Option<String>,
+    /// The value that the repairs were for.
+    wanted: String,
+    interface: Option<u32>,
 }
 
 #[derive(Default)]
@@ -57,6 +60,14 @@ impl RepairLimiter {
             .filter(|decision| decision.due_change().is_some())
         {
             let record = self.records.entry(decision.subject.key()).or_default();
+            // Following an address or a route that has changed is no repair.
+            if record.wanted != decision.wanted {
+                *record = Record {
+                    wanted: decision.wanted.clone(),
+                    ..Record::default()
+                };
+            }
+            record.interface = decision.subject.device.target().map(|target| target.index);
             let recent = record
                 .repairs
                 .iter()
@@ -79,6 +90,20 @@ impl RepairLimiter {
             }
         }
         newly_held
+    }
+
+    /// The kernel has dropped this interface's routes by itself, so repairing them is no fight.
+    pub fn excuse_routing(&mut self, interface: u32) {
+        self.records.retain(|(_, setting), record| {
+            !setting.is_routing() || record.interface != Some(interface)
+        });
+    }
+
+    /// Uses up the repairs of a change that has just been tried, for one window.
+    pub fn exhaust(&mut self, decision: &Decision, limits: &Service, now: Instant) {
+        if let Some(record) = self.records.get_mut(&decision.subject.key()) {
+            record.repairs = vec![now; limits.max_repairs.get() as usize].into();
+        }
     }
 
     /// Warns of settings that are right only because they were repaired again and again.
@@ -123,7 +148,7 @@ impl RepairLimiter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::device::Device;
+    use crate::engine::device::{Device, Target};
     use crate::engine::plan::{Change, Expectation};
     use crate::engine::write::Write;
 
@@ -156,6 +181,31 @@ mod tests {
             mtu(),
             start + Duration::from_secs(60)
         ));
+    }
+
+    #[test]
+    fn a_link_flap_excuses_that_nics_routes_and_nothing_else() {
+        let (mut limiter, now) = (RepairLimiter::default(), Instant::now());
+        let nic = |index| {
+            Device::Nic(Target {
+                id: format!("eth{index}"),
+                index,
+                ..Target::default()
+            })
+        };
+        let mut held = Vec::new();
+        for _ in 0..15 {
+            limiter.excuse_routing(1);
+            let repairs = [
+                (1, SettingId::Routes),
+                (1, SettingId::Mtu),
+                (2, SettingId::Routes),
+            ];
+            held = repairs
+                .map(|(index, setting)| is_held(&mut limiter, drift(nic(index), setting), now))
+                .into();
+        }
+        assert_eq!(held, [false, true, true]);
     }
 
     #[test]

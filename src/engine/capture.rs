@@ -33,7 +33,7 @@ pub fn capture(current: &Config) -> Result<Capture> {
         }
     }
     let mut selection = Selection::make(&snapshot, current, Options::default());
-    if !selection.management.is_certain && current.file.nics.include.is_none() {
+    if !selection.management.is_known() && current.file.nics.include.is_none() {
         // With no default route to go by, the NICs that someone has tuned are the rails.
         let tuned: Vec<_> = selection
             .all_nics()

@@ -9,7 +9,7 @@ use crate::sys::Root;
 use crate::types::{Result, Span, Status, paths, text};
 
 pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
-    let mut report = pass::plan(root, config, options)?;
+    let mut report = pass::preview(root, config, options)?;
     let service = if root.is_live() {
         Published::of_running_service()
     } else {
@@ -22,29 +22,30 @@ pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
         report.items.push(other_configuration());
         return Ok(report);
     }
-    add_repair_troubles(&mut report, &service.report);
+    add_repair_troubles(&mut report, &service.report.items);
 
-    let age = Span::seconds(
-        text::now()
-            .duration_since(service.time)
-            .as_secs()
-            .max(0)
-            .cast_unsigned(),
-    );
-    // A service that has stopped passing vouches for nothing.
-    if root.is_live() && age.0 > config.file.service.interval.0 * 3 + Span::seconds(60).0 {
-        return Ok(report);
-    }
-    let borrowed = borrow_readings(&mut report, &service.report);
-    if borrowed > 0 {
+    let now = text::now();
+    let age_of = |time| Span::seconds(now.duration_since(time).as_secs().max(0).cast_unsigned());
+    // A service that has stopped reading a setting vouches for nothing.
+    let oldest_usable = config.file.service.interval.0 * 3 + Span::seconds(60).0;
+    let mut usable = service.report.items;
+    usable.retain(|item| {
+        !root.is_live() || age_of(item.read_at.unwrap_or(service.time)).0 <= oldest_usable
+    });
+    let borrowed = borrow_readings(&mut report, &usable);
+    if let Some(oldest) = borrowed
+        .iter()
+        .map(|time| time.unwrap_or(service.time))
+        .min()
+    {
         let when = if root.is_live() {
-            format!("{age} old")
+            format!("are up to {} old", age_of(oldest))
         } else {
-            format!("written at {}", service.time)
+            format!("were made from {oldest} on")
         };
-        let settings = text::count(borrowed, "setting");
+        let settings = text::count(borrowed.len(), "setting");
         report.notes.push(format!(
-            "The service's status file, {when}, answered for {settings}."
+            "The service's status file answered for {settings}; its readings {when}."
         ));
     }
     Ok(report)
@@ -63,15 +64,12 @@ fn other_configuration() -> Item {
     }
 }
 
-fn counterpart<'a>(service: &'a Report, item: &Item) -> Option<&'a Item> {
-    service
-        .items
-        .iter()
-        .find(|theirs| theirs.is_same_setting(item))
+fn counterpart<'a>(service: &'a [Item], item: &Item) -> Option<&'a Item> {
+    service.iter().find(|theirs| theirs.is_same_setting(item))
 }
 
 /// Only the service knows that a setting is fought over, or that its repair keeps failing.
-fn add_repair_troubles(report: &mut Report, service: &Report) {
+fn add_repair_troubles(report: &mut Report, service: &[Item]) {
     for item in &mut report.items {
         let Some(theirs) = counterpart(service, item) else {
             continue;
@@ -95,30 +93,30 @@ fn add_repair_troubles(report: &mut Report, service: &Report) {
     }
 }
 
-/// Answers what this command cannot read with the service's items, and returns their number.
-fn borrow_readings(report: &mut Report, service: &Report) -> usize {
+/// Answers what this command cannot read with the service's items, and returns when each was read.
+fn borrow_readings(report: &mut Report, service: &[Item]) -> Vec<Option<jiff::Timestamp>> {
     // Without root, one item stands for all of the NPUs' ports.
     let is_npu = |item: &Item| item.setting.starts_with("npu.");
     if report
         .items
         .iter()
         .any(|item| is_npu(item) && item.needs_root)
-        && service.items.iter().any(is_npu)
+        && service.iter().any(is_npu)
     {
         report.items.retain(|item| !is_npu(item));
-        for theirs in service.items.iter().filter(|item| is_npu(item)) {
+        for theirs in service.iter().filter(|item| is_npu(item)) {
             report.items.push(Item {
                 needs_root: true,
                 ..theirs.clone()
             });
         }
     }
-    let mut borrowed = 0;
+    let mut borrowed = Vec::new();
     for item in report.items.iter_mut().filter(|item| item.needs_root) {
         let Some(theirs) = counterpart(service, item) else {
             continue;
         };
-        borrowed += 1;
+        borrowed.push(theirs.read_at);
         *item = Item {
             was: None,
             action: theirs.action.filter(|action| *action != Action::Changed),

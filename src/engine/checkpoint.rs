@@ -26,6 +26,7 @@ impl Checkpoint {
         let mut checkpoint = Self::default();
         let options = Options {
             disrupt: true,
+            may_create_folders: true,
             ..Options::default()
         };
         for lane in [Lane::Kernel, Lane::Tools] {

@@ -46,6 +46,21 @@ pub fn execute(due: &[&Decision], tool_timeout: Span) -> Vec<Attempt> {
     attempts
 }
 
+/// Takes back what was tried, the last first, and marks each attempt as failed for that reason.
+pub fn undo(attempts: &mut [Attempt], reason: &str, tool_timeout: Span) {
+    for attempt in attempts.iter_mut().rev() {
+        let Some(change) = attempt.decision.due_change() else {
+            continue;
+        };
+        attempt.failure = Some(
+            match perform_all(&attempt.decision.subject.device, &change.undo, tool_timeout) {
+                Ok(()) => reason.into(),
+                Err(error) => format!("{reason}; taking this back failed: {error}"),
+            },
+        );
+    }
+}
+
 /// Stops at the first write that fails.
 pub fn perform_all(device: &Device, writes: &[Write], tool_timeout: Span) -> Result<()> {
     for write in writes {

@@ -8,19 +8,24 @@ mod access;
 mod back_off;
 pub mod capture;
 pub mod check;
-#[allow(dead_code)]
 mod checkpoint;
 mod device;
 mod execute;
 pub mod job_environment;
 mod memory;
 mod observe;
+pub mod old_installer;
 mod options;
 mod originals;
 mod pass;
 mod plan;
+#[cfg(test)]
+mod properties;
 mod report;
+mod safety_net;
 pub mod service;
+#[cfg(test)]
+mod simulate;
 mod snapshot;
 mod survey;
 #[cfg(test)]
@@ -28,10 +33,9 @@ mod testing;
 mod verify;
 mod write;
 
-#[allow(unused_imports)]
 pub use checkpoint::Checkpoint;
 pub use options::{Options, VendorTools};
 pub use originals::{planned_restore, restore};
-pub use pass::{apply, plan};
+pub use pass::{apply, preview};
 pub use report::{Action, Item, Published, Report};
 pub use survey::{Survey, remember_management};

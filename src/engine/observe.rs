@@ -4,22 +4,24 @@
 //! what those NICs, the lane and the configuration need.
 
 use super::access::{
-    dcb, dcqcn, firmware, hardware, npu, rdma_cm, routes, suspects, sysctl, topology,
+    dcb, dcqcn, firmware, hardware, neighbours, npu, paths, rdma_cm, routes, suspects, sysctl,
+    topology,
 };
 use super::memory::Memory;
 use super::options::{Lane, Options, VendorTools};
-use super::plan::{Nic, Port, Selection};
-use super::snapshot::{InterfaceState, Reading, Snapshot};
+use super::plan::{self, Nic, Port, Selection, SharedRoutes};
+use super::snapshot::{InterfaceState, Paths, Reading, Snapshot};
 use crate::config::Config;
 use crate::config::setting::SettingId;
-use crate::config::values::Algorithm;
+use crate::config::values::{Algorithm, Gateway};
 use crate::host::accelerator::Vendor;
 use crate::host::gid::Gid;
 use crate::host::peer_memory::PeerMemory;
 use crate::host::rdma::PortRef;
-use crate::host::{self, network::Network};
+use crate::host::{self, lease, network::Network};
+use crate::sys::netlink::neighbour::Neighbour;
 use crate::sys::{self, Root, netlink};
-use crate::types::Result;
+use crate::types::{Context, Result};
 
 /// One adapter whose tool hangs must not hold up the others.
 const ADAPTERS_AT_ONCE: usize = 16;
@@ -28,6 +30,16 @@ const ADAPTERS_AT_ONCE: usize = 16;
 pub fn outline(root: &Root) -> Result<Snapshot> {
     let network = Network::observe(root)?;
     let rdma_ports = PortRef::all(root);
+    let memory = Memory::load(root);
+    let mut found_paths = Paths::default();
+    if root.is_live() {
+        let look = if memory.management.is_empty() {
+            paths::Look::First
+        } else {
+            paths::Look::Again
+        };
+        found_paths = paths::read(root, &network, look).cannot("ask the kernel for its routes")?;
+    }
     Ok(Snapshot {
         hardware: hardware::of_links(root, &network, &rdma_ports),
         detached_ports: hardware::detached_ports(root, &network, &rdma_ports),
@@ -35,7 +47,8 @@ pub fn outline(root: &Root) -> Result<Snapshot> {
         rdma_ports,
         boot_id: host::boot_id(root),
         uptime_seconds: host::uptime_seconds(root).unwrap_or(u64::MAX),
-        memory: Memory::load(root),
+        memory,
+        paths: found_paths,
         ..Snapshot::default()
     })
 }
@@ -45,13 +58,19 @@ pub fn lane(root: &Root, config: &Config, options: Options, lane: Lane) -> Resul
     let mut snapshot = outline(root)?;
     let selection = Selection::make(&snapshot, config, options);
     match lane {
-        Lane::Kernel => read_kernel_lane(root, config, &selection, &mut snapshot),
+        Lane::Kernel => read_kernel_lane(root, config, options, &selection, &mut snapshot),
         Lane::Tools => read_tools_lane(root, config, options, &selection, &mut snapshot),
     }
     Ok(snapshot)
 }
 
-fn read_kernel_lane(root: &Root, config: &Config, selection: &Selection, snapshot: &mut Snapshot) {
+fn read_kernel_lane(
+    root: &Root,
+    config: &Config,
+    options: Options,
+    selection: &Selection,
+    snapshot: &mut Snapshot,
+) {
     if !selection.managed.is_empty() {
         snapshot.host.sysctls = sysctl::read(root, None, &selection.managed);
     }
@@ -71,15 +90,91 @@ fn read_kernel_lane(root: &Root, config: &Config, selection: &Selection, snapsho
                 state.gid = Reading::Value(Gid::preferred(root, port, &nic.link.name));
             }
             if qos.tos().is_some() {
-                state.rdma_cm = rdma_cm::read(root, port);
+                state.rdma_cm = rdma_cm::read(root, port, options);
                 state.ofed_traffic_class = rdma_cm::read_ofed(root, port);
             }
         }
         if qos.effective_dcbx().is_some() || qos.cable_length.is_some() {
             read_dcb(root, nic, snapshot);
         }
+        if config.file.nics.expect.is_some() && !has_address {
+            for port in &nic.ports {
+                snapshot
+                    .interface_mut(port.link.index)
+                    .has_virtual_functions = hardware::has_virtual_functions(root, &port.target);
+            }
+        }
     }
-    routes::read(root, config, selection, snapshot);
+    for id in snapshot.memory.rails.keys() {
+        if selection.target_with_id(id).is_none() && hardware::is_in_use_elsewhere(root, id) {
+            snapshot.functions_in_use_elsewhere.insert(id.clone());
+        }
+    }
+    if snapshot.network.routing.is_some() {
+        read_routing(root, config, selection, snapshot);
+        read_gateways(config, options, selection, snapshot);
+    }
+}
+
+fn read_routing(root: &Root, config: &Config, selection: &Selection, snapshot: &mut Snapshot) {
+    if !selection.managed.is_empty() {
+        routes::read_shared_tables(&selection.managed, snapshot);
+    }
+    for record in plan::records(snapshot, config, &selection.slots) {
+        routes::read_table(record.table, snapshot);
+    }
+    for (nic, assignment) in plan::assignments(config, &selection.managed, &selection.slots) {
+        routes::read_table(assignment.table, snapshot);
+        let addresses = snapshot.network.addresses_of(nic.link.index);
+        let wrong_egress = routes::wrong_egress(&snapshot.network, nic);
+        let state = snapshot.interface_mut(nic.link.index);
+        state.wrong_egress = wrong_egress;
+        if nic.settings.routing.gateway == Gateway::Auto
+            && let Some(address) = addresses.iter().find(|address| address.addr().is_ipv4())
+        {
+            state.lease_router = lease::router(root, &nic.link, address.addr());
+        }
+    }
+}
+
+fn read_gateways(
+    config: &Config,
+    options: Options,
+    selection: &Selection,
+    snapshot: &mut Snapshot,
+) {
+    let mut nics = plan::assignments(config, &selection.managed, &selection.slots);
+    nics.retain(|(nic, _)| nic.link.up && nic.link.carrier);
+    let rails = plan::gateways(snapshot, &SharedRoutes::of(snapshot), &nics);
+    let mut gateways = Vec::new();
+    for (nic, _) in &nics {
+        for gateway in rails.get(&nic.link.index).into_iter().flatten() {
+            if !nic.settings.manages(SettingId::of_gateway(gateway.address)) {
+                continue;
+            }
+            // Only a gateway that has answered before is worth a long wait.
+            let patience = match snapshot.memory.answer_of(&nic.target.id, gateway.address) {
+                Some(_) => neighbours::FULL_PATIENCE,
+                None => neighbours::SHORT_PATIENCE,
+            };
+            gateways.push(((nic.link.index, gateway.address), patience));
+        }
+    }
+    let mut silent = Vec::new();
+    if options.ask_gateways && sys::is_root() {
+        silent = neighbours::unanswered(&gateways);
+    }
+    for (gateway @ (index, address), _) in gateways {
+        let reading = if silent.contains(&gateway) {
+            Reading::Value(Neighbour::Silent)
+        } else {
+            neighbours::read(gateway)
+        };
+        snapshot
+            .interface_mut(index)
+            .gateways
+            .insert(address, reading);
+    }
 }
 
 fn read_dcb(root: &Root, nic: &Nic, snapshot: &mut Snapshot) {
@@ -135,6 +230,7 @@ fn read_tools_lane(
     });
 
     let functions = hardware::functions_of_interest(root);
+    snapshot.host.adapters = hardware::adapters(root, &functions);
     snapshot.host.peer_memory = Reading::Value(PeerMemory::observe(root));
     if config.base.manages(SettingId::TopologyFile) {
         let has_gpu = !hardware::accelerators(root, &functions, Vendor::Nvidia).is_empty();
@@ -207,7 +303,7 @@ pub fn everything(root: &Root, config: &Config) -> Result<Snapshot> {
         let state = snapshot.interface_mut(nic.link.index);
         state.sysctls = sysctl::read_all(root, Some(&nic.link.name));
         if let Some(port) = nic.roce_port() {
-            state.rdma_cm = rdma_cm::read(root, port);
+            state.rdma_cm = rdma_cm::read_once(root, port);
             state.ofed_traffic_class = rdma_cm::read_ofed(root, port);
         }
         read_dcb(root, nic, &mut snapshot);

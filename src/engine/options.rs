@@ -7,6 +7,10 @@ pub struct Options {
     /// No person is at work, so the host may be half booted.
     pub unattended: bool,
     pub vendor_tools: VendorTools,
+    /// Have the kernel ask the gateways now, and wait for their answers.
+    pub ask_gateways: bool,
+    /// The command writes anyway, so it may make rdma_cm's folder in order to read it.
+    pub may_create_folders: bool,
 }
 
 impl Options {

@@ -1,11 +1,13 @@
 //! Keeps the values that were found before our first write, and puts them back on request.
 
+use super::access::{hardware, routes};
 use super::device::{Device, Subject};
+use super::execute::{self, Attempt};
+use super::observe;
 use super::options::{Lane, Options};
-use super::plan::{Change, Decision, Selection, clear_routing};
+use super::plan::{self, Change, Decision, Selection};
 use super::report::Item;
 use super::write::Write;
-use super::{access::routes, execute, observe};
 use crate::config::Config;
 use crate::config::setting::SettingId;
 use crate::state;
@@ -63,77 +65,110 @@ fn is_kept(decision: &Decision, change: &Change) -> bool {
     }
 }
 
-/// Stores the values that these changes overwrite for the first time.
-pub fn keep(due: &[&Decision]) -> Result<()> {
-    let mut originals = Vec::new();
-    for decision in due {
-        if let Some(change) = decision.due_change()
-            && is_kept(decision, change)
-        {
-            originals.push(Original::of(decision, change));
-        }
-    }
-    if originals.is_empty() {
-        return Ok(());
-    }
-    let kept = load();
-    originals.retain(|new| {
-        !kept
+/// Stores the values that these changes overwrite for the first time. Returns the changes that may
+/// go ahead, and the failures of those whose value could not be stored.
+pub fn keep(due: Vec<&Decision>) -> (Vec<&Decision>, Vec<Attempt>) {
+    let stored = std::cell::LazyCell::new(load);
+    let new_original = |decision: &Decision| {
+        let change = decision
+            .due_change()
+            .filter(|change| is_kept(decision, change))?;
+        let new = Original::of(decision, change);
+        let is_stored = stored
             .iter()
-            .any(|old| old.nic == new.nic && old.setting == new.setting)
-    });
-    state::append(paths::ORIGINALS, &originals)
+            .any(|old| old.nic == new.nic && old.setting == new.setting);
+        Some(new).filter(|_| !is_stored)
+    };
+    let originals: Vec<_> = due
+        .iter()
+        .filter_map(|decision| new_original(decision))
+        .collect();
+    let Err(error) = state::append(paths::ORIGINALS, &originals) else {
+        return (due, Vec::new());
+    };
+    let (refused, allowed): (Vec<_>, Vec<_>) = due
+        .into_iter()
+        .partition(|decision| new_original(decision).is_some());
+    let failure = format!("not written, because its present value could not be kept: {error}");
+    let refuse = |decision: &Decision| Attempt {
+        decision: decision.clone(),
+        failure: Some(failure.clone()),
+    };
+    (allowed, refused.into_iter().map(refuse).collect())
 }
 
 fn load() -> Vec<Original> {
     state::records(&Root::live(), paths::ORIGINALS)
 }
 
-/// What `restore` writes, the last change first.
-fn restorations(config: &Config) -> Result<Vec<(Device, Original)>> {
-    let mut snapshot = observe::outline(&Root::live())?;
+/// One value to put back, or the reason why it cannot be.
+struct Restoration {
+    item: Item,
+    writes: Result<(Device, Vec<Write>), String>,
+}
+
+/// What `restore` does, the last change first.
+fn restorations(config: &Config) -> Result<Vec<Restoration>> {
+    let root = Root::live();
+    let mut snapshot = observe::outline(&root)?;
     let selection = Selection::make(&snapshot, config, Options::default());
     let mut found = Vec::new();
     for original in load().into_iter().rev() {
+        let item = |name| Item::to_change(name, &original.setting, "ours", &original.value);
         if let Some(device) = original.device(&selection) {
-            found.push((device, original));
+            found.push(Restoration {
+                item: item(device.name()),
+                writes: Ok((device, original.undo)),
+            });
+        } else if !hardware::is_unplugged(&root, &original.nic) {
+            let why = "the NIC is not in this network namespace; end the pod that holds it, or \
+                       leave out --restore";
+            found.push(Restoration {
+                item: item(Some(original.nic.clone())),
+                writes: Err(why.into()),
+            });
         }
     }
-    routes::read_remembered_tables(config, &mut snapshot);
-    let clearing = clear_routing(&snapshot, config);
-    if !clearing.is_empty() {
-        let routing = Original {
-            nic: String::new(),
-            setting: "routing".into(),
-            value: "none of ours".into(),
-            undo: clearing,
-        };
-        found.push((Device::Host, routing));
+    let mut clearing = Ok((Device::Host, Vec::new()));
+    for record in plan::records(&snapshot, config, &snapshot.memory.slots) {
+        routes::read_table(record.table, &mut snapshot);
+        match (plan::clearing(&snapshot, &record, &[]), &mut clearing) {
+            (Ok(change), Ok((_, writes))) => writes.extend(change.writes),
+            (Ok(_), Err(_)) => {}
+            (Err(why), _) => clearing = Err(why),
+        }
+    }
+    if !clearing.as_ref().is_ok_and(|(_, writes)| writes.is_empty()) {
+        found.push(Restoration {
+            item: Item::to_change(None, "routing", "ours", "none of ours"),
+            writes: clearing,
+        });
     }
     Ok(found)
 }
 
-fn item_of(device: &Device, original: &Original) -> Item {
-    Item::to_change(device.name(), &original.setting, "ours", &original.value)
-}
-
 pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
-    let restorations = restorations(config)?;
-    Ok(restorations
-        .iter()
-        .map(|(device, original)| item_of(device, original))
+    Ok(restorations(config)?
+        .into_iter()
+        .map(|restoration| restoration.item)
         .collect())
 }
 
-/// Goes on past errors, and returns them.
+/// Goes on past errors, and returns them. The records are deleted only if there was none.
 pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> {
     let _lock = execute::lock(Lane::Kernel, progress)?;
+    let timeout = config.file.service.tool_timeout;
     let mut failures = Vec::new();
-    for (device, original) in restorations(config)? {
-        let label = item_of(&device, &original).label();
-        match execute::perform_all(&device, &original.undo, config.file.service.tool_timeout) {
-            Ok(()) => progress.step(&format!("{label} is back to {}", original.value)),
-            Err(error) => failures.push(format!("{label}: {error}")),
+    for Restoration { item, writes } in restorations(config)? {
+        let result = match writes {
+            Ok((device, writes)) => {
+                execute::perform_all(&device, &writes, timeout).map_err(|error| error.message)
+            }
+            Err(why) => Err(why),
+        };
+        match result {
+            Ok(()) => progress.step(&format!("{} is back to {}", item.label(), item.wanted)),
+            Err(why) => failures.push(format!("{}: {why}", item.label())),
         }
     }
     if failures.is_empty() {

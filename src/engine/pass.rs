@@ -2,12 +2,14 @@
 //!
 //! Besides the settings, a pass writes engine.json, originals.jsonl and the history.
 
-use super::access::suspects;
+use super::access::{neighbours, suspects};
 use super::back_off::RepairLimiter;
+use super::execute::Attempt;
 use super::memory::Memory;
 use super::options::{Lane, Options};
-use super::plan::{self, Decision, Plan};
-use super::report::{Published, Report, congestion_log, history};
+use super::plan::{self, Plan};
+use super::report::{Published, Report, WatchedGateway, congestion_log, history};
+use super::safety_net::SafetyNet;
 use super::snapshot::Snapshot;
 use super::verify::{self, Outcome};
 use super::{execute, observe, originals};
@@ -34,7 +36,7 @@ pub fn prepare(
 }
 
 /// Reports what `apply` would do, and writes nothing.
-pub fn plan(root: &Root, config: &Config, options: Options) -> Result<Report> {
+pub fn preview(root: &Root, config: &Config, options: Options) -> Result<Report> {
     let (_, kernel) = prepare(root, config, options, Lane::Kernel)?;
     let (_, tools) = prepare(root, config, options, Lane::Tools)?;
     let decisions = kernel.decisions.into_iter().chain(tools.decisions);
@@ -79,31 +81,97 @@ pub fn run(
     let limits = &config.file.service;
     let suspects = || suspects::running(&root);
 
-    let (snapshot, mut plan) = prepare(&root, config, options, lane)?;
+    let options = Options {
+        may_create_folders: true,
+        ..options
+    };
+
+    let (mut snapshot, mut plan) = prepare(&root, config, options, lane)?;
     for held in limiter.hold_back(&mut plan.decisions, limits, Instant::now(), &suspects) {
         history::record_back_off(&held, progress);
     }
     remember(lane, &plan.memory, &snapshot, progress);
 
-    let due: Vec<&Decision> = plan.due().collect();
-    let (selection, mut outcomes) = if due.is_empty() {
-        (
-            plan.selection,
-            plan.decisions.into_iter().map(Outcome::from).collect(),
-        )
+    let mut outcomes;
+    if plan.due().next().is_none() {
+        outcomes = std::mem::take(&mut plan.decisions)
+            .into_iter()
+            .map(Outcome::from)
+            .collect();
     } else {
-        if let Err(error) = originals::keep(&due) {
-            progress.warn(&error.message);
-        }
-        let attempts = execute::execute(&due, limits.tool_timeout);
-        let (snapshot, after) = prepare(&root, config, options, lane)?;
-        remember(lane, &after.memory, &snapshot, progress);
-        let outcomes = verify::verify(&plan.decisions, attempts, after.decisions);
+        let attempts = write(&root, config, lane, &snapshot, &plan, limiter);
+        // A person is told at once whether the gateways of new routes answer.
+        let ask_gateways = plan.has_new_routing && !options.unattended;
+        let planned = plan.decisions;
+        (snapshot, plan) = prepare(
+            &root,
+            config,
+            Options {
+                ask_gateways,
+                ..options
+            },
+            lane,
+        )?;
+        remember(lane, &plan.memory, &snapshot, progress);
+        outcomes = verify::verify(&planned, attempts, std::mem::take(&mut plan.decisions));
         history::record_writes(&outcomes, progress);
-        (after.selection, outcomes)
-    };
+    }
     limiter.review(&mut outcomes, limits, &suspects);
-    Ok(Report::of(&selection, &outcomes))
+    Ok(Report {
+        gateways: watch_gateways(&snapshot, &plan),
+        ..Report::of(&plan.selection, &outcomes)
+    })
+}
+
+/// Makes the changes that are due, and takes them all back if they change how the host is reached.
+fn write(
+    root: &Root,
+    config: &Config,
+    lane: Lane,
+    snapshot: &Snapshot,
+    plan: &Plan,
+    limiter: &mut RepairLimiter,
+) -> Vec<Attempt> {
+    let limits = &config.file.service;
+    let (due, refused) = originals::keep(plan.due().collect());
+    let safety_net = match lane {
+        Lane::Kernel => SafetyNet::before(root, snapshot, plan),
+        Lane::Tools => SafetyNet::default(),
+    };
+    let mut attempts = execute::execute(&due, limits.tool_timeout);
+    if let Some(harm) = safety_net.harm(&snapshot.network) {
+        execute::undo(&mut attempts, &harm, limits.tool_timeout);
+        // Each try cuts the connection for a moment, so the next one waits for a whole window.
+        for decision in due
+            .iter()
+            .filter(|decision| decision.subject.setting.is_routing())
+        {
+            limiter.exhaust(decision, limits, Instant::now());
+        }
+    }
+    attempts.extend(refused);
+    attempts
+}
+
+/// Lists the gateways, and has the kernel ask those that have never answered. A later pass finds
+/// the answer.
+fn watch_gateways(snapshot: &Snapshot, plan: &Plan) -> Vec<WatchedGateway> {
+    let mut gateways = Vec::new();
+    for nic in &plan.selection.managed {
+        let interface = nic.link.index;
+        for (&address, reading) in &snapshot.interface(interface).gateways {
+            let answer = plan.memory.answer_of(&nic.target.id, address);
+            if let (None, Some(state)) = (answer, reading.value()) {
+                neighbours::ask((interface, address), *state);
+            }
+            gateways.push(WatchedGateway {
+                interface,
+                address,
+                answer,
+            });
+        }
+    }
+    gateways
 }
 
 /// Only the kernel lane stores the memory, so that the two lanes never write over each other.

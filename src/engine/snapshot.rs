@@ -7,10 +7,11 @@ use crate::host::network::Network;
 use crate::host::peer_memory::PeerMemory;
 use crate::host::rdma::PortRef;
 use crate::sys::netlink::dcb::Dcb;
-use crate::sys::netlink::route::Route;
+use crate::sys::netlink::neighbour::Neighbour;
+use crate::sys::netlink::route::{Family, Route};
 use crate::topology::xml::Rendered;
 use crate::types::PciAddress;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::net::IpAddr;
 
@@ -22,6 +23,8 @@ pub enum Reading<T> {
     Unsupported(String),
     /// The service can read it, and this command cannot.
     NeedsRoot(String),
+    /// The host lacks the tool for it, or its kernel is locked down, so trying again will not help.
+    Unreachable(String),
     Failed(String),
     /// The configuration did not ask for it.
     #[default]
@@ -36,11 +39,21 @@ impl<T> Reading<T> {
         }
     }
 
+    pub fn if_unreachable(&self) -> Option<&str> {
+        match self {
+            Self::Unreachable(why) => Some(why),
+            _ => None,
+        }
+    }
+
     /// The reason why there is no value. It is empty if there is one.
     pub fn why_no_value(&self) -> &str {
         match self {
             Self::Value(_) => "",
-            Self::Unsupported(why) | Self::NeedsRoot(why) | Self::Failed(why) => why,
+            Self::Unsupported(why)
+            | Self::NeedsRoot(why)
+            | Self::Unreachable(why)
+            | Self::Failed(why) => why,
             Self::NotRead => "it was not read",
         }
     }
@@ -63,13 +76,20 @@ pub struct Snapshot {
     pub rdma_ports: Vec<PortRef>,
     /// The RDMA ports that have no interface in this network namespace.
     pub detached_ports: Vec<DetachedPort>,
+    /// The remembered rails that have no interface here, because a pod or a guest holds it.
+    pub functions_in_use_elsewhere: BTreeSet<String>,
+    pub paths: Paths,
     pub boot_id: String,
     pub uptime_seconds: u64,
     pub memory: Memory,
     /// By interface index. Only what the configuration manages is read.
     pub interfaces: BTreeMap<u32, InterfaceState>,
-    /// The routing tables that were needed, by number.
+    /// The NICs' own routing tables, by number.
     pub tables: BTreeMap<u32, Reading<Vec<Route>>>,
+    /// The main table, and every other that all traffic is looked up in.
+    pub shared_tables: BTreeMap<(u32, Family), Reading<Vec<Route>>>,
+    /// The families of which a shared table holds more routes than were read.
+    pub partly_read: BTreeSet<Family>,
     pub host: HostState,
 }
 
@@ -89,6 +109,22 @@ impl Snapshot {
     }
 }
 
+/// The next hops that the kernel gives for the traffic that could show the management path.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Paths {
+    /// For traffic that has no specific route.
+    pub default_v4: Vec<Route>,
+    pub default_v6: Vec<Route>,
+    /// The same from inside each VRF.
+    pub vrf_defaults: Vec<Vec<Route>>,
+    /// For each tunnel's own packets, by the tunnel's index.
+    pub underlays: BTreeMap<u32, Vec<Route>>,
+    /// For the SSH connection that this command came by.
+    pub own_session: Vec<Route>,
+    /// Every default route of the main table, used or not.
+    pub main_defaults: Vec<Route>,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Hardware {
     pub pci: PciAddress,
@@ -103,6 +139,26 @@ pub struct DetachedPort {
     pub device: String,
     pub pci: Option<PciAddress>,
     pub is_infiniband: bool,
+}
+
+impl DetachedPort {
+    /// All that a pattern can match.
+    pub fn names(&self) -> Vec<String> {
+        let mut names = vec![self.device.clone()];
+        names.extend(self.pci.map(|pci| pci.to_string()));
+        names
+    }
+}
+
+/// A PCI function that is an RDMA adapter, and what its driver has made of it so far.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Adapter {
+    pub pci: PciAddress,
+    pub is_ethernet: bool,
+    pub has_driver: bool,
+    /// These two are true also while a pod holds the interface or the device.
+    pub has_interface: bool,
+    pub has_rdma_device: bool,
 }
 
 /// The values under `net.ipv4.conf.NAME`, by their file names.
@@ -131,8 +187,9 @@ pub struct InterfaceState {
     pub file_with_other_mtu: Option<String>,
     /// The router that DHCP offered with the interface's first IPv4 address.
     pub lease_router: Option<IpAddr>,
-    /// Gateways of the main table and of other tools' tables.
-    pub other_gateways: Vec<IpAddr>,
+    /// What the kernel knows of each of the NIC's gateways.
+    pub gateways: BTreeMap<IpAddr, Reading<Neighbour>>,
+    pub has_virtual_functions: bool,
     /// Traffic from one of its addresses to a neighbour that leaves by another interface.
     pub wrong_egress: Option<WrongEgress>,
     pub dcqcn: Dcqcn,
@@ -151,6 +208,8 @@ pub struct WrongEgress {
 pub struct RdmaCmDefaults {
     pub tos: String,
     pub mode: String,
+    /// How many seconds ago a pass read them, if this command could not.
+    pub age: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -188,6 +247,7 @@ pub struct Firmware {
 pub struct HostState {
     /// The values under `net.ipv4.conf.all`.
     pub sysctls: Sysctls,
+    pub adapters: Vec<Adapter>,
     pub peer_memory: Reading<PeerMemory>,
     pub topology: TopologyState,
     /// `None` on a host without NPUs.

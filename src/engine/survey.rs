@@ -2,7 +2,6 @@
 //!
 //! It reads the network. Only `remember_management` writes, to engine.json.
 
-use super::memory::Memory;
 use super::observe;
 use super::options::Options;
 use super::plan::{Management, Nic, Selection};
@@ -46,10 +45,8 @@ impl Survey {
 pub fn remember_management(config: &Config) -> Result<()> {
     let snapshot = observe::outline(&Root::live())?;
     let selection = Selection::make(&snapshot, config, Options::default());
-    let memory = Memory {
-        management: selection.management.to_remember(&snapshot.memory),
-        ..snapshot.memory.clone()
-    };
+    let mut memory = snapshot.memory.clone();
+    selection.management.remember(&mut memory);
     if memory == snapshot.memory {
         return Ok(());
     }

@@ -12,7 +12,9 @@ use crate::host::peer_memory::PeerMemory;
 use crate::host::rdma::PortRef;
 use crate::sys::netlink::dcb::{Dcb, Ets, Pfc, TSA_VENDOR};
 use crate::sys::netlink::link::{Address, Link};
-use crate::sys::netlink::route::{MAIN_TABLE, Route};
+use crate::sys::netlink::route::{Family, MAIN_TABLE, Route};
+use crate::sys::netlink::rule::Rule;
+use ipnet::IpNet;
 
 fn sysctls_at_zero() -> Sysctls {
     let names = [
@@ -53,6 +55,7 @@ fn fresh_port() -> InterfaceState {
         rdma_cm: Reading::Value(RdmaCmDefaults {
             tos: "0".into(),
             mode: "RoCE v2".into(),
+            age: None,
         }),
         gid: Reading::Value(Some(gid)),
         busy_queue_pairs: Reading::Value(0),
@@ -70,34 +73,23 @@ pub fn host(rails: u32) -> Snapshot {
         uptime_seconds: 3600,
         ..Snapshot::default()
     };
-    snapshot.network.routing = Some(Routing::default());
+    let rules = Family::BOTH
+        .map(|family| Rule::new(32766, family.everywhere(), MAIN_TABLE))
+        .into();
+    snapshot.network.routing = Some(Routing {
+        addresses: Vec::new(),
+        rules,
+    });
+    for table in 7000..7016 {
+        snapshot.tables.insert(table, Reading::Value(Vec::new()));
+    }
     snapshot.host.sysctls = sysctls_at_zero();
     snapshot.host.peer_memory = Reading::Value(PeerMemory::NoGpuDriver);
     for number in 0..=rails {
-        let index = snapshot.add_roce_port(number);
-        let net = format!("10.{number}.0.2/24").parse().unwrap();
-        snapshot
-            .network
-            .routing
-            .as_mut()
-            .unwrap()
-            .addresses
-            .push(Address { index, net });
+        snapshot.add_roce_port(number);
+        snapshot.add_address(&format!("eth{number}"), &format!("10.{number}.0.2/24"));
     }
-    let default = Route {
-        table: MAIN_TABLE,
-        destination: "0.0.0.0/0".parse().unwrap(),
-        gateway: Some([10, 0, 0, 1].into()),
-        interface: 2,
-        metric: 0,
-    };
-    snapshot
-        .network
-        .routing
-        .as_mut()
-        .unwrap()
-        .defaults
-        .push(default);
+    snapshot.add_gateway_route("0.0.0.0/0", "10.0.0.1", "eth0", 0);
     snapshot
 }
 
@@ -111,6 +103,7 @@ impl Snapshot {
             mtu: 1500,
             up: true,
             carrier: true,
+            uses_arp: true,
             kind: kind.map(Into::into),
             ..Link::default()
         });
@@ -136,6 +129,60 @@ impl Snapshot {
         });
         self.interfaces.insert(index, fresh_port());
         index
+    }
+
+    pub fn add_vlan(&mut self, name: &str, parent: &str) {
+        self.add_link(name, Some("vlan"));
+        self.link_mut(name).lower = Some(self.index_of(parent));
+    }
+
+    /// Also adds the subnet's route, as the kernel does.
+    pub fn add_address(&mut self, name: &str, net: &str) {
+        let (index, net): (_, IpNet) = (self.index_of(name), net.parse().unwrap());
+        self.network
+            .routing
+            .as_mut()
+            .unwrap()
+            .addresses
+            .push(Address {
+                index,
+                net,
+                peer: None,
+            });
+        if net.addr().is_ipv6() {
+            self.add_route(Route {
+                metric: 256,
+                ..Route::on_link(MAIN_TABLE, net.trunc(), index)
+            });
+        } else if net.prefix_len() < 32 {
+            self.add_route(Route::on_link(MAIN_TABLE, net.trunc(), index));
+        }
+    }
+
+    pub fn flush_addresses(&mut self, name: &str) {
+        let index = self.index_of(name);
+        self.network
+            .routing
+            .as_mut()
+            .unwrap()
+            .addresses
+            .retain(|address| address.index != index);
+        for table in self.shared_tables.values_mut() {
+            if let Reading::Value(routes) = table {
+                routes.retain(|route| route.interface != index);
+            }
+        }
+    }
+
+    /// Adds a route to the main table.
+    pub fn add_gateway_route(&mut self, destination: &str, gateway: &str, name: &str, metric: u32) {
+        let route = Route::via(
+            MAIN_TABLE,
+            destination.parse().unwrap(),
+            gateway.parse().unwrap(),
+            self.index_of(name),
+        );
+        self.add_route(Route { metric, ..route });
     }
 
     pub fn index_of(&self, name: &str) -> u32 {
@@ -180,6 +227,17 @@ pub fn decisions(snapshot: &Snapshot, config_text: &str, setting: SettingId) -> 
     }
     all.retain(|decision| decision.subject.setting == setting);
     all
+}
+
+/// Stores what a pass would, and writes nothing else.
+pub fn remember(snapshot: &mut Snapshot, config_text: &str) {
+    snapshot.memory = plan::plan(
+        snapshot,
+        &config(config_text),
+        Options::default(),
+        Lane::Kernel,
+    )
+    .memory;
 }
 
 /// The one decision about that setting.

@@ -48,18 +48,16 @@ pub fn verify(planned: &[Decision], attempts: Vec<Attempt>, after: Vec<Decision>
         let before = attempt.decision;
         let position = position_of(&outcomes, &before).unwrap_or_else(|| {
             // Some settings are reported only while they are wrong.
-            outcomes.push(Outcome::from(Decision {
-                verdict: Verdict::Correct,
-                found: before.wanted.clone(),
-                ..before.clone()
-            }));
+            let mut after = before.clone();
+            if attempt.failure.is_none() {
+                after.verdict = Verdict::Correct;
+                after.found.clone_from(&before.wanted);
+            }
+            outcomes.push(after.into());
             outcomes.len() - 1
         });
         let outcome = &mut outcomes[position];
-        let failure = attempt
-            .failure
-            .filter(|_| outcome.decision.verdict != Verdict::Correct)
-            .or_else(|| failure_seen(&outcome.decision));
+        let failure = attempt.failure.or_else(|| failure_seen(&outcome.decision));
         outcome.written = Some(Written { before, failure });
     }
     outcomes
@@ -79,5 +77,56 @@ fn failure_seen(after: &Decision) -> Option<String> {
             Some("the write was accepted, and reading it back shows no change".into())
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::setting::SettingId;
+    use crate::engine::plan::{Change, Expectation};
+    use crate::engine::report::{Action, Item};
+    use crate::types::Status;
+
+    fn item_after(
+        failure: Option<&str>,
+        after: Option<fn(Expectation) -> Decision>,
+    ) -> (Status, Option<Action>) {
+        let expected = Expectation::of_host(SettingId::Mtu, 4200);
+        let decision = expected.clone().change(1500, Change::now([], []));
+        let attempt = Attempt {
+            decision,
+            failure: failure.map(Into::into),
+        };
+        let outcomes = verify(
+            &[],
+            vec![attempt],
+            Vec::from_iter(after.map(|decide| decide(expected))),
+        );
+        let item = Item::from(&outcomes[0]);
+        (item.status, item.action)
+    }
+
+    #[test]
+    fn a_write_counts_only_if_it_was_accepted_and_reads_back() {
+        let failed = (Status::Fail, Some(Action::Failed));
+        let changed = (Status::Pass, Some(Action::Changed));
+        assert_eq!(
+            item_after(None, Some(|expected| expected.correct(4200))),
+            changed
+        );
+        assert_eq!(item_after(None, None), changed);
+        assert_eq!(
+            item_after(
+                None,
+                Some(|expected| expected.change(1500, Change::now([], [])))
+            ),
+            failed
+        );
+        assert_eq!(
+            item_after(Some("refused"), Some(|expected| expected.correct(4200))),
+            failed
+        );
+        assert_eq!(item_after(Some("refused"), None), failed);
     }
 }

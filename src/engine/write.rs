@@ -5,7 +5,7 @@
 
 use crate::config::values::Switch;
 use crate::sys::netlink::dcb::{DscpMap, Ets};
-use crate::sys::netlink::route::{Route, Rule};
+use crate::sys::netlink::{route::Route, rule::Rule};
 use serde::{Deserialize, Serialize};
 
 /// The two files of rdma_cm's folder for a port.

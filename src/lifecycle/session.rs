@@ -3,7 +3,8 @@
 
 use super::exposed_credentials;
 use crate::host::distro::{Distro, Format};
-use crate::package::manager::{self, PackageLock, PackageManager};
+use crate::package::manager::{PackageLock, PackageManager};
+use crate::package::manager_for;
 use crate::state::journal::Journal;
 use crate::sys::{self, Root, lock::Lock, signals};
 use crate::types::{Progress, Result, Span, paths};
@@ -22,7 +23,7 @@ pub struct Options<'a> {
 pub fn manager_of_host(format: Option<Format>) -> Result<&'static dyn PackageManager> {
     Distro::detect(&Root::live(), format)
         .supported_format()
-        .map(manager::for_format)
+        .map(manager_for)
 }
 
 pub struct Session<'a> {
@@ -39,7 +40,7 @@ impl<'a> Session<'a> {
     pub fn without_journal(options: Options<'a>) -> Result<Self> {
         let progress = options.progress;
         let distro = Distro::detect(&Root::live(), options.format);
-        let manager = manager::for_format(distro.supported_format()?);
+        let manager = manager_for(distro.supported_format()?);
         if let Some(warning) = &distro.warning {
             progress.warn(warning);
         }

@@ -1,7 +1,7 @@
 //! What the lifecycle needs of dpkg and of rpm, for our one package. This module starts the
 //! package manager, and looks whether the package's files are there.
 
-use super::{Architecture, Identity, VerifiedPackage, dpkg::Dpkg, rpm_database::Rpm};
+use super::{Architecture, Identity, VerifiedPackage};
 use crate::host::distro::Format;
 use crate::sys::{files, lock, lock::Lock, process::Program};
 use crate::types::{Error, Progress, Result, Span, Version, paths};
@@ -160,13 +160,6 @@ pub trait PackageManager: Sync {
 
     /// Does nothing if the package is not there.
     fn remove(&self, lock: &PackageLock, purge: Purge, env: ScriptEnv) -> Result<()>;
-}
-
-pub fn for_format(format: Format) -> &'static dyn PackageManager {
-    match format {
-        Format::Deb => &Dpkg,
-        Format::Rpm => &Rpm,
-    }
 }
 
 impl PackageLock<'_> {

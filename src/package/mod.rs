@@ -3,6 +3,7 @@
 //! Building and reading are done in Rust, and touch only the files that they are given. Only
 //! `manager` and its two back ends run the host's package manager.
 
+mod back_end;
 mod build;
 mod contents;
 mod deb;
@@ -16,6 +17,7 @@ mod rpm;
 mod rpm_database;
 mod verified;
 
+pub use back_end::manager_for;
 pub use contents::MAX_SIZE;
 pub use identity::{Architecture, Identity};
 pub use ours::{

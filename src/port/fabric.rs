@@ -1,4 +1,4 @@
-//! An InfiniBand fabric, from the output of `ibnetdiscover`.
+//! Reads an InfiniBand fabric from the output of `ibnetdiscover`. This module is pure.
 
 #[derive(Debug, Default)]
 pub struct Node {

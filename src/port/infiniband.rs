@@ -1,7 +1,9 @@
-//! On InfiniBand, a pause is the peer switch port being disabled from another host, through infiniband-diags.
+//! Pauses an InfiniBand host by disabling its switch ports from another host.
+//!
+//! It works through the tools of infiniband-diags.
 
-use super::Request;
 use super::fabric::{self, Fabric, Link, Node, guid_text, is_same_name};
+use super::request::{Request, new_pause};
 use crate::host::rdma;
 use crate::state::pauses::{Pause, Place, Sender, SwitchPort};
 use crate::sys::Root;
@@ -130,8 +132,10 @@ pub fn plan(request: &Request) -> Result<Vec<Pause>> {
         ))
         .hint("for RoCE, name a local interface; for InfiniBand, install infiniband-diags"));
     }
-    let (root, fabric) = (Root::live(), discover(&request.sender)?);
-    let (ends, manager) = (chosen(&fabric, request)?, subnet_manager(&request.sender));
+    let root = Root::live();
+    let fabric = discover(&request.sender)?;
+    let ends = chosen(&fabric, request)?;
+    let manager = subnet_manager(&request.sender);
     let sender = fabric
         .sender
         .and_then(|guid| fabric.node(guid))
@@ -159,7 +163,7 @@ pub fn plan(request: &Request) -> Result<Vec<Pause>> {
                     switch_lid: switch.lid,
                     switch_port: link.peer_port,
                 };
-                return Ok(super::new_pause(
+                return Ok(new_pause(
                     &node.description,
                     node.names(link),
                     Place::Infiniband {
@@ -186,29 +190,34 @@ fn current_lid(port: &SwitchPort, sender: &Sender) -> Result<String> {
     {
         return Ok(recorded);
     }
-    let switch = fabric::parse_guid(&port.switch_guid)
-        .map(|guid| discover(sender).map(|fabric| fabric.node(guid).map(|switch| switch.lid)))
-        .transpose()?;
-    switch
-        .flatten()
-        .map(|lid| lid.to_string())
-        .ok_or_else(|| Error::failed(format!("the switch {} cannot be reached", port.switch_guid)))
+    if let Some(guid) = fabric::parse_guid(&port.switch_guid)
+        && let Some(switch) = discover(sender)?.node(guid)
+    {
+        return Ok(switch.lid.to_string());
+    }
+    Err(Error::failed(format!(
+        "the switch {} cannot be reached",
+        port.switch_guid
+    )))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Operation {
+    Disable,
+    Enable,
 }
 
 /// Goes by what the switch reports afterwards, since ibportstate's own status and output can mislead.
-fn operate(
-    port: &SwitchPort,
-    sender: &Sender,
-    operation: &str,
-    is_to_be_disabled: bool,
-) -> Result<()> {
-    let (lid, number) = (current_lid(port, sender)?, port.switch_port.to_string());
-    let (said, started) = (
-        tool("ibportstate", sender)
-            .args([&lid, &number, operation])
-            .output()?,
-        Instant::now(),
-    );
+fn operate(port: &SwitchPort, sender: &Sender, operation: Operation) -> Result<()> {
+    let is_to_be_disabled = operation == Operation::Disable;
+    // `on` leaves a working port alone, where `enable` would retrain it.
+    let operation = if is_to_be_disabled { "disable" } else { "on" };
+    let lid = current_lid(port, sender)?;
+    let number = port.switch_port.to_string();
+    let said = tool("ibportstate", sender)
+        .args([&lid, &number, operation])
+        .output()?;
+    let started = Instant::now();
     loop {
         match query(sender, &["portinfo", &lid, &number], "PhysLinkState") {
             Ok(state) if (state == "Disabled") == is_to_be_disabled => return Ok(()),
@@ -226,10 +235,9 @@ fn operate(
 }
 
 pub fn disable(port: &SwitchPort, sender: &Sender) -> Result<()> {
-    operate(port, sender, "disable", true)
+    operate(port, sender, Operation::Disable)
 }
 
-/// `on` leaves a working port alone, where `enable` would retrain it.
 pub fn enable(port: &SwitchPort, sender: &Sender) -> Result<()> {
-    operate(port, sender, "on", false)
+    operate(port, sender, Operation::Enable)
 }

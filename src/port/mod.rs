@@ -1,26 +1,23 @@
 //! Stops and restarts a host's RDMA traffic, with its modules loaded and its file systems mounted.
+//!
+//! It switches an interface or a switch port, and keeps the record in pauses.json.
 
 mod fabric;
 mod infiniband;
+mod request;
 mod roce;
 mod timer;
 
+pub use request::Request;
+
 use crate::config::Config;
 use crate::state::history::{self, Entry, Kind};
-use crate::state::pauses::{self, Pause, Place, Sender};
+use crate::state::pauses::{self, Pause, Place};
 use crate::sys::{Root, lock::Lock, signals};
 use crate::types::{Error, Exit, Progress, Result, Span, paths, text};
 
 /// How long each tolerates silence with its default timeout and retries.
 const PATIENCE: [(&str, f64); 2] = [("Ceph", 7.5), ("NCCL", 30.0)];
-
-pub struct Request {
-    pub target: String,
-    /// With a switch as the target, which of its ports.
-    pub switch_port: Option<u8>,
-    pub sender: Sender,
-    pub duration: Option<Span>,
-}
 
 fn lock(progress: &dyn Progress) -> Result<Lock> {
     signals::survive_hangup()?;
@@ -52,11 +49,12 @@ pub fn warning(duration: Option<Span>) -> Option<String> {
         outlasted.map(|(name, seconds)| format!("{name} (about {seconds} s)")),
         " and ",
     );
-    (!names.is_empty()).then(|| {
-        format!(
-            "this pause can outlast the default retries of {names}, which then fail with status 12"
-        )
-    })
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "this pause can outlast the default retries of {names}, which then fail with status 12"
+    ))
 }
 
 /// The ports that `pause` would take down, or the reason to refuse.
@@ -71,37 +69,45 @@ pub fn plan(config: &Config, request: &Request) -> Result<Vec<Pause>> {
         ))
         .hint("`rdma-agent port resume` ends that"));
     }
-    roce::plan(config, &request.target)?
-        .map_or_else(|| infiniband::plan(request), |pause| Ok(vec![pause]))
+    match roce::plan(config, &request.target)? {
+        Some(pause) => Ok(vec![pause]),
+        None => infiniband::plan(request),
+    }
 }
 
 pub fn pause(config: &Config, request: &Request, progress: &dyn Progress) -> Result<Vec<Pause>> {
     let _lock = lock(progress)?;
     let mut new = plan(config, request)?;
-    let until = request
-        .duration
-        .map(|duration| jiff::Timestamp::now().checked_add(duration.0))
-        .transpose();
-    let until = until.map_err(|_| {
-        Error::usage("--for is too long").hint("leave it out for a pause with no end")
-    })?;
-    new.iter_mut().for_each(|pause| pause.until = until);
+    if let Some(duration) = request.duration {
+        let Ok(until) = jiff::Timestamp::now().checked_add(duration.0) else {
+            return Err(
+                Error::usage("--for is too long").hint("leave it out for a pause with no end")
+            );
+        };
+        for pause in &mut new {
+            pause.until = Some(until);
+        }
+    }
     let earlier = pauses::load(&Root::live())?;
     // The record and the timer come first, so that no kill can leave a port down and forgotten.
     pauses::save(&[&earlier[..], &new].concat())?;
-    if until.is_some() {
-        timer::start(&new, progress).or_else(|error| pauses::save(&earlier).and(Err(error)))?;
+    if request.duration.is_some()
+        && let Err(error) = timer::start(&new, progress)
+    {
+        pauses::save(&earlier)?;
+        return Err(error);
     }
     for pause in &new {
-        match &pause.place {
+        let result = match &pause.place {
             Place::Roce { netdev, .. } => roce::take_down(netdev),
             Place::Infiniband { port, sender } => infiniband::disable(port, sender),
+        };
+        if let Err(error) = result {
+            return Err(error.with_exit(Exit::NeedsPerson).hint(
+                "the port may be down all the same; it is recorded, and `rdma-agent port resume` \
+                 brings it back",
+            ));
         }
-        .map_err(|error| {
-            error
-                .with_exit(Exit::NeedsPerson)
-                .hint("the port may be down all the same; it is recorded, and `rdma-agent port resume` brings it back")
-        })?;
         record(pause, "up", "paused", progress);
     }
     Ok(new)
@@ -118,11 +124,17 @@ pub fn recorded(root: &Root, names: &[String]) -> Result<Vec<Pause>> {
 /// Goes on past a port that fails, whose record stays.
 pub fn resume(names: &[String], progress: &dyn Progress) -> Result<Vec<Pause>> {
     let _lock = lock(progress)?;
-    let (mut left, mut resumed, mut failures) =
-        (pauses::load(&Root::live())?, Vec::new(), Vec::new());
+    let mut left = pauses::load(&Root::live())?;
+    let mut resumed = Vec::new();
+    let mut failures = Vec::new();
     for pause in recorded(&Root::live(), names)? {
         let outcome = match &pause.place {
-            Place::Roce { netdev, routes, .. } => roce::bring_up(netdev, routes, progress),
+            Place::Roce {
+                netdev,
+                routes,
+                saved,
+                ..
+            } => roce::bring_up(netdev, routes, saved, progress),
             Place::Infiniband { port, sender } => infiniband::enable(port, sender),
         };
         if let Err(error) = outcome {
@@ -130,7 +142,9 @@ pub fn resume(names: &[String], progress: &dyn Progress) -> Result<Vec<Pause>> {
             continue;
         }
         left.retain(|other| other.id != pause.id);
-        pauses::save(&left).unwrap_or_else(|error| failures.push(error.message));
+        if let Err(error) = pauses::save(&left) {
+            failures.push(error.message);
+        }
         record(&pause, "paused", "up", progress);
         resumed.push(pause);
     }
@@ -151,17 +165,8 @@ pub fn wait_until_due(names: &[String]) -> Result<()> {
         .filter_map(|pause| pause.until)
         .max();
     let left = due.and_then(|due| due.duration_since(jiff::Timestamp::now()).try_into().ok());
-    left.into_iter().for_each(std::thread::sleep);
-    Ok(())
-}
-
-fn new_pause(target: &str, aliases: Vec<String>, place: Place) -> Pause {
-    Pause {
-        id: format!("p{:08x}", fastrand::u32(..)),
-        target: target.into(),
-        aliases,
-        place,
-        since: text::now(),
-        until: None,
+    if let Some(left) = left {
+        std::thread::sleep(left);
     }
+    Ok(())
 }

@@ -4,7 +4,8 @@ use crate::state::pauses::Pause;
 use crate::sys::{process::Program, systemd};
 use crate::types::{Context, Progress, Result};
 
-/// A child has the caller's environment, and a unit outlives the caller's session. Whichever is second finds nothing to do.
+/// Starts both a child, which has the caller's environment, and a unit, which outlives the caller's
+/// login. Whichever is second finds nothing to do.
 pub fn start(pauses: &[Pause], progress: &dyn Progress) -> Result<()> {
     let program = std::env::current_exe().cannot("find this program")?;
     let arguments: Vec<_> = ["port", "resume", "--when-due"]
@@ -20,11 +21,11 @@ pub fn start(pauses: &[Pause], progress: &dyn Progress) -> Result<()> {
             ])
             .args([&program])
             .args(&arguments);
-        unit.run().err().inspect(|error| {
+        if let Err(error) = unit.run() {
             progress.warn(&format!(
                 "the end of this login could stop the timer: {error}"
-            ))
-        });
+            ));
+        }
     }
     Program::new(program).args(arguments).detach()
 }

@@ -1,7 +1,7 @@
 //! Reads and writes the list of paused ports. Each is recorded before it is touched, since a
 //! paused host cannot be found again.
 
-use crate::sys::{Root, files, netlink::route::Route};
+use crate::sys::{Root, files, netlink::route::Route, netlink::saved::Saved};
 use crate::types::{Result, paths};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,9 @@ pub enum Place {
         boot_id: String,
         /// Those of the main table that taking the interface down removes.
         routes: Vec<Route>,
+        /// All that it removes, with every attribute. Release 2.0.0 kept only `routes`.
+        #[serde(default)]
+        saved: Saved,
     },
     Infiniband {
         #[serde(flatten)]

@@ -8,15 +8,6 @@ mod source;
 
 use source::Source;
 
-/// Folders that are being rewritten. They may hold circles, and may lack their planner.
-const EXEMPT: &[&str] = &[
-    "crate::engine",
-    "crate::lifecycle",
-    "crate::package",
-    "crate::port",
-    "crate::topology",
-];
-
 fn this_crate() -> Source {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     Source::read(&|name| std::fs::read_to_string(folder.join(name)).ok())
@@ -32,7 +23,7 @@ fn planners_do_no_io() {
     let source = this_crate();
     for planner in purity::PLANNERS {
         let path: Vec<String> = planner.split("::").map(String::from).collect();
-        let is_there = source.has_module(&path) || purity::is_within(planner, EXEMPT);
+        let is_there = source.has_module(&path);
         assert!(is_there, "{planner} is gone, so nothing checks it");
     }
     let found = Vec::from_iter(purity::find(&source));
@@ -43,9 +34,7 @@ fn planners_do_no_io() {
 fn no_modules_import_each_other_in_a_circle() {
     let mut report = String::new();
     for circle in circles::find(&this_crate()) {
-        if !purity::is_within(&circle.folder, EXEMPT) {
-            report += &format!("\nin {}:\n  {}", circle.folder, circle.imports.join("\n  "));
-        }
+        report += &format!("\nin {}:\n  {}", circle.folder, circle.imports.join("\n  "));
     }
     assert!(report.is_empty(), "{report}");
 }

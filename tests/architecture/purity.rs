@@ -59,7 +59,7 @@ const IO: &[&str] = &[
 /// Plain data that lies below one of the above.
 const DATA: &[&str] = &["std::io::Error", "std::io::ErrorKind", "nix::errno"];
 
-pub fn is_within(path: &str, prefixes: &[&str]) -> bool {
+fn is_within(path: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| {
         let rest = path.strip_prefix(prefix);
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))

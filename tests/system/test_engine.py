@@ -151,7 +151,7 @@ def test_a_bad_tool_stops_neither_the_service_nor_other_nics(rails, fault):
     eventually(lambda: mtu(rails, "eth1") == "4200")
     assert item(rails.agent("check --json", 3), "eth1", "congestion.algorithm")["status"] == "unknown"
     rails.sh("rm /usr/bin/mlxreg")
-    assert "mstflint" in rails.agent("check", 3).out
+    assert "mstflint" in rails.agent("check").out
     time.sleep(0.2)
     assert rails.unit() == "active (running) enabled"
 

@@ -118,6 +118,9 @@ def test_a_bond_gets_qos_on_its_members_and_routes_on_itself(vm):
     assert vm.sh("cat /sys/class/net/bond0/mtu") == "4200"
     vm.sh("ip link set eth3 down")
     assert "degraded" in vm.agent("check").out
+    for command in ("plan", "check"):
+        assert "mkdir" not in vm.sh(f"strace -f -e trace=mkdir,mkdirat /in/rdma-agent {command} 2>&1 >/dev/null")
+    assert "106 (as a pass read it" in vm.agent("check -v").out
 
 
 def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(vm, request):

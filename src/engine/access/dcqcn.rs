@@ -2,6 +2,7 @@
 //!
 //! They are in sysfs with OFED's driver, and in debugfs with the kernel's own.
 
+use super::hardware;
 use crate::config::schema::NicSettings;
 use crate::config::values::DcqcnParameter;
 use crate::engine::device::Target;
@@ -34,10 +35,12 @@ fn read_file(root: &Root, target: &Target, ofed: &str, debugfs: &str) -> Reading
         Ok(value) => return Reading::Value(value),
         Err(error) => format!("cannot read {}: {error}", path.display()),
     };
-    if sys::is_root() {
-        Reading::Failed(error)
-    } else {
-        Reading::NeedsRoot(error)
+    if !sys::is_root() {
+        return Reading::NeedsRoot(error);
+    }
+    match hardware::lockdown(root) {
+        Some(lockdown) => Reading::Unreachable(format!("{lockdown}: {error}")),
+        None => Reading::Failed(error),
     }
 }
 

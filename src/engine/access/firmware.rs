@@ -1,13 +1,16 @@
 //! Reads and writes an mlx5 adapter's firmware registers, by running mlxreg or mstreg.
 
+use super::hardware;
 use crate::config::schema::Congestion;
 use crate::config::values::{Algorithm, Switch};
 use crate::engine::device::Target;
 use crate::engine::snapshot::{AlgorithmSlots, DCQCN_SLOT, Firmware, Reading};
+use crate::sys::Root;
 use crate::sys::process::{self, Program};
 use crate::types::{Error, Result, Span, text};
 use std::collections::BTreeMap;
 
+const NOT_INSTALLED: &str = "is installed; the mstflint package has it";
 const REGISTER_TOOLS: [&str; 2] = ["mlxreg", "mstreg"];
 const CONFIG_TOOLS: [&str; 2] = ["mlxconfig", "mstconfig"];
 
@@ -39,7 +42,7 @@ pub fn read_algorithm(target: &Target, wanted: &Congestion, timeout: Span) -> Fi
     };
     let is_none_enabled = !slots.is_empty() && slots.values().all(|enabled| !enabled);
     if is_none_enabled && wanted.algorithm != Algorithm::Programmable {
-        firmware.is_programmable = adapter.is_programmable().into();
+        firmware.is_programmable = reading(adapter.is_programmable());
     }
     let slot = wanted.slot_or_first();
     if slots.contains_key(&slot) {
@@ -66,7 +69,12 @@ fn reading<T: Default>(result: Result<T>) -> Reading<T> {
         Err(error) if says(&error, ["Register not supported", "REG_NOT_SUPP"]) => {
             Reading::Value(T::default())
         }
-        result => result.into(),
+        Err(error) if error.message.ends_with(NOT_INSTALLED) => Reading::Unreachable(error.message),
+        Err(error) => match hardware::lockdown(&Root::live()) {
+            Some(lockdown) => Reading::Unreachable(format!("{lockdown}: {error}")),
+            None => Reading::Failed(error.message),
+        },
+        Ok(value) => Reading::Value(value),
     }
 }
 
@@ -125,7 +133,7 @@ impl Adapter {
     fn run(&self, tools: [&str; 2], arguments: &[&str]) -> Result<String> {
         let Some(tool) = tools.into_iter().find(|tool| process::find(tool).is_some()) else {
             let names = tools.join(" nor ");
-            let message = format!("neither {names} is installed; the mstflint package has it");
+            let message = format!("neither {names} {NOT_INSTALLED}");
             return Err(Error::failed(message));
         };
         Program::new(tool)

@@ -1,13 +1,18 @@
 //! Reads from sysfs which PCI function stands behind each interface and RDMA port.
 
-use crate::engine::snapshot::{DetachedPort, Hardware};
+use crate::engine::device::Target;
+use crate::engine::snapshot::{Adapter, DetachedPort, Hardware};
 use crate::host::accelerator::{Accelerator, Vendor};
 use crate::host::network::{self, Network};
 use crate::host::pci::{MELLANOX, PciDevice};
 use crate::host::rdma::{self, PortRef};
 use crate::sys::Root;
+use crate::types::PciAddress;
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
+const ALIBABA: u32 = 0x1ded;
+const ETHERNET_CLASS: u32 = 0x0200;
 const PCI_BUS: &str = "/sys/bus/pci/devices";
 
 fn pci_of_rdma_port(root: &Root, port: &PortRef) -> Option<PciDevice> {
@@ -57,10 +62,15 @@ pub fn detached_ports(root: &Root, network: &Network, rdma_ports: &[PortRef]) ->
     found
 }
 
-/// The functions of those who make accelerators. Of the others only the vendor is read, since a
+/// The functions of those who make accelerators or RDMA adapters. Of the others only the vendor is read, since a
 /// GPU server has hundreds.
 pub fn functions_of_interest(root: &Root) -> Vec<PciDevice> {
-    let vendors = [Vendor::Nvidia as u32, Vendor::Huawei as u32];
+    let vendors = [
+        Vendor::Nvidia as u32,
+        Vendor::Huawei as u32,
+        MELLANOX,
+        ALIBABA,
+    ];
     let mut found = Vec::new();
     for name in root.list(PCI_BUS) {
         let vendor = root.hex(format!("{PCI_BUS}/{name}/vendor"));
@@ -77,4 +87,65 @@ pub fn accelerators(root: &Root, functions: &[PciDevice], vendor: Vendor) -> Vec
         .filter(|function| function.vendor == vendor as u32)
         .filter_map(|function| Accelerator::of(root, function))
         .collect()
+}
+
+/// Whether the function is given to a virtual machine.
+fn is_passed_through(root: &Root, dir: &Path) -> bool {
+    root.link_name(dir.join("driver"))
+        .is_some_and(|driver| driver.contains("vfio") || driver == "pci-stub")
+}
+
+/// The RDMA adapters that are this host's to drive. Its own virtual functions may be left without
+/// a driver on purpose.
+pub fn adapters(root: &Root, functions: &[PciDevice]) -> Vec<Adapter> {
+    let mut found = Vec::new();
+    for function in functions
+        .iter()
+        .filter(|function| function.is_rdma_adapter())
+    {
+        let dir = &function.dir;
+        if is_passed_through(root, dir) || root.link_name(dir.join("physfn")).is_some() {
+            continue;
+        }
+        found.push(Adapter {
+            pci: function.address,
+            is_ethernet: function.vendor == MELLANOX && function.class >> 8 == ETHERNET_CLASS,
+            has_driver: root.link_name(dir.join("driver")).is_some(),
+            has_interface: root.exists(dir.join("net")),
+            has_rdma_device: root.exists(dir.join("infiniband")),
+        });
+    }
+    found
+}
+
+/// The folder of the PCI function that a `Target::id` names, if it names one.
+fn function_dir(id: &str) -> Option<PathBuf> {
+    let address: PciAddress = id.split('/').next()?.parse().ok()?;
+    Some(Path::new(PCI_BUS).join(address.to_string()))
+}
+
+/// Whether a pod or a guest holds the interface of a NIC that has none here.
+pub fn is_in_use_elsewhere(root: &Root, id: &str) -> bool {
+    function_dir(id)
+        .is_some_and(|dir| root.exists(dir.join("net")) || is_passed_through(root, &dir))
+}
+
+/// Whether the id is that of a PCI function which is not on the bus any more.
+pub fn is_unplugged(root: &Root, id: &str) -> bool {
+    function_dir(id).is_some_and(|dir| !root.exists(dir))
+}
+
+pub fn has_virtual_functions(root: &Root, target: &Target) -> bool {
+    function_dir(&target.id).is_some_and(|dir| root.link_name(dir.join("virtfn0")).is_some())
+}
+
+/// Why root cannot reach an adapter's firmware or debugfs, if the kernel forbids it.
+pub fn lockdown(root: &Root) -> Option<String> {
+    let modes = root.text("/sys/kernel/security/lockdown")?;
+    let mode = ["integrity", "confidentiality"]
+        .into_iter()
+        .find(|mode| modes.contains(&format!("[{mode}]")))?;
+    Some(format!(
+        "the kernel is in {mode} lockdown, as under Secure Boot"
+    ))
 }

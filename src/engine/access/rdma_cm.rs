@@ -1,17 +1,25 @@
 //! Reads and writes the traffic class and RoCE version that connections get by default.
 //!
-//! They are in rdma_cm's configfs folder. OFED has a traffic class of its own in sysfs.
+//! They are in a folder of configfs that exists only after a `mkdir`. A command that only reports
+//! must not make it, so each pass leaves what it has read under /run. OFED has a traffic class of
+//! its own in sysfs.
 
 use crate::engine::device::Target;
+use crate::engine::options::Options;
 use crate::engine::snapshot::{RdmaCmDefaults, Reading};
 use crate::engine::write::{RDMA_CM_MODE, RDMA_CM_TOS};
 use crate::host::rdma::{self, PortRef};
+use crate::state;
 use crate::sys::{self, Root, files};
-use crate::types::{Context, Result};
+use crate::types::{Context, Result, paths};
+use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 const CONFIGFS: &str = "/sys/kernel/config/rdma_cm";
+const MODULE: &str = "/sys/module/rdma_cm";
 const ATTEMPTS: usize = 5;
 
 /// A device's folder exists only after `mkdir`. One that is left behind keeps rdma_cm from
@@ -44,24 +52,111 @@ fn read_files(dir: &Path) -> io::Result<RdmaCmDefaults> {
     Ok(RdmaCmDefaults {
         tos: fs::read_to_string(dir.join(RDMA_CM_TOS))?.trim().into(),
         mode: fs::read_to_string(dir.join(RDMA_CM_MODE))?.trim().into(),
+        age: None,
     })
 }
 
-pub fn read(root: &Root, port: &PortRef) -> Reading<RdmaCmDefaults> {
-    if !root.is_live() || !sys::is_root() {
-        return Reading::NeedsRoot("only root on the live host can read it".into());
+/// What a pass has read.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Record {
+    /// A reload of the driver or of rdma_cm resets the values, and changes these inode numbers.
+    inodes: [u64; 2],
+    tos: String,
+    mode: String,
+}
+
+fn record_path(port: &PortRef) -> PathBuf {
+    format!(
+        "{}/rdma_cm/{}-{}.json",
+        paths::RUN_DIR,
+        port.device,
+        port.port
+    )
+    .into()
+}
+
+fn inodes(port: &PortRef) -> [u64; 2] {
+    [port.dir(), MODULE.into()].map(|dir| dir.metadata().map_or(0, |found| found.ino()))
+}
+
+fn load_record(port: &PortRef) -> Option<Record> {
+    state::load(&Root::live(), record_path(port)).ok().flatten()
+}
+
+/// The file's time says when the values were last seen. Without the file they are just unknown.
+fn keep_record(port: &PortRef, defaults: &RdmaCmDefaults) {
+    let record = Record {
+        inodes: inodes(port),
+        tos: defaults.tos.clone(),
+        mode: defaults.mode.clone(),
+    };
+    if load_record(port).as_ref() != Some(&record) {
+        let _ = state::save(record_path(port), &record);
+    } else if let Ok(file) = fs::File::open(record_path(port)) {
+        let _ = file.set_modified(SystemTime::now());
     }
-    if !root.exists("/sys/module/rdma_cm") {
-        return Reading::Unsupported(
+}
+
+fn recorded(port: &PortRef) -> Option<RdmaCmDefaults> {
+    let record = load_record(port).filter(|record| record.inodes == inodes(port))?;
+    let seen = record_path(port).metadata().ok()?.modified().ok()?;
+    let age = seen.elapsed().unwrap_or_default().as_secs();
+    Some(RdmaCmDefaults {
+        tos: record.tos,
+        mode: record.mode,
+        age: Some(age),
+    })
+}
+
+/// Why nobody can read it now, if that is so.
+fn obstacle(root: &Root) -> Option<Reading<RdmaCmDefaults>> {
+    if !root.is_live() || !sys::is_root() {
+        return Some(Reading::NeedsRoot(
+            "only root on the live host can read it".into(),
+        ));
+    }
+    if !root.exists(MODULE) {
+        return Some(Reading::Unsupported(
             "rdma_cm is not loaded; it is set as soon as that loads".into(),
-        );
+        ));
     }
     if !root.exists(CONFIGFS) {
-        return Reading::Failed("configfs is not mounted on /sys/kernel/config".into());
+        return Some(Reading::Failed(
+            "configfs is not mounted on /sys/kernel/config".into(),
+        ));
+    }
+    None
+}
+
+/// Makes the folder for a moment if it is not there, and leaves no record.
+pub fn read_once(root: &Root, port: &PortRef) -> Reading<RdmaCmDefaults> {
+    if let Some(obstacle) = obstacle(root) {
+        return obstacle;
     }
     match in_folder(port, read_files) {
         Ok(defaults) => Reading::Value(defaults),
         Err(error) => Reading::Failed(format!("cannot read {CONFIGFS}/{}: {error}", port.device)),
+    }
+}
+
+pub fn read(root: &Root, port: &PortRef, options: Options) -> Reading<RdmaCmDefaults> {
+    if options.may_create_folders {
+        let reading = read_once(root, port);
+        if let Some(defaults) = reading.value() {
+            keep_record(port, defaults);
+        }
+        return reading;
+    }
+    if let Some(obstacle) = obstacle(root) {
+        return obstacle;
+    }
+    let dir = Path::new(CONFIGFS).join(format!("{}/ports/{}", port.device, port.port));
+    match read_files(&dir).ok().or_else(|| recorded(port)) {
+        Some(defaults) => Reading::Value(defaults),
+        None => Reading::NeedsRoot(
+            "reading it takes a new folder in configfs, which only `apply` and the service make"
+                .into(),
+        ),
     }
 }
 
@@ -70,6 +165,7 @@ pub fn write(target: &Target, file: &str, value: &str) -> Result<()> {
         let write =
             |dir: &Path| files::write_attribute(dir.join(file), value).map_err(io::Error::other);
         in_folder(port, write).cannot("set rdma_cm's default")?;
+        files::remove(record_path(port))?;
     }
     Ok(())
 }

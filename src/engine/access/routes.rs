@@ -1,36 +1,57 @@
-//! Reads the routing tables that the managed NICs need, and asks the kernel where traffic goes.
+//! Reads the routing tables that a pass needs, and asks the kernel where a NIC's traffic leaves.
 
-use crate::config::Config;
-use crate::config::setting::SettingId;
-use crate::config::values::Gateway;
-use crate::engine::plan::{Nic, Selection, TableRange};
+use crate::engine::plan::{Nic, shared_tables};
 use crate::engine::snapshot::{Reading, Snapshot, WrongEgress};
-use crate::host::{gateway, network::Network};
-use crate::sys::Root;
-use crate::sys::netlink::route::{self, ANY_V4, ANY_V6, MAIN_TABLE, Route};
-use std::collections::BTreeMap;
+use crate::host::network::Network;
+use crate::sys::netlink::route::{self, Family, Query, Route};
 use std::io;
 use std::net::IpAddr;
 
-fn routes_in(table: u32) -> io::Result<Vec<Route>> {
-    Ok([route::table(ANY_V4, table)?, route::table(ANY_V6, table)?].concat())
+/// A pass reads no more of a table that others fill, and so stays fast on a host that holds a
+/// routing daemon's whole table.
+const MOST_SHARED_ROUTES: usize = 500;
+
+fn reading(table: u32, routes: io::Result<Vec<Route>>) -> Reading<Vec<Route>> {
+    match routes {
+        Ok(routes) => Reading::Value(routes),
+        Err(error) => Reading::Failed(format!("cannot read table {table}: {error}")),
+    }
 }
 
-fn read_table(table: u32, snapshot: &mut Snapshot) {
+fn whole_table(table: u32) -> io::Result<Vec<Route>> {
+    let mut routes = route::of_table(Family::V4, table, usize::MAX)?;
+    routes.extend(route::of_table(Family::V6, table, usize::MAX)?);
+    Ok(routes)
+}
+
+/// Reads a NIC's table, unless the snapshot has it already.
+pub fn read_table(table: u32, snapshot: &mut Snapshot) {
     snapshot
         .tables
         .entry(table)
-        .or_insert_with(|| match routes_in(table) {
-            Ok(routes) => Reading::Value(routes),
-            Err(error) => Reading::Failed(format!("cannot read table {table}: {error}")),
-        });
+        .or_insert_with(|| reading(table, whole_table(table)));
 }
 
-/// Reads the tables that earlier passes gave to NICs.
-pub fn read_remembered_tables(config: &Config, snapshot: &mut Snapshot) {
-    for slot in snapshot.memory.slots.clone().into_values() {
-        if let Some(assignment) = TableRange::of(config).at(slot) {
-            read_table(assignment.table, snapshot);
+/// Reads the start of the main table, and of every other that all traffic is looked up in.
+pub fn read_shared_tables(nics: &[Nic], snapshot: &mut Snapshot) {
+    let network = &snapshot.network;
+    let mut families = vec![Family::V4];
+    if nics
+        .iter()
+        .any(|nic| network.has_address(nic.link.index, Family::V6))
+    {
+        families.push(Family::V6);
+    }
+    for family in families {
+        for table in shared_tables(network, family) {
+            let routes = reading(table, route::of_table(family, table, MOST_SHARED_ROUTES));
+            if routes
+                .value()
+                .is_some_and(|routes| routes.len() >= MOST_SHARED_ROUTES)
+            {
+                snapshot.partly_read.insert(family);
+            }
+            snapshot.shared_tables.insert((table, family), routes);
         }
     }
 }
@@ -39,74 +60,26 @@ pub fn read_remembered_tables(config: &Config, snapshot: &mut Snapshot) {
 pub fn read_tables_in_use(nic: &Nic, snapshot: &mut Snapshot) {
     let addresses = snapshot.network.addresses_of(nic.link.index);
     for rule in snapshot.network.rules().to_vec() {
-        if addresses.iter().any(|address| rule.is_for(address.addr())) {
+        if !rule.selective
+            && !rule.skips_default
+            && addresses.iter().any(|address| rule.is_for(address.addr()))
+        {
             read_table(rule.table, snapshot);
         }
     }
 }
 
-pub fn read(root: &Root, config: &Config, selection: &Selection, snapshot: &mut Snapshot) {
-    if snapshot.network.routing.is_none() {
-        return;
-    }
-    read_remembered_tables(config, snapshot);
-    let mut gateways_by_table = BTreeMap::new();
-    for nic in selection
-        .managed
-        .iter()
-        .filter(|nic| nic.settings.manages(SettingId::Routes))
-    {
-        let Some(assignment) = TableRange::of(config).assignment_of(nic, &selection.slots) else {
-            continue;
-        };
-        read_table(assignment.table, snapshot);
-        let addresses = snapshot.network.addresses_of(nic.link.index);
-        let wanted = &nic.settings.routing;
-        for (choice, is_v6) in [(wanted.gateway, false), (wanted.gateway6, true)] {
-            let first = addresses
-                .iter()
-                .find(|address| address.addr().is_ipv6() == is_v6);
-            let (Gateway::Auto, Some(address)) = (choice, first.map(|net| net.addr())) else {
-                continue;
-            };
-            let rules = snapshot
-                .network
-                .rules()
-                .iter()
-                .filter(|rule| rule.is_for(address));
-            let mut tables = vec![MAIN_TABLE];
-            tables.extend(
-                rules
-                    .map(|rule| rule.table)
-                    .filter(|table| *table != assignment.table),
-            );
-            let state = snapshot.interface_mut(nic.link.index);
-            if !is_v6 {
-                state.lease_router = gateway::from_leases(root, &nic.link, address);
-            }
-            for table in tables {
-                let known = gateways_by_table
-                    .entry((is_v6, table))
-                    .or_insert_with(|| gateway::from_table(address, table));
-                state.other_gateways.extend(known.get(&nic.link.index));
-            }
-        }
-        let wrong_egress = wrong_egress(&snapshot.network, nic);
-        snapshot.interface_mut(nic.link.index).wrong_egress = wrong_egress;
-    }
-}
-
 /// Asks the kernel where traffic from each of the NIC's addresses to a neighbour would leave.
-fn wrong_egress(network: &Network, nic: &Nic) -> Option<WrongEgress> {
+pub fn wrong_egress(network: &Network, nic: &Nic) -> Option<WrongEgress> {
     for address in network.addresses_of(nic.link.index) {
-        let is_remote = |peer: &IpAddr| *peer != address.network() && !network.is_local(*peer);
+        let is_remote =
+            |peer: &IpAddr| *peer != address.network() && network.owners_of(*peer).next().is_none();
         let Some(destination) = address.hosts().find(is_remote) else {
             continue;
         };
-        if let Ok(Some(index)) = route::lookup(address.addr(), destination)
-            && index != nic.link.index
-        {
-            let interface = network.link(index)?.name.clone();
+        let hops = route::lookup(Query::between(address.addr(), destination)).unwrap_or_default();
+        if let Some(hop) = hops.iter().find(|hop| hop.interface != nic.link.index) {
+            let interface = network.link(hop.interface)?.name.clone();
             return Some(WrongEgress {
                 source: address.addr(),
                 destination,

@@ -11,6 +11,8 @@ pub enum Timing {
     Now,
     /// The write can disturb jobs, so it waits until none uses the NIC.
     WhenIdle,
+    /// An earlier release left it so and it works, so it is only a warning until the next boot.
+    AtNextBoot,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -113,6 +115,10 @@ impl Expectation {
 
     pub fn of_host(setting: SettingId, wanted: impl Display) -> Self {
         Self::new(Device::Host, setting, wanted)
+    }
+
+    pub fn setting(&self) -> SettingId {
+        self.subject.setting
     }
 
     fn decide(self, verdict: Verdict, found: impl Display) -> Decision {

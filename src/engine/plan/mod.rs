@@ -8,10 +8,11 @@ mod deferral;
 mod management;
 mod nic;
 mod planner;
+mod routing;
 mod selection;
 mod setting;
 mod settings;
-mod slots;
+mod unnumbered;
 
 #[cfg(test)]
 pub use decision::Expectation;
@@ -19,8 +20,11 @@ pub use decision::{Change, Decision, Verdict};
 pub use management::Management;
 pub use nic::{Nic, Port};
 pub use planner::{Plan, capture, plan};
+pub use routing::layout::{assignments, gateways};
+pub use routing::leftovers::{clearing, records};
+pub use routing::shared::{SharedRoutes, shared_tables};
+pub use routing::slots::TableRange;
 pub use selection::Selection;
 pub use settings::algorithm::programmable_slot;
 pub use settings::dcqcn::{dcqcn_enable_files, dcqcn_parameters, dcqcn_priorities};
-pub use settings::routing::clear_routing;
-pub use slots::TableRange;
+pub use settings::gateway::answer;

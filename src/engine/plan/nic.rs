@@ -155,10 +155,10 @@ impl Nic {
         let Some(target) = device.target() else {
             return false;
         };
-        self.link.index == target.index
-            || self
-                .ports
-                .iter()
-                .any(|port| port.link.index == target.index)
+        self.link.index == target.index || self.has_port(target.index)
+    }
+
+    pub fn has_port(&self, index: u32) -> bool {
+        self.ports.iter().any(|port| port.link.index == index)
     }
 }

@@ -3,9 +3,10 @@
 use super::decision::{Decision, Verdict};
 use super::deferral;
 use super::nic::Nic;
+use super::routing::layout::Layouts;
 use super::selection::Selection;
 use super::setting::{Captured, Input};
-use super::settings;
+use super::{settings, unnumbered};
 use crate::config::Config;
 use crate::engine::memory::Memory;
 use crate::engine::options::{Lane, Options};
@@ -19,6 +20,8 @@ pub struct Plan {
     pub decisions: Vec<Decision>,
     /// What to store before the first write.
     pub memory: Memory,
+    /// Some NIC gets other subnets or gateways than were last in force, so this is not just a repair.
+    pub has_new_routing: bool,
 }
 
 impl Plan {
@@ -47,10 +50,20 @@ impl Plan {
 
 pub fn plan(snapshot: &Snapshot, config: &Config, options: Options, lane: Lane) -> Plan {
     let selection = Selection::make(snapshot, config, options);
+    let layouts = match lane {
+        Lane::Kernel => Layouts::of(snapshot, config, &selection.managed, &selection.slots),
+        Lane::Tools => Layouts::default(),
+    };
+    let mut this_boot = snapshot.memory.of_boot(&snapshot.boot_id);
+    if lane == Lane::Kernel && this_boot.arp_danger.is_none() {
+        this_boot.arp_danger = unnumbered::host_wide_arp_danger(snapshot, &selection);
+    }
     let input = Input {
         snapshot,
         config,
         selection: &selection,
+        layouts: &layouts,
+        this_boot: &this_boot,
     };
     let settings: Vec<_> = settings::ALL
         .iter()
@@ -77,6 +90,7 @@ pub fn plan(snapshot: &Snapshot, config: &Config, options: Options, lane: Lane) 
             nic.settings.manages(decision.subject.setting) && decided.insert(decision.subject.key())
         });
         if !deferral::may_disrupt(snapshot, config, options) {
+            deferral::wait_for_next_boot(&mut of_nic);
             deferral::wait_for_jobs(snapshot, nic, &mut of_nic);
         }
         decisions.extend(of_nic);
@@ -84,17 +98,20 @@ pub fn plan(snapshot: &Snapshot, config: &Config, options: Options, lane: Lane) 
 
     let mut memory = Memory {
         boot_id: snapshot.boot_id.clone(),
-        management: selection.management.to_remember(&snapshot.memory),
+        this_boot: Some(this_boot.clone()),
         slots: selection.slots.clone(),
         ..snapshot.memory.clone()
     };
+    selection.management.remember(&mut memory);
     for setting in &settings {
         setting.remember(input, &mut memory);
     }
+    let has_new_routing = layouts.of_nic.values().any(|layout| layout.is_new);
     Plan {
         selection,
         decisions,
         memory,
+        has_new_routing,
     }
 }
 

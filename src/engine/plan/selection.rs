@@ -1,23 +1,25 @@
 //! Decides which NICs are managed, and says why the others are not. This module is pure.
 
 use super::decision::{Decision, Expectation};
-use super::management::Management;
+use super::management::{Certainty, Management};
 use super::nic::Nic;
-use super::slots::TableRange;
 use crate::config::Config;
 use crate::config::setting::SettingId;
 use crate::engine::device::{Device, Target};
 use crate::engine::options::Options;
+use crate::engine::plan::routing::slots::TableRange;
 use crate::engine::snapshot::Snapshot;
-use crate::types::text;
 use std::collections::BTreeMap;
 
 const INFINIBAND: &str = "an InfiniBand port has no RoCE settings";
+const IN_A_POD: &str = "it has no interface in this network namespace; a pod may hold it";
 
 #[derive(Debug, Default)]
 pub struct Selection {
     pub managed: Vec<Nic>,
     pub others: Vec<Nic>,
+    /// The number of selected ports that are InfiniBand or in a pod, and so have nothing to set.
+    pub unmanageable_rails: usize,
     pub management: Management,
     /// Each NIC's place in our range of routing tables, by `Target::id`.
     pub slots: BTreeMap<String, u32>,
@@ -26,8 +28,8 @@ pub struct Selection {
 
 /// Without `include`, the NICs are the ports and bonds that have an RDMA device.
 fn is_picked(config: &Config, nic: &Nic) -> bool {
-    let is_port_or_bond = nic.link.lower.is_none()
-        && (nic.link.is_kind("bond") || nic.ports.iter().any(|port| port.link == nic.link));
+    let is_port_or_bond =
+        nic.link.lower.is_none() && (nic.link.is_kind("bond") || nic.has_port(nic.link.index));
     let is_candidate =
         config.file.nics.include.is_some() || (is_port_or_bond && !nic.target.rdma.is_empty());
     is_candidate && config.file.nics.picks(&nic.names)
@@ -41,58 +43,41 @@ impl Selection {
             management,
             ..Self::default()
         };
-        let mut present = 0;
         for mut nic in nics {
             if !is_picked(config, &nic) {
                 selection.others.push(nic);
             } else if let Some(decision) = selection.reason_to_leave(snapshot, config, &nic) {
-                present += usize::from(nic.link.infiniband && !selection.management.carries(&nic));
+                if nic.link.infiniband && !selection.management.carries(&nic) {
+                    selection.unmanageable_rails += 1;
+                }
                 selection.decisions.push(decision);
                 selection.others.push(nic);
             } else {
-                present += 1;
                 nic.settings = config.for_nic(&nic.names);
                 selection.managed.push(nic);
             }
         }
-        for port in &snapshot.detached_ports {
-            let mut names = vec![port.device.clone()];
-            names.extend(port.pci.map(|pci| pci.to_string()));
-            if config.file.nics.picks(&names) {
-                present += 1;
-                let in_a_pod = "it has no interface in this network namespace; a pod may hold it";
-                let expected = Expectation::new(
-                    Device::Detached(port.device.clone()),
-                    SettingId::Selection,
-                    "managed",
-                );
-                selection
-                    .decisions
-                    .push(expected.not_applicable(if port.is_infiniband {
-                        INFINIBAND
-                    } else {
-                        in_a_pod
-                    }));
-            }
-        }
-        if let Some(wanted) = config.file.nics.expect.map(|count| count.get() as usize) {
-            let expected = Expectation::of_host(SettingId::NicCount, text::count(wanted, "NIC"));
-            selection.decisions.push(if present >= wanted {
-                expected.correct(present)
-            } else {
-                expected.unfixable(present)
-            });
-        }
-        if let Some(rival) = &selection.management.rival {
-            let path = selection.management.netdevs.join(", ");
-            let why = format!(
-                "the default route now leaves through {rival}, and {path} is still protected; \
-                 if the move is meant, set [nics] management"
+        for port in snapshot
+            .detached_ports
+            .iter()
+            .filter(|port| config.file.nics.picks(&port.names()))
+        {
+            let expected = Expectation::new(
+                Device::Detached(port.device.clone()),
+                SettingId::Selection,
+                "managed",
             );
-            selection
-                .decisions
-                .push(Expectation::of_host(SettingId::Management, path).warn(rival, why));
+            let why = if port.is_infiniband {
+                INFINIBAND
+            } else {
+                IN_A_POD
+            };
+            selection.decisions.push(expected.not_applicable(why));
+            selection.unmanageable_rails += 1;
         }
+        selection
+            .decisions
+            .extend(selection.management_trouble(config));
         selection.slots = TableRange::of(config).assign(snapshot, &selection.managed);
         selection
     }
@@ -101,6 +86,12 @@ impl Selection {
         let wanted = &config.file.nics;
         let expected = Expectation::of_nic(&nic.target, SettingId::Selection, "managed");
         if self.management.carries(nic) && !wanted.allow_management {
+            if self.management.certainty == Certainty::InDoubt {
+                return Some(expected.unknown(format!(
+                    "left alone, because the management path is one of {}; name it in [nics] management",
+                    self.management.netdevs.join(", ")
+                )));
+            }
             let why = "it is on the management path; only allow_management = true selects it";
             return Some(expected.not_applicable(why));
         }
@@ -110,19 +101,37 @@ impl Selection {
         if nic.link.infiniband {
             return Some(expected.not_applicable(INFINIBAND));
         }
-        // An interface that has its address and no default route is past being the management path.
-        let has_address = !snapshot.network.addresses_of(nic.link.index).is_empty();
-        let may_be_management =
-            !self.management.is_certain && (self.management.ids.is_empty() || !has_address);
-        if !may_be_management || wanted.allow_management {
+        if self.management.is_known() || wanted.allow_management {
             return None;
         }
-        let why = "left alone until a default route shows the management path; or name the NICs in [nics] include";
-        Some(if snapshot.network.routing.is_some() {
-            expected.warn("", why)
-        } else {
-            expected.unknown(why)
-        })
+        // Once another interface has a default route, one that has its address and none is a rail.
+        if !self.management.ids.is_empty()
+            && !snapshot.network.addresses_of(nic.link.index).is_empty()
+        {
+            return None;
+        }
+        Some(expected.unknown(
+            "left alone until a default route shows the management path; or name that path in \
+             [nics] management",
+        ))
+    }
+
+    fn management_trouble(&self, config: &Config) -> Option<Decision> {
+        if self.management.is_misnamed {
+            let expected = Expectation::of_host(
+                SettingId::Management,
+                config.file.nics.management.join(", "),
+            );
+            let why = "[nics] management matches no interface; `ip link` lists them";
+            return Some(expected.unfixable("unmatched").with_note(why));
+        }
+        let rival = self.management.rival.as_ref()?;
+        let path = self.management.netdevs.join(", ");
+        let why = format!(
+            "the default route now leaves through {rival}, and {path} is still protected; \
+             if the move is meant, set [nics] management"
+        );
+        Some(Expectation::of_host(SettingId::Management, path).warn(rival, why))
     }
 
     pub fn all_nics(&self) -> impl Iterator<Item = &Nic> {
@@ -139,5 +148,57 @@ impl Selection {
             .map(|nic| &nic.target)
             .chain(ports)
             .find(|target| target.id == id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::plan::decision::Verdict;
+    use crate::engine::testing::{config, decide, decisions, host};
+
+    fn managed(snapshot: &Snapshot, config_text: &str) -> Vec<String> {
+        let selection = Selection::make(snapshot, &config(config_text), Options::default());
+        selection
+            .managed
+            .into_iter()
+            .map(|nic| nic.link.name)
+            .collect()
+    }
+
+    #[test]
+    fn patterns_match_any_name_and_never_select_management_unasked() {
+        assert_eq!(managed(&host(2), ""), ["eth1", "eth2"]);
+        assert_eq!(
+            managed(
+                &host(3),
+                "nics = { include = ['eth*'], exclude = ['mlx5_1', '02:00.0'] }"
+            ),
+            ["eth3"]
+        );
+        assert_eq!(
+            managed(&host(1), "nics.allow_management = true"),
+            ["eth0", "eth1"]
+        );
+    }
+
+    #[test]
+    fn nics_that_wait_for_the_management_path_are_not_a_pass() {
+        let mut snapshot = host(1);
+        snapshot.paths.default_v4.clear();
+        assert_eq!(
+            decisions(&snapshot, "", SettingId::Selection)[1].verdict,
+            Verdict::Unknown
+        );
+        assert_eq!(managed(&snapshot, "nics.management = ['eth0']"), ["eth1"]);
+        assert_eq!(
+            decide(
+                &snapshot,
+                "nics.management = ['eno1']",
+                SettingId::Management
+            )
+            .verdict,
+            Verdict::Unfixable
+        );
     }
 }

@@ -2,9 +2,10 @@
 
 use super::decision::{Decision, Expectation};
 use super::nic::{Nic, Port};
+use super::routing::layout::Layouts;
 use super::selection::Selection;
 use crate::config::Config;
-use crate::engine::memory::Memory;
+use crate::engine::memory::{BootMemory, Memory};
 use crate::engine::options::Lane;
 use crate::engine::snapshot::{Reading, Snapshot};
 use crate::sys::netlink::dcb::Dcb;
@@ -15,6 +16,9 @@ pub struct Input<'a> {
     pub snapshot: &'a Snapshot,
     pub config: &'a Config,
     pub selection: &'a Selection,
+    /// The routing of each NIC, which only the kernel lane works out.
+    pub layouts: &'a Layouts,
+    pub this_boot: &'a BootMemory,
 }
 
 /// Configuration keys and their values.
@@ -58,15 +62,22 @@ pub fn judge_dcb<T>(
     part: impl FnOnce(&Dcb) -> Option<T>,
     judge: impl FnOnce(Expectation, T) -> Decision,
 ) -> Decision {
+    let setting = expected.setting();
     if port.is_virtual_function {
         return expected
             .not_applicable("a virtual function's QoS belongs to its physical function");
     }
     let reading = &snapshot.interface(port.link.index).dcb;
+    // QoS was asked for on a physical RoCE port, so that the driver has none is not a pass.
+    let is_physical_roce =
+        port.is_mellanox || (port.target.pci.is_some() && !port.target.rdma.is_empty());
     if let Reading::Unsupported(why) = reading
-        && port.is_mellanox
+        && is_physical_roce
     {
-        return expected.unknown(why);
+        return expected.unknown(format!(
+            "{why}; set QoS with the vendor's tool, and add \"{}\" to `unmanaged`",
+            setting
+        ));
     }
     expected.judge(reading, |expected, dcb| match part(dcb) {
         Some(found) => judge(expected, found),

@@ -31,6 +31,10 @@ pub struct Item {
     pub was: Option<String>,
     pub note: Option<String>,
     pub action: Option<Action>,
+    /// When the service read it. Only what takes a vendor's tool has it, since that can be much
+    /// older than the status file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_at: Option<jiff::Timestamp>,
     /// It is unknown for a reason that the service does not share.
     #[serde(skip)]
     pub(in crate::engine) needs_root: bool,
@@ -58,9 +62,13 @@ impl From<&Outcome> for Item {
             was: None,
             note: decision.note.clone(),
             action,
+            read_at: None,
             needs_root: decision.verdict == Verdict::NeedsRoot,
         };
         if let Some(failure) = outcome.failure() {
+            if item.status <= Status::Warn {
+                item.status = Status::Fail;
+            }
             item.action = Some(Action::Failed);
             item.note = Some(failure.clone());
         } else if let Some(written) = &outcome.written {
@@ -88,6 +96,7 @@ impl Item {
             was: None,
             note: None,
             action: Some(Action::Change),
+            read_at: None,
             needs_root: false,
         }
     }

@@ -12,3 +12,4 @@ mod summary;
 pub use item::{Action, Item};
 pub use status_file::Published;
 pub use summary::Report;
+pub(super) use summary::WatchedGateway;

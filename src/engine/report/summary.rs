@@ -1,12 +1,16 @@
 //! The result of a whole pass, and its one-line summary. This module is pure.
 
 use super::item::{Action, Item};
+use crate::config::setting::SettingId;
 use crate::config::values::Algorithm;
-use crate::engine::plan::{Nic, Selection};
+use crate::engine::device::Device;
+use crate::engine::memory::Answer;
+use crate::engine::plan::{Nic, Selection, Verdict};
 use crate::engine::verify::Outcome;
 use crate::host::rdma::rdma_mtu;
 use crate::types::{Exit, PciAddress, Status, text};
 use serde::{Deserialize, Serialize};
+use std::net::IpAddr;
 
 /// Schedulers cut a drain reason that is longer.
 const LONGEST_COMPLAINT: usize = 160;
@@ -48,6 +52,17 @@ pub struct Report {
     pub management: Vec<String>,
     pub items: Vec<Item>,
     pub notes: Vec<String>,
+    /// The gateways that the service keeps asking between passes.
+    #[serde(skip)]
+    pub(in crate::engine) gateways: Vec<WatchedGateway>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(in crate::engine) struct WatchedGateway {
+    pub interface: u32,
+    pub address: IpAddr,
+    /// As the pass judged it. `None` if it has never answered.
+    pub answer: Option<Answer>,
 }
 
 /// Names the groups of settings that no NIC has a value for.
@@ -80,11 +95,21 @@ fn unmanaged_note(nics: &[Nic]) -> Option<String> {
 
 impl Report {
     pub(in crate::engine) fn of(selection: &Selection, outcomes: &[Outcome]) -> Self {
+        let mut notes = Vec::from_iter(unmanaged_note(&selection.managed));
+        // Runbooks expect the host-wide value, so its absence is said even without -v.
+        for Outcome { decision, .. } in outcomes {
+            let is_host_wide_arp = decision.subject.device == Device::Host
+                && decision.subject.setting == SettingId::ArpIgnore;
+            if is_host_wide_arp && decision.verdict == Verdict::NotApplicable {
+                notes.extend(decision.note.iter().map(|note| format!("{note}.")));
+            }
+        }
         Self {
             nics: selection.managed.iter().map(ManagedNic::from).collect(),
             management: selection.management.netdevs.clone(),
             items: outcomes.iter().map(Item::from).collect(),
-            notes: Vec::from_iter(unmanaged_note(&selection.managed)),
+            notes,
+            gateways: Vec::new(),
         }
     }
 

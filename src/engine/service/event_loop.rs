@@ -1,6 +1,7 @@
 //! Waits for events, signals and timers, and decides when the next pass of each lane is due.
 
 use super::configuration::Configuration;
+use super::gateway_watch::GatewayWatch;
 use super::publisher::Publisher;
 use super::tool_lane::ToolLane;
 use crate::engine::back_off::RepairLimiter;
@@ -26,12 +27,14 @@ const WATCHDOG_PERIOD: Duration = Duration::from_secs(10);
 /// The rest between passes is this multiple of a pass's length, so that a flood of events cannot
 /// take a whole core.
 const REST_FACTOR: u32 = 3;
+const ROUTE_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_REST: Duration = Duration::from_millis(20);
 
 struct Service<'a> {
     configuration: Configuration<'a>,
     publisher: Publisher<'a>,
     limiter: RepairLimiter,
+    gateway_watch: GatewayWatch,
     progress: &'a dyn Progress,
     next_pass: Instant,
     rested_at: Instant,
@@ -68,6 +71,7 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
         configuration,
         publisher: Publisher::new(progress),
         limiter: RepairLimiter::default(),
+        gateway_watch: GatewayWatch::new(),
         progress,
         next_pass: started,
         rested_at: started,
@@ -94,6 +98,9 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
 
 impl Service<'_> {
     fn do_what_is_due(&mut self, tools: &mut ToolLane) {
+        if self.gateway_watch.has_news(&self.publisher.kernel.gateways) {
+            self.next_pass = Instant::now();
+        }
         if Instant::now() >= self.next_pass {
             self.pass();
         }
@@ -102,19 +109,28 @@ impl Service<'_> {
             tools.request(config.clone());
             self.next_tool_pass = Instant::now() + config.file.service.interval.0;
         }
-        if let Some(report) = tools.finished() {
+        if let Some((config, report)) = tools.finished()
+            && config.digest() == self.configuration.current.digest()
+        {
             self.publisher.take_tools(report, &self.configuration);
         }
     }
 
     fn time_to_sleep(&self) -> Duration {
-        let next = self.next_pass.min(self.next_tool_pass);
+        let mut next = self.next_pass.min(self.next_tool_pass);
+        if !self.publisher.kernel.gateways.is_empty() {
+            next = next.min(self.gateway_watch.next_look);
+        }
         next.saturating_duration_since(Instant::now())
             .min(WATCHDOG_PERIOD)
     }
 
     fn reload(&mut self) {
+        let before = self.configuration.current.digest();
         self.configuration.reload();
+        if self.configuration.current.digest() != before {
+            self.publisher.forget_tools();
+        }
         self.limiter = RepairLimiter::default();
         self.next_pass = Instant::now();
         self.next_tool_pass = Instant::now();
@@ -156,7 +172,13 @@ impl Service<'_> {
 
     fn notice(&mut self, event: &Event) {
         match event {
-            Event::Route(route) if !self.concerns(route) => return,
+            Event::Route(route) if !self.is_urgent(route) => {
+                // Our tables must make way for any new route of the host's, and a routing daemon
+                // may announce thousands.
+                self.next_pass = self.next_pass.min(Instant::now() + ROUTE_DELAY);
+                return;
+            }
+            Event::RoutesDropped(interface) => self.limiter.excuse_routing(*interface),
             Event::Device | Event::Lost => {
                 self.next_tool_pass = self.next_tool_pass.min(Instant::now() + SECOND_LOOK);
             }
@@ -166,8 +188,8 @@ impl Service<'_> {
         self.wants_second_look = true;
     }
 
-    /// Other tools' routes are ignored, unless they could name the management path or a gateway.
-    fn concerns(&self, route: &Route) -> bool {
+    /// Whether the route is in one of our tables, or could name the management path or a gateway.
+    fn is_urgent(&self, route: &Route) -> bool {
         let config = &self.configuration.current;
         let mut adopted = config.file.nic.values().filter_map(|nic| nic.routing.table);
         if TableRange::of(config).slot_of(route.table).is_some()

@@ -3,6 +3,7 @@
 
 mod configuration;
 mod event_loop;
+mod gateway_watch;
 mod publisher;
 mod tool_lane;
 

@@ -54,6 +54,13 @@ impl<'a> Publisher<'a> {
         self.tools.is_some()
     }
 
+    /// What the tools read under another configuration says nothing about this one.
+    pub fn forget_tools(&mut self) {
+        if let Some(items) = &mut self.tools {
+            items.clear();
+        }
+    }
+
     pub fn take_kernel(&mut self, report: Report, configuration: &Configuration) {
         for (item, old) in changed_items(&report.items, &self.kernel.items) {
             self.log(item, old);

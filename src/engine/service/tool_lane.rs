@@ -6,7 +6,7 @@ use crate::engine::back_off::RepairLimiter;
 use crate::engine::options::{Lane, Options};
 use crate::engine::pass;
 use crate::engine::report::Report;
-use crate::types::{Context, Progress, Result};
+use crate::types::{Context, Progress, Result, text};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -15,14 +15,14 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 pub struct ToolLane {
     requests: Sender<Arc<Config>>,
-    reports: Receiver<Report>,
+    reports: Receiver<(Arc<Config>, Report)>,
     /// It is readable while a report is waiting, so that the event loop can poll it.
     wake_up: UnixStream,
 }
 
 struct Worker {
     requests: Receiver<Arc<Config>>,
-    reports: Sender<Report>,
+    reports: Sender<(Arc<Config>, Report)>,
     wake_up: UnixStream,
 }
 
@@ -32,6 +32,7 @@ impl Worker {
         while let Ok(first) = self.requests.recv() {
             // Of the requests that piled up during a slow pass, only the newest counts.
             let config = self.requests.try_iter().last().unwrap_or(first);
+            let started = text::now();
             match pass::run(
                 &config,
                 Lane::Tools,
@@ -39,9 +40,12 @@ impl Worker {
                 &mut limiter,
                 progress,
             ) {
-                Ok(report) => {
+                Ok(mut report) => {
+                    for item in &mut report.items {
+                        item.read_at = Some(started);
+                    }
                     // These fail only once the service is ending.
-                    let _ = self.reports.send(report);
+                    let _ = self.reports.send((config, report));
                     let _ = self.wake_up.write_all(b".");
                 }
                 Err(error) => progress.warn(&error.message),
@@ -77,7 +81,8 @@ impl ToolLane {
         let _ = self.requests.send(config);
     }
 
-    pub fn finished(&mut self) -> Option<Report> {
+    /// A report, and the configuration that it was made under.
+    pub fn finished(&mut self) -> Option<(Arc<Config>, Report)> {
         self.wake_up.read_exact(&mut [0]).ok()?;
         self.reports.try_recv().ok()
     }

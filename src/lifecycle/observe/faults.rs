@@ -53,7 +53,11 @@ fn by_own_check(carried_config: Option<&str>) -> Result<Vec<Fault>> {
             .or_else(|_| Config::load(&root, Some(Path::new(paths::LAST_GOOD_CONFIG))))?,
     };
     let mut items = Vec::new();
-    for item in engine::check::check(&root, &config, engine::Options::default())?.items {
+    let options = engine::Options {
+        ask_gateways: true,
+        ..engine::Options::default()
+    };
+    for item in engine::check::check(&root, &config, options)?.items {
         items.push(Fault {
             nic: item.nic,
             setting: item.setting,

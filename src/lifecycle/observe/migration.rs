@@ -83,7 +83,11 @@ fn live_settings(given: &Config, unit: &Unit) -> Result<LiveSettings> {
     if given.origin.is_none() {
         return Ok(live);
     }
-    for item in engine::plan(&Root::live(), given, engine::Options::default())?.items {
+    let options = engine::Options {
+        may_create_folders: true,
+        ..engine::Options::default()
+    };
+    for item in engine::preview(&Root::live(), given, options)?.items {
         if item.action.is_some() {
             let change = format!("{}: {} becomes {}", item.label(), item.found, item.wanted);
             live.changes.push(change);

@@ -1,6 +1,8 @@
-//! Data Center Bridging, as laid out in the kernel's `linux/dcbnl.h`. No crate covers it.
+//! Reads and writes Data Center Bridging, as laid out in the kernel's `linux/dcbnl.h`.
+//!
+//! No crate covers it.
 
-use super::{Request, attribute, attributes, encode_attribute};
+use super::request::{Request, attribute, attributes, encode_attribute};
 use nix::libc;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

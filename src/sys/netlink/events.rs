@@ -1,7 +1,8 @@
-//! The kernel's announcements of network and device changes.
+//! Listens to the kernel's announcements of network and device changes.
 
+use super::link;
+use super::request::{RECEIVE_BUFFER, messages, number};
 use super::route::{self, Route};
-use super::{RECEIVE_BUFFER, messages};
 use netlink_sys::protocols::{NETLINK_KOBJECT_UEVENT, NETLINK_ROUTE};
 use netlink_sys::{Socket, SocketAddr};
 use nix::libc;
@@ -31,7 +32,9 @@ const MAX_DATAGRAMS: usize = 2000;
 
 pub enum Event {
     Route(Route),
-    /// A link, address, rule, DCB or sysctl change.
+    /// The interface went down or lost an address, for which the kernel drops its routes.
+    RoutesDropped(u32),
+    /// Another link, address, rule, DCB or sysctl change.
     Network,
     /// A PCI device, RDMA device or module came or went.
     Device,
@@ -74,15 +77,8 @@ impl Events {
     pub fn drain(&self, mut visit: impl FnMut(Event)) {
         let network_lost = drain(&self.network, |datagram| {
             for (kind, _, payload) in messages(datagram) {
-                match kind {
-                    libc::RTM_NEWROUTE | libc::RTM_DELROUTE => {
-                        route::parse(payload)
-                            .into_iter()
-                            .flatten()
-                            .map(Event::Route)
-                            .for_each(&mut visit);
-                    }
-                    _ => visit(Event::Network),
+                for event in network_events(kind, payload) {
+                    visit(event);
                 }
             }
         });
@@ -97,6 +93,22 @@ impl Events {
         if network_lost || devices_lost {
             visit(Event::Lost);
         }
+    }
+}
+
+fn network_events(kind: u16, payload: &[u8]) -> Vec<Event> {
+    let interface = payload.get(4..).and_then(number).unwrap_or(0);
+    match kind {
+        libc::RTM_NEWROUTE | libc::RTM_DELROUTE => route::parse(payload)
+            .into_iter()
+            .flatten()
+            .map(Event::Route)
+            .collect(),
+        libc::RTM_NEWLINK if link::parse(payload).is_some_and(|link| !link.up || !link.carrier) => {
+            vec![Event::RoutesDropped(interface)]
+        }
+        libc::RTM_DELADDR => vec![Event::RoutesDropped(interface)],
+        _ => vec![Event::Network],
     }
 }
 

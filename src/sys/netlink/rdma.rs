@@ -1,6 +1,6 @@
-//! The RDMA subsystem's resource tracking, from the kernel's `rdma/rdma_netlink.h`.
+//! Reads the RDMA subsystem's resource tracking, as laid out in the kernel's `rdma/rdma_netlink.h`.
 
-use super::{Request, attribute, attributes, encode_attribute, number, string};
+use super::request::{Request, attribute, attributes, encode_attribute, number, string};
 use netlink_sys::protocols::NETLINK_RDMA;
 use nix::errno::Errno;
 use std::io;
@@ -16,18 +16,17 @@ const ATTR_KERNEL_OWNER: u16 = 29;
 const TYPE_RELIABLE: u8 = 2;
 
 fn dump(kind: u16, payload: Vec<u8>) -> Request {
-    Request {
-        protocol: NETLINK_RDMA,
-        ..Request::dump(kind, payload)
-    }
+    Request::dump(kind, payload).on(NETLINK_RDMA)
 }
 
 /// Counts the queue pairs that carry somebody's work: all that programs own, and the
 /// kernel's reliable ones (Lustre, NVMe). Its management queue pairs are not among them.
 pub fn busy_queue_pairs(device: &str) -> io::Result<usize> {
     let indexes = dump(GET_DEVICES, Vec::new()).collect(|reply| {
-        (string(attribute(reply, ATTR_DEVICE_NAME)?) == device)
-            .then(|| number(attribute(reply, ATTR_DEVICE_INDEX)?))?
+        if string(attribute(reply, ATTR_DEVICE_NAME)?) != device {
+            return None;
+        }
+        number(attribute(reply, ATTR_DEVICE_INDEX)?)
     });
     let indexes = match indexes {
         // A kernel without the RDMA core has no queue pairs.

@@ -1,13 +1,13 @@
-//! Routes and policy rules.
+//! Reads, adds and deletes routes, and asks the kernel which route a packet would take.
 
-use super::{Request, encode};
+use super::nexthop;
+use super::request::{Request, attribute, attributes, encode, ip_address, number};
 use ipnet::IpNet;
-use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, Parseable};
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_REPLACE};
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::route::{
-    RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteProtocol, RouteScope, RouteType,
+    RouteAttribute, RouteFlags, RouteMessage, RouteProtocol, RouteScope, RouteType,
 };
-use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
 use nix::libc;
 use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -15,176 +15,220 @@ use std::ops::ControlFlow;
 use std::{fmt, io};
 
 pub const MAIN_TABLE: u32 = 254;
-pub const ANY_V4: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
-pub const ANY_V6: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
+pub const LOCAL_TABLE: u32 = 255;
 /// systemd-networkd deletes every route and rule that it did not make, except those of this protocol.
-const PROTOCOL: RouteProtocol = RouteProtocol::Kernel;
+pub(super) const PROTOCOL: RouteProtocol = RouteProtocol::Kernel;
+pub(super) const HEADER: usize = 12;
+pub(super) const RTA_VIA: u16 = 18;
+pub(super) const RTA_NH_ID: u16 = 30;
+/// The length of `struct rtnexthop`.
+const HOP_HEADER: usize = 8;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Family {
+    V4,
+    V6,
+}
+
+impl Family {
+    pub const BOTH: [Self; 2] = [Self::V4, Self::V6];
+
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() {
+            Self::V4
+        } else {
+            Self::V6
+        }
+    }
+
+    /// The destination of a default route.
+    pub fn everywhere(self) -> IpNet {
+        match self {
+            Self::V4 => IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0),
+            Self::V6 => IpNet::new_assert(Ipv6Addr::UNSPECIFIED.into(), 0),
+        }
+    }
+
+    pub(super) fn from_code(code: u8) -> Option<Self> {
+        match i32::from(code) {
+            libc::AF_INET => Some(Self::V4),
+            libc::AF_INET6 => Some(Self::V6),
+            _ => None,
+        }
+    }
+
+    pub(super) fn code(self) -> AddressFamily {
+        match self {
+            Self::V4 => AddressFamily::Inet,
+            Self::V6 => AddressFamily::Inet6,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RouteKind {
+    #[default]
+    Unicast,
+    /// The lookup leaves this table, and goes on with the next rule.
+    Throw,
+    /// A blackhole, an unreachable or a local route, none of which leaves by an interface.
+    Other,
+}
+
+/// A route with several next hops is one `Route` for each.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     pub table: u32,
     pub destination: IpNet,
     pub gateway: Option<IpAddr>,
-    /// 0 for a route that leads nowhere, such as a blackhole.
+    /// It is 0 unless the route is unicast.
     pub interface: u32,
     pub metric: u32,
-}
-
-/// `from SOURCE lookup TABLE`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Rule {
-    pub priority: u32,
-    pub source: IpNet,
-    pub table: u32,
-    /// It has further selectors, such as a mark or an interface, and so is never one of ours.
     #[serde(default)]
-    pub selective: bool,
+    pub kind: RouteKind,
 }
 
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.kind == RouteKind::Throw {
+            f.write_str("throw ")?;
+        }
         match self.destination.prefix_len() {
             0 => f.write_str("default")?,
             _ => self.destination.fmt(f)?,
         }
-        self.gateway
-            .map_or(Ok(()), |gateway| write!(f, " via {gateway}"))
+        match self.gateway {
+            Some(gateway) => write!(f, " via {gateway}"),
+            None => Ok(()),
+        }
     }
 }
 
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "from {} lookup {} priority {}",
-            self.source, self.table, self.priority
-        )
+/// An IPv4 route may have an IPv6 gateway, which comes after two bytes that name its family.
+fn gateway_in(attributes: &[u8]) -> Option<IpAddr> {
+    match attribute(attributes, libc::RTA_GATEWAY) {
+        Some(address) => ip_address(address),
+        None => ip_address(attribute(attributes, RTA_VIA)?.get(2..)?),
     }
 }
 
-fn family(address: IpAddr) -> AddressFamily {
-    if address.is_ipv4() {
-        AddressFamily::Inet
-    } else {
-        AddressFamily::Inet6
+/// The interface and gateway of each `struct rtnexthop`.
+fn multipath_hops(mut bytes: &[u8]) -> Option<Vec<(u32, Option<IpAddr>)>> {
+    let mut hops = Vec::new();
+    while let Some(length) = bytes.first_chunk().copied().map(u16::from_ne_bytes) {
+        let length = usize::from(length);
+        hops.push((
+            number(bytes.get(4..)?)?,
+            gateway_in(bytes.get(HOP_HEADER..length)?),
+        ));
+        bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
     }
+    Some(hops)
 }
 
-fn unspecified(family: AddressFamily) -> Option<IpAddr> {
-    match family {
-        AddressFamily::Inet => Some(ANY_V4),
-        AddressFamily::Inet6 => Some(ANY_V6),
-        _ => None,
-    }
-}
-
-fn ip(address: &RouteAddress) -> Option<IpAddr> {
-    match address {
-        RouteAddress::Inet(address) => Some((*address).into()),
-        RouteAddress::Inet6(address) => Some((*address).into()),
-        _ => None,
-    }
-}
-
-/// One route for each next hop.
+/// Reads only what we use, since a full parse fails on attributes that a newer kernel has extended.
 pub(super) fn parse(payload: &[u8]) -> Option<Vec<Route>> {
-    let RouteMessage {
-        header, attributes, ..
-    } = RouteMessage::parse(payload).ok()?;
-    let net = |address| IpNet::new(address, header.destination_prefix_length).ok();
-    let destination = net(unspecified(header.address_family)?)?;
+    let (header, rest) = payload.split_at_checked(HEADER)?;
+    let family = Family::from_code(header[0])?;
+    let kind = match header[7] {
+        libc::RTN_UNICAST => RouteKind::Unicast,
+        libc::RTN_THROW => RouteKind::Throw,
+        _ => RouteKind::Other,
+    };
     let mut route = Route {
-        table: header.table.into(),
-        destination,
-        gateway: None,
-        interface: 0,
-        metric: 0,
+        kind,
+        ..Route::on_link(header[4].into(), family.everywhere(), 0)
     };
     let mut hops = Vec::new();
-    for attribute in attributes {
-        match attribute {
-            RouteAttribute::Table(table) => route.table = table,
-            RouteAttribute::Destination(address) => route.destination = net(ip(&address)?)?,
-            RouteAttribute::Gateway(address) => route.gateway = ip(&address),
-            RouteAttribute::Oif(index) if header.kind == RouteType::Unicast => {
-                route.interface = index
-            }
-            RouteAttribute::Priority(metric) => route.metric = metric,
-            RouteAttribute::MultiPath(paths) => hops = paths,
+    let mut nexthop_object = None;
+    for (name, value) in attributes(rest) {
+        match name {
+            libc::RTA_TABLE => route.table = number(value)?,
+            libc::RTA_DST => route.destination = IpNet::new(ip_address(value)?, header[1]).ok()?,
+            libc::RTA_PRIORITY => route.metric = number(value)?,
+            libc::RTA_OIF => hops = vec![(number(value)?, gateway_in(rest))],
+            libc::RTA_MULTIPATH => hops = multipath_hops(value)?,
+            RTA_NH_ID => nexthop_object = number(value),
             _ => {}
         }
     }
-    if hops.is_empty() {
+    // With nexthop_compat_mode off, a route names its nexthop object and nothing else.
+    if let Some(id) = nexthop_object
+        && hops.is_empty()
+    {
+        hops = nexthop::hops(id).unwrap_or_default();
+    }
+    if hops.is_empty() || kind != RouteKind::Unicast {
         return Some(vec![route]);
     }
-    let gateway = |attribute: &RouteAttribute| {
-        if let RouteAttribute::Gateway(address) = attribute {
-            ip(address)
-        } else {
-            None
-        }
-    };
     Some(
-        hops.iter()
-            .map(|hop| Route {
-                interface: hop.interface_index,
-                gateway: hop.attributes.iter().find_map(gateway),
+        hops.into_iter()
+            .map(|(interface, gateway)| Route {
+                interface,
+                gateway,
                 ..route.clone()
             })
             .collect(),
     )
 }
 
-fn route_message(
-    of_family: IpAddr,
+pub(super) fn message_of(
+    family: Family,
     attributes: impl IntoIterator<Item = RouteAttribute>,
 ) -> RouteMessage {
     let mut message = RouteMessage::default();
-    message.header.address_family = family(of_family);
+    message.header.address_family = family.code();
     message.attributes.extend(attributes);
     message
 }
 
 /// Visits one table's routes of one address family.
-pub fn scan(
-    of_family: IpAddr,
+fn scan(
+    family: Family,
     table: u32,
     mut visit: impl FnMut(Route) -> ControlFlow<()>,
 ) -> io::Result<()> {
     let request = Request::dump(
         libc::RTM_GETROUTE,
-        encode(&route_message(of_family, [RouteAttribute::Table(table)])),
+        encode(&message_of(family, [RouteAttribute::Table(table)])),
     );
-    let wanted = |route: &Route| {
-        route.table == table && route.destination.addr().is_ipv4() == of_family.is_ipv4()
-    };
-    match request.each(|payload| {
-        parse(payload)
-            .into_iter()
-            .flatten()
-            .filter(wanted)
-            .try_for_each(&mut visit)
-    }) {
+    let result = request.each(|payload| {
+        for route in parse(payload).unwrap_or_default() {
+            if route.table == table && route.family() == family {
+                visit(route)?;
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    match result {
+        Ok(_) => Ok(()),
+        // A table exists only once it has held a route.
         Err(error) if error.raw_os_error() == Some(libc::ENOENT) => Ok(()),
-        other => other.map(drop),
+        Err(error) => Err(error),
     }
 }
 
-pub fn table(of_family: IpAddr, table: u32) -> io::Result<Vec<Route>> {
+/// The routes of one table, but no more than `limit` of them.
+pub fn of_table(family: Family, table: u32, limit: usize) -> io::Result<Vec<Route>> {
     let mut routes = Vec::new();
-    scan(of_family, table, |route| {
+    scan(family, table, |route| {
         routes.push(route);
-        ControlFlow::Continue(())
+        if routes.len() < limit {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     })?;
     Ok(routes)
 }
 
 /// The main table's default routes, the preferred one first.
-pub fn defaults(of_family: IpAddr) -> io::Result<Vec<Route>> {
+pub fn defaults(family: Family) -> io::Result<Vec<Route>> {
     let mut routes = Vec::new();
-    scan(of_family, MAIN_TABLE, |route| {
+    scan(family, MAIN_TABLE, |route| {
         // IPv4 routes come in address order, so a large table need not be read.
-        if of_family.is_ipv4() && !route.destination.addr().is_unspecified() {
+        if family == Family::V4 && !route.destination.addr().is_unspecified() {
             return ControlFlow::Break(());
         }
         if route.destination.prefix_len() == 0 && route.interface != 0 {
@@ -196,150 +240,182 @@ pub fn defaults(of_family: IpAddr) -> io::Result<Vec<Route>> {
     Ok(routes)
 }
 
-/// The interface that the kernel picks for a packet from `source` to `destination`.
-pub fn lookup(source: IpAddr, destination: IpAddr) -> io::Result<Option<u32>> {
-    let mut message = route_message(
-        source,
-        [
-            RouteAttribute::Source(source.into()),
-            RouteAttribute::Destination(destination.into()),
-        ],
+/// A packet that the kernel is asked about. None is ever sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Query {
+    pub destination: IpAddr,
+    pub source: Option<IpAddr>,
+    /// The VRF that the sender is in.
+    pub vrf: Option<u32>,
+}
+
+impl Query {
+    pub fn to(destination: IpAddr) -> Self {
+        Self {
+            destination,
+            source: None,
+            vrf: None,
+        }
+    }
+
+    pub fn between(source: IpAddr, destination: IpAddr) -> Self {
+        Self {
+            source: Some(source),
+            ..Self::to(destination)
+        }
+    }
+}
+
+/// Every next hop of the route that the packet would take, after all rules. There is none if the
+/// destination cannot be reached, or is this host.
+pub fn lookup(query: Query) -> io::Result<Vec<Route>> {
+    const NO_ROUTE: [i32; 6] = [
+        libc::ENETUNREACH,
+        libc::EHOSTUNREACH,
+        libc::EINVAL,
+        libc::EACCES,
+        libc::EAGAIN,
+        libc::EOPNOTSUPP,
+    ];
+    let host_prefix = IpNet::from(query.destination).prefix_len();
+    let mut message = message_of(
+        Family::of(query.destination),
+        [RouteAttribute::Destination(query.destination.into())],
     );
-    message.header.source_prefix_length = IpNet::from(source).prefix_len();
-    message.header.destination_prefix_length = message.header.source_prefix_length;
-    let routes = Request::new(libc::RTM_GETROUTE, 0, encode(&message)).collect(parse)?;
-    Ok(routes
-        .iter()
-        .flatten()
-        .map(|route| route.interface)
-        .find(|index| *index != 0))
+    message.header.destination_prefix_length = host_prefix;
+    message.header.flags = RouteFlags::FibMatch;
+    if let Some(source) = query.source {
+        message.header.source_prefix_length = host_prefix;
+        message
+            .attributes
+            .push(RouteAttribute::Source(source.into()));
+    }
+    message
+        .attributes
+        .extend(query.vrf.map(RouteAttribute::Oif));
+    match Request::new(libc::RTM_GETROUTE, 0, encode(&message)).collect(parse) {
+        Ok(routes) => Ok(routes
+            .into_iter()
+            .flatten()
+            .filter(|route| route.interface != 0)
+            .collect()),
+        Err(error)
+            if error
+                .raw_os_error()
+                .is_some_and(|code| NO_ROUTE.contains(&code)) =>
+        {
+            Ok(Vec::new())
+        }
+        Err(error) => Err(error),
+    }
 }
 
 impl Route {
+    pub fn on_link(table: u32, destination: IpNet, interface: u32) -> Self {
+        Self {
+            table,
+            destination,
+            gateway: None,
+            interface,
+            metric: 0,
+            kind: RouteKind::Unicast,
+        }
+    }
+
+    pub fn via(table: u32, destination: IpNet, gateway: IpAddr, interface: u32) -> Self {
+        Self {
+            gateway: Some(gateway),
+            ..Self::on_link(table, destination, interface)
+        }
+    }
+
+    pub fn throw(table: u32, destination: IpNet) -> Self {
+        Self {
+            kind: RouteKind::Throw,
+            ..Self::on_link(table, destination, 0)
+        }
+    }
+
+    pub fn family(&self) -> Family {
+        Family::of(self.destination.addr())
+    }
+
+    /// The kernel gives an IPv6 route that has no metric the metric 1024.
+    pub fn effective_metric(&self) -> u32 {
+        if self.metric == 0 && self.family() == Family::V6 {
+            1024
+        } else {
+            self.metric
+        }
+    }
+
+    /// Whether the two lead the same destination the same way, whatever their metrics.
+    pub fn is_same_path(&self, other: &Self) -> bool {
+        self.destination == other.destination
+            && self.gateway == other.gateway
+            && self.interface == other.interface
+            && self.kind == other.kind
+    }
+
     fn message(&self) -> RouteMessage {
-        let address = self.destination.network();
-        let mut message = route_message(
-            address,
-            [
-                RouteAttribute::Table(self.table),
-                RouteAttribute::Destination(address.into()),
-            ],
+        let destination = RouteAttribute::Destination(self.destination.network().into());
+        let mut message = message_of(
+            self.family(),
+            [RouteAttribute::Table(self.table), destination],
         );
         message.header.destination_prefix_length = self.destination.prefix_len();
-        message
-            .attributes
-            .extend((self.interface != 0).then_some(RouteAttribute::Oif(self.interface)));
-        message
-            .attributes
-            .extend((self.metric != 0).then_some(RouteAttribute::Priority(self.metric)));
-        message.attributes.extend(
-            self.gateway
-                .map(|gateway| RouteAttribute::Gateway(gateway.into())),
-        );
+        message.header.kind = match self.kind {
+            RouteKind::Unicast => RouteType::Unicast,
+            RouteKind::Throw => RouteType::Throw,
+            RouteKind::Other => RouteType::Unspec,
+        };
+        if self.interface != 0 {
+            message.attributes.push(RouteAttribute::Oif(self.interface));
+        }
+        if self.metric != 0 {
+            message
+                .attributes
+                .push(RouteAttribute::Priority(self.metric));
+        }
+        if let Some(gateway) = self.gateway {
+            message
+                .attributes
+                .push(RouteAttribute::Gateway(gateway.into()));
+        }
         message
     }
 
-    pub fn replace(&self) -> io::Result<()> {
+    pub(super) fn create(&self, flags: u16) -> io::Result<()> {
         let mut message = self.message();
         message.header.protocol = PROTOCOL;
-        message.header.kind = RouteType::Unicast;
-        match self.gateway {
+        match (self.kind, self.gateway) {
             // The NIC may have a host address only, and so no subnet that holds the gateway.
-            Some(IpAddr::V4(_)) => message.header.flags = RouteFlags::Onlink,
-            Some(IpAddr::V6(_)) => {}
-            None => message.header.scope = RouteScope::Link,
+            (RouteKind::Unicast, Some(IpAddr::V4(_))) => message.header.flags = RouteFlags::Onlink,
+            (RouteKind::Unicast, None) => message.header.scope = RouteScope::Link,
+            (RouteKind::Other, _) => message.header.kind = RouteType::BlackHole,
+            _ => {}
         }
-        Request::new(
-            libc::RTM_NEWROUTE,
-            NLM_F_CREATE | NLM_F_REPLACE,
-            encode(&message),
-        )
-        .send()
+        Request::new(libc::RTM_NEWROUTE, NLM_F_CREATE | flags, encode(&message)).send()
+    }
+
+    pub fn replace(&self) -> io::Result<()> {
+        self.create(NLM_F_REPLACE)
     }
 
     pub fn delete(&self) -> io::Result<()> {
         let mut message = self.message();
         message.header.scope = RouteScope::NoWhere;
-        already_so(Request::new(libc::RTM_DELROUTE, 0, encode(&message)).send())
+        Request::new(libc::RTM_DELROUTE, 0, encode(&message)).send_unless_done()
     }
 }
 
-fn already_so(result: io::Result<()>) -> io::Result<()> {
-    match result {
-        Err(error)
-            if matches!(
-                error.raw_os_error(),
-                Some(libc::ESRCH | libc::ENOENT | libc::EEXIST)
-            ) =>
-        {
-            Ok(())
+#[cfg(test)]
+mod tests {
+    proptest::proptest! {
+        #[test]
+        fn a_cut_list_of_hops_never_panics(bytes in proptest::collection::vec(0u8..24, 0..80)) {
+            let hops = super::multipath_hops(&bytes).unwrap_or_default();
+            proptest::prop_assert!(hops.len() <= bytes.len() / super::HOP_HEADER);
         }
-        other => other,
-    }
-}
-
-/// Every IPv4 and IPv6 rule that leads to a table.
-pub fn rules() -> io::Result<Vec<Rule>> {
-    Request::dump(libc::RTM_GETRULE, encode(&RuleMessage::default())).collect(|payload| {
-        let RuleMessage {
-            header, attributes, ..
-        } = RuleMessage::parse(payload).ok()?;
-        let net = |address| IpNet::new(address, header.src_len).ok();
-        let mut rule = Rule {
-            priority: 0,
-            source: net(unspecified(header.family)?)?,
-            table: header.table.into(),
-            selective: header.tos != 0
-                || header
-                    .flags
-                    .contains(netlink_packet_route::rule::RuleFlags::Invert),
-        };
-        for attribute in attributes {
-            match attribute {
-                RuleAttribute::Priority(priority) => rule.priority = priority,
-                RuleAttribute::Source(source) => rule.source = net(source)?,
-                RuleAttribute::Table(table) => rule.table = table,
-                RuleAttribute::Protocol(_) | RuleAttribute::SuppressPrefixLen(u32::MAX) => {}
-                _ => rule.selective = true,
-            }
-        }
-        (header.action == RuleAction::ToTable).then_some(rule)
-    })
-}
-
-impl Rule {
-    /// Whether it singles out traffic from this address, or from a network that holds it.
-    pub fn is_for(&self, address: IpAddr) -> bool {
-        self.source.prefix_len() > 0 && self.source.contains(&address)
-    }
-
-    fn message(&self) -> RuleMessage {
-        let mut message = RuleMessage::default();
-        message.header.family = family(self.source.addr());
-        message.header.src_len = self.source.prefix_len();
-        message.header.action = RuleAction::ToTable;
-        message.attributes = vec![
-            RuleAttribute::Priority(self.priority),
-            RuleAttribute::Source(self.source.addr()),
-            RuleAttribute::Table(self.table),
-        ];
-        message
-    }
-
-    pub fn add(&self) -> io::Result<()> {
-        let mut message = self.message();
-        message.attributes.push(RuleAttribute::Protocol(PROTOCOL));
-        already_so(
-            Request::new(
-                libc::RTM_NEWRULE,
-                NLM_F_CREATE | NLM_F_EXCL,
-                encode(&message),
-            )
-            .send(),
-        )
-    }
-
-    pub fn delete(&self) -> io::Result<()> {
-        already_so(Request::new(libc::RTM_DELRULE, 0, encode(&self.message())).send())
     }
 }

@@ -100,6 +100,17 @@ fn plan_choice(port: &Port, wanted: &Congestion, firmware: &Firmware) -> Decisio
     if let Some(why) = port.why_no_firmware_settings() {
         return expected.not_applicable(why);
     }
+    for reading in [
+        firmware.algorithms.if_unreachable(),
+        firmware.is_programmable.if_unreachable(),
+    ] {
+        // `auto` asks for no particular algorithm, and nothing suggests that the NIC has none.
+        if let Some(why) = reading
+            && wanted.algorithm == Choice::Auto
+        {
+            return expected.warn("", why);
+        }
+    }
     expected.judge(&firmware.algorithms, |expected, slots| {
         if wanted.algorithm == Choice::Programmable {
             return plan_programmable(port, slot, slots);
@@ -111,7 +122,7 @@ fn plan_choice(port: &Port, wanted: &Congestion, firmware: &Firmware) -> Decisio
         {
             return expected.correct("dcqcn");
         }
-        if let Reading::Failed(error) = &firmware.is_programmable {
+        if let Reading::Failed(error) | Reading::Unreachable(error) = &firmware.is_programmable {
             return expected.unknown(format!("no algorithm slot is enabled, and {error}"));
         }
         let goal = match wanted.algorithm {
@@ -251,6 +262,23 @@ mod tests {
         assert_eq!(
             switched("programmable", &[(15, OFF)], true),
             (false, vec![(15, ON)])
+        );
+    }
+
+    #[test]
+    fn firmware_out_of_reach_is_a_warning_only_under_auto() {
+        let mut snapshot = host(1);
+        snapshot.rail_mut(1).firmware.algorithms = Reading::Unreachable("lockdown".into());
+        let with = |choice| {
+            decide(
+                &snapshot,
+                &format!("congestion.algorithm = '{choice}'"),
+                SettingId::Algorithm,
+            )
+        };
+        assert_eq!(
+            (with("auto").verdict, with("dcqcn").verdict),
+            (Verdict::Warn, Verdict::Unknown)
         );
     }
 

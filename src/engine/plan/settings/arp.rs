@@ -5,9 +5,11 @@
 use crate::config::Config;
 use crate::config::schema;
 use crate::config::setting::SettingId;
+use crate::engine::memory::Memory;
 use crate::engine::plan::decision::{Change, Decision, Expectation};
 use crate::engine::plan::nic::Nic;
 use crate::engine::plan::setting::{Captured, Input, Setting};
+use crate::engine::plan::unnumbered::is_unnumbered;
 use crate::engine::snapshot::Sysctls;
 use crate::engine::snapshot::{Reading, Snapshot};
 use crate::engine::write::Write;
@@ -124,6 +126,75 @@ fn plan_loose_filter(snapshot: &Snapshot, nic: &Nic) -> Decision {
     })
 }
 
+/// The value that `all` has once this pass is done.
+fn all_afterwards(input: Input, sysctl: Sysctl, wanted: u32) -> u32 {
+    let found = *input
+        .snapshot
+        .host
+        .sysctls
+        .get(sysctl.file)
+        .value()
+        .unwrap_or(&0);
+    if input.this_boot.arp_danger.is_none() {
+        return wanted;
+    }
+    input
+        .this_boot
+        .arp_before_us
+        .get(sysctl.file)
+        .map_or(found, |before| found.min(*before))
+}
+
+fn plan_all(input: Input, sysctl: Sysctl, wanted: u32, found: u32) -> Decision {
+    let name = format!("net.ipv4.conf.all.{}", sysctl.file);
+    let write = |value| sysctl.write(value);
+    let expected = Expectation::of_host(sysctl.setting, wanted);
+    let Some(danger) = &input.this_boot.arp_danger else {
+        return expected
+            .compare(found, wanted, write)
+            .with_note(format!("{name} is host-wide"));
+    };
+    let why = format!("{name} is set on the rails alone, because {danger}");
+    let safe = all_afterwards(input, sysctl, wanted);
+    if safe != found {
+        return Expectation::of_host(sysctl.setting, safe)
+            .compare(found, safe, write)
+            .with_note(why);
+    }
+    if sysctl.setting == SettingId::ArpIgnore && found != 0 {
+        return expected.warn(
+            found,
+            format!("{danger}, and {name} = {found} can cut it off"),
+        );
+    }
+    expected.not_applicable(why)
+}
+
+/// The decisions for `arp_ignore` and `arp_announce` that the host-wide ones do not cover.
+fn plan_own_values(input: Input, nic: &Nic) -> Vec<Decision> {
+    let sysctls = &input.snapshot.interface(nic.link.index).sysctls;
+    let is_dangerous = input.this_boot.arp_danger.is_some();
+    let mut decisions = Vec::new();
+    let base = host_wide(&input.config.base.arp);
+    for ((sysctl, wanted), (_, base)) in host_wide(&nic.settings.arp).into_iter().zip(base) {
+        let expected = Expectation::of_nic(&nic.target, sysctl.setting, wanted);
+        if is_dangerous && is_unnumbered(input.snapshot, &nic.link) {
+            decisions.push(
+                expected.not_applicable("the rail answers for an address that is not its own"),
+            );
+            continue;
+        }
+        let all = all_afterwards(input, sysctl, base);
+        let reading = sysctls.get(sysctl.file);
+        if wanted != all || reading.value().is_some_and(|own| *own > all) {
+            decisions.push(expected.judge(reading, |expected, own| {
+                judge_interface(expected, sysctl, wanted, all, *own)
+            }));
+        }
+    }
+    decisions
+}
+
 impl Setting for Arp {
     fn plan_host(&self, input: Input) -> Vec<Decision> {
         if input.selection.managed.is_empty() {
@@ -132,32 +203,32 @@ impl Setting for Arp {
         let mut decisions = Vec::new();
         for (sysctl, wanted) in host_wide(&input.config.base.arp) {
             let reading = input.snapshot.host.sysctls.get(sysctl.file);
-            decisions.push(Expectation::of_host(sysctl.setting, wanted).judge(
-                reading,
-                |expected, found| {
-                    expected
-                        .compare(*found, wanted, |value| sysctl.write(value))
-                        .with_note(format!("net.ipv4.conf.all.{} is host-wide", sysctl.file))
-                },
-            ));
+            let expected = Expectation::of_host(sysctl.setting, wanted);
+            decisions
+                .push(expected.judge(reading, |_, found| plan_all(input, sysctl, wanted, *found)));
         }
         decisions
     }
 
-    fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
-        let section = &nic.settings.arp;
-        let sysctls = &input.snapshot.interface(nic.link.index).sysctls;
-        let mut decisions = Vec::new();
-        let base = host_wide(&input.config.base.arp);
-        for ((sysctl, wanted), (_, all)) in host_wide(section).into_iter().zip(base) {
-            // The host-wide decision says it all, unless the interface differs.
-            if let Reading::Value(own) = *sysctls.get(sysctl.file)
-                && (wanted != all || own > all)
-            {
-                let expected = Expectation::of_nic(&nic.target, sysctl.setting, wanted);
-                decisions.push(judge_interface(expected, sysctl, wanted, all, own));
+    fn remember(&self, input: Input, memory: &mut Memory) {
+        let this_boot = memory.this_boot.get_or_insert_default();
+        for (sysctl, wanted) in host_wide(&input.config.base.arp) {
+            let Reading::Value(found) = *input.snapshot.host.sysctls.get(sysctl.file) else {
+                continue;
+            };
+            let before_us = &mut this_boot.arp_before_us;
+            if input.this_boot.arp_danger.is_some() {
+                // Once the value is back, a later one is somebody else's choice.
+                before_us.retain(|file, before| file != sysctl.file || found > *before);
+            } else if found < wanted && input.config.base.manages(sysctl.setting) {
+                before_us.entry(sysctl.file.into()).or_insert(found);
             }
         }
+    }
+
+    fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
+        let section = &nic.settings.arp;
+        let mut decisions = plan_own_values(input, nic);
         decisions.push(match section.rp_filter {
             Some(mode) => plan_exact_value(input.snapshot, nic, RP_FILTER, mode.get()),
             None => plan_loose_filter(input.snapshot, nic),
@@ -196,7 +267,10 @@ impl Setting for Arp {
 mod tests {
     use super::*;
     use crate::engine::plan::decision::Verdict;
+    use crate::engine::simulate::converge;
+    use crate::engine::testing::config;
     use crate::engine::testing::{decide, decisions, host, writes};
+    use crate::sys::netlink::route::{MAIN_TABLE, Route};
 
     #[test]
     fn the_host_wide_values_are_set_only_where_there_is_a_rail() {
@@ -230,6 +304,32 @@ mod tests {
         assert_eq!(
             decide(&snapshot, "arp.rp_filter = 0", SettingId::RpFilter).verdict,
             Verdict::Unfixable
+        );
+    }
+
+    #[test]
+    fn an_unnumbered_guest_moves_the_values_from_the_host_to_the_rails() {
+        let mut snapshot = host(1);
+        converge(&mut snapshot, &config(""));
+        let tap = snapshot.add_link("tap0", Some("veth"));
+        snapshot.add_route(Route::on_link(
+            MAIN_TABLE,
+            "10.9.0.5/32".parse().unwrap(),
+            tap,
+        ));
+        let found = decisions(&snapshot, "", SettingId::ArpIgnore);
+        assert_eq!(found[1].subject.to_string(), "eth1 arp.ignore");
+        assert_eq!(
+            writes(&snapshot, "", SettingId::ArpIgnore),
+            [IGNORE.write(0), IGNORE.write(1)]
+        );
+        converge(&mut snapshot, &config(""));
+        assert!(
+            decisions(&snapshot, "", SettingId::ArpIgnore)[0]
+                .note
+                .as_ref()
+                .unwrap()
+                .contains("tap0")
         );
     }
 

@@ -21,6 +21,18 @@ fn mode_for(owner: DcbxOwner, found_mode: u8) -> u8 {
     }
 }
 
+/// The writes after which the mode reads as `mode` again.
+fn undo(mode: u8) -> Vec<Write> {
+    if mode & (DCBX_HOST | LLD_MANAGED) != 0 {
+        return vec![Write::Dcbx(mode)];
+    }
+    // mlx5 refuses a mode without the host's bit. It takes 0 to drop that bit and keep the others.
+    if mode & DCBX_IEEE != 0 {
+        return vec![Write::Dcbx(0)];
+    }
+    vec![Write::Dcbx(mode | DCBX_HOST), Write::Dcbx(0)]
+}
+
 fn judge(expected: Expectation, mode: u8, wanted: DcbxOwner) -> Decision {
     let found = if mode & DCBX_HOST == 0 {
         DcbxOwner::Firmware
@@ -30,10 +42,7 @@ fn judge(expected: Expectation, mode: u8, wanted: DcbxOwner) -> Decision {
     if found == wanted {
         return expected.correct(text::name_of(found));
     }
-    let change = Change::now(
-        [Write::Dcbx(mode_for(wanted, mode))],
-        [Write::Dcbx(mode_for(found, mode))],
-    );
+    let change = Change::now([Write::Dcbx(mode_for(wanted, mode))], undo(mode));
     expected.change(text::name_of(found), change)
 }
 
@@ -74,6 +83,39 @@ mod tests {
         assert_eq!(
             decide(&host(1), "qos.dcbx = 'firmware'", SettingId::Dcbx).verdict,
             Verdict::Correct
+        );
+    }
+
+    #[test]
+    fn the_undo_gives_back_the_very_mode_that_was_found() {
+        let undo_from = |mode, owner| {
+            let mut snapshot = host(1);
+            snapshot.dcb_mut(1).dcbx = Some(mode);
+            decide(&snapshot, &format!("qos.dcbx = '{owner}'"), SettingId::Dcbx)
+                .change()
+                .unwrap()
+                .undo
+                .clone()
+        };
+        assert_eq!(undo_from(0x05, "firmware"), [Write::Dcbx(0x05)]);
+        assert_eq!(undo_from(0x0a, "host"), [Write::Dcbx(0x0a)]);
+        assert_eq!(undo_from(0x0c, "host"), [Write::Dcbx(0)]);
+        assert_eq!(undo_from(0x04, "host"), [Write::Dcbx(0x05), Write::Dcbx(0)]);
+    }
+
+    #[test]
+    fn a_driver_without_dcb_is_unknown_on_a_physical_roce_port_only() {
+        let mut snapshot = host(1);
+        snapshot.hardware_mut("eth1").is_mellanox = false;
+        snapshot.rail_mut(1).dcb = Reading::Unsupported("the driver has no DCB".into());
+        assert_eq!(
+            decide(&snapshot, "qos.pfc = [3]", SettingId::Dcbx).verdict,
+            Verdict::Unknown
+        );
+        snapshot.hardware.clear();
+        assert_eq!(
+            decide(&snapshot, "qos.pfc = [3]", SettingId::Dcbx).verdict,
+            Verdict::NotApplicable
         );
     }
 

@@ -5,7 +5,7 @@ use crate::config::schema::NicSettings;
 use crate::config::setting::SettingId;
 use crate::config::values::{Algorithm, DcqcnParameter};
 use crate::engine::options::Lane;
-use crate::engine::plan::decision::{Change, Decision, Expectation};
+use crate::engine::plan::decision::{Change, Decision, Expectation, Verdict};
 use crate::engine::plan::nic::{Nic, Port};
 use crate::engine::plan::setting::{Captured, Input, Setting};
 use crate::engine::snapshot;
@@ -122,7 +122,14 @@ impl Setting for Dcqcn {
                 decisions.push(plan_priorities(port, state, &priorities));
             }
             for (parameter, value) in dcqcn_parameters(&nic.settings) {
-                decisions.push(plan_parameter(port, state, parameter, value));
+                let mut decision = plan_parameter(port, state, parameter, value);
+                // Secure Boot closes debugfs for good, which must not fail every host with a recipe.
+                if state.get(parameter.ofed).if_unreachable().is_some()
+                    && nic.settings.congestion.algorithm == Algorithm::Auto
+                {
+                    decision.verdict = Verdict::Warn;
+                }
+                decisions.push(decision);
             }
         }
         decisions
@@ -158,7 +165,6 @@ impl Setting for Dcqcn {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::plan::decision::Verdict;
     use crate::engine::testing::{captured, decide, host, writes};
 
     #[test]

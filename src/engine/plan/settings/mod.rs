@@ -5,15 +5,18 @@ pub mod algorithm;
 mod arp;
 mod dcbx;
 pub mod dcqcn;
+mod driver;
 mod ets;
+pub mod gateway;
 mod gid;
+mod inventory;
 mod link_state;
 mod mtu;
 mod npu;
 mod peermem;
 mod pfc;
 mod roce_accl;
-pub mod routing;
+mod routing;
 mod topology;
 mod traffic_class;
 mod trust;
@@ -22,6 +25,7 @@ use super::setting::Setting;
 
 /// In the order of writing: DCBX must be the host's before the rest of DCB is set.
 pub static ALL: &[&dyn Setting] = &[
+    &inventory::Inventory,
     &link_state::LinkState,
     &mtu::Mtu,
     &dcbx::Dcbx,
@@ -31,7 +35,9 @@ pub static ALL: &[&dyn Setting] = &[
     &traffic_class::TrafficClass,
     &arp::Arp,
     &routing::Routing,
+    &gateway::Gateway,
     &gid::Gid,
+    &driver::Driver,
     &algorithm::Algorithm,
     &dcqcn::Dcqcn,
     &roce_accl::RoceAccl,

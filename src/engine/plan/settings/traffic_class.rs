@@ -10,6 +10,8 @@ use crate::engine::snapshot::{Reading, Snapshot};
 use crate::engine::write::Write;
 use crate::engine::write::{RDMA_CM_MODE, RDMA_CM_TOS};
 
+use crate::types::Span;
+
 const ROCE_V2: &str = "RoCE v2";
 
 pub struct TrafficClass;
@@ -73,6 +75,11 @@ impl Setting for TrafficClass {
             }),
             expected_mode.judge(&state.rdma_cm, judge_mode),
         ];
+        if let Some(age) = state.rdma_cm.value().and_then(|found| found.age) {
+            for decision in &mut decisions {
+                decision.note = Some(format!("as a pass read it {} ago", Span::seconds(age)));
+            }
+        }
         if let Reading::Value(found) = state.ofed_traffic_class {
             let expected = Expectation::of_nic(&nic.target, SettingId::TrafficClass, tos);
             let change = Change::now(
@@ -109,6 +116,7 @@ mod tests {
         let defaults = RdmaCmDefaults {
             tos: "104".into(),
             mode: "IB/RoCE v1".into(),
+            age: None,
         };
         snapshot.rail_mut(1).rdma_cm = Reading::Value(defaults);
         assert_eq!(

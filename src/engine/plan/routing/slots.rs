@@ -1,9 +1,9 @@
 //! Gives each NIC a place in our range of routing tables and rule priorities. This module is pure.
 
-use super::nic::Nic;
 use crate::config::Config;
+use crate::engine::memory::TableRecord;
+use crate::engine::plan::nic::Nic;
 use crate::engine::snapshot::Snapshot;
-use crate::sys::netlink::route::Rule;
 use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -15,10 +15,15 @@ pub struct TableAssignment {
 }
 
 impl TableAssignment {
-    pub fn holds(&self, rule: &Rule) -> bool {
-        rule.table == self.table
-            && !rule.selective
-            && (self.is_adopted || rule.priority == self.priority)
+    /// A record of this place with nothing added yet.
+    pub fn record_for(&self, nic: &str) -> TableRecord {
+        TableRecord {
+            nic: nic.into(),
+            table: self.table,
+            priority: self.priority,
+            is_adopted: self.is_adopted,
+            ..TableRecord::default()
+        }
     }
 }
 
@@ -71,7 +76,8 @@ impl TableRange {
         Some(TableAssignment {
             table: table.get(),
             priority: pinned.priority.map_or(own.priority, u32::from),
-            is_adopted: true,
+            // A NIC whose own table is named has nothing to adopt.
+            is_adopted: table.get() != own.table,
         })
     }
 
@@ -81,17 +87,18 @@ impl TableRange {
         if snapshot.network.routing.is_none() {
             return slots;
         }
-        slots.retain(|_, slot| *slot < self.size);
+        slots.retain(|id, slot| *slot < self.size && !self.is_named_by_another(nics, id, *slot));
         for nic in nics {
             if !slots.contains_key(&nic.target.id)
                 && let Some(slot) = self.slot_in_use_by(snapshot, nic)
+                && !self.is_named_by_another(nics, &nic.target.id, slot)
             {
                 give(&mut slots, nic, slot);
             }
         }
         for nic in nics {
             if !slots.contains_key(&nic.target.id)
-                && let Some(slot) = self.spare_slot(snapshot, nics, &slots)
+                && let Some(slot) = self.spare_slot(snapshot, nics, nic, &slots)
             {
                 give(&mut slots, nic, slot);
             }
@@ -99,12 +106,20 @@ impl TableRange {
         slots
     }
 
+    /// Whether the configuration gives the table of that slot to some other NIC than `id`.
+    fn is_named_by_another(&self, nics: &[Nic], id: &str, slot: u32) -> bool {
+        let others = nics.iter().filter(|nic| nic.target.id != id);
+        others
+            .filter_map(|nic| nic.settings.routing.table)
+            .any(|table| self.slot_of(table.get()) == Some(slot))
+    }
+
     /// Finds the slot of a NIC whose rule outlived our memory of it.
     fn slot_in_use_by(&self, snapshot: &Snapshot, nic: &Nic) -> Option<u32> {
         let addresses = snapshot.network.addresses_of(nic.link.index);
         for rule in snapshot.network.rules() {
             if let Some(slot) = self.slot_of(rule.table)
-                && self.at(slot)?.holds(rule)
+                && self.at(slot)?.record_for(&nic.target.id).is_usual(rule)
                 && addresses
                     .iter()
                     .any(|address| rule.source == address.addr().into())
@@ -120,11 +135,13 @@ impl TableRange {
         &self,
         snapshot: &Snapshot,
         nics: &[Nic],
+        nic: &Nic,
         slots: &BTreeMap<String, u32>,
     ) -> Option<u32> {
         let rules = snapshot.network.rules();
         for slot in 0..self.size {
-            let is_given = slots.values().any(|taken| *taken == slot);
+            let is_given = slots.values().any(|taken| *taken == slot)
+                || self.is_named_by_another(nics, &nic.target.id, slot);
             if !is_given
                 && rules
                     .iter()

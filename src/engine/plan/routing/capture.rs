@@ -2,32 +2,35 @@
 //!
 //! This module is pure.
 
+use super::slots::TableRange;
 use crate::config::Config;
 use crate::engine::plan::nic::Nic;
-use crate::engine::plan::setting::Captured;
-use crate::engine::plan::slots::TableRange;
 use crate::engine::snapshot::Snapshot;
+use serde_json::{Value, json};
 
 const KERNEL_TABLES: std::ops::RangeInclusive<u32> = 253..=255;
 const CONFIGURABLE_PRIORITIES: std::ops::RangeInclusive<u32> = 1..=32765;
 
-pub fn capture(snapshot: &Snapshot, config: &Config, nic: &Nic, keys: &mut Captured) {
+pub fn capture(snapshot: &Snapshot, config: &Config, nic: &Nic) -> Vec<(String, Value)> {
+    let mut keys = Vec::new();
+    let mut set = |key: &str, value| keys.push((key.to_owned(), value));
     let addresses = snapshot.network.addresses_of(nic.link.index);
     let rule = snapshot.network.rules().iter().find(|rule| {
         !rule.selective
+            && !rule.skips_default
             && !KERNEL_TABLES.contains(&rule.table)
             && addresses.iter().any(|address| rule.is_for(address.addr()))
     });
     let Some(rule) = rule else {
-        return;
+        return Vec::new();
     };
     let Some(table) = snapshot.table(rule.table).value() else {
-        return;
+        return Vec::new();
     };
     if TableRange::of(config).slot_of(rule.table).is_none() {
-        keys.set("routing.table", rule.table);
+        set("routing.table", json!(rule.table));
         if CONFIGURABLE_PRIORITIES.contains(&rule.priority) {
-            keys.set("routing.priority", rule.priority);
+            set("routing.priority", json!(rule.priority));
         }
     }
     let (by_gateway, on_link): (Vec<_>, Vec<_>) = table
@@ -46,8 +49,8 @@ pub fn capture(snapshot: &Snapshot, config: &Config, nic: &Nic, keys: &mut Captu
             .filter_map(|route| route.gateway)
             .find(|gateway| gateway.is_ipv6() == is_v6)
         {
-            Some(gateway) => keys.set(key, gateway),
-            None => keys.set(key, "none"),
+            Some(gateway) => set(key, json!(gateway)),
+            None => set(key, json!("none")),
         }
     }
     let destinations: Vec<_> = by_gateway.iter().map(|route| route.destination).collect();
@@ -55,7 +58,7 @@ pub fn capture(snapshot: &Snapshot, config: &Config, nic: &Nic, keys: &mut Captu
         .iter()
         .any(|destination| destination.prefix_len() > 0)
     {
-        keys.set("routing.destinations", destinations);
+        set("routing.destinations", json!(destinations));
     }
     let has_subnet = |address: &ipnet::IpNet| {
         on_link
@@ -63,6 +66,7 @@ pub fn capture(snapshot: &Snapshot, config: &Config, nic: &Nic, keys: &mut Captu
             .any(|route| route.destination == address.trunc())
     };
     if !addresses.iter().any(has_subnet) {
-        keys.set("routing.subnet", false);
+        set("routing.subnet", json!(false));
     }
+    keys
 }
