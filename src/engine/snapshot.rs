@@ -200,7 +200,8 @@ pub struct InterfaceState {
 pub struct WrongEgress {
     pub source: IpAddr,
     pub destination: IpAddr,
-    pub interface: String,
+    /// `None` if the kernel has no way for it at all.
+    pub interface: Option<String>,
 }
 
 /// What connections get when their program asks for nothing, as rdma_cm's files spell it.

@@ -146,6 +146,19 @@ fn entry_for<'a>(device: &Device, entries: &'a [Entry]) -> Option<&'a Entry> {
         .or_else(|| entries.iter().find(has_its_name))
 }
 
+/// How many of the device's switches, from the top, the template has where sysfs has them.
+fn switches_in_place(device: &Device, entries: &[Entry]) -> usize {
+    let mut most = 0;
+    for entry in entries {
+        if entry.numa_node.is_none() || entry.numa_node == device.numa_node {
+            let pairs = entry.switches.iter().zip(&device.switches);
+            let same = pairs.take_while(|(theirs, real)| theirs.address == real.address);
+            most = most.max(same.count());
+        }
+    }
+    most
+}
+
 fn place_devices(topology: &mut Topology, entries: &[Entry]) {
     let template_switches: BTreeSet<_> = entries
         .iter()
@@ -157,15 +170,16 @@ fn place_devices(topology: &mut Topology, entries: &[Entry]) {
     for device in &mut topology.devices {
         let Some(entry) = entry_for(device, entries) else {
             // A real switch that the template has moved cannot also stand where sysfs has it.
-            device
-                .switches
-                .retain(|switch| !template_switches.contains(&switch.address));
+            let kept = switches_in_place(device, entries);
+            let mut lower = device.switches.split_off(kept);
+            lower.retain(|switch| !template_switches.contains(&switch.address));
+            device.switches.extend(lower);
             unlisted.push(device.label.clone());
             continue;
         };
         unused.remove(&entry.function.address);
         device.switches = entry.switches.clone();
-        device.numa_node = entry.numa_node;
+        device.numa_node = entry.numa_node.or(device.numa_node);
         device.function.link_speed = entry.function.link_speed.or(device.function.link_speed);
         device.function.link_width = entry.function.link_width.or(device.function.link_width);
     }

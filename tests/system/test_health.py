@@ -54,6 +54,7 @@ def test_a_rail_that_stops_working_drains_the_node(node):
         ("rdma-agent port pause eth1", "rdma-agent port resume", "eth1 link.state is down"),
         (f"{switch} link set peer1 down", f"{switch} link set peer1 up", "eth1 link.state is no carrier"),
         ("ip addr flush eth1", "ip addr add 10.1.0.2/24 dev eth1", "eth1 link.address is missing"),
+        ("ip rule add from 10.1.0.0/24 blackhole priority 9", "ip rule del priority 9", "routing.routes is blocked"),
         (f"{switch} addr flush peer2", f"{switch} addr add 10.2.0.1/24 dev peer2", "eth2 routing.gateway is silent"),
         (
             "ip netns add away; ip link set eth2 netns away;"

@@ -261,3 +261,14 @@ def test_npu_ports_are_checked_and_only_confirmed_commands_write(debian):
     debian.sh("echo 'Frame size is large' >/run/npu/0-mtu")
     statuses = itertools.groupby(debian.agent("check --json", 1).json["items"], lambda item: item["status"])
     assert "unknown" in dict(statuses) and debian.sh("wc -l </run/npu/writes") == "4"
+
+
+@pytest.mark.parametrize("cpu", ['<cpu numaid="{}">', "<cpu>"])
+def test_what_a_template_leaves_out_stays_as_sysfs_has_it(tmp_path, cpu):
+    tree = sysfs.gpu_server(tmp_path)
+    real = places(generated(tree))
+    gpus_only = "".join(
+        f'{cpu.format(n)}<pci busid="0000:{n}1:00.0"><pci busid="0000:{n}3:00.0"/></pci></cpu>' for n in (0, 1)
+    )
+    tree.write("/template.xml", f'<system version="1">{gpus_only}</system>')
+    assert places(generated(tree, "--template", tree.path("/template.xml"))) == real

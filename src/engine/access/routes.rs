@@ -77,14 +77,19 @@ pub fn wrong_egress(network: &Network, nic: &Nic) -> Option<WrongEgress> {
         let Some(destination) = address.hosts().find(is_remote) else {
             continue;
         };
-        let hops = route::lookup(Query::between(address.addr(), destination)).unwrap_or_default();
+        let source = address.addr();
+        let wrong = |interface| WrongEgress {
+            source,
+            destination,
+            interface,
+        };
+        // The kernel answers with an error where a rule or a route drops the traffic.
+        let hops = match route::lookup(Query::between(source, destination)) {
+            Ok(hops) if !hops.is_empty() => hops,
+            _ => return Some(wrong(None)),
+        };
         if let Some(hop) = hops.iter().find(|hop| hop.interface != nic.link.index) {
-            let interface = network.link(hop.interface)?.name.clone();
-            return Some(WrongEgress {
-                source: address.addr(),
-                destination,
-                interface,
-            });
+            return Some(wrong(Some(network.link(hop.interface)?.name.clone())));
         }
     }
     None

@@ -22,6 +22,7 @@ pub(super) const HEADER: usize = 12;
 pub(super) const RTA_VIA: u16 = 18;
 pub(super) const RTA_NH_ID: u16 = 30;
 /// The length of `struct rtnexthop`.
+const METRIC_MTU: u16 = 2;
 const HOP_HEADER: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,6 +88,9 @@ pub struct Route {
     pub metric: u32,
     #[serde(default)]
     pub kind: RouteKind,
+    /// The path's MTU, where it is below the interface's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mtu: Option<u32>,
 }
 
 impl fmt::Display for Route {
@@ -98,8 +102,11 @@ impl fmt::Display for Route {
             0 => f.write_str("default")?,
             _ => self.destination.fmt(f)?,
         }
-        match self.gateway {
-            Some(gateway) => write!(f, " via {gateway}"),
+        if let Some(gateway) = self.gateway {
+            write!(f, " via {gateway}")?;
+        }
+        match self.mtu {
+            Some(mtu) => write!(f, " mtu {mtu}"),
             None => Ok(()),
         }
     }
@@ -147,6 +154,7 @@ pub(super) fn parse(payload: &[u8]) -> Option<Vec<Route>> {
             libc::RTA_TABLE => route.table = number(value)?,
             libc::RTA_DST => route.destination = IpNet::new(ip_address(value)?, header[1]).ok()?,
             libc::RTA_PRIORITY => route.metric = number(value)?,
+            libc::RTA_METRICS => route.mtu = attribute(value, METRIC_MTU).and_then(number),
             libc::RTA_OIF => hops = vec![(number(value)?, gateway_in(rest))],
             libc::RTA_MULTIPATH => hops = multipath_hops(value)?,
             RTA_NH_ID => nexthop_object = number(value),
@@ -319,6 +327,7 @@ impl Route {
             interface,
             metric: 0,
             kind: RouteKind::Unicast,
+            mtu: None,
         }
     }
 
@@ -351,6 +360,11 @@ impl Route {
 
     /// Whether the two lead the same destination the same way, whatever their metrics.
     pub fn is_same_path(&self, other: &Self) -> bool {
+        self.is_same_hop(other) && self.mtu == other.mtu
+    }
+
+    /// The same, whatever their MTUs.
+    pub fn is_same_hop(&self, other: &Self) -> bool {
         self.destination == other.destination
             && self.gateway == other.gateway
             && self.interface == other.interface
@@ -388,6 +402,10 @@ impl Route {
     pub(super) fn create(&self, flags: u16) -> io::Result<()> {
         let mut message = self.message();
         message.header.protocol = PROTOCOL;
+        if let Some(mtu) = self.mtu {
+            let metrics = vec![netlink_packet_route::route::RouteMetric::Mtu(mtu)];
+            message.attributes.push(RouteAttribute::Metrics(metrics));
+        }
         match (self.kind, self.gateway) {
             // The NIC may have a host address only, and so no subnet that holds the gateway.
             (RouteKind::Unicast, Some(IpAddr::V4(_))) => message.header.flags = RouteFlags::Onlink,

@@ -36,7 +36,11 @@ pub struct Rule {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "from {} lookup {}", self.source, self.table)?;
+        write!(f, "from {}", self.source)?;
+        // A rule that drops traffic, or jumps to another rule, names no table.
+        if self.table != 0 {
+            write!(f, " lookup {}", self.table)?;
+        }
         if self.skips_default {
             f.write_str(" suppress_prefixlength 0")?;
         }

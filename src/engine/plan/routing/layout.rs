@@ -260,10 +260,10 @@ impl Builder<'_> {
                 .filter(|old| !ours_wanted.iter().any(|new| new.is_same_path(old)));
             record.added_routes.extend(stale.cloned());
         }
-        let has = |route: &Route| found.iter().any(|other| other.is_same_path(route));
+        let has = |route: &Route| found.iter().any(|other| other.is_same_hop(route));
         let is_unchosen =
             |route: &Route| gateway::choice(self.input.nic, route.family()) == Choice::Auto;
-        let is_kept = |route: &Route| wanted.iter().any(|other| other.is_same_path(route));
+        let is_kept = |route: &Route| wanted.iter().any(|other| other.is_same_hop(route));
         Difference {
             is_refinement: own_routes.iter().all(has)
                 && ours

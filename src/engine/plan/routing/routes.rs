@@ -61,7 +61,20 @@ impl TableInput<'_> {
             }
         }
         keep_first_for_each_destination(&mut routes);
+        for route in &mut routes {
+            route.mtu = self.path_mtu(route);
+        }
         routes
+    }
+
+    /// A router that takes smaller packets than the rail does is known only by the host's route.
+    fn path_mtu(&self, ours: &Route) -> Option<u32> {
+        let same_way = self.shared.through(self.index()).filter(|route| {
+            route.gateway == ours.gateway && route.destination.contains(&ours.destination)
+        });
+        same_way
+            .max_by_key(|route| route.destination.prefix_len())?
+            .mtu
     }
 
     /// Some clouds give a NIC a subnet whose other hosts are reached only through the gateway.
@@ -103,7 +116,10 @@ impl TableInput<'_> {
             if let Some(own) = on_rails.find(|route| route.interface == self.index())
                 && let Some(gateway) = own.gateway.filter(|gateway| Family::of(*gateway) == family)
             {
-                learned.push(Route::via(self.table, destination, gateway, self.index()));
+                learned.push(Route {
+                    mtu: own.mtu,
+                    ..Route::via(self.table, destination, gateway, self.index())
+                });
             }
         }
         learned
@@ -162,7 +178,7 @@ impl TableInput<'_> {
     /// taken to be one fabric, so each reaches the others' networks through its own gateway.
     fn is_same_way(&self, route: &Route, ours: &Route) -> bool {
         if route.interface == self.index() {
-            return route.gateway == ours.gateway;
+            return route.gateway == ours.gateway && route.mtu == ours.mtu;
         }
         let gateways = self.rails.get(&route.interface).into_iter().flatten();
         let mut defaults = gateways

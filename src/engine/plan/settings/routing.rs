@@ -10,6 +10,7 @@ use crate::engine::plan::routing::{capture, leftovers};
 use crate::engine::plan::setting::{Captured, Input, Setting};
 use crate::engine::snapshot::Snapshot;
 use crate::types::text;
+use ipnet::IpNet;
 use std::fmt::Display;
 
 const MOST_SHOWN: usize = 12;
@@ -57,12 +58,17 @@ fn plan_routes(input: Input, nic: &Nic, layout: &Layout) -> Decision {
         && !layout.rules.found.is_empty()
         && let Some(wrong) = &input.snapshot.interface(nic.link.index).wrong_egress
     {
-        decision.verdict = Verdict::Warn;
-        let (source, destination) = (wrong.source, wrong.destination);
-        return decision.with_note(format!(
-            "traffic from {source} to {destination} leaves through {}",
-            wrong.interface
-        ));
+        let traffic = format!("traffic from {} to {}", wrong.source, wrong.destination);
+        if let Some(interface) = &wrong.interface {
+            decision.verdict = Verdict::Warn;
+            return decision.with_note(format!("{traffic} leaves through {interface}"));
+        }
+        // The question does not name a VRF, and without `subnet` no route may be meant to exist.
+        if nic.link.carrier && nic.link.master.is_none() && nic.settings.routing.subnet {
+            let expected = Expectation::of_nic(&nic.target, SettingId::Routes, "usable");
+            let why = format!("the kernel drops {traffic}; look for the cause in `ip rule`");
+            return expected.unfixable("blocked").with_note(why);
+        }
     }
     if decision.verdict == Verdict::Warn {
         return decision;
@@ -78,18 +84,28 @@ fn plan_routes(input: Input, nic: &Nic, layout: &Layout) -> Decision {
 
 fn plan_rules(input: Input, nic: &Nic, layout: &Layout) -> Decision {
     let mut decision = decide(input, nic, SettingId::Rules, &layout.rules);
-    if decision.verdict == Verdict::Correct
-        && input
-            .snapshot
-            .network
-            .addresses_of(nic.link.index)
-            .is_empty()
-    {
-        decision.verdict = Verdict::Warn;
-        return decision
-            .with_note("the interface has no address; if it uses DHCP, no server has answered");
+    if decision.verdict != Verdict::Correct {
+        return decision;
     }
-    decision
+    let network = &input.snapshot.network;
+    let addresses = network.addresses_of(nic.link.index);
+    let is_shared = |address: &IpNet| {
+        let mut owners = network.owners_of(address.addr());
+        owners.any(|owner| owner != nic.link.index)
+    };
+    // A host address may be shared on purpose, as with unnumbered BGP.
+    let duplicate = addresses
+        .iter()
+        .find(|address| address.prefix_len() < address.max_prefix_len() && is_shared(address));
+    let why = match duplicate {
+        Some(address) => format!("another interface has {address} too, so it gets no rule"),
+        None if addresses.is_empty() => {
+            "the interface has no address; if it uses DHCP, no server has answered".into()
+        }
+        None => return decision,
+    };
+    decision.verdict = Verdict::Warn;
+    decision.with_note(why)
 }
 
 /// The records of the managed NICs. One whose routing is unmanaged keeps what it has.
