@@ -1,9 +1,11 @@
 //! The commands that read and draft configurations: `config show`, `check`, `capture` and
-//! `import`. They change no setting, and write only the new file of `--out`.
+//! `import`. They change no setting, and write only the new file of `--out`. The commands that
+//! change the host's configuration are in `config_change`.
 
 use super::context::{Context, Reply};
-use super::input;
+use super::install::HostArgs;
 use super::page::{Cell, row};
+use super::{config_change, input};
 use crate::config::{self, Config, import::Import, warnings};
 use crate::engine::capture;
 use crate::lifecycle::signed_config::{self, Remember};
@@ -29,6 +31,22 @@ pub enum Command {
         /// A file, or repo:NAME from the remembered repository [default: the host's own]
         file: Option<PathBuf>,
     },
+    /// Make a configuration the next generation, and take it back if anything gets worse
+    Apply(Box<config_change::ApplyArgs>),
+    /// Keep the generation that waits to be confirmed
+    Confirm(HostArgs),
+    /// Go back to an earlier generation, live values included; it does not wait for jobs
+    Revert {
+        /// [default: the one before the current one]
+        generation: Option<u32>,
+        #[command(flatten)]
+        host: HostArgs,
+    },
+    /// List the last twenty configurations
+    Generations,
+    /// Revert a pending change once its command has died or its time is up
+    #[command(hide = true)]
+    Guard,
     /// Print the configuration that reproduces this host's live settings
     Capture(Destination),
     /// Print the configuration that a site's shell scripts suggest, without running them
@@ -46,6 +64,11 @@ impl Command {
         match self {
             Self::Show => show(context),
             Self::Check { file } => check(context, file),
+            Self::Apply(args) => config_change::apply(context, *args),
+            Self::Confirm(host) => config_change::confirm(context, &host),
+            Self::Revert { generation, host } => config_change::revert(context, generation, &host),
+            Self::Generations => config_change::generations(context),
+            Self::Guard => config_change::guard(context),
             Self::Capture(destination) => capture(context, &destination),
             Self::Import {
                 scripts,
@@ -87,7 +110,12 @@ fn check(context: &Context, file: Option<PathBuf>) -> Result<Reply> {
         None => Config::load(&context.root()?, file)?,
     };
     let warnings = warnings::of(&config);
-    let content = json!({ "file": config.origin, "valid": true, "warnings": warnings });
+    let content = json!({
+        "file": config.origin,
+        "valid": true,
+        "digest": config.digest(),
+        "warnings": warnings,
+    });
     context.reply(&content, |page| {
         for warning in &warnings {
             let label = Cell::from("warning: ").toned(Status::Warn);

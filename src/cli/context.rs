@@ -110,7 +110,7 @@ impl Context {
         if file.and_then(signed_config::name_in).is_some() {
             return Err(
                 Error::usage("this command takes --config FILE, not repo:NAME")
-                    .hint("`install` and `upgrade` fetch it; with --dry-run they change nothing"),
+                    .hint("`config apply repo:NAME --dry-run` shows what it would change"),
             );
         }
         Config::load(root, file)

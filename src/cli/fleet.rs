@@ -175,7 +175,7 @@ fn audit(context: &Context, hosts: HostArgs, ssh: SshArgs, output: &OutputArgs) 
         &ssh.into_options(),
         context.progress,
     )?;
-    output.deliver(context, &Audit::of(asked, target, earlier.as_ref()))
+    output.deliver(context, Audit::of(asked, target, earlier.as_ref()))
 }
 
 fn report(
@@ -197,7 +197,7 @@ fn report(
             .cannot(format_args!("read {}", input::name(file)))?;
     }
     let collected = collection.into_hosts(&expected)?;
-    output.deliver(context, &Audit::of(collected, target, earlier.as_ref()))
+    output.deliver(context, Audit::of(collected, target, earlier.as_ref()))
 }
 
 impl Command {

@@ -2,10 +2,11 @@
 
 use super::context::{Context, Reply};
 use super::fleet_summary;
+use crate::config::Config;
 use crate::fleet::audit::Audit;
 use crate::fleet::changes::Earlier;
 use crate::fleet::{Verdict, export};
-use crate::sys::files;
+use crate::sys::{Root, files};
 use crate::types::{Error, Result};
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,9 @@ pub struct OutputArgs {
         conflicts_with = "json"
     )]
     list: Vec<Verdict>,
+    /// Print only the names of the hosts that do not run this configuration
+    #[arg(long, value_name = "FILE", conflicts_with = "list")]
+    differs_from: Option<PathBuf>,
     /// Also write a CSV file; with no name, or -, print it instead of the summary
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
     csv: Option<PathBuf>,
@@ -53,12 +57,20 @@ impl OutputArgs {
     /// Checks these flags, and reads the audit to compare with. Call it before the hosts are
     /// asked, so that a slip costs no audit.
     pub fn earlier(&self) -> Result<Option<Earlier>> {
-        if self.prints_csv() && !self.list.is_empty() {
-            let error = Error::usage("--list and --csv would both print");
+        if self.prints_csv() && (!self.list.is_empty() || self.differs_from.is_some()) {
+            let error = Error::usage("a list of hosts and --csv would both print");
             return Err(error.hint("give --csv a file name"));
         }
+        self.wanted_config()?;
         match &self.diff {
             Some(path) => Ok(Some(Earlier::read(path)?)),
+            None => Ok(None),
+        }
+    }
+
+    fn wanted_config(&self) -> Result<Option<Config>> {
+        match &self.differs_from {
+            Some(path) => Config::load(&Root::live(), Some(path)).map(Some),
             None => Ok(None),
         }
     }
@@ -75,7 +87,11 @@ impl OutputArgs {
         Ok(())
     }
 
-    pub fn deliver(&self, context: &Context, audit: &Audit) -> Result<Reply> {
+    pub fn deliver(&self, context: &Context, mut audit: Audit) -> Result<Reply> {
+        if let Some(config) = self.wanted_config()? {
+            audit.compare_config(config.digest());
+        }
+        let audit = &audit;
         let mut csv = None;
         if self.prints_csv() {
             csv = Some(export::csv(audit)?);
@@ -85,6 +101,8 @@ impl OutputArgs {
         let reply = context.reply_despite(failure, audit, |page| {
             if let Some(csv) = &csv {
                 page.lines(csv.lines());
+            } else if let Some(hosts) = &audit.config_differs {
+                page.lines(hosts);
             } else if self.list.is_empty() {
                 fleet_summary::draw(page, audit, context.shared.detail());
             } else {

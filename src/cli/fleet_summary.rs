@@ -1,7 +1,7 @@
 //! Puts an audit on a page, in a summary that fits on a screen even for a large fleet.
 
 use super::page::{Cell, Detail, Page, row};
-use crate::fleet::audit::{Audit, Group};
+use crate::fleet::audit::{Audit, ConfigGroup, Group};
 use crate::fleet::changes::Change;
 use crate::fleet::outliers::Outlier;
 use crate::types::text;
@@ -79,6 +79,23 @@ fn draw_outliers(page: &mut Page, outliers: &[Outlier], limits: Limits) {
     limits.draw_hidden_count(page, outliers.len());
 }
 
+fn draw_configs(page: &mut Page, configs: &[ConfigGroup], limits: Limits) {
+    if configs.is_empty() {
+        return;
+    }
+    page.heading("Configurations");
+    let mut rows = Vec::new();
+    for group in configs.iter().take(limits.rows) {
+        rows.push(row![
+            format!("  {:.12}", group.digest),
+            group.pending.as_deref().unwrap_or("in force"),
+            limits.shorten(&group.folded)
+        ]);
+    }
+    page.table(&[], rows);
+    limits.draw_hidden_count(page, configs.len());
+}
+
 fn draw_changes(page: &mut Page, changes: &[Change], limits: Limits) {
     if changes.is_empty() {
         page.heading("No verdict or version has changed");
@@ -109,6 +126,7 @@ pub fn draw(page: &mut Page, audit: &Audit, detail: Detail) {
         let groups: Vec<_> = groups.filter(|group| group.verdict == *verdict).collect();
         draw_groups(page, &groups, limits);
     }
+    draw_configs(page, &audit.configs, limits);
     draw_outliers(page, &audit.outliers, limits);
     if let Some(changes) = &audit.changes {
         draw_changes(page, changes, limits);

@@ -3,6 +3,7 @@
 
 mod check;
 mod config;
+mod config_change;
 mod context;
 mod detect;
 mod doctor;

@@ -103,6 +103,10 @@ fn draw(page: &mut Page, outcome: &Outcome) {
         for (index, step) in outcome.steps.iter().enumerate() {
             page.line(format!("  {}. {step}", index + 1));
         }
+        if !outcome.items.is_empty() {
+            page.heading("The service would then make these changes");
+            super::settings::draw_changes(page, &outcome.items);
+        }
     } else {
         let mut rows = outcome.health.as_ref().map(health_rows).unwrap_or_default();
         if let Some(backup) = &outcome.backup

@@ -32,7 +32,7 @@ impl<'a> From<&'a Report> for Judged<'a> {
     }
 }
 
-fn item_row(item: &Item, as_plan: bool) -> Vec<Cell> {
+fn item_row(item: &Item, nics: &str, as_plan: bool) -> Vec<Cell> {
     let verdict = match item.action {
         Some(Action::Changed) => Cell::from("changed").toned(Status::Pass),
         Some(Action::Change) if as_plan => Cell::from("change").toned(Status::Warn),
@@ -52,12 +52,39 @@ fn item_row(item: &Item, as_plan: bool) -> Vec<Cell> {
         Some(note) => format!("{value} ({note})"),
         None => value,
     };
-    row![
-        verdict,
-        item.nic.as_deref().unwrap_or("host"),
-        &item.setting,
-        detail
-    ]
+    row![verdict, nics, &item.setting, detail]
+}
+
+/// In a plan, NICs with the same change share a line.
+fn item_rows<'a>(items: impl IntoIterator<Item = &'a Item>, as_plan: bool) -> Vec<Vec<Cell>> {
+    let change_of = |item: &'a Item| {
+        (
+            &item.setting,
+            item.action,
+            &item.was,
+            &item.found,
+            &item.wanted,
+            &item.note,
+        )
+    };
+    let mut lines: Vec<(&Item, Vec<&str>)> = Vec::new();
+    for item in items {
+        let nic = item.nic.as_deref().unwrap_or("host");
+        let alike = lines.iter_mut().find(|(first, _)| {
+            as_plan && item.action.is_some() && change_of(first) == change_of(item)
+        });
+        match alike {
+            Some((_, nics)) => nics.push(nic),
+            None => lines.push((item, vec![nic])),
+        }
+    }
+    let rows = lines.iter();
+    rows.map(|(item, nics)| item_row(item, &nics.join(","), as_plan))
+        .collect()
+}
+
+pub fn draw_changes(page: &mut Page, items: &[Item]) {
+    page.table(&[], item_rows(items, true));
 }
 
 /// What is right is shown only with -v.
@@ -73,21 +100,16 @@ pub fn draw(page: &mut Page, context: &Context, report: &Report, as_plan: bool) 
         ]
     });
     page.table(&["NIC", "RDMA DEVICE", "PCI", "MTU", "RDMA MTU"], nics);
-    page.lines(
-        (!report.management.is_empty())
-            .then(|| format!("Management path: {}", report.management.join(", "))),
-    );
+    if !report.management.is_empty() {
+        page.line(format!("Management path: {}", report.management.join(", ")));
+    }
     page.gap();
     let is_shown = |item: &&Item| {
         context.shared.verbose || item.action.is_some() || item.status > Status::Pass
     };
     page.table(
         &[],
-        report
-            .items
-            .iter()
-            .filter(is_shown)
-            .map(|item| item_row(item, as_plan)),
+        item_rows(report.items.iter().filter(is_shown), as_plan),
     );
     page.gap();
     page.lines(&report.notes);

@@ -44,13 +44,17 @@ impl Args {
             if let Some(health) = &status.health {
                 rows.extend(outcome::health_rows(health));
             }
+            if let (Some(number), Some(digest)) = (status.generation, status.config_digest) {
+                let digest = digest.to_string();
+                rows.push(row!["Config", format!("generation {number}, {digest:.12}")]);
+            }
             if status.held {
                 rows.push(row!["Hold", "the package manager keeps this version"]);
             }
             if let Some(version) = &status.rollback_to {
                 rows.push(row!["Rollback", format!("goes to {version}")]);
             }
-            if let Some(pending) = &status.pending {
+            for pending in status.pending.iter().chain(&status.config_pending) {
                 rows.push(row!["Pending", Cell::from(pending).toned(Status::Warn)]);
             }
             for problem in &status.problems {

@@ -112,6 +112,10 @@ impl SettingId {
         }
     }
 
+    pub fn is_qos(self) -> bool {
+        SettingName("qos").covers(self)
+    }
+
     pub fn is_routing(self) -> bool {
         SettingName("routing").covers(self)
     }

@@ -1,14 +1,45 @@
 //! Judges the host now, and adds what only the service knows or can read. It changes no setting.
 
 use super::back_off::FIGHT_NOTE;
-use super::options::Options;
+use super::options::{Lane, Options};
 use super::pass;
 use super::report::{Action, Item, Published, Report};
 use crate::config::Config;
+use crate::state::generations::Generations;
 use crate::sys::Root;
 use crate::types::{Result, Span, Status, paths, text};
 
+/// After a rejected edit the host is judged by the generation that is in force, so that a bad
+/// file drains no working node.
 pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
+    let generations = Generations::load(root).unwrap_or_default();
+    let (Some(rejected), Some(current)) = (&generations.rejected, generations.current()) else {
+        let mut report = check_against(root, config, options)?;
+        if let Some(pending) = &generations.pending {
+            report.items.push(warning("pending", pending.describe()));
+        }
+        return Ok(report);
+    };
+    if rejected.digest != config.digest() {
+        return check_against(root, config, options);
+    }
+    let mut report = check_against(root, &Config::parse(&current.text, None)?, options)?;
+    let why = format!(
+        "{}; generation {} stays in force",
+        rejected.reason, current.number
+    );
+    report.items.push(warning("rejected", why));
+    // The file still says which NICs this host should have.
+    for item in pass::preview_lanes(root, config, Options::default(), &[Lane::Kernel])?.items {
+        if item.setting.starts_with("nics.") && item.status == Status::Fail {
+            report.items.retain(|other| !other.is_same_setting(&item));
+            report.items.push(item);
+        }
+    }
+    Ok(report)
+}
+
+fn check_against(root: &Root, config: &Config, options: Options) -> Result<Report> {
     let mut report = pass::preview(root, config, options)?;
     let service = if root.is_live() {
         Published::of_running_service()
@@ -51,17 +82,22 @@ pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
     Ok(report)
 }
 
-fn other_configuration() -> Item {
+fn warning(found: &str, note: String) -> Item {
     Item {
         status: Status::Warn,
         action: None,
-        note: Some(format!(
-            "the service runs another configuration; `systemctl reload {}` makes it read {}",
-            paths::UNIT,
-            paths::CONFIG
-        )),
-        ..Item::to_change(None, "service.configuration", "another", "this one")
+        note: Some(note),
+        ..Item::to_change(None, "service.configuration", found, "this one")
     }
+}
+
+fn other_configuration() -> Item {
+    let note = format!(
+        "the service runs another configuration; `systemctl reload {}` makes it read {}",
+        paths::UNIT,
+        paths::CONFIG
+    );
+    warning("another", note)
 }
 
 fn counterpart<'a>(service: &'a [Item], item: &Item) -> Option<&'a Item> {

@@ -6,12 +6,16 @@
 use super::options::{Lane, Options};
 use super::originals::Original;
 use super::plan::Selection;
+use super::report::Item;
 use super::write::Write;
 use super::{execute, observe, pass};
 use crate::config::Config;
+use crate::config::setting::SettingId;
 use crate::sys::Root;
-use crate::types::{Progress, Result};
+use crate::types::{Context, Progress, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeSet;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,14 +26,14 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn take(new_config: &Config) -> Result<Self> {
+    pub fn take(new_config: &Config, lanes: &[Lane]) -> Result<Self> {
         let mut checkpoint = Self::default();
         let options = Options {
             disrupt: true,
             may_create_folders: true,
             ..Options::default()
         };
-        for lane in [Lane::Kernel, Lane::Tools] {
+        for &lane in lanes {
             let (snapshot, plan) = pass::prepare(&Root::live(), new_config, options, lane)?;
             checkpoint.boot_id = snapshot.boot_id;
             for decision in &plan.decisions {
@@ -39,6 +43,49 @@ impl Checkpoint {
             }
         }
         Ok(checkpoint)
+    }
+
+    /// State files hold plain JSON, so that a release that cannot read this can still read them.
+    pub fn to_stored(&self) -> Result<Value> {
+        serde_json::to_value(self).cannot("save the live settings")
+    }
+
+    pub fn from_stored(stored: &Value) -> Result<Self> {
+        Self::deserialize(stored).cannot("read the saved settings")
+    }
+
+    /// Leaves out the values that `config` decides, since a pass brings those back in one step.
+    pub fn unmanaged_by(config: &Config, stored: &[Value]) -> Result<Vec<Self>> {
+        let mut managed = BTreeSet::new();
+        managed.insert((String::new(), SettingId::RoutingLeftovers.to_string()));
+        for lane in Lane::BOTH {
+            let (_, plan) = pass::prepare(&Root::live(), config, Options::default(), lane)?;
+            managed.extend(plan.decisions.iter().map(Original::key_of));
+        }
+        let mut checkpoints = Vec::new();
+        for value in stored {
+            let mut checkpoint = Self::from_stored(value)?;
+            checkpoint
+                .values
+                .retain(|value| !managed.contains(&(value.nic.clone(), value.setting.clone())));
+            checkpoints.push(checkpoint);
+        }
+        Ok(checkpoints)
+    }
+
+    /// Lists what `restore` writes. An older checkpoint has the last word on a value.
+    pub fn add_changes(&self, items: &mut Vec<Item>) -> Result<()> {
+        let snapshot = observe::outline(&Root::live())?;
+        let selection = Selection::make(&snapshot, &Config::parse("", None)?, Options::default());
+        for value in &self.values {
+            let nic = value.device(&selection).and_then(|device| device.name());
+            let item = Item::to_change(nic, &value.setting, &value.written, &value.value);
+            match items.iter_mut().find(|known| known.is_same_setting(&item)) {
+                Some(known) => known.wanted = item.wanted,
+                None => items.push(item),
+            }
+        }
+        Ok(())
     }
 
     /// Goes on past errors, and returns them. Writing a value that is already there is harmless.

@@ -7,6 +7,7 @@
 mod access;
 mod back_off;
 pub mod capture;
+pub mod change;
 pub mod check;
 mod checkpoint;
 mod device;
@@ -34,7 +35,7 @@ mod verify;
 mod write;
 
 pub use checkpoint::Checkpoint;
-pub use options::{Options, VendorTools};
+pub use options::{Lane, Options, VendorTools};
 pub use originals::{planned_restore, restore};
 pub use pass::{apply, preview};
 pub use report::{Action, Item, Published, Report};

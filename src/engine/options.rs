@@ -38,3 +38,7 @@ pub enum Lane {
     /// Settings that need firmware, a vendor's tool or a walk over PCI, and so may be slow or hang.
     Tools,
 }
+
+impl Lane {
+    pub const BOTH: [Self; 2] = [Self::Kernel, Self::Tools];
+}

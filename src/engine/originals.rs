@@ -22,21 +22,30 @@ pub struct Original {
     pub nic: String,
     pub setting: String,
     pub value: String,
+    /// The value that replaced it. Release 2.0.0 did not store that.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub written: String,
     pub undo: Vec<Write>,
 }
 
 impl Original {
-    pub fn of(decision: &Decision, change: &Change) -> Self {
+    /// The `nic` and the `setting` under which this decision's value is stored.
+    pub fn key_of(decision: &Decision) -> (String, String) {
         let Subject { device, setting } = &decision.subject;
         // An NPU's port is no NIC of the host, so its name goes with the setting.
-        let (nic, setting) = match device {
+        match device {
             Device::Nic(target) => (target.id.clone(), setting.to_string()),
             _ => (String::new(), decision.subject.to_string()),
-        };
+        }
+    }
+
+    pub fn of(decision: &Decision, change: &Change) -> Self {
+        let (nic, setting) = Self::key_of(decision);
         Self {
             nic,
             setting,
             value: decision.found.clone(),
+            written: decision.wanted.clone(),
             undo: change.undo.clone(),
         }
     }

@@ -37,10 +37,21 @@ pub fn prepare(
 
 /// Reports what `apply` would do, and writes nothing.
 pub fn preview(root: &Root, config: &Config, options: Options) -> Result<Report> {
-    let (_, kernel) = prepare(root, config, options, Lane::Kernel)?;
-    let (_, tools) = prepare(root, config, options, Lane::Tools)?;
-    let decisions = kernel.decisions.into_iter().chain(tools.decisions);
-    let outcomes: Vec<_> = decisions.map(Outcome::from).collect();
+    preview_lanes(root, config, options, &Lane::BOTH)
+}
+
+pub fn preview_lanes(
+    root: &Root,
+    config: &Config,
+    options: Options,
+    lanes: &[Lane],
+) -> Result<Report> {
+    let (_, mut kernel) = prepare(root, config, options, Lane::Kernel)?;
+    if lanes.contains(&Lane::Tools) {
+        let (_, tools) = prepare(root, config, options, Lane::Tools)?;
+        kernel.decisions.extend(tools.decisions);
+    }
+    let outcomes: Vec<_> = kernel.decisions.into_iter().map(Outcome::from).collect();
     Ok(Report::of(&kernel.selection, &outcomes))
 }
 

@@ -3,7 +3,7 @@
 use super::changes::{Change, Earlier};
 use super::outliers::{self, Outlier};
 use super::{Host, Verdict, hostlist};
-use crate::types::{Exit, Version, text};
+use crate::types::{Exit, Sha256, Version, text};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -18,6 +18,16 @@ pub struct Group {
     pub folded: String,
 }
 
+/// Hosts that run one configuration, and have the same kind of change pending.
+#[derive(Serialize)]
+pub struct ConfigGroup {
+    pub digest: String,
+    /// `deferred`, `unconfirmed` or `rejected edit`.
+    pub pending: Option<String>,
+    pub count: usize,
+    pub folded: String,
+}
+
 #[derive(Serialize)]
 pub struct Audit {
     pub time: jiff::Timestamp,
@@ -25,6 +35,9 @@ pub struct Audit {
     pub counts: BTreeMap<Verdict, usize>,
     pub groups: Vec<Group>,
     pub outliers: Vec<Outlier>,
+    pub configs: Vec<ConfigGroup>,
+    /// The hosts that do not run the configuration that `--differs-from` names.
+    pub config_differs: Option<Vec<String>>,
     pub changes: Option<Vec<Change>>,
     pub hosts: Vec<Host>,
 }
@@ -48,7 +61,44 @@ fn groups_of(hosts: &[Host]) -> Vec<Group> {
     groups
 }
 
+const DIGEST_FACT: &str = "config.digest";
+const PENDING_FACT: &str = "config.pending";
+
+fn configs_of(hosts: &[Host]) -> Vec<ConfigGroup> {
+    let mut alike: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for host in hosts {
+        if let Some(digest) = host.facts.get(DIGEST_FACT) {
+            let key = (digest, host.facts.get(PENDING_FACT));
+            alike.entry(key).or_default().push(&host.host);
+        }
+    }
+    let mut groups = Vec::new();
+    for ((digest, pending), names) in alike {
+        groups.push(ConfigGroup {
+            digest: digest.clone(),
+            pending: pending.cloned(),
+            count: names.len(),
+            folded: hostlist::fold(names),
+        });
+    }
+    // A pending change comes first, since a summary shows only so many rows.
+    groups.sort_by_key(|group| (group.pending.is_none(), std::cmp::Reverse(group.count)));
+    groups
+}
+
 impl Audit {
+    /// A host that reports no configuration differs too, unless it needs no agent.
+    pub fn compare_config(&mut self, wanted: Sha256) {
+        let wanted = wanted.to_string();
+        let mut differing = Vec::new();
+        for host in &self.hosts {
+            if host.verdict != Verdict::NotNeeded && host.facts.get(DIGEST_FACT) != Some(&wanted) {
+                differing.push(host.host.clone());
+            }
+        }
+        self.config_differs = Some(differing);
+    }
+
     pub fn of(mut hosts: Vec<Host>, target: Version, earlier: Option<&Earlier>) -> Self {
         hosts.sort_unstable_by(|one, other| {
             hostlist::order(&one.host).cmp(&hostlist::order(&other.host))
@@ -63,6 +113,8 @@ impl Audit {
             counts,
             groups: groups_of(&hosts),
             outliers: outliers::find(&hosts),
+            configs: configs_of(&hosts),
+            config_differs: None,
             changes: earlier.map(|earlier| earlier.changes_to(&hosts)),
             hosts,
         }
@@ -72,7 +124,9 @@ impl Audit {
         let is_fine = |verdict: &Verdict| matches!(verdict, Verdict::Current | Verdict::NotNeeded);
         if self.counts.contains_key(&Verdict::Unknown) {
             Exit::Unknown
-        } else if self.counts.keys().all(is_fine) {
+        } else if self.counts.keys().all(is_fine)
+            && self.config_differs.as_ref().is_none_or(Vec::is_empty)
+        {
             Exit::Done
         } else {
             Exit::Failed

@@ -48,7 +48,12 @@ pub fn find(hosts: &[Host]) -> Vec<Outlier> {
         if host.verdict == Verdict::NotNeeded {
             continue;
         }
-        for (fact, value) in host.facts.iter() {
+        // The audit has a list of its own for configurations.
+        for (fact, value) in host
+            .facts
+            .iter()
+            .filter(|(fact, _)| !fact.starts_with("config."))
+        {
             let tally = tallies.entry((&host.kind, fact)).or_default();
             tally.entry(value).or_default().push(&host.host);
         }

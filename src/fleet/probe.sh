@@ -108,15 +108,21 @@ nics() {
     field fact.qos.traffic_class "$tclass"
 }
 
-# What only our service can read, from its status file.
+# What only our service can read, from its status file and its list of generations.
 settings() {
     [ -r /run/rdma-agent/status.json ] || return
+    set -- /run/rdma-agent/status.json /var/lib/rdma-agent/generations.json
+    [ -r "$2" ] || set -- "$1"
     reply=$reply$(awk -F'"' '
         $2 == "setting" { name = $4 }
         $2 == "found" && $4 != "" && name ~ /^(qos\.(tos|trust|ets)|congestion\.)/ && !seen[name, $4]++ {
             value[name] = (value[name] == "" ? "" : value[name] "; ") $4
         }
-        END { for (name in value) printf "|fact.%s=%.200s", name, value[name] }' /run/rdma-agent/status.json)
+        $2 == "config_digest" { value["config.digest"] = $4 }
+        $2 == "config_error" && $4 != "" { value["config.pending"] = "rejected edit" }
+        $2 == "action" && $4 == "deferred" { value["config.pending"] = "deferred" }
+        FILENAME ~ /generations/ && $2 == "unconfirmed" { value["config.pending"] = "unconfirmed" }
+        END { for (name in value) printf "|fact.%s=%.200s", name, value[name] }' "$@")
 }
 
 probe() {

@@ -8,6 +8,8 @@ use crate::types::{Span, Status, text};
 pub enum Gate {
     /// The service, if it was started, keeps one process for this long.
     ServiceStaysUp(Span),
+    /// The service has not rejected the configuration that the change wrote.
+    ConfigIsInForce,
     /// Within this time, the checker finds no fault that was not there before.
     NothingGetsWorse(Span),
 }

@@ -11,6 +11,7 @@ use super::session::{Options, Session};
 use super::signed_config::{self, Remember};
 use super::{observe, transaction};
 use crate::config::Config;
+use crate::engine::{self, Item};
 use crate::state::journal::{Action, Transaction};
 use crate::sys::{Root, files};
 use crate::types::{Context, Result, paths};
@@ -82,6 +83,26 @@ fn with_signed_config(session: &Session, request: &Request) -> Result<Choices> {
     Ok(choices)
 }
 
+/// What the service's first pass would write. The package's plan stands even without this.
+fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
+    let root = Root::live();
+    let config = match &choices.config {
+        Some(config) => Ok(config.clone()),
+        None => Config::load(&root, None),
+    };
+    match config.and_then(|config| engine::preview(&root, &config, engine::Options::default())) {
+        Ok(mut report) => {
+            report.items.retain(|item| item.action.is_some());
+            report.items
+        }
+        Err(error) => {
+            let message = format!("cannot show the changes to the network: {error}");
+            session.progress.warn(&message);
+            Vec::new()
+        }
+    }
+}
+
 /// `dir` takes the package file.
 fn converge(session: &mut Session, request: &Request, dir: &Path) -> Result<Outcome> {
     let choices = &with_signed_config(session, request)?;
@@ -106,10 +127,12 @@ fn converge(session: &mut Session, request: &Request, dir: &Path) -> Result<Outc
                 transaction::run(session, None, &plan)?,
             ));
         }
-        return Ok(Outcome {
-            health: Some(present.health.clone()),
-            ..Outcome::planned(&plan)
-        });
+        let mut outcome = Outcome::planned(&plan);
+        outcome.health = Some(present.health.clone());
+        if outcome.is_plan() && present.package.ours {
+            outcome.items = network_changes(session, choices);
+        }
+        return Ok(outcome);
     }
 
     plan::install::allow_change(&state, choices, &candidate.version)?;
@@ -139,7 +162,12 @@ fn change_package(
     }
     let plan = plan::install::plan(state, &vendor, choices, target, session.options.settle)?;
     if !session.may_write() {
-        return Ok(Outcome::planned(&plan));
+        let mut outcome = Outcome::planned(&plan);
+        // A migration's report has its own list of differences.
+        if target.release.ours && plan.migration.is_none() {
+            outcome.items = network_changes(session, choices);
+        }
+        return Ok(outcome);
     }
     let lock = session.lock_packages()?;
     let finished = transaction::run(session, Some(&lock), &plan)?;

@@ -8,6 +8,7 @@
 //! 4. `transaction` journals the plan's intent, has `execute` run its steps and gates, and then
 //!    commits or reverts.
 
+pub mod configure;
 #[cfg(test)]
 mod examples;
 mod execute;

@@ -4,6 +4,7 @@
 use super::execute::Finished;
 use super::health::Health;
 use super::plan::{Migration, Plan};
+use crate::engine::Item;
 use crate::state::journal::Action;
 use crate::types::Version;
 use serde::Serialize;
@@ -18,6 +19,8 @@ pub struct Outcome {
     pub version: Option<Version>,
     pub source: Option<String>,
     pub steps: Vec<String>,
+    /// The settings that change, where the command knows them beforehand.
+    pub items: Vec<Item>,
     pub migration: Option<Migration>,
     pub backup: Option<PathBuf>,
     pub health: Option<Health>,

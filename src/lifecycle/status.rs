@@ -4,11 +4,12 @@ use super::exposed_credentials;
 use super::health::Health;
 use super::observe;
 use super::session::manager_of_host;
-use crate::host::distro::Format;
+use crate::engine::{Published, change};
+use crate::host::{self, distro::Format};
 use crate::repo::Trust;
 use crate::state::journal::{Journal, Transaction};
 use crate::sys::{Root, lock};
-use crate::types::{Exit, Result, Version, paths};
+use crate::types::{Exit, Result, Sha256, Version, paths};
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
@@ -27,6 +28,11 @@ pub struct Status {
     pub health: Option<Health>,
     /// A change of version that has not finished.
     pub pending: Option<String>,
+    /// The generation of the configuration that is in force.
+    pub generation: Option<u32>,
+    pub config_digest: Option<Sha256>,
+    /// A change of configuration that has not finished, or waits to be confirmed.
+    pub config_pending: Option<String>,
     pub problems: Vec<String>,
     #[serde(skip)]
     is_captured: bool,
@@ -53,6 +59,25 @@ fn describe_pending(root: &Root, pending: &Transaction) -> String {
         pending.describe(),
         pending.started
     )
+}
+
+fn add_configuration(root: &Root, status: &mut Status) {
+    let all = match change::generations(root) {
+        Ok(all) => all,
+        Err(error) => return status.problems.push(error.message),
+    };
+    let mut in_force = all.current();
+    if let Some(pending) = &all.pending {
+        in_force = Some(pending.in_force(&host::boot_id(root)));
+        status.config_pending = Some(pending.describe());
+    }
+    status.generation = in_force.map(|generation| generation.number);
+    status.config_digest = in_force.map(|generation| generation.digest);
+    if let Some(refusal) = Published::load(root).and_then(|service| service.config_error) {
+        status.problems.push(format!(
+            "{refusal}; correct the file and reload, or run `rdma-agent config revert`"
+        ));
+    }
 }
 
 pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
@@ -128,6 +153,9 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
                 .problems
                 .push(format!("{version} was withdrawn by its publisher"));
         }
+    }
+    if status.ours == Some(true) {
+        add_configuration(root, &mut status);
     }
     status.pending = journal
         .pending

@@ -8,12 +8,14 @@ use super::intent::{Intent, Saved};
 use super::plan::{self, Plan};
 use super::session::Session;
 use super::{ledger, observe};
+use crate::engine::change;
 use crate::package::manager::PackageLock;
 use crate::state::journal::Transaction;
 use crate::types::{Error, Exit, Result};
 
 /// `lock` is needed by a plan that changes the package.
 pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Result<Finished> {
+    change::refuse_while_pending(session.options.wait, session.progress)?;
     let mut executor = Executor::new(session, lock);
     let Some(mut intent) = plan.intent.clone() else {
         return run_without_journal(&mut executor, plan);

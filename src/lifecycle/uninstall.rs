@@ -7,6 +7,7 @@ use super::outcome::Outcome;
 use super::request::{Data, Removal};
 use super::session::{Options, Session};
 use super::{observe, plan};
+use crate::engine::change;
 use crate::state::journal::Action;
 use crate::sys::files;
 use crate::types::{Error, Exit, Result, paths, text};
@@ -21,6 +22,7 @@ pub fn uninstall(removal: Removal, options: Options) -> Result<Outcome> {
         return Ok(outcome);
     };
 
+    change::refuse_while_pending(options.wait, options.progress)?;
     let mut executor = Executor::new(&session, Some(&lock));
     executor.run(&plan.prepare)?;
     if let Err(error) = executor.run(&plan.forward) {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Kind {
     Setting,
     Transaction,
+    Configuration,
     /// From a later release.
     #[serde(other)]
     Other,

@@ -1,6 +1,7 @@
 //! Versioned files. A new field keeps the format number, and readers skip fields that they do not
 //! know, so that the release being rolled back to can still read what a later one wrote.
 
+pub mod generations;
 pub mod history;
 pub mod journal;
 pub mod pauses;

@@ -2,6 +2,9 @@
 //! that we start.
 
 use crate::types::{Context, Result};
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::{backend::SignalDelivery, exfiltrator::SignalOnly};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -13,6 +16,14 @@ pub fn survive_hangup() -> Result<()> {
     signal_hook::flag::register(SIGHUP, Arc::new(AtomicBool::new(false)))
         .map(drop)
         .cannot("catch SIGHUP")
+}
+
+/// Sends SIGHUP. A process that has ended meanwhile needs none.
+pub fn ask_to_reload(pid: u32) -> Result<()> {
+    match kill(Pid::from_raw(pid.cast_signed()), Signal::SIGHUP) {
+        Err(Errno::ESRCH) => Ok(()),
+        other => other.cannot("signal the service"),
+    }
 }
 
 /// In rising order of urgency.

@@ -41,6 +41,7 @@ pub const MEMORY: &str = "/var/lib/rdma-agent/engine.json";
 pub const ORIGINALS: &str = "/var/lib/rdma-agent/originals.jsonl";
 pub const HISTORY: &str = "/var/lib/rdma-agent/history.jsonl";
 pub const LAST_GOOD_CONFIG: &str = "/var/lib/rdma-agent/last-good.toml";
+pub const GENERATIONS: &str = "/var/lib/rdma-agent/generations.json";
 pub const PROPOSED_CONFIG: &str = "/var/lib/rdma-agent/proposed-config.toml";
 pub const PAUSES: &str = "/var/lib/rdma-agent/pauses.json";
 pub const CACHE_DIR: &str = "/var/lib/rdma-agent/cache";
@@ -62,6 +63,7 @@ pub const TOOL_PASS_LOCK: &str = "/run/rdma-agent/tool-pass.lock";
 pub const SERVICE_LOCK: &str = "/run/rdma-agent/service.lock";
 /// Outside `RUN_DIR`, which a removal deletes while holding this.
 pub const LIFECYCLE_LOCK: &str = "/run/rdma-agent.lock";
+pub const CONFIG_LOCK: &str = "/run/rdma-agent-config.lock";
 pub const PAUSE_LOCK: &str = "/run/rdma-agent-port.lock";
 
 #[test]

@@ -86,5 +86,5 @@ def test_a_fault_that_the_release_cannot_see_does_not_make_it_roll_back(debian, 
     debian.run("rdma-agent check")
 
     debian.run(f"rdma-agent upgrade {by_hash(debian, packages.ours('deb'))} --settle 1s")
-    debian.assert_runs(VERSION_LISTED)
+    assert debian.version() == VERSION_LISTED
     assert "link.state" in debian.agent("check --brief", 1).out

@@ -43,9 +43,18 @@ pub fn wait_for_jobs(snapshot: &Snapshot, nic: &Nic, decisions: &mut [Decision])
         Reading::Failed(error) => format!("cannot tell whether jobs use it ({error})"),
         _ => "cannot tell whether jobs use it".into(),
     };
+    let must_wait = |decision: &Decision| {
+        decision
+            .due_change()
+            .is_some_and(|change| change.timing == Timing::WhenIdle)
+    };
+    // A new DSCP without its PFC would leave RoCE on a lossy priority.
+    let qos_waits = decisions
+        .iter()
+        .any(|decision| decision.subject.setting.is_qos() && must_wait(decision));
     for decision in decisions {
         if let Some(change) = decision.due_change()
-            && change.timing == Timing::WhenIdle
+            && (must_wait(decision) || (qos_waits && decision.subject.setting.is_qos()))
         {
             decision.verdict = Verdict::Deferred(change.clone());
             decision.note = Some(format!(
@@ -83,6 +92,22 @@ mod tests {
             assert!(is_deferred(&snapshot, ""));
         }
         assert!(!is_deferred(&snapshot, "service.allow_disruption = true"));
+    }
+
+    #[test]
+    fn a_busy_nics_qos_waits_as_a_whole_and_only_for_its_pfc() {
+        let mut snapshot = host(1);
+        snapshot.rail_mut(1).busy_queue_pairs = Reading::Value(2);
+        let waits = |config, setting| {
+            matches!(
+                decide(&snapshot, config, setting).verdict,
+                Verdict::Deferred(_)
+            )
+        };
+        for setting in [SettingId::Pfc, SettingId::Trust, SettingId::Tos] {
+            assert!(waits("qos.dscp = 26\nqos.pfc = [3]", setting), "{setting}");
+        }
+        assert!(!waits("qos.dscp = 26\nlink.mtu = 4200", SettingId::Trust));
     }
 
     #[test]

@@ -24,6 +24,15 @@ impl Published {
     /// A killed service leaves its file behind, and that file does not count.
     pub fn of_running_service() -> Option<Self> {
         let root = Root::live();
-        Self::load(&root).filter(|published| root.exists(format!("/proc/{}", published.pid)))
+        Self::load(&root).filter(|published| {
+            // Another process may have the number by now.
+            let arguments = root.bytes(format!("/proc/{}/cmdline", published.pid));
+            match arguments {
+                Ok(arguments) => arguments
+                    .split(|byte| *byte == 0)
+                    .any(|word| word == b"run"),
+                Err(_) => root.exists(format!("/proc/{}", published.pid)),
+            }
+        })
     }
 }

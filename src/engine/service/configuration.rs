@@ -2,8 +2,9 @@
 //! a reboot, since the last good one is kept in last-good.toml.
 
 use crate::config::Config;
-use crate::sys::{Root, files};
-use crate::types::{Error, Progress, Result, paths};
+use crate::engine::change::{self, Choice};
+use crate::sys::Root;
+use crate::types::{Progress, Result};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,59 +17,52 @@ pub struct Configuration<'a> {
     progress: &'a dyn Progress,
 }
 
+/// A file that `--config` names is not the host's, so it has no generations and no gate.
+fn choose(
+    file: Option<&Path>,
+    running: Option<&Config>,
+    progress: &dyn Progress,
+) -> Result<Choice> {
+    if file.is_none() {
+        return change::choose(running, progress);
+    }
+    Ok(Choice {
+        config: Config::load(&Root::live(), file)?,
+        refusal: None,
+    })
+}
+
 impl<'a> Configuration<'a> {
     pub fn start(file: Option<&'a Path>, progress: &'a dyn Progress) -> Result<Self> {
-        let root = Root::live();
-        let with = |config| Self {
-            current: Arc::new(config),
-            error: None,
+        let choice = choose(file, None, progress)?;
+        let configuration = Self {
+            current: Arc::new(choice.config),
+            error: choice.refusal,
             file,
             progress,
         };
-        let error = match Config::load(&root, file) {
-            Ok(config) => {
-                let configuration = with(config);
-                configuration.keep_as_last_good();
-                return Ok(configuration);
-            }
-            Err(error) if file.is_some() => return Err(error),
-            Err(error) => error,
-        };
-        let Ok(last_good) = Config::load(&root, Some(Path::new(paths::LAST_GOOD_CONFIG))) else {
-            return Err(error);
-        };
-        let mut configuration = with(last_good);
-        configuration.refuse(error);
+        configuration.warn_of_refusal();
         Ok(configuration)
     }
 
     pub fn reload(&mut self) {
-        match Config::load(&Root::live(), self.file) {
-            Ok(config) => {
-                self.current = Arc::new(config);
-                self.error = None;
-                self.progress.step("reloaded the configuration");
-                self.keep_as_last_good();
+        match choose(self.file, Some(&self.current), self.progress) {
+            Ok(choice) => {
+                self.current = Arc::new(choice.config);
+                self.error = choice.refusal;
             }
-            Err(error) => self.refuse(error),
+            Err(error) => self.error = Some(error.message),
         }
+        if self.error.is_none() {
+            self.progress.step("reloaded the configuration");
+        }
+        self.warn_of_refusal();
     }
 
-    fn refuse(&mut self, error: Error) {
-        self.progress.warn(&format!(
-            "{error}; the last good configuration stays in force"
-        ));
-        self.error = Some(error.message);
-    }
-
-    fn keep_as_last_good(&self) {
-        let stored = std::fs::read_to_string(paths::LAST_GOOD_CONFIG);
-        if self.file.is_some() || stored.is_ok_and(|text| text == self.current.text) {
-            return;
-        }
-        if let Err(error) = files::write(paths::LAST_GOOD_CONFIG, files::PUBLIC, &self.current.text)
-        {
-            self.progress.warn(&error.message);
+    fn warn_of_refusal(&self) {
+        if let Some(error) = &self.error {
+            let message = format!("{error}; the last good configuration stays in force");
+            self.progress.warn(&message);
         }
     }
 }

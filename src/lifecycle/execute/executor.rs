@@ -93,6 +93,7 @@ impl<'a> Executor<'a> {
         for gate in gates {
             match gate {
                 Gate::ServiceStaysUp(time) => gates::watch_service(name, unit, *time)?,
+                Gate::ConfigIsInForce => gates::require_config_in_force()?,
                 Gate::NothingGetsWorse(patience) => {
                     let before = self.restore_point()?;
                     let health =

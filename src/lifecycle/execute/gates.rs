@@ -1,6 +1,7 @@
 //! Watches the service and the checker after a change. It changes nothing.
 
 use super::unit;
+use crate::engine::Published;
 use crate::lifecycle::health::Health;
 use crate::lifecycle::{gate, observe};
 use crate::package::manager::Installed;
@@ -22,6 +23,13 @@ pub fn watch_service(name: &str, started: &Unit, time: Span) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn require_config_in_force() -> Result<()> {
+    match Published::of_running_service().and_then(|service| service.config_error) {
+        Some(refusal) => Err(Error::failed(refusal)),
+        None => Ok(()),
+    }
 }
 
 /// The health once the check passes, or when the time is up.

@@ -1,10 +1,10 @@
 //! Saves and restores the settings of the NICs, through the engine.
 
 use crate::config::Config;
-use crate::engine::{self, Checkpoint};
+use crate::engine::{self, Checkpoint, Lane};
 use crate::lifecycle::observe;
 use crate::sys::Root;
-use crate::types::{Context, Error, Progress, Result, text};
+use crate::types::{Error, Progress, Result, text};
 use serde_json::Value;
 
 fn require_none(failures: Vec<String>) -> Result<()> {
@@ -20,13 +20,11 @@ pub fn take_checkpoint(new_config: Option<&str>) -> Result<Value> {
         Some(text) => Config::parse(text, None)?,
         None => Config::load(&Root::live(), None)?,
     };
-    serde_json::to_value(Checkpoint::take(&config)?).cannot("save the live settings")
+    Checkpoint::take(&config, &Lane::BOTH)?.to_stored()
 }
 
 pub fn restore_checkpoint(saved: &Value, progress: &dyn Progress) -> Result<()> {
-    let checkpoint: Checkpoint =
-        serde_json::from_value(saved.clone()).cannot("read the saved settings")?;
-    require_none(checkpoint.restore(progress)?)
+    require_none(Checkpoint::from_stored(saved)?.restore(progress)?)
 }
 
 /// Puts back the values from before the agent's first write.

@@ -3,6 +3,7 @@
 
 use super::value::Plan;
 use crate::config::Config;
+use crate::lifecycle::gate::Gate;
 use crate::lifecycle::host_state::{ConfigFile, HostState, Present, require_writable};
 use crate::lifecycle::request::{Choices, Command};
 use crate::lifecycle::step::{ConfigWrite, Step};
@@ -83,6 +84,9 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
     }
     if plan.action == Action::None {
         plan.action = Action::Start;
+    }
+    if choices.config.is_some() {
+        plan.gates.push(Gate::ConfigIsInForce);
     }
     if service.is_active() {
         plan.forward.push(Step::RestartUnit(unit, wanted));

@@ -138,13 +138,15 @@ impl Switch {
     }
 
     fn gates(&self) -> Vec<Gate> {
-        if self.previous.is_none() {
-            return Vec::new();
+        let mut gates = Vec::new();
+        if self.config.is_some() {
+            gates.push(Gate::ConfigIsInForce);
         }
-        vec![
-            Gate::ServiceStaysUp(self.settle),
-            Gate::NothingGetsWorse(self.check_patience()),
-        ]
+        if self.previous.is_some() {
+            gates.push(Gate::ServiceStaysUp(self.settle));
+            gates.push(Gate::NothingGetsWorse(self.check_patience()));
+        }
+        gates
     }
 
     fn revert_steps(&self) -> Vec<Step> {

@@ -1,0 +1,131 @@
+//! Parses `config apply`, `confirm`, `revert` and `generations`, and prints their answers.
+
+use super::context::{Context, Reply};
+use super::install::HostArgs;
+use super::page::{Cell, row};
+use super::source::SourceArgs;
+use super::{outcome, settings};
+use crate::engine::change;
+use crate::lifecycle::configure::{self, Configured, Request};
+use crate::types::{Result, Span};
+use serde_json::json;
+use std::path::PathBuf;
+
+/// No service is started, so none has to settle.
+const NO_SETTLING: Span = Span::seconds(0);
+const SHORT_DIGEST: usize = 12;
+
+#[derive(clap::Args)]
+pub struct ApplyArgs {
+    /// A file, or repo:NAME from the signed repository
+    file: PathBuf,
+    /// Revert unless `config confirm` follows within this time
+    #[arg(long, value_name = "DURATION")]
+    confirm_within: Option<Span>,
+    /// Also make changes that interrupt jobs which are using a NIC
+    #[arg(long)]
+    disrupt: bool,
+    #[command(flatten)]
+    host: HostArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+fn reply(context: &Context, configured: &Configured) -> Result<Reply> {
+    let (result, number) = (&configured.outcome, configured.generation);
+    let lack_of_root = context.lack_of_root().filter(|_| result.is_plan());
+    context.reply_despite(lack_of_root, configured, |page| {
+        let headline = if result.is_plan() {
+            format!("Would {}.", result.steps.join(", and "))
+        } else if result.changed {
+            format!("Generation {number} is in force.")
+        } else {
+            format!("Nothing to do: generation {number} is in force.")
+        };
+        page.line(Cell::from(headline).bold());
+        settings::draw_changes(page, &result.items);
+        if let Some(health) = &result.health {
+            page.gap();
+            page.table(&[], outcome::health_rows(health));
+        }
+        if let Some(time) = configured.confirm_by {
+            page.gap();
+            page.line(format!(
+                "It reverts at {time}, unless `rdma-agent config confirm` comes first."
+            ));
+        }
+        page.lines(&result.notes);
+    })
+}
+
+pub fn apply(context: &Context, args: ApplyArgs) -> Result<Reply> {
+    let options = args.host.options(context, NO_SETTLING)?;
+    let request = Request {
+        file: &args.file,
+        source: args.source.into_flags()?,
+        disrupt: args.disrupt,
+        confirm_within: args.confirm_within,
+    };
+    reply(context, &configure::apply(&request, options)?)
+}
+
+pub fn confirm(context: &Context, host: &HostArgs) -> Result<Reply> {
+    let options = host.options(context, NO_SETTLING)?;
+    reply(context, &configure::confirm(options)?)
+}
+
+pub fn revert(context: &Context, generation: Option<u32>, host: &HostArgs) -> Result<Reply> {
+    let options = host.options(context, NO_SETTLING)?;
+    reply(context, &configure::revert(generation, options)?)
+}
+
+pub fn guard(context: &Context) -> Result<Reply> {
+    context.refuse_sysroot()?;
+    if context.may_write() {
+        change::guard(context.progress)?;
+    }
+    context.reply_despite(context.lack_of_root(), &(), |_| ())
+}
+
+pub fn generations(context: &Context) -> Result<Reply> {
+    let all = change::generations(&context.root()?)?;
+    let mut listed = all.kept.clone();
+    let mut current = all.current;
+    if let Some(pending) = &all.pending {
+        current = Some(pending.in_force(&pending.boot_id).number);
+        if all.find(pending.new.number).is_none() {
+            listed.push(pending.new.clone());
+        }
+    }
+    let mut entries = Vec::new();
+    let mut rows = Vec::new();
+    for generation in &listed {
+        let is_current = Some(generation.number) == current;
+        entries.push(json!({
+            "number": generation.number,
+            "digest": generation.digest,
+            "time": generation.time,
+            "source": generation.source,
+            "current": is_current,
+        }));
+        rows.push(row![
+            format!(
+                "{} {}",
+                if is_current { "*" } else { " " },
+                generation.number
+            ),
+            generation.time,
+            format!("{:.SHORT_DIGEST$}", generation.digest.to_string()),
+            &generation.source
+        ]);
+    }
+    let pending = all.pending.map(|pending| pending.describe());
+    let content = json!({ "generations": entries, "pending": pending });
+    context.reply(&content, |page| {
+        page.table(&["  NUMBER", "TIME", "DIGEST", "SOURCE"], rows);
+        if listed.is_empty() {
+            page.line("No configuration has been in force yet.");
+        }
+        page.lines(pending.as_ref().map(|text| format!("Pending: {text}.")));
+    })
+}

@@ -1,0 +1,344 @@
+//! `config apply`, `confirm` and `revert`. They write config.toml, the record and the settings.
+
+use super::going_back::{go_back, go_back_if_over, switch_service};
+use super::trial::Trial;
+use super::{guard, record};
+use crate::config::{self, Config};
+use crate::engine::checkpoint::Checkpoint;
+use crate::engine::options::{Lane, Options};
+use crate::engine::pass;
+use crate::engine::report::{Action, Item};
+use crate::host;
+use crate::state::generations::{Generation, Generations, OldFile, Pending, Phase};
+use crate::sys::{Root, files, lock::Lock};
+use crate::types::{Error, Exit, Progress, Result, Span, paths, text};
+
+const SETTLE_IT: &str = "`rdma-agent config confirm` keeps it, and `config revert` takes it back";
+
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    /// False for a dry run.
+    pub may_write: bool,
+    pub disrupt: bool,
+    pub confirm_within: Option<Span>,
+    /// For the configuration's lock.
+    pub wait: Span,
+    pub progress: &'a dyn Progress,
+}
+
+/// What a command did, or would do.
+#[derive(Default)]
+pub struct Changed {
+    /// The generation that is in force afterwards.
+    pub generation: u32,
+    /// Empty if there is nothing to do.
+    pub steps: Vec<String>,
+    pub items: Vec<Item>,
+    pub confirm_by: Option<jiff::Timestamp>,
+}
+
+fn open(terms: Terms) -> Result<(Option<Lock>, Generations)> {
+    if !terms.may_write {
+        return Ok((None, record::generations(&Root::live())?));
+    }
+    let lock = record::lock(terms.wait, terms.progress)?;
+    go_back_if_over(&mut Generations::load(&Root::live())?, terms.progress)?;
+    Ok((Some(lock), record::generations(&Root::live())?))
+}
+
+fn pending_error(pending: &Pending) -> Error {
+    Error::temporary(pending.describe()).hint(SETTLE_IT)
+}
+
+/// For a change of package, which the guard's revert would run into. A damaged record blocks
+/// nothing.
+pub fn refuse_while_pending(wait: Span, progress: &dyn Progress) -> Result<()> {
+    let is_a_commands = |pending: &Pending| pending.old_file != OldFile::LeftAlone;
+    let load = || Generations::load(&Root::live()).unwrap_or_default();
+    if !load().pending.as_ref().is_some_and(is_a_commands) {
+        return Ok(());
+    }
+    let _lock = record::lock(wait, progress)?;
+    let mut all = load();
+    if let Err(error) = go_back_if_over(&mut all, progress) {
+        progress.warn(&error.message);
+        return Ok(());
+    }
+    match &all.pending {
+        Some(pending) => Err(pending_error(pending)),
+        None => Ok(()),
+    }
+}
+
+fn old_file() -> Result<OldFile> {
+    if !files::is_present(paths::CONFIG) {
+        return Ok(OldFile::Absent);
+    }
+    files::read_text(paths::CONFIG, config::MAX_FILE).map(OldFile::Text)
+}
+
+/// Where the service has never run, the file stands for what is in force.
+fn in_force() -> Result<Config> {
+    let root = Root::live();
+    match record::last_good(&root) {
+        Some(config) => Ok(config),
+        None => Config::load(&root, None).or_else(|_| Config::parse("", None)),
+    }
+}
+
+fn planned_changes(config: &Config, options: Options) -> Result<Vec<Item>> {
+    let mut items = pass::preview(&Root::live(), config, options)?.items;
+    items.retain(|item| item.action.is_some());
+    Ok(items)
+}
+
+fn refuse_if_jobs_are_in_the_way(items: &[Item]) -> Result<()> {
+    let deferred = items.iter();
+    let deferred = deferred.filter(|item| item.action == Some(Action::Deferred));
+    let labels = text::join(deferred.map(Item::label), ", ");
+    if labels.is_empty() {
+        return Ok(());
+    }
+    Err(Error::temporary(format!(
+        "nothing was changed, because jobs are in the way of {labels}"
+    ))
+    .hint("run it again when they have ended, or add --disrupt"))
+}
+
+fn as_made(mut items: Vec<Item>) -> Vec<Item> {
+    for item in &mut items {
+        item.was = Some(std::mem::replace(&mut item.found, item.wanted.clone()));
+        item.status = crate::types::Status::Pass;
+        item.action = Some(Action::Changed);
+    }
+    items
+}
+
+fn unconfirmed(within: Span) -> Result<Phase> {
+    let Ok(until) = text::now().checked_add(within.0) else {
+        return Err(Error::usage("--confirm-within is too long").hint("give a time such as 2m"));
+    };
+    let uptime = host::uptime_seconds(&Root::live()).unwrap_or(0);
+    Ok(Phase::Unconfirmed {
+        until,
+        // The uptime is rounded down, and the operator must get the whole time.
+        until_uptime_seconds: uptime.saturating_add(within.0.as_secs()).saturating_add(1),
+    })
+}
+
+/// Stores the change before anything is written, with a guard that outlives this command.
+fn begin(all: &mut Generations, pending: &Pending) -> Result<()> {
+    if files::is_read_only(paths::CONFIG_DIR.as_ref()) {
+        return Err(Error::failed(format!("{} is read-only", paths::CONFIG_DIR))
+            .hint("make it writable and run the same command again"));
+    }
+    guard::start()?;
+    all.pending = Some(pending.clone());
+    all.save()
+}
+
+pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
+    let progress = terms.progress;
+    let (_lock, mut all) = open(terms)?;
+    if let Some(pending) = &all.pending {
+        return Err(pending_error(pending));
+    }
+    if let Some(within) = terms.confirm_within {
+        unconfirmed(within)?;
+    }
+    let old_config = in_force()?;
+    let old = record::catch_up(&mut all, &old_config);
+    let old_file = old_file()?;
+    let options = Options {
+        disrupt: terms.disrupt,
+        may_create_folders: terms.may_write,
+        ..Options::default()
+    };
+    let mut changed = Changed {
+        generation: old.number,
+        items: planned_changes(new, options)?,
+        ..Changed::default()
+    };
+    let is_same = old.text == new.text && old_file == OldFile::Text(new.text.clone());
+    if is_same && changed.items.is_empty() {
+        return Ok(changed);
+    }
+    let mut generation = old.clone();
+    if !is_same {
+        generation = record::next_generation(&all, new);
+    }
+    changed.generation = generation.number;
+    changed.steps.push(format!(
+        "write {} from {}, as generation {}",
+        paths::CONFIG,
+        generation.source,
+        generation.number
+    ));
+    if !terms.may_write {
+        return Ok(changed);
+    }
+    refuse_if_jobs_are_in_the_way(&changed.items)?;
+
+    let trial = Trial {
+        new,
+        lanes: &Lane::BOTH,
+        // No job was in the way just now, and one that starts meanwhile must not get half a change.
+        options: Options {
+            disrupt: true,
+            ..options
+        },
+        progress,
+    };
+    let before = trial.look_before(&old_config)?;
+    let checkpoint = Checkpoint::take(new, trial.lanes)?.to_stored()?;
+    generation.checkpoint = Some(checkpoint.clone());
+    let mut pending = Pending {
+        phase: Phase::Trying,
+        boot_id: host::boot_id(&Root::live()),
+        new: generation,
+        old,
+        old_file,
+        checkpoints: vec![checkpoint],
+    };
+    begin(&mut all, &pending)?;
+
+    let tried = files::write(paths::CONFIG, files::PUBLIC, &new.text)
+        .and_then(|()| switch_service(new.digest()))
+        .and_then(|()| trial.run(&before));
+    if let Err(error) = tried {
+        let number = pending.old.number;
+        go_back(&mut all, pending, &error.message, progress)?;
+        let message = format!("{error}; went back to generation {number}");
+        return Err(Error::new(Exit::RolledBack, message)
+            .hint("correct the configuration; --dry-run shows what it changes"));
+    }
+    changed.items = as_made(changed.items);
+    let Some(within) = terms.confirm_within else {
+        keep(&mut all, pending, progress)?;
+        return Ok(changed);
+    };
+    pending.phase = unconfirmed(within)?;
+    if let Phase::Unconfirmed { until, .. } = pending.phase {
+        changed.confirm_by = Some(until);
+    }
+    all.pending = Some(pending);
+    all.save().map_err(reverts_now)?;
+    Ok(changed)
+}
+
+fn reverts_now(error: Error) -> Error {
+    let error = error.with_exit(Exit::RolledBack);
+    error.hint("the change could not be recorded, so it is being taken back")
+}
+
+fn keep(all: &mut Generations, pending: Pending, progress: &dyn Progress) -> Result<()> {
+    record::commit(all, pending.new.clone()).map_err(reverts_now)?;
+    record::tell_history(
+        &pending.old,
+        &pending.new,
+        "done",
+        &pending.new.source,
+        progress,
+    );
+    Ok(())
+}
+
+pub fn confirm(terms: Terms) -> Result<Changed> {
+    let (_lock, mut all) = open(terms)?;
+    // Success here would tell a script that a change is kept which may have been reverted.
+    let Some(pending) = all.pending.clone() else {
+        return Err(Error::failed("no configuration waits to be confirmed")
+            .hint("`rdma-agent history` shows whether one was kept or reverted"));
+    };
+    let generation = pending.new.number;
+    if terms.may_write {
+        keep(&mut all, pending, terms.progress)?;
+    }
+    Ok(Changed {
+        generation,
+        steps: vec![format!("keep generation {generation}")],
+        ..Changed::default()
+    })
+}
+
+fn revert_target(all: &Generations, wanted: Option<u32>) -> Result<Generation> {
+    let number = wanted.or(all.current().and_then(|current| current.parent));
+    if let Some(found) = number.and_then(|number| all.find(number)) {
+        return Ok(found.clone());
+    }
+    let message = match number {
+        Some(number) => format!("generation {number} is not kept"),
+        None => "there is no earlier generation".into(),
+    };
+    Err(Error::failed(message).hint("`rdma-agent config generations` lists them"))
+}
+
+/// The way from the current generation to `target`, in the form of a change that is taken back.
+fn way_back(all: &Generations, current: Generation, target: Generation) -> Result<Pending> {
+    let stored = all.checkpoints_back_to(target.number);
+    let mut checkpoints = Vec::new();
+    for checkpoint in Checkpoint::unmanaged_by(&record::config_of(&target)?, &stored)? {
+        checkpoints.push(checkpoint.to_stored()?);
+    }
+    Ok(Pending {
+        phase: Phase::GoingBack {
+            reason: "`config revert` asked for it".into(),
+        },
+        boot_id: host::boot_id(&Root::live()),
+        new: current,
+        old_file: OldFile::Text(target.text.clone()),
+        old: target,
+        checkpoints,
+    })
+}
+
+pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
+    let (_lock, mut all) = open(terms)?;
+    let pending = match all.pending.clone() {
+        Some(pending) if wanted.is_none_or(|number| number == pending.old.number) => pending,
+        Some(pending) => return Err(pending_error(&pending)),
+        None => {
+            let current = record::catch_up(&mut all, &in_force()?);
+            // After a rejected edit, the step back is to the file of the generation in force.
+            let is_edited = !Config::load(&Root::live(), None)
+                .is_ok_and(|file| file.digest() == current.digest);
+            let target = match wanted {
+                None if is_edited => current.clone(),
+                _ => revert_target(&all, wanted)?,
+            };
+            if target.number == current.number && !is_edited {
+                return Ok(Changed {
+                    generation: current.number,
+                    ..Changed::default()
+                });
+            }
+            way_back(&all, current, target)?
+        }
+    };
+    let options = Options {
+        disrupt: true,
+        may_create_folders: terms.may_write,
+        ..Options::default()
+    };
+    let generation = pending.old.number;
+    let mut items = planned_changes(&record::config_of(&pending.old)?, options)?;
+    for stored in &pending.checkpoints {
+        Checkpoint::from_stored(stored)?.add_changes(&mut items)?;
+    }
+    if terms.may_write {
+        begin(&mut all, &pending)?;
+        go_back(
+            &mut all,
+            pending,
+            "`config revert` asked for it",
+            terms.progress,
+        )?;
+        items = as_made(items);
+    }
+    Ok(Changed {
+        generation,
+        steps: vec![format!("go back to generation {generation}")],
+        items,
+        confirm_by: None,
+    })
+}

@@ -1,0 +1,18 @@
+//! Changes the configuration as a transaction, which commits or is taken back whole.
+//!
+//! A command and the service use the same `gate` and the same record, generations.json. Whoever
+//! writes that record holds the configuration's lock. While a command's change is pending, the
+//! service only follows it.
+
+mod command;
+mod edit;
+mod gate;
+mod going_back;
+mod guard;
+mod record;
+mod trial;
+
+pub use command::{Changed, Terms, apply, confirm, refuse_while_pending, revert};
+pub(super) use edit::{Choice, choose};
+pub use guard::guard;
+pub use record::generations;

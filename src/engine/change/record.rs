@@ -1,0 +1,94 @@
+//! Keeps generations.json, last-good.toml and the history in step. Whatever writes here needs the
+//! configuration's lock.
+
+use crate::config::Config;
+use crate::state::generations::{Generation, Generations};
+use crate::state::history::{self, Entry, Kind};
+use crate::sys::{Root, files, lock::Lock};
+use crate::types::{Progress, Result, Span, paths, text};
+use std::path::Path;
+
+pub fn lock(wait: Span, progress: &dyn Progress) -> Result<Lock> {
+    Lock::transient(paths::CONFIG_LOCK, wait, progress)
+}
+
+pub fn config_of(generation: &Generation) -> Result<Config> {
+    let origin = format!("generation {}", generation.number);
+    Config::parse(&generation.text, Some(&origin))
+}
+
+pub fn last_good(root: &Root) -> Option<Config> {
+    Config::load(root, Some(&root.locate(paths::LAST_GOOD_CONFIG).ok()?)).ok()
+}
+
+pub fn next_generation(all: &Generations, config: &Config) -> Generation {
+    Generation {
+        number: all.next_number(),
+        digest: config.digest(),
+        time: text::now(),
+        source: config.origin.clone().unwrap_or("the defaults".into()),
+        text: config.text.clone(),
+        parent: all.current,
+        checkpoint: None,
+    }
+}
+
+/// Returns the generation of `in_force`. It is added if the record lacks it, as after release
+/// 2.0.0 or a rollback of the package. Nothing is saved.
+pub fn catch_up(all: &mut Generations, in_force: &Config) -> Generation {
+    if let Some(current) = all.current()
+        && current.digest == in_force.digest()
+    {
+        return Generation {
+            text: in_force.text.clone(),
+            ..current.clone()
+        };
+    }
+    let mut found = next_generation(all, in_force);
+    if found.source == paths::LAST_GOOD_CONFIG {
+        found.source = paths::CONFIG.into();
+    }
+    all.commit(found.clone());
+    found
+}
+
+/// The record, with what is in force as its current generation.
+pub fn generations(root: &Root) -> Result<Generations> {
+    let mut all = Generations::load(root)?;
+    if all.pending.is_none()
+        && let Some(in_force) = last_good(root)
+    {
+        catch_up(&mut all, &in_force);
+    }
+    Ok(all)
+}
+
+pub fn keep_as_last_good(text: &str) -> Result<()> {
+    let path = Path::new(paths::LAST_GOOD_CONFIG);
+    if std::fs::read_to_string(path).is_ok_and(|stored| stored == text) {
+        return Ok(());
+    }
+    files::write(path, files::PUBLIC, text)
+}
+
+/// The record comes last, so that a power cut in between leaves the change pending.
+pub fn commit(all: &mut Generations, generation: Generation) -> Result<()> {
+    keep_as_last_good(&generation.text)?;
+    all.commit(generation);
+    all.save()
+}
+
+pub fn tell_history(
+    from: &Generation,
+    to: &Generation,
+    outcome: &str,
+    note: &str,
+    progress: &dyn Progress,
+) {
+    let [from, to] = [from, to].map(|generation| format!("generation {}", generation.number));
+    let entry = Entry {
+        note: Some(note.into()),
+        ..Entry::new(Kind::Configuration, "config", from, to, outcome)
+    };
+    history::record(&[entry], progress);
+}

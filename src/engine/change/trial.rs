@@ -1,0 +1,92 @@
+//! Puts a new configuration into force and judges it by the gate. It writes settings, and leaves
+//! taking them back to its caller.
+
+use super::gate::{self, Before};
+use crate::config::Config;
+use crate::engine::back_off::RepairLimiter;
+use crate::engine::options::{Lane, Options};
+use crate::engine::pass;
+use crate::engine::report::{Action, Item};
+use crate::sys::Root;
+use crate::types::{Error, Progress, Result, text};
+use std::time::{Duration, Instant};
+
+/// The kernel asks a gateway three times, a second apart.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// A new MTU or PFC mask makes a real link train again.
+const LINK_PATIENCE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(250);
+const FAULTS_NAMED: usize = 3;
+
+pub struct Trial<'a> {
+    pub new: &'a Config,
+    pub lanes: &'a [Lane],
+    pub options: Options,
+    pub progress: &'a dyn Progress,
+}
+
+fn rejection(worse: &[&Item]) -> Error {
+    let named = worse
+        .iter()
+        .take(FAULTS_NAMED)
+        .map(|item| match &item.note {
+            Some(note) if !item.complaint().contains(note) => {
+                format!("{} ({note})", item.complaint())
+            }
+            _ => item.complaint(),
+        });
+    let mut message = text::join(named, "; ");
+    if worse.len() > FAULTS_NAMED {
+        message += &format!("; and {} more", worse.len() - FAULTS_NAMED);
+    }
+    Error::failed(message)
+}
+
+impl Trial<'_> {
+    fn preview(&self, config: &Config, options: Options) -> Result<Vec<Item>> {
+        Ok(pass::preview_lanes(&Root::live(), config, options, self.lanes)?.items)
+    }
+
+    pub fn look_before(&self, old: &Config) -> Result<Before> {
+        let asking = Options {
+            ask_gateways: true,
+            ..self.options
+        };
+        Ok(Before {
+            by_old: self.preview(old, asking)?,
+            by_new: self.preview(self.new, self.options)?,
+        })
+    }
+
+    /// The error says what got worse.
+    pub fn run(&self, before: &Before) -> Result<()> {
+        let started = Instant::now();
+        let options = Options {
+            ask_gateways: true,
+            ..self.options
+        };
+        loop {
+            let mut items = Vec::new();
+            let mut limiter = RepairLimiter::default();
+            for &lane in self.lanes {
+                items
+                    .extend(pass::run(self.new, lane, options, &mut limiter, self.progress)?.items);
+            }
+            let worse = gate::what_got_worse(before, &items);
+            if worse.is_empty() {
+                return Ok(());
+            }
+            let patience = if worse.iter().any(|item| gate::is_about_the_link(item)) {
+                LINK_PATIENCE
+            } else {
+                PATIENCE
+            };
+            // A write that was refused or undone would only do its harm again.
+            let has_failed_write = worse.iter().any(|item| item.action == Some(Action::Failed));
+            if has_failed_write || started.elapsed() >= patience {
+                return Err(rejection(&worse));
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}

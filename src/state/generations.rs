@@ -1,0 +1,226 @@
+//! The configurations that have been in force, and the change that is under way.
+//!
+//! This module reads and writes generations.json. It is a file of its own, since release 2.0.0
+//! would drop these fields whenever it rewrites the journal.
+
+use crate::sys::Root;
+use crate::types::{Result, Sha256, paths};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const KEPT: usize = 20;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Generation {
+    pub number: u32,
+    pub digest: Sha256,
+    pub time: jiff::Timestamp,
+    pub source: String,
+    pub text: String,
+    /// The generation that this one replaced.
+    pub parent: Option<u32>,
+    /// An `engine::Checkpoint` of the live values that this one overwrote.
+    pub checkpoint: Option<Value>,
+}
+
+/// What config.toml is to hold once a change has been taken back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OldFile {
+    Absent,
+    Text(String),
+    /// The file is the operator's own edit, which the service is trying out.
+    LeftAlone,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Trying,
+    Unconfirmed {
+        until: jiff::Timestamp,
+        /// The same moment by a clock that nobody can set.
+        until_uptime_seconds: u64,
+    },
+    GoingBack {
+        reason: String,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub phase: Phase,
+    pub boot_id: String,
+    pub new: Generation,
+    pub old: Generation,
+    pub old_file: OldFile,
+    /// The checkpoints that lead back to `old`, the newest first.
+    pub checkpoints: Vec<Value>,
+}
+
+impl Pending {
+    /// The generation that the service is to keep in force meanwhile.
+    pub fn in_force(&self, boot_id: &str) -> &Generation {
+        if self.boot_id != boot_id || matches!(self.phase, Phase::GoingBack { .. }) {
+            return &self.old;
+        }
+        &self.new
+    }
+
+    /// Why it must be taken back, given that no command is working on it.
+    pub fn why_over(&self, boot_id: &str, uptime_seconds: u64) -> Option<String> {
+        match &self.phase {
+            Phase::GoingBack { reason } => Some(reason.clone()),
+            _ if self.boot_id != boot_id => Some("the host restarted first".into()),
+            Phase::Trying => Some("the command was interrupted".into()),
+            Phase::Unconfirmed {
+                until_uptime_seconds,
+                ..
+            } if uptime_seconds >= *until_uptime_seconds => {
+                Some("it was not confirmed in time".into())
+            }
+            Phase::Unconfirmed { .. } => None,
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let (new, old) = (self.new.number, self.old.number);
+        match &self.phase {
+            Phase::Trying => format!("generation {new} is being tried"),
+            Phase::Unconfirmed { until, .. } => {
+                format!("generation {new} is unconfirmed, and reverts at {until}")
+            }
+            Phase::GoingBack { .. } => format!("the return to generation {old} has not finished"),
+        }
+    }
+}
+
+/// An edit of config.toml that failed the gates.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rejected {
+    pub digest: Sha256,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Generations {
+    /// The oldest comes first.
+    pub kept: Vec<Generation>,
+    pub current: Option<u32>,
+    pub pending: Option<Pending>,
+    pub rejected: Option<Rejected>,
+}
+
+impl Generations {
+    pub fn load(root: &Root) -> Result<Self> {
+        super::load(root, paths::GENERATIONS).map(Option::unwrap_or_default)
+    }
+
+    pub fn save(&self) -> Result<()> {
+        super::save(paths::GENERATIONS, self)
+    }
+
+    pub fn find(&self, number: u32) -> Option<&Generation> {
+        self.kept.iter().find(|kept| kept.number == number)
+    }
+
+    pub fn current(&self) -> Option<&Generation> {
+        self.find(self.current?)
+    }
+
+    pub fn next_number(&self) -> u32 {
+        self.kept
+            .last()
+            .map_or(0, |last| last.number)
+            .saturating_add(1)
+    }
+
+    /// Makes it the current generation, and ends whatever was under way.
+    pub fn commit(&mut self, generation: Generation) {
+        self.current = Some(generation.number);
+        self.pending = None;
+        self.rejected = None;
+        if self.find(generation.number).is_none() {
+            self.kept.push(generation);
+        }
+        self.kept.drain(..self.kept.len().saturating_sub(KEPT));
+    }
+
+    /// The checkpoints that lead from the current generation back to `target`, the newest first.
+    pub fn checkpoints_back_to(&self, target: u32) -> Vec<Value> {
+        let mut checkpoints = Vec::new();
+        let mut next = self.current;
+        for generation in self.kept.iter().rev() {
+            if Some(generation.number) == next && generation.number > target {
+                checkpoints.extend(generation.checkpoint.clone());
+                next = generation.parent;
+            }
+        }
+        checkpoints
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn generation(number: u32, parent: Option<u32>) -> Generation {
+        Generation {
+            number,
+            digest: Sha256::of(""),
+            time: jiff::Timestamp::UNIX_EPOCH,
+            source: String::new(),
+            text: String::new(),
+            parent,
+            checkpoint: Some(number.into()),
+        }
+    }
+
+    fn add(all: &mut Generations) {
+        all.commit(generation(all.next_number(), all.current));
+    }
+
+    #[test]
+    fn the_last_twenty_are_kept() {
+        let mut all = Generations::default();
+        for _ in 0..25 {
+            add(&mut all);
+        }
+        assert_eq!((all.kept[0].number, all.current), (6, Some(25)));
+    }
+
+    #[test]
+    fn the_way_back_skips_a_generation_that_was_already_left() {
+        let mut all = Generations::default();
+        for _ in 0..3 {
+            add(&mut all);
+        }
+        all.commit(all.find(2).unwrap().clone());
+        add(&mut all);
+        assert_eq!(all.checkpoints_back_to(1), [4, 2]);
+        assert_eq!(all.checkpoints_back_to(2), [4]);
+    }
+
+    #[test]
+    fn a_change_is_over_after_a_kill_a_boot_or_its_time() {
+        let mut pending = Pending {
+            phase: Phase::Trying,
+            boot_id: "this".into(),
+            new: generation(2, Some(1)),
+            old: generation(1, None),
+            old_file: OldFile::Absent,
+            checkpoints: Vec::new(),
+        };
+        assert!(pending.why_over("this", 0).is_some());
+        pending.phase = Phase::Unconfirmed {
+            until: jiff::Timestamp::UNIX_EPOCH,
+            until_uptime_seconds: 100,
+        };
+        assert_eq!(pending.why_over("this", 99), None);
+        assert!(pending.why_over("this", 100).is_some());
+        assert!(pending.why_over("next", 0).is_some());
+        assert_eq!(pending.in_force("this").number, 2);
+        assert_eq!(pending.in_force("next").number, 1);
+    }
+}
