@@ -92,7 +92,7 @@ def test_disruptive_changes_wait_for_jobs_and_a_broken_nic_stops_no_other(vm):
     vm.sh(f"systemd-run -q --unit job {PINGPONG}; until rdma resource show qp | grep -q RC; do sleep 0.2; done")
     items = vm.agent("apply --json", 75).json["items"]
     deferred = {(item["nic"], item["setting"]) for item in items if item["action"] == "deferred"}
-    assert deferred == {("eth1", "qos.pfc"), ("eth1", "link.mtu")}
+    assert deferred == {("eth1", setting) for setting in ("link.mtu", "qos.dcbx", "qos.trust", "qos.pfc", "qos.tos")}
     assert is_lossless(vm, 2) and "3:off" in witness(vm, 1)
     vm.agent("apply --disrupt")
     assert is_lossless(vm, 1)
