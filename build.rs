@@ -1,5 +1,6 @@
 fn main() {
     // `include_dir!` does not notice a file being added.
     println!("cargo::rerun-if-changed=distros");
+    println!("cargo::rerun-if-changed=drivers");
     println!("cargo::rerun-if-changed=recipes");
 }

@@ -3,8 +3,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from lab import DATA
+from lab import DATA, HERE, IMAGES
 from lab.container import Container
+from lab.host import local
 from lab.mirror import Mirror
 from lab.release import Release
 from lab.vm import Vm
@@ -12,7 +13,7 @@ from lab.vm import Vm
 
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1)
-    parser.addoption("--full", action="store_true", help="200 kills, and a reboot after every migration")
+    parser.addoption("--full", action="store_true", help="slow hosts, 200 kills and 50 power cuts")
 
 
 @pytest.fixture
@@ -32,6 +33,14 @@ def prepare(tmp_path, cleanup):
         return host
 
     return make
+
+
+@pytest.fixture
+def full(request):
+    """Skips the test unless `--full` is given, and builds the hosts that only such tests use."""
+    if not request.config.getoption("--full"):
+        pytest.skip("it needs a slow host; run it with --full")
+    local("flock", IMAGES, HERE / "build-images", "slow", timeout=3600)
 
 
 @pytest.fixture

@@ -169,7 +169,7 @@ fn audit(context: &Context, hosts: HostArgs, ssh: SshArgs, output: &OutputArgs) 
         return context.reply(&json!({ "would_ask": names }), |page| page.lines(&names));
     }
     let target = hosts.target(context)?;
-    let asked = ssh::ask(
+    let asked = crate::fleet::ask(
         &names,
         target.clone(),
         &ssh.into_options(),
@@ -204,9 +204,9 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
         match self {
-            Self::Probe => {
-                context.reply(&json!({ "probe": PROBE }), |page| page.lines(PROBE.lines()))
-            }
+            Self::Probe => context.reply(&json!({ "probe": *PROBE }), |page| {
+                page.lines(PROBE.lines())
+            }),
             Self::Audit { hosts, ssh, output } => audit(context, hosts, ssh, &output),
             Self::Report {
                 files,

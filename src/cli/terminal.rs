@@ -1,14 +1,28 @@
 //! Shows progress, warnings and errors. It writes only to stderr.
 
+use crate::sys::systemd;
 use crate::types::{Error, Progress, text};
 use console::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-fn say(label: &str, style: Style, message: &str) {
+/// These are syslog's priorities.
+#[derive(Clone, Copy)]
+enum Level {
+    Error = 3,
+    Warning = 4,
+    Step = 6,
+    Detail = 7,
+}
+
+fn say(level: Level, label: &str, style: Style, message: &str) {
+    let mut priority = String::new();
+    if systemd::stderr_is_the_journal() {
+        priority = format!("<{}>", level as u8);
+    }
     let line = format!(
-        "{}{}\n",
+        "{priority}{}{}\n",
         style.for_stderr().apply_to(label),
         text::printable(message)
     );
@@ -17,9 +31,14 @@ fn say(label: &str, style: Style, message: &str) {
 }
 
 pub fn print_error(error: &Error) {
-    say("error: ", Style::new().red().bold(), &error.message);
+    say(
+        Level::Error,
+        "error: ",
+        Style::new().red().bold(),
+        &error.message,
+    );
     if let Some(hint) = &error.hint {
-        say(" hint: ", Style::new().cyan(), hint);
+        say(Level::Error, " hint: ", Style::new().cyan(), hint);
     }
 }
 
@@ -59,29 +78,34 @@ impl Terminal {
         self.bar.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn line(&self, label: &str, style: Style, message: &str) {
+    fn line(&self, level: Level, label: &str, style: Style, message: &str) {
         if self.verbosity == Verbosity::Quiet {
             return;
         }
         match &*self.bar() {
-            Some(bar) => bar.suspend(|| say(label, style, message)),
-            None => say(label, style, message),
+            Some(bar) => bar.suspend(|| say(level, label, style, message)),
+            None => say(level, label, style, message),
         }
     }
 }
 
 impl Progress for Terminal {
     fn step(&self, message: &str) {
-        self.line("", Style::new(), message);
+        self.line(Level::Step, "", Style::new(), message);
     }
 
     fn warn(&self, message: &str) {
-        self.line("warning: ", Style::new().yellow().bold(), message);
+        self.line(
+            Level::Warning,
+            "warning: ",
+            Style::new().yellow().bold(),
+            message,
+        );
     }
 
     fn detail(&self, message: &str) {
         if self.verbosity == Verbosity::Verbose {
-            self.line("  ", Style::new(), message);
+            self.line(Level::Detail, "  ", Style::new(), message);
         }
     }
 

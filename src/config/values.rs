@@ -151,6 +151,7 @@ const fn parameter(ofed: &'static str, debugfs: &'static str, default: u32) -> D
 impl DcqcnParameter {
     pub const CNP_DSCP: Self = parameter("roce_np/cnp_dscp", "np_cnp_dscp", 48);
     pub const CNP_PRIORITY: Self = parameter("roce_np/cnp_802p_prio", "np_cnp_prio", 6);
+    pub const CNP_PRIORITY_MODE: Self = parameter("roce_np/cnp_prio_mode", "np_cnp_prio_mode", 0);
     pub const TUNABLE: [Self; 17] = [
         parameter("roce_rp/clamp_tgt_rate", "rp_clamp_tgt_rate", 0),
         parameter(

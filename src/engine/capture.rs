@@ -64,7 +64,7 @@ pub fn capture(current: &Config) -> Result<Capture> {
 
 /// ARP settings do not count, since the host-wide ones show on every NIC.
 fn is_tuned(snapshot: &Snapshot, config: &Config, nic: &Nic) -> bool {
-    nic.is_roce()
+    nic.is_rdma_over_ethernet()
         && plan::capture(snapshot, config, nic)
             .iter()
             .any(|(key, _)| !key.starts_with("arp"))
@@ -109,7 +109,10 @@ pub fn programmable_algorithms(config: &Config) -> Result<(Vec<String>, Vec<Stri
     let selection = Selection::make(&snapshot, config, Options::default());
     let mut running = Vec::new();
     let mut unknown = Vec::new();
-    for nic in selection.all_nics().filter(|nic| nic.is_roce()) {
+    for nic in selection
+        .all_nics()
+        .filter(|nic| nic.is_rdma_over_ethernet())
+    {
         match plan::programmable_slot(&snapshot, nic) {
             Ok(Some(slot)) => running.push(format!("{} (slot {slot})", nic.link.name)),
             Ok(None) => {}

@@ -99,7 +99,7 @@ impl Checkpoint {
         let selection = Selection::make(&snapshot, &defaults, Options::default());
         let mut failures = Vec::new();
         for value in self.values.iter().rev() {
-            let mut undo = value.undo.clone();
+            let mut undo = value.undo();
             if snapshot.boot_id != self.boot_id {
                 // Those routes hold the interface indexes of another boot.
                 undo.retain(|write| !matches!(write, Write::AddRoute(_) | Write::DeleteRoute(_)));

@@ -81,6 +81,7 @@ fn perform(device: &Device, write: &Write, timeout: Span) -> Result<()> {
         Write::Dcbx(mode) => dcb::write_dcbx(nic()?, *mode),
         Write::DscpMap(map) => dcb::write_dscp_map(nic()?, map),
         Write::Pfc(mask) => dcb::write_pfc(nic()?, *mask),
+        Write::Pause(pause) => dcb::write_pause(nic()?, *pause),
         Write::CableLength(metres) => dcb::write_cable_length(nic()?, *metres),
         Write::Ets(ets) => dcb::write_ets(nic()?, ets),
         Write::Sysctl { name, value } => sysctl::write(device.target(), name, *value),

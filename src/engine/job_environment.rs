@@ -35,6 +35,12 @@ struct Rail {
 pub fn environment(root: &Root, config: &Config, options: &JobOptions) -> Result<Environment> {
     let mut result = Environment::default();
     let mut rails = rails(root, config)?;
+    rails.retain(|rail| {
+        let why = rail.port.transport.why_no_roce();
+        let note = |why| format!("Left out {}: {why}.", rail.port.device);
+        result.notes.extend(why.map(note));
+        why.is_none()
+    });
     if config.file.nics.include.is_none() {
         result.leave_out_side_networks(&mut rails, &Topology::of(root, &config.file.topology)?);
     }
@@ -47,7 +53,9 @@ pub fn environment(root: &Root, config: &Config, options: &JobOptions) -> Result
         }
     }
     if rails.is_empty() && result.variables.is_empty() {
-        return Err(Error::failed("this host has no RDMA port for jobs").hint(
+        let mut message = vec!["this host has no RDMA port for jobs".to_owned()];
+        message.extend(result.notes);
+        return Err(Error::failed(message.join(". ")).hint(
             "`rdma-agent detect` lists the devices, and `plan -v` says why one is left alone",
         ));
     }
@@ -120,6 +128,7 @@ fn rail(survey: &Survey, config: &Config, device: &RdmaDevice, port: &RdmaPort) 
             device: device.name.clone(),
             port: port.port,
             netdev: nic.map(|nic| nic.link.name.clone()).or(port.netdev.clone()),
+            transport: port.transport,
         },
         is_infiniband: port.is_infiniband(),
         tos: config.for_nic(&names).qos.tos(),

@@ -2,6 +2,7 @@
 
 use crate::state;
 use crate::sys::Root;
+use crate::sys::ethtool::Pause;
 use crate::sys::netlink::{route::Route, rule::Rule};
 use crate::types::{Result, paths};
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,8 @@ pub struct Memory {
     pub slots: BTreeMap<String, u32>,
     /// The configured MTU that each NIC last had, which tells drift from a new value.
     pub mtu: BTreeMap<String, u32>,
+    /// Each port's global pause as it was before PFC turned it off.
+    pub pause_before_pfc: BTreeMap<String, Pause>,
     /// The rails that have been seen working.
     pub rails: BTreeMap<String, SeenRail>,
     /// Each NIC's gateways that have ever answered, and how each did the last time.

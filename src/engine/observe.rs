@@ -4,14 +4,15 @@
 //! what those NICs, the lane and the configuration need.
 
 use super::access::{
-    dcb, dcqcn, firmware, hardware, neighbours, npu, paths, rdma_cm, routes, suspects, sysctl,
-    topology,
+    dcb, dcqcn, firmware, hardware, jobs, neighbours, npu, paths, rdma_cm, routes, suspects,
+    sysctl, topology,
 };
 use super::memory::Memory;
 use super::options::{Lane, Options, VendorTools};
 use super::plan::{self, Nic, Port, Selection, SharedRoutes};
 use super::snapshot::{InterfaceState, Paths, Reading, Snapshot};
 use crate::config::Config;
+use crate::config::schema::Congestion;
 use crate::config::setting::SettingId;
 use crate::config::values::{Algorithm, Gateway};
 use crate::host::accelerator::Vendor;
@@ -20,8 +21,8 @@ use crate::host::peer_memory::PeerMemory;
 use crate::host::rdma::PortRef;
 use crate::host::{self, lease, network::Network};
 use crate::sys::netlink::neighbour::Neighbour;
-use crate::sys::{self, Root, netlink};
-use crate::types::{Context, Result};
+use crate::sys::{self, Root};
+use crate::types::{Context, PciAddress, Result};
 
 /// One adapter whose tool hangs must not hold up the others.
 const ADAPTERS_AT_ONCE: usize = 16;
@@ -182,7 +183,12 @@ fn read_dcb(root: &Root, nic: &Nic, snapshot: &mut Snapshot) {
         .ethernet_ports()
         .filter(|port| !port.is_virtual_function)
     {
-        snapshot.interface_mut(port.link.index).dcb = dcb::read(root, &port.link.name);
+        let state = snapshot.interface_mut(port.link.index);
+        state.dcb = dcb::read(root, &port.link.name);
+        let pfc = state.dcb.value().and_then(|dcb| dcb.pfc);
+        if nic.settings.qos.pfc.is_some() && pfc.is_some_and(|pfc| pfc.enabled == 0) {
+            state.pause = dcb::read_pause(&port.link.name);
+        }
     }
 }
 
@@ -266,8 +272,14 @@ fn read_adapters<'a>(
             }
         }
     }
-    let states = sys::in_parallel(&ports, ADAPTERS_AT_ONCE, |(nic, port)| read(nic, port));
-    for ((_, port), read) in ports.iter().zip(states) {
+    // The ports of one card share the semaphores that a tool takes.
+    let card = |port: &Port| port.target.pci.map(PciAddress::card);
+    ports.sort_by_key(|(_, port)| card(port));
+    let cards: Vec<_> = ports.chunk_by(|a, b| card(a.1) == card(b.1)).collect();
+    let states = sys::in_parallel(&cards, ADAPTERS_AT_ONCE, |ports| {
+        Vec::from_iter(ports.iter().map(|(nic, port)| read(nic, port)))
+    });
+    for ((_, port), read) in ports.iter().zip(states.into_iter().flatten()) {
         let state = snapshot.interface_mut(port.link.index);
         state.firmware = read.firmware;
         state.dcqcn = read.dcqcn;
@@ -278,16 +290,7 @@ fn read_adapters<'a>(
 /// disruptive change is due.
 pub fn jobs(root: &Root, nics: &[&Nic], snapshot: &mut Snapshot) {
     for nic in nics {
-        let counts = nic
-            .target
-            .rdma
-            .iter()
-            .map(|port| netlink::rdma::busy_queue_pairs(&port.device));
-        snapshot.interface_mut(nic.link.index).busy_queue_pairs = if root.is_live() {
-            counts.sum::<std::io::Result<usize>>().into()
-        } else {
-            Reading::Value(0)
-        };
+        snapshot.interface_mut(nic.link.index).busy_queue_pairs = jobs::busy_queue_pairs(root, nic);
     }
 }
 
@@ -296,7 +299,10 @@ pub fn jobs(root: &Root, nics: &[&Nic], snapshot: &mut Snapshot) {
 pub fn everything(root: &Root, config: &Config) -> Result<Snapshot> {
     let mut snapshot = outline(root)?;
     let selection = Selection::make(&snapshot, config, Options::default());
-    let others = selection.others.iter().filter(|nic| nic.is_roce());
+    let others = selection
+        .others
+        .iter()
+        .filter(|nic| nic.is_rdma_over_ethernet());
     let nics: Vec<_> = selection.managed.iter().chain(others).collect();
     snapshot.host.sysctls = sysctl::read_all(root, None);
     for nic in &nics {
@@ -315,7 +321,7 @@ pub fn everything(root: &Root, config: &Config) -> Result<Snapshot> {
             dcqcn: dcqcn::read_all(root, &port.target),
             ..InterfaceState::default()
         };
-        state.firmware.algorithms = firmware::read_slots(&port.target, timeout);
+        state.firmware = firmware::read_algorithm(&port.target, &Congestion::default(), timeout);
         state.firmware.switches = firmware::read_switches(&port.target, timeout);
         state
     });

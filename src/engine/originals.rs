@@ -11,7 +11,7 @@ use super::write::Write;
 use crate::config::Config;
 use crate::config::setting::SettingId;
 use crate::state;
-use crate::sys::{Root, files};
+use crate::sys::{Root, ethtool::Pause, files};
 use crate::types::{Progress, Result, paths};
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,11 @@ pub struct Original {
     /// The value that replaced it. Release 2.0.0 did not store that.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub written: String,
-    pub undo: Vec<Write>,
+    undo: Vec<Write>,
+    /// The last step of the undo. It stands apart, since 2.0.0 drops a line whose `undo` it cannot
+    /// read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pause: Option<Pause>,
 }
 
 impl Original {
@@ -41,13 +45,25 @@ impl Original {
 
     pub fn of(decision: &Decision, change: &Change) -> Self {
         let (nic, setting) = Self::key_of(decision);
+        let (undo, pause) = match &change.undo[..] {
+            [undo @ .., Write::Pause(pause)] => (undo, Some(*pause)),
+            undo => (undo, None),
+        };
         Self {
             nic,
             setting,
             value: decision.found.clone(),
             written: decision.wanted.clone(),
-            undo: change.undo.clone(),
+            undo: undo.to_vec(),
+            pause,
         }
+    }
+
+    /// The writes that put the value back.
+    pub fn undo(&self) -> Vec<Write> {
+        let mut writes = self.undo.clone();
+        writes.extend(self.pause.map(Write::Pause));
+        writes
     }
 
     /// Returns `None` if the NIC is not in this network namespace.
@@ -122,12 +138,20 @@ fn restorations(config: &Config) -> Result<Vec<Restoration>> {
     let mut snapshot = observe::outline(&root)?;
     let selection = Selection::make(&snapshot, config, Options::default());
     let mut found = Vec::new();
-    for original in load().into_iter().rev() {
+    for mut original in load().into_iter().rev() {
+        // Release 2.0.0 turned global pause off with PFC, and did not store it.
+        if original.undo == [Write::Pfc(0)]
+            && original.written.is_empty()
+            && let Some(port) = selection.port_with_id(&original.nic)
+            && port.driver.qos.pause_is_on_at_first
+        {
+            original.pause = Some(Pause::ON);
+        }
         let item = |name| Item::to_change(name, &original.setting, "ours", &original.value);
         if let Some(device) = original.device(&selection) {
             found.push(Restoration {
                 item: item(device.name()),
-                writes: Ok((device, original.undo)),
+                writes: Ok((device, original.undo())),
             });
         } else if !hardware::is_unplugged(&root, &original.nic) {
             let why = "the NIC is not in this network namespace; end the pod that holds it, or \

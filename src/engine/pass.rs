@@ -2,12 +2,12 @@
 //!
 //! Besides the settings, a pass writes engine.json, originals.jsonl and the history.
 
-use super::access::{neighbours, suspects};
+use super::access::{links, neighbours, suspects};
 use super::back_off::RepairLimiter;
 use super::execute::Attempt;
 use super::memory::Memory;
 use super::options::{Lane, Options};
-use super::plan::{self, Plan};
+use super::plan::{self, Decision, Plan, Verdict};
 use super::report::{Published, Report, WatchedGateway, congestion_log, history};
 use super::safety_net::SafetyNet;
 use super::snapshot::Snapshot;
@@ -110,10 +110,24 @@ pub fn run(
             .map(Outcome::from)
             .collect();
     } else {
-        let attempts = write(&root, config, lane, &snapshot, &plan, limiter);
+        let planned = plan.decisions.clone();
+        let mut attempts = Vec::new();
+        let bounced = plan.bounced_interfaces();
+        if !bounced.is_empty() {
+            // A bounce can cost a NIC its addresses and routes, so the rest is planned again.
+            plan.decisions
+                .retain(|decision| decision.subject.setting.is_qos());
+            attempts = write(&root, config, lane, &snapshot, &plan, limiter);
+            links::wait_until_back(&root, &snapshot.network, &bounced);
+            (snapshot, plan) = prepare(&root, config, options, lane)?;
+            plan.decisions.retain(|decision| {
+                !decision.subject.setting.is_qos() && !is_backed_off(&planned, decision)
+            });
+            remember(lane, &plan.memory, &snapshot, progress);
+        }
+        attempts.extend(write(&root, config, lane, &snapshot, &plan, limiter));
         // A person is told at once whether the gateways of new routes answer.
         let ask_gateways = plan.has_new_routing && !options.unattended;
-        let planned = plan.decisions;
         (snapshot, plan) = prepare(
             &root,
             config,
@@ -132,6 +146,12 @@ pub fn run(
         gateways: watch_gateways(&snapshot, &plan),
         ..Report::of(&plan.selection, &outcomes)
     })
+}
+
+fn is_backed_off(planned: &[Decision], decision: &Decision) -> bool {
+    planned
+        .iter()
+        .any(|held| held.verdict == Verdict::BackedOff && held.subject.is_same(&decision.subject))
 }
 
 /// Makes the changes that are due, and takes them all back if they change how the host is reached.

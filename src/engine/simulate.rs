@@ -148,6 +148,8 @@ impl Snapshot {
             Write::Dcbx(mode) => value_mut(&mut state.dcb).dcbx = Some(*mode),
             Write::DscpMap(map) => value_mut(&mut state.dcb).dscp_map.clone_from(map),
             Write::Pfc(mask) => value_mut(&mut state.dcb).pfc.as_mut().unwrap().enabled = *mask,
+            // Nothing reads it while PFC is on.
+            Write::Pause(_) => {}
             Write::RdmaCm { file, value } if file == RDMA_CM_TOS => {
                 value_mut(&mut state.rdma_cm).tos.clone_from(value)
             }

@@ -2,10 +2,12 @@
 
 use super::memory::Memory;
 use crate::config::values::Switch;
+use crate::host::driver::Driver;
 use crate::host::gid::Gid;
 use crate::host::network::Network;
 use crate::host::peer_memory::PeerMemory;
-use crate::host::rdma::PortRef;
+use crate::host::rdma::{PortRef, Transport};
+use crate::sys::ethtool::Pause;
 use crate::sys::netlink::dcb::Dcb;
 use crate::sys::netlink::neighbour::Neighbour;
 use crate::sys::netlink::route::{Family, Route};
@@ -130,6 +132,8 @@ pub struct Hardware {
     pub pci: PciAddress,
     /// The ports of some adapters share one PCI function, and count from 0.
     pub port_number: u32,
+    pub driver: &'static Driver,
+    /// Whether NVIDIA's firmware tools can speak to it.
     pub is_mellanox: bool,
     pub is_virtual_function: bool,
 }
@@ -138,6 +142,7 @@ pub struct Hardware {
 pub struct DetachedPort {
     pub device: String,
     pub pci: Option<PciAddress>,
+    pub transport: Transport,
     pub is_infiniband: bool,
 }
 
@@ -176,6 +181,8 @@ impl Sysctls {
 pub struct InterfaceState {
     pub sysctls: Sysctls,
     pub dcb: Reading<Dcb>,
+    /// It is read only while PFC is managed and off.
+    pub pause: Reading<Pause>,
     pub rdma_cm: Reading<RdmaCmDefaults>,
     /// Only OFED has it. The value is `None` while it is unset.
     pub ofed_traffic_class: Reading<Option<u8>>,
@@ -216,6 +223,8 @@ pub struct RdmaCmDefaults {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Dcqcn {
     pub has_ofed: bool,
+    /// Congestion notices copy the priority of the packet, and ignore the one that is set.
+    pub cnp_copies_priority: bool,
     /// By the file's path under OFED's `ecn` folder, whichever driver it was read from.
     pub values: BTreeMap<String, Reading<u32>>,
 }
@@ -236,7 +245,7 @@ pub type AlgorithmSlots = BTreeMap<u8, bool>;
 pub struct Firmware {
     /// Empty where the firmware has no slots.
     pub algorithms: Reading<AlgorithmSlots>,
-    /// USER_PROGRAMMABLE_CC. It is slow to read, and matters only when no slot is enabled.
+    /// USER_PROGRAMMABLE_CC. It is slow to read, and is not read where DCQCN alone is enabled and wanted.
     pub is_programmable: Reading<bool>,
     /// The parameters of the configured slot's algorithm, by index.
     pub parameters: BTreeMap<u16, Reading<u32>>,
@@ -282,6 +291,8 @@ pub enum DerivedTopology {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NpuState {
     pub number: u32,
+    /// The driver is still putting back the settings that it saved, so nothing may be written.
+    pub is_restoring: bool,
     pub link: Reading<String>,
     pub address: Reading<String>,
     pub gateway: Reading<String>,

@@ -6,6 +6,7 @@ use super::snapshot::{Hardware, InterfaceState, RdmaCmDefaults, Reading, Snapsho
 use super::write::Write;
 use crate::config::Config;
 use crate::config::setting::SettingId;
+use crate::host::driver::Driver;
 use crate::host::gid::Gid;
 use crate::host::network::Routing;
 use crate::host::peer_memory::PeerMemory;
@@ -118,6 +119,7 @@ impl Snapshot {
         let hardware = Hardware {
             pci: format!("0000:{number:02x}:00.0").parse().unwrap(),
             port_number: 0,
+            driver: Driver::of_module("mlx5_core").unwrap(),
             is_mellanox: true,
             is_virtual_function: false,
         };
@@ -126,6 +128,7 @@ impl Snapshot {
             device: format!("mlx5_{number}"),
             port: 1,
             netdev: Some(name),
+            transport: Default::default(),
         });
         self.interfaces.insert(index, fresh_port());
         index
@@ -200,6 +203,11 @@ impl Snapshot {
     pub fn hardware_mut(&mut self, name: &str) -> &mut Hardware {
         let index = self.index_of(name);
         self.hardware.get_mut(&index).unwrap()
+    }
+
+    pub fn set_driver(&mut self, number: u32, module: &str) {
+        let driver = Driver::of_module(module).unwrap_or(Driver::unknown());
+        self.hardware_mut(&format!("eth{number}")).driver = driver;
     }
 
     pub fn rail_mut(&mut self, number: u32) -> &mut InterfaceState {

@@ -4,6 +4,7 @@
 //! stored in originals.jsonl, which makes their serde names part of a released format.
 
 use crate::config::values::Switch;
+use crate::sys::ethtool::Pause;
 use crate::sys::netlink::dcb::{DscpMap, Ets};
 use crate::sys::netlink::{route::Route, rule::Rule};
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,7 @@ pub enum Write {
     DscpMap(DscpMap),
     /// Bit n is priority n.
     Pfc(u8),
+    Pause(Pause),
     CableLength(u16),
     Ets(Ets),
     /// Under `net.ipv4.conf.all` when the device is the host.

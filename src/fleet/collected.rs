@@ -266,7 +266,7 @@ mod tests {
 
     #[test]
     fn the_probe_itself_is_no_reply() {
-        assert!(read(super::super::PROBE).is_empty());
+        assert!(read(&super::super::PROBE).is_empty());
     }
 
     proptest::proptest! {

@@ -3,6 +3,7 @@
 //!
 //! Only `ssh` contacts a host. All that a host sends is untrusted text.
 
+mod ask;
 pub mod audit;
 pub mod changes;
 pub mod collected;
@@ -15,5 +16,6 @@ mod reply;
 pub mod ssh;
 mod verdict;
 
+pub use ask::ask;
 pub use reply::PROBE;
 pub use verdict::{Host, Verdict};

@@ -64,14 +64,15 @@ hardware() {
     accelerators=0 adapters=0
     for device in /sys/bus/pci/devices/*; do
         first_line "$device/class" || continue
-        case $line in 0x02* | 0x03* | 0x0c06* | 0x12*) class=$line ;; *) continue ;; esac
-        first_line "$device/vendor"
-        case $line:$class in
+        case $line in 0x06* | 0x08*) continue ;; *) class=$line ;; esac
+        first_line "$device/vendor" && vendor=$line
+        first_line "$device/device"
+        case $vendor:$class:$line in
         0x10de:0x03* | 0x1002:0x0302* | 0x1002:0x0380* | 0x1002:0x12* | 0x19e5:0x12* | 0x1da3:0x12*)
             accelerators=$((accelerators + 1))
-            first_line "$device/device" && chip=$line
+            chip=$line
             ;;
-        0x15b3:0x02* | *:0x0207* | *:0x0c06*) adapters=$((adapters + 1)) ;;
+        ADAPTERS_OF_KNOWN_DRIVERS | *:0x0207* | *:0x0c06*) adapters=$((adapters + 1)) ;;
         esac
     done
     field accelerators $accelerators

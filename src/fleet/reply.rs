@@ -1,9 +1,24 @@
 //! The probe, and the one line that it prints: `@rdma-agent-probe/1|key=value|...|end`.
 
+use crate::host::driver::Driver;
 use crate::types::text;
+use std::sync::LazyLock;
 
 /// The shell script that each host runs.
-pub const PROBE: &str = include_str!("probe.sh");
+pub static PROBE: LazyLock<String> = LazyLock::new(|| {
+    // These are `case` patterns for VENDOR:CLASS:DEVICE.
+    let mut patterns = Vec::new();
+    for driver in Driver::all().iter().filter(|driver| driver.always_rdma) {
+        let vendor = driver.vendor;
+        if driver.devices.is_empty() {
+            patterns.push(format!("{vendor:#06x}:0x02*"));
+        }
+        for device in &driver.devices {
+            patterns.push(format!("{vendor:#06x}:*:{device:#06x}"));
+        }
+    }
+    include_str!("probe.sh").replace("ADAPTERS_OF_KNOWN_DRIVERS", &patterns.join(" | "))
+});
 
 /// What a reply of any format starts with.
 pub const MARK: &str = "@rdma-agent-probe/";

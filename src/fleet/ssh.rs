@@ -1,15 +1,20 @@
-//! Runs the probe on every host through the system's OpenSSH, with one connection each.
+//! Runs a script on other hosts through the system's OpenSSH. It writes only a temporary file.
 
-use super::judge::Judge;
-use super::reply::{PROBE, Reply};
-use super::{Host, Verdict};
+use crate::sys::files;
 use crate::sys::process::{self, Output, Program};
-use crate::sys::{self, files};
-use crate::types::{Error, Exit, Progress, Result, Span, Version};
+use crate::types::{Context, Error, Exit, Result, Span};
+use nix::unistd::{User, getuid};
+use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use tempfile::NamedTempFile;
 
 const MAX_OUTPUT: u64 = 1 << 20;
+const MAX_CONFIG: u64 = 16 << 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// This many take about 20 s.
+const MOST_TRIES: u32 = 12;
 
 pub struct Options {
     pub ssh_config: Option<PathBuf>,
@@ -19,117 +24,126 @@ pub struct Options {
     pub timeout: Span,
 }
 
-fn run_probe(host: &str, nonce: &str, options: &Options) -> Result<Output> {
-    let mut ssh = Program::new("ssh");
-    if let Some(file) = &options.ssh_config {
-        ssh = ssh.args(["-F".as_ref(), file.as_os_str()]);
-    }
-    if let Some(user) = &options.user {
-        ssh = ssh.args(["-l", user]);
-    }
-    let connect_timeout = format!("ConnectTimeout={}", options.timeout.0.as_secs().max(1));
-    let sudo = if options.sudo { "sudo -n " } else { "" };
-    // Batch mode turns every prompt into a failure, also the one about an unknown host key.
-    ssh.args(["-o", "BatchMode=yes"])
-        .args(["-o", "ClearAllForwardings=yes"])
-        .args(["-o", "RemoteCommand=none"])
-        .args(["-o", &connect_timeout])
-        // The host gets no terminal, no X11 display and no access to our keys.
-        .args(["-T", "-x", "-a"])
-        .args(["--", host, &format!("{sudo}sh -s {nonce}")])
-        .input(PROBE)
-        .max_output(MAX_OUTPUT)
-        .timeout(options.timeout.0)
-        .output()
+pub struct Ssh<'a> {
+    options: &'a Options,
+    /// The ssh that reaches a jump host inherits `-F` and no `-o`, so our options go in a file.
+    config: NamedTempFile,
 }
+
+/// The first value of an option counts, so ours stand before the user's.
+fn config_text(options: &Options) -> Result<Vec<u8>> {
+    let seconds = options.timeout.0.as_secs().max(1);
+    // Batch mode turns every prompt into a failure, also the one about an unknown host key.
+    let mut text = format!("BatchMode yes\nConnectTimeout {seconds}\n");
+    // It is copied, since `Include` refuses a file that is another user's, and `-F` does not.
+    if let Some(file) = &options.ssh_config {
+        let own = files::read(file, MAX_CONFIG).map_err(|error| error.with_exit(Exit::Usage))?;
+        return Ok([text.into_bytes(), own].concat());
+    }
+    if let Ok(Some(user)) = User::from_uid(getuid()) {
+        text += &format!("Include \"{}/.ssh/config\"\n", user.dir.display());
+    }
+    Ok((text + "Include /etc/ssh/ssh_config\n").into())
+}
+
+impl<'a> Ssh<'a> {
+    /// Refuses what would make every connection fail in the same way.
+    pub fn new(options: &'a Options) -> Result<Self> {
+        if process::find("ssh").is_none() {
+            return Err(Error::failed("ssh is not installed").hint("install OpenSSH's client"));
+        }
+        let text = config_text(options)?;
+        let mut config = NamedTempFile::new().cannot("make a temporary file")?;
+        config.write_all(&text).cannot("write a temporary file")?;
+        Ok(Self { options, config })
+    }
+
+    fn run_once(&self, host: &str, script: &str, argument: &str) -> Result<Output> {
+        let mut ssh = Program::new("ssh").args(["-F".as_ref(), self.config.path().as_os_str()]);
+        if let Some(user) = &self.options.user {
+            ssh = ssh.args(["-l", user]);
+        }
+        let sudo = if self.options.sudo { "sudo -n " } else { "" };
+        ssh.args(["-o", "ClearAllForwardings=yes"])
+            .args(["-o", "RemoteCommand=none"])
+            // The host gets no terminal, no X11 display and no access to our keys.
+            .args(["-T", "-x", "-a"])
+            .args(["--", host, &format!("{sudo}sh -s {argument}")])
+            .input(script)
+            .max_output(MAX_OUTPUT)
+            .timeout(self.options.timeout.0)
+            .output()
+    }
+
+    /// `argument` must be one plain word. The error is the cause, without the host's name.
+    pub fn run(&self, host: &str, script: &str, argument: &str) -> Result<Output, String> {
+        let started = Instant::now();
+        let (mut tries, mut pause) = (1, FIRST_PAUSE);
+        loop {
+            let output = self
+                .run_once(host, script, argument)
+                .map_err(|error| error.message.replace("cannot run ssh: ", ""))?;
+            let has_time = started.elapsed() + pause < self.options.timeout.0;
+            if !was_turned_away(&output) || !has_time || tries == MOST_TRIES {
+                return Ok(output);
+            }
+            std::thread::sleep(pause.mul_f64(0.5 + fastrand::f64()));
+            (tries, pause) = (tries + 1, (pause * 2).min(LONGEST_PAUSE));
+        }
+    }
+}
+
+/// By default, sshd starts to drop new connections when ten have not logged in yet, and a jump
+/// host gets one for every host. It drops them before its banner, so nothing has run.
+fn was_turned_away(output: &Output) -> bool {
+    // The first ssh that complains is the one that was dropped. The other only sees its proxy end.
+    let is_dropped = |line: &str| {
+        (line.contains("Connection closed by") || line.contains("Connection reset by"))
+            && line.contains(" port ")
+            && !line.contains(THROUGH_A_PROXY)
+    };
+    output.code == Some(255) && output.stdout.is_empty() && output.stderr.lines().any(is_dropped)
+}
+
+/// How ssh names its peer when another program carries the connection.
+const THROUGH_A_PROXY: &str = "UNKNOWN port 65535";
+
+const CAUSES: [(&str, &str); 12] = [
+    (
+        "REMOTE HOST IDENTIFICATION HAS CHANGED",
+        "its host key has changed",
+    ),
+    ("Host key verification failed", "its host key is not known"),
+    ("Permission denied (", "it refused the login"),
+    ("Connection refused", "it refused the connection"),
+    ("Could not resolve hostname", "its name does not resolve"),
+    ("Name or service not known", "its name does not resolve"),
+    ("timed out", "the connection timed out"),
+    ("No route to host", "there is no route to it"),
+    ("Network is unreachable", "there is no route to it"),
+    ("Connection closed by", "it closed the connection"),
+    ("a password is required", "sudo wants a password"),
+    ("sudo: command not found", "it has no sudo"),
+];
 
 /// The cause in what ssh or sudo said. It leaves out the host's name and address, so that hosts
 /// with one cause are listed together.
-pub(super) fn cause_of_failure(said: &str) -> Option<&'static str> {
-    const CAUSES: [(&str, &str); 11] = [
-        (
-            "REMOTE HOST IDENTIFICATION HAS CHANGED",
-            "its host key has changed",
-        ),
-        ("Host key verification failed", "its host key is not known"),
-        ("Permission denied (", "it refused the login"),
-        ("Connection refused", "it refused the connection"),
-        ("Could not resolve hostname", "its name does not resolve"),
-        ("timed out", "the connection timed out"),
-        ("No route to host", "there is no route to it"),
-        ("Network is unreachable", "there is no route to it"),
-        ("Connection closed by", "it closed the connection"),
-        ("a password is required", "sudo wants a password"),
-        ("sudo: command not found", "it has no sudo"),
-    ];
-    CAUSES
-        .iter()
-        .find(|(words, _)| said.contains(words))
-        .map(|(_, cause)| *cause)
+pub(super) fn cause_of_failure(said: &str) -> Option<String> {
+    let (words, cause) = CAUSES.iter().find(|(words, _)| said.contains(words))?;
+    // A jump host that was reached says `open failed` about the host behind it.
+    let is_the_jump_hosts = said.contains(THROUGH_A_PROXY)
+        && !said.contains("open failed")
+        && !said
+            .lines()
+            .any(|line| line.contains(words) && line.contains(THROUGH_A_PROXY))
+        && !said.contains("during banner exchange");
+    if is_the_jump_hosts {
+        return Some(format!("its jump host failed: {cause}"));
+    }
+    Some((*cause).into())
 }
 
-fn judge_output(judge: &mut Judge, host: &str, nonce: &str, output: &Output) -> Host {
-    for line in output.stdout.lines() {
-        if let Some((_, reply)) = Reply::find(line)
-            && reply.get("nonce") == Some(nonce)
-        {
-            return judge.judge(host, reply);
-        }
-    }
-    match cause_of_failure(&output.stderr) {
-        Some(cause) => Host::unknown(host, cause),
-        None => Host::unknown(host, &format!("no reply: {}", output.complaint())),
-    }
-}
-
-/// Refuses what would make every connection fail in the same way.
-fn check_prerequisites(options: &Options) -> Result<()> {
-    if process::find("ssh").is_none() {
-        return Err(Error::failed("ssh is not installed").hint("install OpenSSH's client"));
-    }
-    if let Some(file) = &options.ssh_config {
-        files::open(file).map_err(|error| error.with_exit(Exit::Usage))?;
-    }
-    Ok(())
-}
-
-/// What the threads that ask hosts share.
-struct Tally {
-    judge: Judge,
-    done: u64,
-    unknown: u64,
-}
-
-pub fn ask(
-    hosts: &[String],
-    target: Version,
-    options: &Options,
-    progress: &dyn Progress,
-) -> Result<Vec<Host>> {
-    check_prerequisites(options)?;
-    // The probe repeats this. A login banner cannot know it, so it cannot pass for the reply.
-    let nonce = format!("{:032x}", fastrand::u128(..));
-    let total = hosts.len() as u64;
-    let tally = Mutex::new(Tally {
-        judge: Judge::new(target),
-        done: 0,
-        unknown: 0,
-    });
-    let asked = sys::in_parallel(hosts, options.fanout, |name| {
-        let output = run_probe(name, &nonce, options);
-        let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
-        let host = match output {
-            Ok(output) => judge_output(&mut tally.judge, name, &nonce, &output),
-            Err(error) => Host::unknown(name, error.message.trim_start_matches("cannot run ssh: ")),
-        };
-        tally.done += 1;
-        if host.verdict == Verdict::Unknown {
-            tally.unknown += 1;
-        }
-        let label = format!("{} of {total} hosts, {} unknown", tally.done, tally.unknown);
-        progress.advance(&label, tally.done, Some(total));
-        host
-    });
-    progress.finish();
-    Ok(asked)
+/// Why a script's answer is not in this output.
+pub(super) fn why_no_reply(output: &Output) -> String {
+    cause_of_failure(&output.stderr).unwrap_or(format!("no reply: {}", output.complaint()))
 }

@@ -1,5 +1,6 @@
 //! The RDMA counters whose growth means trouble, and what each means. It reads them from sysfs.
 
+use super::driver::{Driver, Trouble};
 use super::rdma::PortRef;
 use crate::sys::Root;
 
@@ -9,43 +10,50 @@ pub struct Counter {
     pub meaning: &'static str,
 }
 
-const LOSS: &str =
-    "packets are lost or reordered; check PFC, ECN and the DSCP on both ends and the switches";
-const CABLE: &str = "the signal is bad; reseat or replace the cable or transceiver";
-const NO_BUFFER: &str = "the receiving application posted no buffer";
-const TIMEOUT: &str = "a peer did not answer in time, which ends in status 12";
-const GAVE_UP: &str = "a connection gave up with status 12";
-const CNP_IGNORED: &str =
-    "congestion notices are ignored; congestion control is off for that priority";
-const FAILED_REQUESTS: &str = "requests complete with errors; look in the job's log";
-const FAILED_RESPONSES: &str = "responses complete with errors; look in the job's log";
-const FLAPS: &str = "the link flaps; check the cable, and what changes PFC";
+impl Trouble {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Loss => {
+                "packets are lost or reordered; check PFC, ECN and the DSCP on both ends and the \
+                 switches"
+            }
+            Self::Timeout => "a peer did not answer in time, which ends in status 12",
+            Self::GaveUp => "a connection gave up with status 12",
+            Self::NoBuffer => "the receiving application posted no buffer",
+            Self::CnpIgnored => {
+                "congestion notices are ignored; congestion control is off for that priority"
+            }
+            Self::FailedRequests => "requests complete with errors; look in the job's log",
+            Self::FailedResponses => "responses complete with errors; look in the job's log",
+            Self::BadSignal => "the signal is bad; reseat or replace the cable or transceiver",
+            Self::Flaps => "the link flaps; check the cable, and what changes PFC",
+        }
+    }
+}
 
-/// Each counter's folder below the port, its name, and its meaning.
-const WATCHED: [(&str, &str, &str); 16] = [
-    ("hw_counters", "out_of_sequence", LOSS),
-    ("hw_counters", "packet_seq_err", LOSS),
-    ("hw_counters", "implied_nak_seq_err", LOSS),
-    ("hw_counters", "duplicate_request", LOSS),
-    ("hw_counters", "local_ack_timeout_err", TIMEOUT),
-    ("hw_counters", "req_transport_retries_exceeded", GAVE_UP),
-    ("hw_counters", "out_of_buffer", NO_BUFFER),
-    ("hw_counters", "rnr_nak_retry_err", NO_BUFFER),
-    ("hw_counters", "rp_cnp_ignored", CNP_IGNORED),
-    ("hw_counters", "req_cqe_error", FAILED_REQUESTS),
-    ("hw_counters", "resp_cqe_error", FAILED_RESPONSES),
-    ("hw_counters", "rx_icrc_encapsulated", CABLE),
-    ("counters", "symbol_error", CABLE),
-    ("counters", "port_rcv_errors", CABLE),
-    ("counters", "link_error_recovery", CABLE),
-    ("counters", "link_downed", FLAPS),
+/// InfiniBand's own counters, which every driver keeps in the port's `counters` folder.
+const STANDARD: [(&str, Trouble); 4] = [
+    ("symbol_error", Trouble::BadSignal),
+    ("port_rcv_errors", Trouble::BadSignal),
+    ("link_error_recovery", Trouble::BadSignal),
+    ("link_downed", Trouble::Flaps),
 ];
 
-/// The value of each watched counter that the port has.
+/// The value of each watched counter that the port has. No two drivers give one name different
+/// meanings, so the names of all are tried.
 pub fn read(root: &Root, port: &PortRef) -> Vec<(Counter, u64)> {
+    let mut watched = Vec::new();
+    for (trouble, names) in Driver::all()
+        .iter()
+        .flat_map(|driver| &driver.rdma_counters)
+    {
+        watched.extend(names.iter().map(|name| ("hw_counters", &**name, *trouble)));
+    }
+    watched.extend(STANDARD.map(|(name, trouble)| ("counters", name, trouble)));
     let mut values = Vec::new();
-    for (dir, name, meaning) in WATCHED {
+    for (dir, name, trouble) in watched {
         if let Some(value) = root.number(port.dir().join(dir).join(name)) {
+            let meaning = trouble.meaning();
             values.push((Counter { name, meaning }, value));
         }
     }

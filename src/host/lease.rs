@@ -6,7 +6,9 @@ use std::net::IpAddr;
 
 /// These name each file after the interface's index.
 const KEYED_FOLDERS: [&str; 2] = ["/run/systemd/netif/leases", "/run/NetworkManager/devices"];
-const DHCLIENT_FOLDERS: [&str; 2] = ["/var/lib/dhcp", "/var/lib/dhclient"];
+/// NetworkManager keeps dhclient's leases here, and before 1.30 the only copy of its own client's.
+const NETWORK_MANAGER: &str = "/var/lib/NetworkManager";
+const LEASE_FOLDERS: [&str; 3] = ["/var/lib/dhcp", "/var/lib/dhclient", NETWORK_MANAGER];
 
 /// The router that came with `address`, even where the client installed no route to it.
 pub fn router(root: &Root, link: &Link, address: IpAddr) -> Option<IpAddr> {
@@ -17,7 +19,7 @@ pub fn router(root: &Root, link: &Link, address: IpAddr) -> Option<IpAddr> {
             return Some(router);
         }
     }
-    for folder in DHCLIENT_FOLDERS {
+    for folder in LEASE_FOLDERS {
         for name in root
             .list(folder)
             .iter()
@@ -25,6 +27,7 @@ pub fn router(root: &Root, link: &Link, address: IpAddr) -> Option<IpAddr> {
         {
             if let Some(text) = root.text(format!("{folder}/{name}"))
                 && let Some(router) = from_dhclient(&text, &link.name, address)
+                    .or_else(|| from_internal_client(&name, &text, &link.name, address))
             {
                 return Some(router);
             }
@@ -38,6 +41,15 @@ fn from_keyed_line(line: &str) -> Option<IpAddr> {
         return None;
     };
     routers.split_whitespace().next()?.parse().ok()
+}
+
+/// The file is `internal-UUID-NETDEV.lease`, and outlives its lease.
+fn from_internal_client(file: &str, lease: &str, netdev: &str, address: IpAddr) -> Option<IpAddr> {
+    let is_ours = file.ends_with(&format!("-{netdev}.lease"))
+        && lease
+            .lines()
+            .any(|line| line == format!("ADDRESS={address}"));
+    lease.lines().find_map(from_keyed_line).filter(|_| is_ours)
 }
 
 /// The last lease in the file is the newest.

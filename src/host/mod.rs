@@ -9,6 +9,7 @@ pub mod cloud;
 pub mod counters;
 pub mod cpu;
 pub mod distro;
+pub mod driver;
 pub mod gid;
 pub mod lease;
 pub mod memlock;

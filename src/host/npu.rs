@@ -3,10 +3,11 @@
 //! The kernel does not show that port, so everything goes through Huawei's hccn_tool.
 
 use super::accelerator::{Accelerator, Vendor};
-use crate::sys::Root;
 use crate::sys::process::{self, Program};
+use crate::sys::{Root, lock};
 use crate::types::{Error, Result, Span, text};
 use ipnet::Ipv4Net;
+use std::fs::File;
 use std::net::{IpAddr, Ipv4Addr};
 
 /// The tool on the PATH, or else where the driver installs it.
@@ -54,8 +55,20 @@ pub struct NpuPort {
 
 impl NpuPort {
     pub fn set(&self, arguments: &[String]) -> Result<()> {
-        self.tool()?.args(arguments).run()?;
+        let (tool, _turn) = self.tool()?;
+        tool.args(arguments).run()?;
         Ok(())
+    }
+
+    /// Whether the driver is still putting back its saved settings. Returns `None` if the tool
+    /// cannot tell, as an old one cannot.
+    pub fn is_restoring(&self) -> Option<bool> {
+        let (tool, _turn) = self.tool().ok()?;
+        let output = tool.args(["-cfg", "status"]).output().ok()?;
+        if !output.succeeded() || output.stdout.trim().is_empty() {
+            return None;
+        }
+        Some(!output.stdout.to_uppercase().contains("SUCCESS"))
     }
 
     /// Either `up` or `down`.
@@ -89,19 +102,21 @@ impl NpuPort {
         })
     }
 
-    fn tool(&self) -> Result<Program> {
+    /// The tool must not run twice at once, so it comes with a lock that is to be held meanwhile.
+    fn tool(&self) -> Result<(Program, File)> {
         let Some(path) = TOOLS.iter().find_map(process::find) else {
             return Err(Error::failed(
                 "hccn_tool is not installed; it comes with the NPU driver",
             ));
         };
-        Ok(Program::new(path)
-            .args(["-i", &self.number.to_string()])
-            .timeout(self.timeout.0))
+        let turn = lock::take_turn(&path, self.timeout)?;
+        let tool = Program::new(path).args(["-i", &self.number.to_string()]);
+        Ok((tool.timeout(self.timeout.0), turn))
     }
 
     fn get(&self, arguments: &[&str], parse: impl Fn(&str) -> Option<String>) -> Result<String> {
-        let output = self.tool()?.args(arguments).output()?;
+        let (tool, _turn) = self.tool()?;
+        let output = tool.args(arguments).output()?;
         if output.succeeded()
             && let Some(value) = parse(&output.stdout)
         {

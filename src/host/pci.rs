@@ -1,16 +1,11 @@
 //! The host's PCI functions and their links, read from sysfs.
 
+use super::driver::Driver;
 use crate::sys::Root;
 use crate::types::PciAddress;
 use std::path::{Path, PathBuf};
 
 pub const MELLANOX: u32 = 0x15b3;
-
-/// The device ids of the virtual functions of ConnectX-4 and later.
-const MELLANOX_VIRTUAL_FUNCTIONS: [u32; 6] = [0x1014, 0x1016, 0x1018, 0x101a, 0x101c, 0x101e];
-
-/// The vendor and device id of Alibaba's eRDMA adapter, whose class does not show what it is.
-const ALIBABA_ERDMA: (u32, u32) = (0x1ded, 0x107f);
 
 const NETWORK_CLASS: u32 = 0x02;
 
@@ -124,18 +119,26 @@ impl PciDevice {
         root.number(self.dir.join("numa_node"))
     }
 
-    pub fn is_virtual_function(&self, root: &Root) -> bool {
-        // A guest has no `physfn` link, so Mellanox's are also known by their ids.
-        if self.vendor == MELLANOX && MELLANOX_VIRTUAL_FUNCTIONS.contains(&self.device) {
-            return true;
+    /// The driver that its ids call for, loaded or not.
+    pub fn known_driver(&self) -> Option<&'static Driver> {
+        let driver = Driver::of_ids(self.vendor, self.device)?;
+        // A vendor's bridges and management functions have no such driver.
+        if driver.devices.is_empty() && self.class >> 16 != NETWORK_CLASS {
+            return None;
         }
-        root.link_name(self.dir.join("physfn")).is_some()
+        Some(driver)
+    }
+
+    pub fn is_virtual_function(&self, root: &Root) -> bool {
+        // A guest has no `physfn` link.
+        let driver = self.known_driver();
+        driver.is_some_and(|driver| driver.virtual_functions.contains(&self.device))
+            || root.link_name(self.dir.join("physfn")).is_some()
     }
 
     /// Whether it is an RDMA adapter. This works while its driver is not loaded, too.
     pub fn is_rdma_adapter(&self) -> bool {
         INFINIBAND_SUBCLASSES.contains(&(self.class >> 8))
-            || (self.class >> 16 == NETWORK_CLASS && self.vendor == MELLANOX)
-            || (self.vendor, self.device) == ALIBABA_ERDMA
+            || self.known_driver().is_some_and(|driver| driver.always_rdma)
     }
 }

@@ -10,6 +10,8 @@ pub const CLASS: &str = "/sys/class/infiniband";
 /// The room that a RoCE packet's headers take in an Ethernet frame.
 pub const ROCE_HEADER_BYTES: u32 = 96;
 
+const MOST_REAL_PORTS: usize = 4;
+
 #[derive(Debug, Clone, Serialize)]
 pub struct RdmaDevice {
     pub name: String,
@@ -38,6 +40,43 @@ pub struct RdmaPort {
     pub rate: Option<String>,
     /// `None` while the interface is in another network namespace, such as a pod's.
     pub netdev: Option<String>,
+    #[serde(skip)]
+    pub transport: Transport,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Transport {
+    /// InfiniBand's, which over Ethernet is RoCE.
+    #[default]
+    Verbs,
+    /// RDMA over TCP. Its link layer reads `Ethernet` too.
+    Iwarp,
+    /// A protocol of the vendor's own, as on Amazon's EFA.
+    Proprietary,
+    /// The uplink of an adapter in switchdev mode, whose RoCE traffic belongs to its virtual
+    /// functions.
+    SwitchUplink,
+}
+
+impl Transport {
+    /// Why the port takes no RoCE settings and carries no job, if that is so.
+    pub fn why_no_roce(self) -> Option<&'static str> {
+        match self {
+            Self::Verbs => None,
+            Self::Iwarp => Some("it is iWARP, not RoCE"),
+            Self::Proprietary => Some("it is EFA or the like, not RoCE"),
+            Self::SwitchUplink => Some("in switchdev mode, RoCE runs on its virtual functions"),
+        }
+    }
+}
+
+/// Whether a `phys_port_name` is a representor's, such as `pf0vf1` or `c1pf0`. An uplink's is `p0`.
+pub fn is_representor(port_name: &str) -> bool {
+    let after_controller = match port_name.strip_prefix('c') {
+        Some(rest) => rest.trim_start_matches(|letter: char| letter.is_ascii_digit()),
+        None => port_name,
+    };
+    after_controller.starts_with("pf")
 }
 
 /// Names a port and its interface, which is all that a pass needs. It is cheaper than `RdmaPort`,
@@ -47,6 +86,7 @@ pub struct PortRef {
     pub device: String,
     pub port: u32,
     pub netdev: Option<String>,
+    pub transport: Transport,
 }
 
 impl PortRef {
@@ -59,12 +99,22 @@ impl PortRef {
 
     fn of_device(root: &Root, device: &str) -> Vec<Self> {
         let dir = Path::new(CLASS).join(device);
-        let ports: Vec<u32> = root
+        let mut ports: Vec<u32> = root
             .list(dir.join("ports"))
             .iter()
             .filter_map(|port| port.parse().ok())
             .collect();
         let interfaces = root.list(dir.join("device/net"));
+        let mut transport = match root.text(dir.join("node_type")).as_deref() {
+            Some("4: RNIC") => Transport::Iwarp,
+            Some("5: usNIC" | "6: usNIC UDP" | "7: unspecified") => Transport::Proprietary,
+            _ => Transport::Verbs,
+        };
+        if is_in_switchdev_mode(root, &dir, &interfaces, ports.len()) {
+            // The other ports stand for the virtual functions' places on the adapter's switch.
+            ports.retain(|port| *port == 1);
+            transport = Transport::SwitchUplink;
+        }
         let mut found = Vec::new();
         for &port in &ports {
             let netdev = match &interfaces[..] {
@@ -80,6 +130,7 @@ impl PortRef {
                 device: device.into(),
                 port,
                 netdev,
+                transport,
             });
         }
         found
@@ -88,6 +139,22 @@ impl PortRef {
     pub fn dir(&self) -> PathBuf {
         format!("{CLASS}/{}/ports/{}", self.device, self.port).into()
     }
+}
+
+/// Such a device has a port for each virtual function that it could have.
+fn is_in_switchdev_mode(
+    root: &Root,
+    device_dir: &Path,
+    interfaces: &[String],
+    ports: usize,
+) -> bool {
+    if ports < 2 {
+        return false;
+    }
+    let port_name = |name| root.text(device_dir.join(format!("device/net/{name}/phys_port_name")));
+    let mut port_names = interfaces.iter().filter_map(port_name);
+    // An adapter with two real ports has names such as `p0` too.
+    port_names.any(|name| is_representor(&name) || ports > MOST_REAL_PORTS)
 }
 
 /// Picks among the interfaces of one PCI function.
@@ -101,7 +168,7 @@ fn netdev_by_port_number(
         let dir = device_dir.join("device/net").join(name);
         // In switchdev mode, each virtual function has a representor with the same port number.
         let port_name = root.text(dir.join("phys_port_name"));
-        let is_representor = port_name.is_some_and(|name| name.starts_with("pf"));
+        let is_representor = port_name.is_some_and(|name| is_representor(&name));
         // Interfaces count ports from 0, and RDMA devices from 1.
         if root.number(dir.join("dev_port")) == port.checked_sub(1) && !is_representor {
             return Some(name.clone());
@@ -134,6 +201,7 @@ impl RdmaPort {
             state: root.text(dir.join("state")).and_then(without_number),
             rate: root.text(dir.join("rate")),
             netdev: port.netdev,
+            transport: port.transport,
         }
     }
 
@@ -179,7 +247,14 @@ pub fn rdma_mtu(ethernet_mtu: u32) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::rdma_mtu;
+    use super::*;
+
+    #[test]
+    fn an_uplink_is_no_representor() {
+        let names = ["pf0vf1", "c1pf0vf12", "pf1sf3", "c1pf0", "p0", "p1s2"];
+        let expected = [true, true, true, true, false, false];
+        assert_eq!(names.map(is_representor), expected);
+    }
 
     #[test]
     fn rdma_mtu_steps() {

@@ -172,13 +172,19 @@ impl Service {
         let mut headers = Vec::from_iter(self.header);
         let token;
         // Some instance types offer no tokens, and answer without one.
-        if let Some(name) = self.token_header
-            && let Ok(issued) = request_token(base, name)
-        {
-            token = issued;
-            headers.push((name, &token));
+        let mut outage = None;
+        if let Some(name) = self.token_header {
+            match request_token(base, name) {
+                Ok(issued) => {
+                    token = issued;
+                    headers.push((name, &token));
+                }
+                Err(error) => outage = Some(error).filter(|error| error.exit == Exit::Temporary),
+            }
         }
-        let reply = ask(Method::GET, base, self.path, &headers)?;
+        // A service that was too busy to give a token refuses the question for want of one.
+        let reply =
+            ask(Method::GET, base, self.path, &headers).map_err(|error| outage.unwrap_or(error))?;
         let Some(name) = (self.extract)(&reply) else {
             return Err(Error::failed("the reply names no region"));
         };

@@ -5,6 +5,7 @@
 
 use crate::host::region::RegionSources;
 use crate::repo::{Anchor, Catalog, Client, Location, Source, Trust, bundle};
+use crate::sys::retry::Retry;
 use crate::sys::{Root, http};
 use crate::types::{Error, Progress, Result, Sha256, Span, text};
 use std::path::PathBuf;
@@ -138,7 +139,7 @@ impl Flags {
                 .hint("pass --repo URL or --bundle FILE"));
         }
         let start = self.start(remembered.as_ref())?;
-        let mirrors = self.mirrors_of(&source)?;
+        let mirrors = self.mirrors_of(&source, Retry::new(self.retry_for, progress))?;
         progress.step(&format!("verifying {}", mirrors.label));
 
         let options = http::Options {
@@ -180,7 +181,7 @@ impl Flags {
     }
 
     /// Unpacks the bundle if there is one, and otherwise fills in the mirrors' region.
-    fn mirrors_of(&self, source: &Source) -> Result<Mirrors> {
+    fn mirrors_of(&self, source: &Source, retry: Retry) -> Result<Mirrors> {
         let metadata_url = source.metadata_url.as_deref();
         let region = RegionSources {
             region: source.region.clone(),
@@ -189,14 +190,14 @@ impl Flags {
         };
         let Some(bundle) = &self.bundle else {
             return Ok(Mirrors {
-                urls: Location::resolve(&source.mirrors, &region)?,
+                urls: Location::resolve(&source.mirrors, &region, retry)?,
                 label: text::join(&source.mirrors, ", "),
                 unpacked: None,
             });
         };
         let dir = bundle::unpack(bundle)?;
         Ok(Mirrors {
-            urls: Location::resolve(&[Location::of_dir(dir.path())], &region)?,
+            urls: Location::resolve(&[Location::of_dir(dir.path())], &region, retry)?,
             label: bundle.display().to_string(),
             unpacked: Some(dir),
         })

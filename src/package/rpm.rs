@@ -49,6 +49,13 @@ fn describe(contents: &Contents) -> PackageBuilder {
         builder
             .provides(Dependency::any(MARKER))
             .recommends(Dependency::any("mstflint"));
+        // Debian marks these Essential, and rpm has no such rule.
+        for name in ["coreutils", "grep"] {
+            builder.requires(Dependency::script_pre(name));
+            builder.requires(Dependency::script_post(name));
+            builder.requires(Dependency::script_preun(name));
+            builder.requires(Dependency::script_postun(name));
+        }
         builder.add_changelog_entry(
             format!("{AUTHORS} - {full_version}"),
             format!("- Release {full_version}"),

@@ -71,6 +71,15 @@ fn remove_litter(installed: &Installed) -> Result<()> {
     Ok(())
 }
 
+/// The cause goes into the message, since the hint is about how the transaction ended.
+fn name_signature_policy(mut error: Error) -> Error {
+    if error.message.contains("does not verify") {
+        error.message += " (this host's %_pkgverify_level takes only signed packages: sign the \
+                          rpm with `rpmsign --addsign`, and give rpm the key with `rpm --import`)";
+    }
+    error
+}
+
 impl PackageManager for Rpm {
     fn format(&self) -> Format {
         Format::Rpm
@@ -165,7 +174,8 @@ impl PackageManager for Rpm {
             "rpm",
             env,
             &[&options[..], &[package.path().as_os_str()]].concat(),
-        )?;
+        )
+        .map_err(name_signature_policy)?;
         if let Some(installed) = self.installed()? {
             remove_litter(&installed)?;
         }

@@ -17,7 +17,12 @@ use crate::sys::{Root, lock::Lock, signals};
 use crate::types::{Error, Exit, Progress, Result, Span, paths, text};
 
 /// How long each tolerates silence with its default timeout and retries.
-const PATIENCE: [(&str, f64); 2] = [("Ceph", 7.5), ("NCCL", 30.0)];
+const PATIENCE: [(&str, f64); 4] = [
+    ("NCCL up to 2.13", 0.47),
+    ("NCCL 2.14 to 2.22", 7.5),
+    ("Ceph", 7.5),
+    ("NCCL from 2.23", 30.0),
+];
 
 fn lock(progress: &dyn Progress) -> Result<Lock> {
     signals::survive_hangup()?;
@@ -47,7 +52,7 @@ pub fn warning(duration: Option<Span>) -> Option<String> {
         .filter(|(_, seconds)| duration.is_none_or(|duration| duration.0.as_secs_f64() > *seconds));
     let names = text::join(
         outlasted.map(|(name, seconds)| format!("{name} (about {seconds} s)")),
-        " and ",
+        ", ",
     );
     if names.is_empty() {
         return None;

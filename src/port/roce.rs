@@ -12,11 +12,6 @@ use crate::sys::netlink::link::{self, Link};
 use crate::sys::netlink::route::{self, Family, MAIN_TABLE, Route};
 use crate::sys::netlink::saved::{self, Saved};
 use crate::types::{Context, Error, Progress, Result};
-use std::time::{Duration, Instant};
-
-/// A port needs some seconds to find its carrier, and an IPv6 address is usable only after that.
-const RESTORE_PATIENCE: Duration = Duration::from_secs(20);
-const RESTORE_PAUSE: Duration = Duration::from_millis(250);
 
 fn own_link(target: &str) -> Error {
     Error::failed(format!(
@@ -74,7 +69,7 @@ pub fn plan(config: &Config, target: &str) -> Result<Option<Pause>> {
             "pause a rail instead; `rdma-agent plan` lists them",
         );
     }
-    if !survey.is_managed(nic) && !nic.is_roce() {
+    if !survey.is_managed(nic) && !nic.is_rdma_over_ethernet() {
         return refuse(
             "carries no RDMA device",
             "`rdma-agent detect` lists those that do",
@@ -139,7 +134,9 @@ pub fn bring_up(
         return Ok(());
     };
     let failures = if saved.is_of(interface) {
-        restore(saved)?
+        saved
+            .restore_patiently()
+            .cannot("put back the addresses and routes")?
     } else {
         append_routes(interface, routes)?
     };
@@ -147,20 +144,6 @@ pub fn bring_up(
         progress.warn(&format!("cannot put back {failure}"));
     }
     Ok(())
-}
-
-/// Returns what could not be put back.
-fn restore(saved: &Saved) -> Result<Vec<String>> {
-    let start = Instant::now();
-    loop {
-        let failures = saved
-            .restore()
-            .cannot("put back the addresses and routes")?;
-        if failures.is_empty() || start.elapsed() >= RESTORE_PATIENCE {
-            return Ok(failures);
-        }
-        std::thread::sleep(RESTORE_PAUSE);
-    }
 }
 
 /// This serves where release 2.0.0 made the record, or the interface has been made anew since.

@@ -227,10 +227,10 @@ impl<'a> Client<'a> {
 
     fn read_from(&self, url: &Url, expected: Sha256, limit: u64) -> Result<Vec<u8>> {
         let name = shown(url);
-        let Some(bytes) = http::block_on(self.fetcher.read(url, limit))? else {
-            return Err(Error::failed(format!("{name} is not there"))
-                .hint("check that all of the repository was uploaded"));
-        };
+        let bytes = http::block_on(self.fetcher.read(url, limit))?.map_err(|missing| {
+            let error = Error::failed(format!("{name} is not there"));
+            missing.explain(error.hint("check that all of the repository was uploaded"))
+        })?;
         let found = Sha256::of(&bytes);
         if found != expected {
             let message = format!("{name} has SHA-256 {found}, but {expected} was expected");

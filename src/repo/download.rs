@@ -92,10 +92,10 @@ impl<'a> Download<'a> {
 
     fn try_mirror(&self, url: &Url) -> Result<VerifiedPackage> {
         let offset = self.bytes_so_far();
-        let Some(stream) = http::block_on(self.fetcher.open(url, offset))? else {
+        let stream = http::block_on(self.fetcher.open(url, offset))?.map_err(|missing| {
             let message = format!("{} is not there", shown(url));
-            return Err(Error::failed(message).hint("check the address"));
-        };
+            missing.explain(Error::failed(message).hint("check the address"))
+        })?;
         let start = stream.start();
         let path = if start == offset {
             &self.partial

@@ -1,7 +1,7 @@
 //! Reads bytes from a web server or a local folder, behind one interface. It verifies nothing.
 
 use super::location::shown;
-use crate::sys::http::{self, Downloader};
+use crate::sys::http::{self, Downloader, Found, Missing};
 use crate::types::{Context, Error, Result};
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -32,9 +32,9 @@ impl Fetcher {
         }
     }
 
-    /// Returns `None` if there is no such file. A source may ignore `offset` and start from the
+    /// A source may ignore `offset` and start from the
     /// beginning, which `Stream::start` tells.
-    pub async fn open(&self, url: &Url, offset: u64) -> Result<Option<Stream>> {
+    pub async fn open(&self, url: &Url, offset: u64) -> Result<Found<Stream>> {
         if url.scheme() == "file" {
             return open_local(url);
         }
@@ -46,10 +46,11 @@ impl Fetcher {
         Ok(body.map(|body| Stream::Http(body.into())))
     }
 
-    /// Reads a whole file of at most `limit` bytes. Returns `None` if there is no such file.
-    pub async fn read(&self, url: &Url, limit: u64) -> Result<Option<Vec<u8>>> {
-        let Some(mut stream) = self.open(url, 0).await? else {
-            return Ok(None);
+    /// Reads a whole file of at most `limit` bytes.
+    pub async fn read(&self, url: &Url, limit: u64) -> Result<Found<Vec<u8>>> {
+        let mut stream = match self.open(url, 0).await? {
+            Ok(stream) => stream,
+            Err(missing) => return Ok(Err(missing)),
         };
         let mut bytes = Vec::new();
         while let Some(chunk) = stream.chunk().await? {
@@ -58,19 +59,19 @@ impl Fetcher {
                 return Err(too_long(url, limit));
             }
         }
-        Ok(Some(bytes))
+        Ok(Ok(bytes))
     }
 }
 
-fn open_local(url: &Url) -> Result<Option<Stream>> {
+fn open_local(url: &Url) -> Result<Found<Stream>> {
     let name = shown(url);
     let Ok(path) = url.to_file_path() else {
         return Err(Error::usage(format!("{name} names no file on this host")));
     };
     match File::open(path) {
-        Ok(file) => Ok(Some(Stream::File { file, name })),
+        Ok(file) => Ok(Ok(Stream::File { file, name })),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
+            Ok(Err(Missing::NotThere))
         }
         Err(error) => Err(error).cannot(format_args!("read {name}")),
     }

@@ -3,7 +3,7 @@
 //! Filling in `{region}` may ask the cloud's metadata service. Nothing else here makes a request.
 
 use crate::host::region::RegionSources;
-use crate::sys::{Root, credentials};
+use crate::sys::{Root, credentials, retry::Retry};
 use crate::types::{Error, Result};
 use std::path::Path;
 use std::{fmt, str::FromStr};
@@ -58,10 +58,19 @@ impl Location {
     }
 
     /// Fills in `{region}`. The region is looked up only if one of the locations needs it.
-    pub fn resolve(locations: &[Self], sources: &RegionSources) -> Result<Vec<Url>> {
+    pub fn resolve(
+        locations: &[Self],
+        sources: &RegionSources,
+        mut retry: Retry,
+    ) -> Result<Vec<Url>> {
         let mut region = String::new();
         if locations.iter().any(|location| location.0.contains(REGION)) {
-            region = sources.resolve(&Root::live())?.to_string();
+            region = loop {
+                match sources.resolve(&Root::live()) {
+                    Ok(region) => break region.to_string(),
+                    Err(failure) => retry.after(vec![failure])?,
+                }
+            };
         }
         let mut urls = Vec::new();
         for location in locations {

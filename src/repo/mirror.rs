@@ -113,14 +113,14 @@ fn explain(mirror: &Url, refusal: &Refusal, fetch_failure: Option<Error>) -> Err
 pub async fn find_root(fetcher: &Fetcher, mirror: &Url, hash: Sha256) -> Result<Trust> {
     for version in 1..MAX_ROOTS {
         let url = below(mirror, &format!("metadata/{version}.root.json"));
-        let Some(bytes) = fetcher.read(&url, MAX_METADATA).await? else {
-            if version > 1 {
-                break;
+        let bytes = match fetcher.read(&url, MAX_METADATA).await? {
+            Ok(bytes) => bytes,
+            Err(_) if version > 1 => break,
+            Err(missing) => {
+                let error = Error::failed(format!("{} has no metadata/1.root.json", shown(mirror)));
+                let hint = "--repo takes the folder that holds metadata/ and targets/";
+                return Err(missing.explain(error.hint(hint)));
             }
-            return Err(
-                Error::failed(format!("{} has no metadata/1.root.json", shown(mirror)))
-                    .hint("--repo takes the folder that holds metadata/ and targets/"),
-            );
         };
         if Sha256::of(&bytes) == hash {
             return Trust::starting_at(String::from_utf8_lossy(&bytes).into());

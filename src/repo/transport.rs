@@ -57,14 +57,14 @@ impl Transport {
         let mut record = self.record();
         record.failure = None;
         match fetched {
-            Ok(Some(bytes)) => {
+            Ok(Ok(bytes)) => {
                 record.files.insert(name.into(), bytes.clone());
                 Ok(bytes.into())
             }
-            Ok(None) => {
+            Ok(Err(missing)) => {
                 // Every walk along the roots ends at one that is not there, which is no failure.
                 if !name.ends_with(".root.json") {
-                    record.failure = Some(self.missing(name));
+                    record.failure = Some(missing.explain(self.missing(name)));
                 }
                 Err(TransportErrorKind::FileNotFound)
             }

@@ -3,8 +3,9 @@
 //! Nothing else sends an HTTP request. Async code stays here and in `repo`, behind `block_on`.
 
 use super::pace::{self, Pace};
+use super::resolver::HostResolver;
 use super::{credentials, files};
-use crate::types::{Context, Error, Result, Span, causes};
+use crate::types::{Context, Error, Result, Span, causes, text};
 use reqwest::{
     Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header,
 };
@@ -45,6 +46,30 @@ pub struct Options {
     pub ca_cert: Option<PathBuf>,
 }
 
+/// A file, or the way in which the source said that it has none.
+pub type Found<T> = std::result::Result<T, Missing>;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Missing {
+    NotThere,
+    /// A bucket that may not be listed answers 403 also for a file that is not there.
+    Forbidden,
+}
+
+impl Missing {
+    /// Adds the other possible cause to an error that says that the file is not there.
+    pub fn explain(self, mut error: Error) -> Error {
+        if let Self::Forbidden = self {
+            error.message += " (the server answered 403 Forbidden)";
+            let hint = error.hint.take().unwrap_or("check the address".into());
+            return error.hint(format!(
+                "{hint}; or else this host lacks permission to read it"
+            ));
+        }
+        error
+    }
+}
+
 /// Fetches repository files and packages.
 #[derive(Debug, Clone)]
 pub struct Downloader(Client);
@@ -72,8 +97,8 @@ impl Downloader {
         Ok(Self(builder.build().cannot("set up the HTTP client")?))
     }
 
-    /// Asks for the file from `offset` on. Returns `None` if the server has no such file.
-    pub async fn get(&self, url: &Url, offset: u64) -> Result<Option<Body>> {
+    /// Asks for the file from `offset` on.
+    pub async fn get(&self, url: &Url, offset: u64) -> Result<Found<Body>> {
         let mut request = self.0.get(url.clone());
         if offset > 0 {
             request = request.header(header::RANGE, format!("bytes={offset}-"));
@@ -84,11 +109,11 @@ impl Downloader {
         };
         let response = sent.map_err(|error| transport_error(url, error))?;
         match response.status() {
-            StatusCode::OK => Ok(Some(Body::new(url, response, 0))),
-            StatusCode::PARTIAL_CONTENT => Ok(Some(Body::new(url, response, offset))),
+            StatusCode::OK => Ok(Ok(Body::new(url, response, 0))),
+            StatusCode::PARTIAL_CONTENT => Ok(Ok(Body::new(url, response, offset))),
             StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => Box::pin(self.get(url, 0)).await,
-            // A bucket that may not be listed answers 403 for a file that is not there.
-            StatusCode::NOT_FOUND | StatusCode::FORBIDDEN | StatusCode::GONE => Ok(None),
+            StatusCode::NOT_FOUND | StatusCode::GONE => Ok(Err(Missing::NotThere)),
+            StatusCode::FORBIDDEN => Ok(Err(Missing::Forbidden)),
             status => Err(status_error(url, status)),
         }
     }
@@ -167,7 +192,11 @@ async fn read_metadata_reply(url: &Url, response: Response) -> Result<String> {
     let name = masked(url);
     let status = response.status();
     if !status.is_success() {
-        return Err(Error::failed(format!("{name} answered {status}")));
+        let message = format!("{name} answered {status}");
+        if is_passing(status) {
+            return Err(Error::temporary(message));
+        }
+        return Err(Error::failed(message));
     }
     let mut body = Body::new(url, response, 0);
     let mut bytes = Vec::new();
@@ -181,7 +210,9 @@ async fn read_metadata_reply(url: &Url, response: Response) -> Result<String> {
 }
 
 fn client_builder() -> ClientBuilder {
-    Client::builder().user_agent(concat!("rdma-agent/", env!("CARGO_PKG_VERSION")))
+    Client::builder()
+        .dns_resolver(HostResolver)
+        .user_agent(concat!("rdma-agent/", env!("CARGO_PKG_VERSION")))
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {
@@ -201,7 +232,13 @@ fn transport_error(url: &Url, error: reqwest::Error) -> Error {
     // reqwest's own message would show the URL with its secrets.
     let cause = causes(&error.without_url());
     let message = format!("cannot fetch {}: {cause}", masked(url));
-    if message.contains("certificate") {
+    let clock = format!("this host's clock, which reads {}", text::now());
+    if cause.contains("not valid yet") {
+        // At first boot the clock may not have been set yet.
+        Error::temporary(message).hint(format!("set {clock}, and try again"))
+    } else if cause.contains("certificate expired") {
+        Error::untrusted(message).hint(format!("tell the server's owner, or correct {clock}"))
+    } else if cause.contains("certificate") {
         Error::untrusted(message).hint("for a private certificate authority, pass --ca-cert FILE")
     } else {
         Error::temporary(message).hint("check the address and the proxy settings, then try again")
@@ -215,9 +252,14 @@ fn too_slow(url: &Url, cause: &str) -> Error {
 
 fn status_error(url: &Url, status: StatusCode) -> Error {
     let message = format!("cannot fetch {}: the server answered {status}", masked(url));
-    match status {
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Error::temporary(message),
-        _ if status.is_server_error() => Error::temporary(message).hint("try again later"),
-        _ => Error::failed(message).hint("check the address and its credentials"),
+    if is_passing(status) {
+        return Error::temporary(message).hint("try again later");
     }
+    Error::failed(message).hint("check the address and its credentials")
+}
+
+/// Whether the server may answer otherwise in a moment.
+fn is_passing(status: StatusCode) -> bool {
+    let is_busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
+    is_busy || (status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED)
 }

@@ -78,6 +78,21 @@ impl Drop for Lock {
     }
 }
 
+/// Locks a file that is not ours, such as a tool that must not run twice at once. Closing the
+/// returned file unlocks it.
+pub fn take_turn(path: &Path, wait: Span) -> Result<File> {
+    let file = files::open(path)?;
+    let deadline = Instant::now() + wait.0;
+    while let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
+        if Instant::now() >= deadline {
+            let message = format!("{} has been in use for {wait}", path.display());
+            return Err(Error::temporary(message));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(file)
+}
+
 /// Names the other process that holds `path`.
 pub fn holder(path: impl AsRef<Path>) -> Option<String> {
     let mut probe = whole_file();

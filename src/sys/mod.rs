@@ -6,12 +6,14 @@
 pub mod archive;
 pub mod credentials;
 mod draft;
+pub mod ethtool;
 pub mod files;
 pub mod http;
 pub mod lock;
 pub mod netlink;
 pub mod pace;
 pub mod process;
+mod resolver;
 pub mod retry;
 mod root;
 pub mod signals;

@@ -88,7 +88,8 @@ pub struct Program {
     args: Vec<OsString>,
     env: Vec<(String, String)>,
     timeout: Duration,
-    input: &'static str,
+    grace: Duration,
+    input: String,
     max_output: u64,
 }
 
@@ -100,7 +101,8 @@ impl Program {
             args: Vec::new(),
             env: Vec::new(),
             timeout: DEFAULT_TIMEOUT,
-            input: "",
+            grace: Duration::ZERO,
+            input: String::new(),
             max_output: MAX_OUTPUT,
         }
     }
@@ -122,9 +124,17 @@ impl Program {
         Self { timeout, ..self }
     }
 
+    /// At the timeout the program gets SIGTERM, and this long to end before it is killed.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
     /// What the program reads on its standard input.
-    pub fn input(self, input: &'static str) -> Self {
-        Self { input, ..self }
+    pub fn input(self, input: &str) -> Self {
+        Self {
+            input: input.into(),
+            ..self
+        }
     }
 
     /// The program is killed if it prints more bytes.
@@ -201,7 +211,10 @@ impl Program {
                 return Err(io::Error::other("its output does not end"));
             }
             if started.elapsed() >= self.timeout {
-                kill_group(child)?;
+                let _ = killpg(group_of(&child), Signal::SIGTERM);
+                if self.grace.is_zero() || child.wait_timeout(self.grace)?.is_none() {
+                    kill_group(child)?;
+                }
                 let message = format!("no answer within {}", Span(self.timeout));
                 return Err(io::Error::new(io::ErrorKind::TimedOut, message));
             }
@@ -209,8 +222,12 @@ impl Program {
     }
 }
 
+fn group_of(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
 fn kill_group(mut child: Child) -> io::Result<()> {
-    let _ = killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
+    let _ = killpg(group_of(&child), Signal::SIGKILL);
     // A tool that is stuck in the kernel outlives even SIGKILL, so another thread waits for it.
     std::thread::Builder::new().spawn(move || child.wait())?;
     Ok(())

@@ -154,3 +154,12 @@ impl Unit {
         }
     }
 }
+
+/// Children inherit the variable with other streams, so it names the stream that it means.
+pub fn stderr_is_the_journal() -> bool {
+    let Ok(stream) = std::env::var("JOURNAL_STREAM") else {
+        return false;
+    };
+    let stderr = nix::sys::stat::fstat(std::io::stderr());
+    stderr.is_ok_and(|found| stream == format!("{}:{}", found.st_dev, found.st_ino))
+}

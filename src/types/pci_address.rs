@@ -26,6 +26,16 @@ fn parse(text: &str) -> Option<PciAddress> {
     Some(address)
 }
 
+impl PciAddress {
+    /// The address of function 0, which all ports of one card have in common.
+    pub fn card(self) -> Self {
+        Self {
+            function: 0,
+            ..self
+        }
+    }
+}
+
 impl FromStr for PciAddress {
     type Err = String;
 

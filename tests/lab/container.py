@@ -33,7 +33,7 @@ def hierarchies():
 
 class Container(Host):
     def __init__(self, folder, image):
-        super().__init__(folder, "rpm" if image == "rpm" else "deb")
+        super().__init__(folder, "rpm" if image in ("rpm", "dnf") else "deb")
         self.image, self.name, self.process = image, f"lab-{uuid.uuid4().hex[:8]}", None
         self.groups = [hierarchy / self.name for hierarchy in hierarchies()]
 

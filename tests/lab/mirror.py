@@ -52,14 +52,14 @@ class Handler(BaseHTTPRequestHandler):
 class Mirror(ThreadingHTTPServer):
     """With no host, on this machine. `special` maps the end of a path to a function that answers for the file."""
 
-    def __init__(self, host, folder, port=0, tls=None, address="127.0.0.1"):
+    def __init__(self, host, folder, port=0, tls=None, address="127.0.0.1", special=None):
         super().__init__(("", 0), Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = host.listen(port, address) if host else socket.create_server((address, port))
         self.url = f"{'https' if tls else 'http'}://{address}:{self.socket.getsockname()[1]}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.folder, self.requests, self.special = folder, [], {}
+        self.folder, self.requests, self.special = folder, [], special or {}
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def handle_error(self, *_):

@@ -253,7 +253,7 @@ def test_acs_is_found_and_cleared_on_a_real_root_port(vm):
     live = vm.agent("doctor --json", None)
     assert port in findings(live)["acs"]["evidence"][0] and statuses(live)["acs"] == "warn"
     assert statuses(vm.run("setpriv --reuid=65534 rdma-agent doctor --json", None))["acs"] == "unknown"
-    assert port in vm.run("setpriv --reuid=65534 rdma-agent doctor --fix acs --dry-run", 3).err
+    assert "cannot read the ACS" in vm.run("setpriv --reuid=65534 rdma-agent doctor --fix acs --dry-run", 3).err
 
     vm.sh("cd /tmp; rdma-agent support-bundle --out bundle.tar.gz; mkdir bundle; tar -xf bundle.tar.gz -C bundle")
     captured = statuses(vm.agent("doctor --json --sysroot /tmp/bundle", None))

@@ -204,3 +204,22 @@ def test_ranges_agree_with_clustershell():
         assert sorted(local("nodeset", "-e", group["folded"]).out.split()) == sorted(names)
     for refused in ("-oProxyCommand=x", "a[1-99999999]", "a[2-1]", "a$(b)"):
         assert agent("fleet", "audit", "--dry-run", f"--hosts={refused}", code=2).err
+
+
+def test_an_audit_through_a_jump_host_with_sshds_default_limits_reaches_every_host(ssh, prepare):
+    """One sshd is the jump host, and another, without limits, answers for 64 loopback addresses."""
+    host = ssh.add("unused", prepare().start())
+    host.sh(
+        "ip link set lo up; systemctl stop ssh; mkdir -p /run/sshd; sshd=/usr/sbin/sshd; $sshd; $sshd -p 23 -o MaxStartups=200"
+    )
+    key = host.sh("cat /etc/ssh/ssh_host_ed25519_key.pub")
+    host.write("/root/.ssh/id_ed25519", (ssh.folder / "key").read_text(), "600")
+    host.write("/root/.ssh/known_hosts", f"[127.0.1.*]:23 {key}\n")
+    host.write("/root/.ssh/config", "KexAlgorithms curve25519-sha256\nHost 127.0.1.*\nPort 23\nProxyJump 127.0.0.1\n")
+    command = "/in/rdma-agent fleet audit --json --target 2.0.0 --timeout 3m -w '127.0.1.[1-64]'"
+
+    # At a terminal, the jump host's unknown key must not become a question.
+    host.run(f'script -qec "{command.replace("64", "2")} >/tmp/audit" /dev/null', 3)
+    assert host.sh("cat /tmp/audit").count("its jump host failed: its host key is not known") >= 2
+    host.sh(f"echo 127.0.0.1 {key} >>/root/.ssh/known_hosts")
+    assert list(column(host.run(command)).values()) == ["not-needed"] * 64

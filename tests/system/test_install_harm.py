@@ -111,7 +111,7 @@ def test_an_old_fault_neither_blocks_an_upgrade_nor_hides_a_new_one(debian):
     debian.write("/tmp/c.toml", f"{one_is_missing}[link]\nmtu = 9000\n")
     powerless = f"/etc/systemd/system/{UNIT}.d/powerless.conf"
     debian.write(powerless, "[Service]\nCapabilityBoundingSet=~CAP_NET_ADMIN\n")
-    assert "not wrong before: eth1 link.mtu;" in upgrade(debian, "--config /tmp/c.toml", 4).err
+    assert "taken back: eth1 link.mtu" in upgrade(debian, "--config /tmp/c.toml", 4).err
     debian.sh(f"rm {powerless}")
     assert "nics.count" in upgrade(debian, "--config /tmp/c.toml").out
     assert debian.version() == NEWER_LISTED

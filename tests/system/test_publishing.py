@@ -108,3 +108,9 @@ def test_debs_of_every_compression_are_read(tmp_path, compression):
     local("dpkg-deb", "-R", packages.vendor("deb", "1.1.10"), tmp_path / "tree")
     local("dpkg-deb", f"-Z{compression}", "-b", tmp_path / "tree", tmp_path / "any-name")
     assert "rdma-agent_1.1.10-0_all.deb" in Repository(tmp_path, tmp_path / "any-name").added["added"]
+
+
+def test_the_rpm_names_the_tools_that_its_scripts_use():
+    requirements = local("rpm", "-qpv", "--requires", packages.ours("rpm")).out
+    for script in ("pre", "post", "preun", "postun"):
+        assert f"{script}: coreutils" in requirements and f"{script}: grep" in requirements

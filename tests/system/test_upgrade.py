@@ -46,7 +46,8 @@ def test_rollback_restores_version_and_configuration_offline_after_expiry(host, 
     assert host.agent("rollback --json").json["changed"] is False
     mirror.folder = old
     assert "older than" in host.agent("upgrade", 6).err
-    done = [(entry["what"], entry["to"]) for entry in host.agent("history --json").json["entries"]]
+    entries = host.agent("history --json").json["entries"]
+    done = [(entry["what"], entry["to"]) for entry in entries if entry["kind"] != "configuration"]
     assert done == [("install", VERSION_LISTED), ("upgrade", NEWER_LISTED), ("rollback", VERSION_LISTED)]
 
 
@@ -218,6 +219,7 @@ def test_an_upgrade_writes_nothing_to_a_correct_network(debian):
     debian.write("/tmp/c.toml", "[link]\nmtu = 4200\n[routing]\ngateway = 'first-host'\n")
     debian.agent("install --config /tmp/c.toml")
     time.sleep(2)
-    monitor = debian.spawn("timeout 60 ip -4 monitor all & read; kill $!")
+    # Neighbours are left out, since the agent asks for its gateways' link addresses.
+    monitor = debian.spawn("timeout 60 ip -4 monitor link address route rule netconf & read; kill $!")
     upgrade(debian, packages.ours("deb", NEWER))
     assert monitor.communicate("\n")[0] == ""

@@ -36,7 +36,9 @@ fn roce_ports_of_jobs(root: &Root) -> Vec<PortRef> {
     let mut ports = PortRef::all(root);
     ports.retain(|port| {
         let link_layer = root.text(port.dir().join("link_layer"));
-        link_layer.as_deref() == Some("Ethernet") && is_selected(selection, &port.device)
+        link_layer.as_deref() == Some("Ethernet")
+            && port.transport.why_no_roce().is_none()
+            && is_selected(selection, &port.device)
     });
     ports
 }

@@ -50,6 +50,12 @@ fn read(root: &Root, target: &Target, priorities: &[u8], parameters: &[DcqcnPara
         let reading = read_file(root, target, parameter.ofed, parameter.debugfs);
         state.values.insert(parameter.ofed.into(), reading);
     }
+    // OFED has no file for this mode.
+    if parameters.contains(&DcqcnParameter::CNP_PRIORITY) {
+        let mode = DcqcnParameter::CNP_PRIORITY_MODE;
+        let reading = read_file(root, target, mode.ofed, mode.debugfs);
+        state.cnp_copies_priority = reading == Reading::Value(1);
+    }
     state.has_ofed = !priorities.is_empty() && root.exists(ofed_dir(target));
     if state.has_ofed {
         for file in dcqcn_enable_files(priorities) {

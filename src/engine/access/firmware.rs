@@ -1,18 +1,14 @@
 //! Reads and writes an mlx5 adapter's firmware registers, by running mlxreg or mstreg.
 
+use super::firmware_tool::{self, CONFIG_TOOLS, REGISTER_TOOLS, Refusal};
 use super::hardware;
 use crate::config::schema::Congestion;
 use crate::config::values::{Algorithm, Switch};
 use crate::engine::device::Target;
 use crate::engine::snapshot::{AlgorithmSlots, DCQCN_SLOT, Firmware, Reading};
 use crate::sys::Root;
-use crate::sys::process::{self, Program};
 use crate::types::{Error, Result, Span, text};
 use std::collections::BTreeMap;
-
-const NOT_INSTALLED: &str = "is installed; the mstflint package has it";
-const REGISTER_TOOLS: [&str; 2] = ["mlxreg", "mstreg"];
-const CONFIG_TOOLS: [&str; 2] = ["mlxconfig", "mstconfig"];
 
 // These are the commands of the PPCC register.
 const SLOT_INFO: u8 = 0;
@@ -40,8 +36,11 @@ pub fn read_algorithm(target: &Target, wanted: &Congestion, timeout: Span) -> Fi
     else {
         return firmware;
     };
-    let is_none_enabled = !slots.is_empty() && slots.values().all(|enabled| !enabled);
-    if is_none_enabled && wanted.algorithm != Algorithm::Programmable {
+    let is_plain_dcqcn = slots
+        .iter()
+        .all(|(slot, enabled)| *enabled == (*slot == DCQCN_SLOT))
+        && slots.contains_key(&DCQCN_SLOT);
+    if !slots.is_empty() && (!is_plain_dcqcn || wanted.algorithm == Algorithm::Programmable) {
         firmware.is_programmable = reading(adapter.is_programmable());
     }
     let slot = wanted.slot_or_first();
@@ -55,7 +54,7 @@ pub fn read_algorithm(target: &Target, wanted: &Congestion, timeout: Span) -> Fi
     firmware
 }
 
-pub fn read_slots(target: &Target, timeout: Span) -> Reading<AlgorithmSlots> {
+fn read_slots(target: &Target, timeout: Span) -> Reading<AlgorithmSlots> {
     reading(Adapter::of(target, timeout).and_then(|adapter| adapter.algorithms()))
 }
 
@@ -65,21 +64,16 @@ pub fn read_switches(target: &Target, timeout: Span) -> Reading<BTreeMap<Switch,
 
 /// Firmware that lacks a register has none of the things that the register would list.
 fn reading<T: Default>(result: Result<T>) -> Reading<T> {
-    match result {
-        Err(error) if says(&error, ["Register not supported", "REG_NOT_SUPP"]) => {
-            Reading::Value(T::default())
-        }
-        Err(error) if error.message.ends_with(NOT_INSTALLED) => Reading::Unreachable(error.message),
-        Err(error) => match hardware::lockdown(&Root::live()) {
-            Some(lockdown) => Reading::Unreachable(format!("{lockdown}: {error}")),
-            None => Reading::Failed(error.message),
-        },
-        Ok(value) => Reading::Value(value),
+    let error = match result {
+        Ok(value) => return Reading::Value(value),
+        Err(error) => error,
+    };
+    match (Refusal::of(&error), hardware::lockdown(&Root::live())) {
+        (Refusal::NoSuchThing, _) => Reading::Value(T::default()),
+        (Refusal::NoTool, _) => Reading::Unreachable(error.message),
+        (_, Some(lockdown)) => Reading::Unreachable(format!("{lockdown}: {error}")),
+        (_, None) => Reading::Failed(error.message),
     }
-}
-
-fn says(error: &Error, spellings: [&str; 2]) -> bool {
-    spellings.iter().any(|words| error.message.contains(words))
 }
 
 fn field(fields: &Fields, name: &str) -> Result<u32> {
@@ -130,17 +124,8 @@ impl Adapter {
         }
     }
 
-    fn run(&self, tools: [&str; 2], arguments: &[&str]) -> Result<String> {
-        let Some(tool) = tools.into_iter().find(|tool| process::find(tool).is_some()) else {
-            let names = tools.join(" nor ");
-            let message = format!("neither {names} {NOT_INSTALLED}");
-            return Err(Error::failed(message));
-        };
-        Program::new(tool)
-            .args(["-d", &self.device])
-            .args(arguments)
-            .timeout(self.timeout.0)
-            .run()
+    fn run(&self, tools: [&'static str; 2], arguments: &[&str]) -> Result<String> {
+        firmware_tool::run(tools, &self.device, arguments, self.timeout)
     }
 
     fn register(&self, name: &str, arguments: &[&str]) -> Result<Fields> {
@@ -176,29 +161,26 @@ impl Adapter {
         Ok(())
     }
 
-    /// Returns `None` where the firmware is too old to list its slots.
-    fn slot_list(&self) -> Result<Option<Fields>> {
-        match self.ppcc_get(LIST_SLOTS, 0, 0) {
-            Ok(fields)
-                if fields
-                    .iter()
-                    .any(|(name, id)| name.starts_with("text[") && *id != 0) =>
-            {
-                Ok(Some(fields))
-            }
-            Ok(_) => Ok(None),
-            Err(error) if says(&error, ["bad parameter", "BAD_PARAM"]) => Ok(None),
-            Err(error) => Err(error),
+    /// Returns `None` if the firmware takes the request for a bad parameter.
+    fn ppcc_get_if_valid(&self, command: u8, slot: u8) -> Result<Option<Fields>> {
+        match self.ppcc_get(command, slot, 0) {
+            Err(error) if Refusal::of(&error) == Refusal::BadParameter => Ok(None),
+            other => other.map(Some),
         }
     }
 
     fn algorithms(&self) -> Result<AlgorithmSlots> {
-        let listed = self.slot_list()?;
+        firmware_tool::require_tool_with_ppcc(self.timeout)?;
+        // Old firmware cannot list its slots, and refuses to describe an empty one.
+        let listed = self.ppcc_get_if_valid(LIST_SLOTS, 0)?;
         let mut algorithms = AlgorithmSlots::new();
         for slot in 0..=DCQCN_SLOT {
             let id = match &listed {
                 Some(fields) => field(fields, &format!("text[{slot}]"))?,
-                None => field(&self.ppcc_get(SLOT_INFO, slot, 0)?, "value")?,
+                None => match self.ppcc_get_if_valid(SLOT_INFO, slot)? {
+                    Some(fields) => field(&fields, "value")?,
+                    None => 0,
+                },
             };
             if id != 0 {
                 algorithms.insert(slot, self.is_enabled(slot)?);

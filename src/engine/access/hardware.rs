@@ -3,20 +3,38 @@
 use crate::engine::device::Target;
 use crate::engine::snapshot::{Adapter, DetachedPort, Hardware};
 use crate::host::accelerator::{Accelerator, Vendor};
+use crate::host::driver::Driver;
 use crate::host::network::{self, Network};
 use crate::host::pci::{MELLANOX, PciDevice};
 use crate::host::rdma::{self, PortRef};
-use crate::sys::Root;
+use crate::sys::{Root, ethtool};
 use crate::types::PciAddress;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-const ALIBABA: u32 = 0x1ded;
 const ETHERNET_CLASS: u32 = 0x0200;
 const PCI_BUS: &str = "/sys/bus/pci/devices";
 
 fn pci_of_rdma_port(root: &Root, port: &PortRef) -> Option<PciDevice> {
     PciDevice::owning(root, format!("{}/{}/device", rdma::CLASS, port.device))
+}
+
+/// Goes by the driver's name, and where that is not known, by the adapter's ids.
+fn driver_of(root: &Root, netdev: &str, pci: Option<&PciDevice>) -> &'static Driver {
+    if root.is_live()
+        && let Ok(module) = ethtool::driver(netdev)
+        && let Some(driver) = Driver::of_module(&module)
+    {
+        return driver;
+    }
+    pci.and_then(PciDevice::known_driver)
+        .unwrap_or(Driver::unknown())
+}
+
+pub fn driver_of_target(target: &Target) -> &'static Driver {
+    let root = Root::live();
+    let pci = function_dir(&target.id).and_then(|dir| PciDevice::owning(&root, dir));
+    driver_of(&root, &target.netdev, pci.as_ref())
 }
 
 pub fn of_links(root: &Root, network: &Network, rdma_ports: &[PortRef]) -> BTreeMap<u32, Hardware> {
@@ -29,7 +47,13 @@ pub fn of_links(root: &Root, network: &Network, rdma_ports: &[PortRef]) -> BTree
         let Some(pci) = pci else {
             continue;
         };
+        // A representor shares its uplink's PCI function, and has none of its settings.
+        let port_name = root.text(format!("/sys/class/net/{}/phys_port_name", link.name));
+        if port_name.is_some_and(|name| rdma::is_representor(&name)) {
+            continue;
+        }
         let hardware = Hardware {
+            driver: driver_of(root, &link.name, Some(&pci)),
             pci: pci.address,
             port_number: root
                 .number(format!("/sys/class/net/{}/dev_port", link.name))
@@ -56,6 +80,7 @@ pub fn detached_ports(root: &Root, network: &Network, rdma_ports: &[PortRef]) ->
         found.push(DetachedPort {
             device: port.device.clone(),
             pci: pci_of_rdma_port(root, port).map(|pci| pci.address),
+            transport: port.transport,
             is_infiniband: link_layer.as_deref() == Some("InfiniBand"),
         });
     }
@@ -65,12 +90,9 @@ pub fn detached_ports(root: &Root, network: &Network, rdma_ports: &[PortRef]) ->
 /// The functions of those who make accelerators or RDMA adapters. Of the others only the vendor is read, since a
 /// GPU server has hundreds.
 pub fn functions_of_interest(root: &Root) -> Vec<PciDevice> {
-    let vendors = [
-        Vendor::Nvidia as u32,
-        Vendor::Huawei as u32,
-        MELLANOX,
-        ALIBABA,
-    ];
+    let mut vendors = vec![Vendor::Nvidia as u32, Vendor::Huawei as u32];
+    let rdma_drivers = Driver::all().iter().filter(|driver| driver.always_rdma);
+    vendors.extend(rdma_drivers.map(|driver| driver.vendor));
     let mut found = Vec::new();
     for name in root.list(PCI_BUS) {
         let vendor = root.hex(format!("{PCI_BUS}/{name}/vendor"));
@@ -90,7 +112,7 @@ pub fn accelerators(root: &Root, functions: &[PciDevice], vendor: Vendor) -> Vec
 }
 
 /// Whether the function is given to a virtual machine.
-fn is_passed_through(root: &Root, dir: &Path) -> bool {
+pub fn is_passed_through(root: &Root, dir: &Path) -> bool {
     root.link_name(dir.join("driver"))
         .is_some_and(|driver| driver.contains("vfio") || driver == "pci-stub")
 }

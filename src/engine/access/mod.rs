@@ -5,7 +5,10 @@
 pub mod dcb;
 pub mod dcqcn;
 pub mod firmware;
+mod firmware_tool;
 pub mod hardware;
+pub mod jobs;
+pub mod links;
 pub mod neighbours;
 pub mod npu;
 pub mod paths;

@@ -3,19 +3,27 @@
 use crate::config::schema;
 use crate::engine::snapshot::{NpuState, Reading};
 use crate::host::npu::{self, NpuPort};
-use crate::sys::{self, Root};
 use crate::types::Span;
+use crate::{host, sys::Root};
 
-const PORTS_AT_ONCE: usize = 8;
+/// The driver may take this long after a boot to put back its saved settings.
+const DRIVER_START_SECONDS: u64 = 150;
 
 pub fn read(root: &Root, wanted: &schema::Npu, timeout: Span) -> Reading<Vec<NpuState>> {
     let numbers = npu::numbers(root);
     if numbers.is_empty() {
         return Reading::Failed("there is no /dev/davinciN; the NPU driver is not loaded".into());
     }
-    Reading::Value(sys::in_parallel(&numbers, PORTS_AT_ONCE, |&number| {
-        read_port(&NpuPort { number, timeout }, wanted)
-    }))
+    let is_early = host::uptime_seconds(root).is_some_and(|up| up < DRIVER_START_SECONDS);
+    let mut ports = Vec::new();
+    for number in numbers {
+        let port = NpuPort { number, timeout };
+        ports.push(NpuState {
+            is_restoring: port.is_restoring().unwrap_or(is_early),
+            ..read_port(&port, wanted)
+        });
+    }
+    Reading::Value(ports)
 }
 
 fn read_port(port: &NpuPort, wanted: &schema::Npu) -> NpuState {

@@ -86,6 +86,14 @@ impl Decision {
         }
     }
 
+    /// Drops a change that the driver is known to refuse.
+    pub fn refused(self, why: impl Display) -> Self {
+        Self {
+            verdict: Verdict::Unfixable,
+            ..self.with_note(why)
+        }
+    }
+
     pub fn with_note(self, note: impl Display) -> Self {
         Self {
             note: Some(note.to_string()),

@@ -95,9 +95,10 @@ mod tests {
     }
 
     #[test]
-    fn a_busy_nics_qos_waits_as_a_whole_and_only_for_its_pfc() {
+    fn a_busy_nics_qos_waits_as_a_whole_and_only_for_what_bounces_the_link() {
         let mut snapshot = host(1);
         snapshot.rail_mut(1).busy_queue_pairs = Reading::Value(2);
+        snapshot.dcb_mut(1).dscp_map.insert((40, 5));
         let waits = |config, setting| {
             matches!(
                 decide(&snapshot, config, setting).verdict,

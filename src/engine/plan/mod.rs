@@ -8,6 +8,7 @@ mod deferral;
 mod management;
 mod nic;
 mod planner;
+mod qos;
 mod routing;
 mod selection;
 mod setting;

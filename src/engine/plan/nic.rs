@@ -5,13 +5,15 @@
 use crate::config::schema::NicSettings;
 use crate::engine::device::{Device, Target};
 use crate::engine::snapshot::Snapshot;
-use crate::host::rdma::PortRef;
+use crate::host::driver::Driver;
+use crate::host::rdma::{PortRef, Transport};
 use crate::sys::netlink::link::Link;
 
 #[derive(Debug)]
 pub struct Port {
     pub target: Target,
     pub link: Link,
+    pub driver: &'static Driver,
     pub is_mellanox: bool,
     pub is_virtual_function: bool,
 }
@@ -59,9 +61,15 @@ impl Port {
                 rdma: rdma_ports_on(snapshot, &[link]),
             },
             link: link.clone(),
+            driver: hardware.map_or(Driver::unknown(), |found| found.driver),
             is_mellanox: hardware.is_some_and(|found| found.is_mellanox),
             is_virtual_function: hardware.is_some_and(|found| found.is_virtual_function),
         }
+    }
+
+    pub fn has_roce(&self) -> bool {
+        let mut transports = self.target.rdma.iter().map(|port| port.transport);
+        transports.any(|transport| matches!(transport, Transport::Verbs | Transport::SwitchUplink))
     }
 
     /// Why mlx5's firmware settings do not apply here, if they do not.
@@ -136,7 +144,22 @@ impl Nic {
 
     /// The first RDMA port, which stands for all of them when their defaults are read.
     pub fn roce_port(&self) -> Option<&PortRef> {
-        self.target.rdma.first().filter(|_| !self.link.infiniband)
+        self.target
+            .rdma
+            .first()
+            .filter(|_| self.why_no_roce().is_none())
+    }
+
+    pub fn why_no_roce(&self) -> Option<&'static str> {
+        match self.target.rdma.first() {
+            Some(port) if !self.link.infiniband => port.transport.why_no_roce(),
+            _ => Some("the interface has no RoCE device"),
+        }
+    }
+
+    /// Whether it is an Ethernet port with an RDMA device of any kind.
+    pub fn is_rdma_over_ethernet(&self) -> bool {
+        !self.target.rdma.is_empty() && !self.link.infiniband
     }
 
     /// The ports that take Ethernet QoS.

@@ -1,6 +1,6 @@
 //! Asks every setting for its decisions, and gathers them into one `Plan`. This module is pure.
 
-use super::decision::{Decision, Verdict};
+use super::decision::{Decision, Timing, Verdict};
 use super::deferral;
 use super::nic::Nic;
 use super::routing::layout::Layouts;
@@ -30,6 +30,20 @@ impl Plan {
         self.decisions
             .iter()
             .filter(|decision| decision.due_change().is_some())
+    }
+
+    /// The interfaces whose link this pass's QoS writes can take away for a while.
+    pub fn bounced_interfaces(&self) -> Vec<u32> {
+        let mut interfaces = Vec::new();
+        for decision in self.due().filter(|due| due.subject.setting.is_qos()) {
+            if decision.change().map(|change| change.timing) != Some(Timing::WhenIdle) {
+                continue;
+            }
+            let device = &decision.subject.device;
+            let nics = self.selection.managed.iter().filter(|nic| nic.has(device));
+            interfaces.extend(nics.map(|nic| nic.link.index));
+        }
+        interfaces
     }
 
     pub fn nics_with_deferred_changes(&self) -> Vec<&Nic> {

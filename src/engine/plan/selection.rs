@@ -2,7 +2,7 @@
 
 use super::decision::{Decision, Expectation};
 use super::management::{Certainty, Management};
-use super::nic::Nic;
+use super::nic::{Nic, Port};
 use crate::config::Config;
 use crate::config::setting::SettingId;
 use crate::engine::device::{Device, Target};
@@ -70,7 +70,7 @@ impl Selection {
             let why = if port.is_infiniband {
                 INFINIBAND
             } else {
-                IN_A_POD
+                port.transport.why_no_roce().unwrap_or(IN_A_POD)
             };
             selection.decisions.push(expected.not_applicable(why));
             selection.unmanageable_rails += 1;
@@ -140,14 +140,14 @@ impl Selection {
 
     /// Finds a NIC or a port, managed or not.
     pub fn target_with_id(&self, id: &str) -> Option<&Target> {
-        let ports = self
-            .all_nics()
-            .flat_map(|nic| &nic.ports)
-            .map(|port| &port.target);
-        self.all_nics()
-            .map(|nic| &nic.target)
-            .chain(ports)
-            .find(|target| target.id == id)
+        let mut nics = self.all_nics().map(|nic| &nic.target);
+        nics.find(|target| target.id == id)
+            .or_else(|| Some(&self.port_with_id(id)?.target))
+    }
+
+    pub fn port_with_id(&self, id: &str) -> Option<&Port> {
+        let mut ports = self.all_nics().flat_map(|nic| &nic.ports);
+        ports.find(|port| port.target.id == id)
     }
 }
 

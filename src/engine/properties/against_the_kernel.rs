@@ -41,7 +41,9 @@ fn link_commands(snapshot: &Snapshot) -> Vec<String> {
         );
     }
     for link in &network.links {
-        commands.push(format!("link set {} mtu 9000 arp on up", link.name));
+        // A tunnel needs room for its own headers.
+        let mtu = if link.tunnel.is_some() { 1400 } else { 9000 };
+        commands.push(format!("link set {} mtu {mtu} arp on up", link.name));
     }
     for address in network.addresses() {
         let flags = if address.net.addr().is_ipv6() {
@@ -178,17 +180,13 @@ fn the_simulator_does_what_the_kernel_does() {
     let seed = std::env::var("SEED").unwrap().parse().unwrap();
     let host = generate(seed);
     let batch = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(
-        &batch,
-        [
-            link_commands(&host.snapshot),
-            routing_commands(&host.snapshot),
-        ]
-        .concat()
-        .join("\n")
-            + "\n",
-    )
-    .unwrap();
+    let commands = [
+        link_commands(&host.snapshot),
+        routing_commands(&host.snapshot),
+    ];
+    let commands = commands.concat().join("\n") + "\n";
+    println!("{commands}");
+    std::fs::write(&batch, commands).unwrap();
     Program::new("ip")
         .args(["-batch"])
         .args([batch.path()])

@@ -9,6 +9,7 @@ use crate::lifecycle::source::Repository;
 use crate::package::{self, Architecture, VerifiedPackage};
 use crate::repo::{Client, Location, Offer, Wanted};
 use crate::sys::files;
+use crate::sys::retry::Retry;
 use crate::types::{Error, Result, Sha256, Version, VersionRequest};
 use std::path::Path;
 
@@ -84,7 +85,12 @@ impl<'a> Candidate<'a> {
         sha256: Sha256,
         dir: &Path,
     ) -> Result<Self> {
-        let urls = Location::resolve(std::slice::from_ref(location), &request.source.region)?;
+        let retry = Retry::new(request.source.retry_for, session.progress);
+        let urls = Location::resolve(
+            std::slice::from_ref(location),
+            &request.source.region,
+            retry,
+        )?;
         let client = Client::new(
             request.source.http.clone(),
             request.source.retry_for,

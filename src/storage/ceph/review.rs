@@ -82,13 +82,14 @@ impl<'a> Review<'a> {
             return;
         };
         self.check_address(view, port);
-        if port.is_infiniband() {
+        if port.is_infiniband() || port.transport.why_no_roce().is_some() {
             return;
         }
         let roce_port = PortRef {
             device: device.name.clone(),
             port: port.port,
             netdev: port.netdev.clone(),
+            transport: port.transport,
         };
         self.check_gid(view, &roce_port);
         self.check_traffic_class(view, &roce_port);

@@ -24,6 +24,8 @@ const ETS_BYTES: usize = 59;
 const PFC_BYTES: usize = 136;
 
 pub const DCBX_HOST: u8 = 0x01;
+/// The driver or the firmware negotiates. It excludes `DCBX_HOST`.
+pub const DCBX_FIRMWARE: u8 = 0x02;
 pub const DCBX_IEEE: u8 = 0x08;
 pub const TSA_STRICT: u8 = 0;
 pub const TSA_ETS: u8 = 2;
@@ -55,6 +57,20 @@ pub struct Dcb {
     pub pfc: Option<Pfc>,
     pub ets: Option<Ets>,
     pub dscp_map: DscpMap,
+}
+
+/// The driver's verdict, which is not in the acknowledgement. It is 0, a negative errno cut to one
+/// byte, or a positive code of the driver's own.
+#[derive(Debug, Clone, Copy)]
+pub struct Status(pub u8);
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match i32::from(self.0.cast_signed()) {
+            errno @ ..0 => io::Error::from_raw_os_error(-errno).fmt(f),
+            code => write!(f, "the driver answered with status {code}"),
+        }
+    }
 }
 
 fn exchange(kind: u16, command: u8, netdev: &str, body: &[u8]) -> io::Result<Vec<u8>> {
@@ -106,19 +122,15 @@ fn parse(reply: &[u8]) -> Dcb {
     }
 }
 
-fn change(command: u8, netdev: &str, part: u16, value: Vec<u8>) -> io::Result<()> {
+fn change(command: u8, netdev: &str, part: u16, value: Vec<u8>) -> io::Result<Status> {
     let reply = exchange(
         libc::RTM_SETDCB,
         command,
         netdev,
         &encode_attribute(ATTR_IEEE, encode_attribute(part, value)),
     )?;
-    // The driver's verdict is not in the acknowledgement but here, as an errno cut to one byte.
     match attribute(&reply, ATTR_IEEE) {
-        Some([0]) => Ok(()),
-        Some(&[status]) => Err(io::Error::from_raw_os_error(
-            i32::from(status.cast_signed()).abs(),
-        )),
+        Some(&[status]) => Ok(Status(status)),
         _ => Err(io::Error::other("the DCB reply has no status")),
     }
 }
@@ -139,7 +151,7 @@ pub fn set_dcbx(netdev: &str, mode: u8) -> io::Result<()> {
 }
 
 /// Changes part of the PFC block, which can only be written whole.
-pub fn edit_pfc(netdev: &str, edit: impl FnOnce(&mut Pfc)) -> io::Result<()> {
+pub fn edit_pfc(netdev: &str, edit: impl FnOnce(&mut Pfc)) -> io::Result<Status> {
     let mut pfc = get(netdev)?
         .pfc
         .ok_or_else(|| io::Error::other("the driver does not report PFC"))?;
@@ -150,7 +162,7 @@ pub fn edit_pfc(netdev: &str, edit: impl FnOnce(&mut Pfc)) -> io::Result<()> {
     change(IEEE_SET, netdev, IEEE_PFC, bytes)
 }
 
-pub fn set_ets(netdev: &str, ets: &Ets) -> io::Result<()> {
+pub fn set_ets(netdev: &str, ets: &Ets) -> io::Result<Status> {
     let mut bytes = vec![0; ETS_BYTES];
     bytes[1] = 8;
     bytes[3..11].copy_from_slice(&ets.bandwidth);
@@ -159,28 +171,21 @@ pub fn set_ets(netdev: &str, ets: &Ets) -> io::Result<()> {
     change(IEEE_SET, netdev, IEEE_ETS, bytes)
 }
 
-/// Makes the DSCP table exactly `wanted`. An empty one returns the port to trusting PCP.
-pub fn set_dscp_map(netdev: &str, wanted: &DscpMap) -> io::Result<()> {
-    let send = |command, entries: Vec<&(u8, u8)>| {
-        let table = entries.iter().flat_map(|&&(dscp, priority)| {
-            let [low, high] = u16::from(dscp).to_ne_bytes();
-            encode_attribute(APP_ENTRY, [SELECTOR_DSCP, priority, low, high])
-        });
-        if entries.is_empty() {
-            Ok(())
-        } else {
-            change(command, netdev, IEEE_APP_TABLE, table.collect())
-        }
-    };
-    send(
-        IEEE_SET,
-        wanted.difference(&get(netdev)?.dscp_map).collect(),
-    )?;
-    // Read again: mlx5 has already dropped the entries that the new ones replace.
-    send(
-        IEEE_DELETE,
-        get(netdev)?.dscp_map.difference(wanted).collect(),
-    )
+fn change_dscps(command: u8, netdev: &str, entries: &[(u8, u8)]) -> io::Result<Status> {
+    let table = entries.iter().flat_map(|&(dscp, priority)| {
+        let [low, high] = u16::from(dscp).to_ne_bytes();
+        encode_attribute(APP_ENTRY, [SELECTOR_DSCP, priority, low, high])
+    });
+    change(command, netdev, IEEE_APP_TABLE, table.collect())
+}
+
+/// The kernel stops at the first entry whose status is not 0.
+pub fn add_dscps(netdev: &str, entries: &[(u8, u8)]) -> io::Result<Status> {
+    change_dscps(IEEE_SET, netdev, entries)
+}
+
+pub fn delete_dscps(netdev: &str, entries: &[(u8, u8)]) -> io::Result<Status> {
+    change_dscps(IEEE_DELETE, netdev, entries)
 }
 
 #[cfg(test)]

@@ -11,7 +11,11 @@ use netlink_packet_core::{NLM_F_APPEND, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE}
 use nix::libc;
 use serde::{Deserialize, Serialize};
 use std::io;
+use std::time::{Duration, Instant};
 
+/// A port needs some seconds to find its carrier, and an IPv6 address is usable only after that.
+const RESTORE_PATIENCE: Duration = Duration::from_secs(20);
+const RESTORE_PAUSE: Duration = Duration::from_millis(250);
 const RTA_EXPIRES: u16 = 23;
 const FLAG_ONLINK: u32 = 4;
 /// The kernel reports a route's remaining life in hundredths of a second.
@@ -168,6 +172,25 @@ impl Saved {
         Ok(saved)
     }
 
+    /// Saves what an interface loses, and what the VLANs and the bond on top of it lose.
+    pub fn around(interface: u32) -> io::Result<Self> {
+        let links = link::links()?;
+        let mut interfaces = vec![interface];
+        let mut next = 0;
+        while let Some(&lower) = interfaces.get(next) {
+            next += 1;
+            let master = links.iter().find(|link| link.index == lower);
+            let stacked = links.iter().filter(|link| link.lower == Some(lower));
+            let uppers = stacked.map(|link| link.index);
+            for upper in uppers.chain(master.and_then(|link| link.master)) {
+                if !interfaces.contains(&upper) {
+                    interfaces.push(upper);
+                }
+            }
+        }
+        Self::take(interfaces)
+    }
+
     /// The messages hold interface indexes, so they fit only the interface that they came from.
     pub fn is_of(&self, interface: u32) -> bool {
         self.interfaces.contains(&interface)
@@ -177,9 +200,20 @@ impl Saved {
         hops_of(route).iter().any(|hop| self.is_of(hop.interface))
     }
 
-    /// Puts back what is missing, and returns what could not be. It can be repeated: a route may
-    /// need an address that is still being checked for duplicates.
-    pub fn restore(&self) -> io::Result<Vec<String>> {
+    /// Puts back what is missing, and returns what could not be. It keeps trying for a while,
+    /// since a route may need an address that is still being checked for duplicates.
+    pub fn restore_patiently(&self) -> io::Result<Vec<String>> {
+        let start = Instant::now();
+        loop {
+            let failures = self.restore()?;
+            if failures.is_empty() || start.elapsed() >= RESTORE_PATIENCE {
+                return Ok(failures);
+            }
+            std::thread::sleep(RESTORE_PAUSE);
+        }
+    }
+
+    fn restore(&self) -> io::Result<Vec<String>> {
         let mut failures = Vec::new();
         let mut create = |what: &str, kind, flags, payload: Vec<u8>| {
             if let Err(error) = Request::new(kind, NLM_F_CREATE | flags, payload).send_unless_done()

@@ -91,6 +91,29 @@ fn plan_programmable(port: &Port, slot: u8, slots: &AlgorithmSlots) -> Decision 
     ))
 }
 
+/// Without USER_PROGRAMMABLE_CC, the slots hold the firmware's own algorithms. Stock firmware has
+/// slot 0 enabled beside DCQCN, and runs DCQCN also when no slot is enabled.
+fn plan_built_in(expected: Expectation, wanted: Choice, slots: &AlgorithmSlots) -> Decision {
+    let running = enabled(slots);
+    let is_dcqcn = running.is_empty() || running.contains(&DCQCN_SLOT);
+    let found = if is_dcqcn {
+        "dcqcn".into()
+    } else {
+        format!("built-in slot {}", text::join(&running, " and "))
+    };
+    match wanted {
+        Choice::Programmable => expected.unfixable(found).with_note(
+            "USER_PROGRAMMABLE_CC is off; turn it on with mlxconfig, reset the firmware, and load \
+             the algorithm",
+        ),
+        Choice::Dcqcn if !is_dcqcn => {
+            let change = Change::now(switch(&[], &[DCQCN_SLOT]), switch(&[DCQCN_SLOT], &[]));
+            expected.change(found, change)
+        }
+        _ => expected.correct(found),
+    }
+}
+
 fn plan_choice(port: &Port, wanted: &Congestion, firmware: &Firmware) -> Decision {
     let slot = wanted.slot_or_first();
     let expected = match wanted.algorithm {
@@ -100,30 +123,29 @@ fn plan_choice(port: &Port, wanted: &Congestion, firmware: &Firmware) -> Decisio
     if let Some(why) = port.why_no_firmware_settings() {
         return expected.not_applicable(why);
     }
-    for reading in [
-        firmware.algorithms.if_unreachable(),
-        firmware.is_programmable.if_unreachable(),
-    ] {
-        // `auto` asks for no particular algorithm, and nothing suggests that the NIC has none.
-        if let Some(why) = reading
-            && wanted.algorithm == Choice::Auto
-        {
-            return expected.warn("", why);
-        }
+    let unreachable = firmware.algorithms.if_unreachable();
+    // `auto` asks for no particular algorithm, and nothing suggests that the NIC has none.
+    if let Some(why) = unreachable.or(firmware.is_programmable.if_unreachable())
+        && wanted.algorithm == Choice::Auto
+    {
+        return expected.warn("", why);
     }
     expected.judge(&firmware.algorithms, |expected, slots| {
+        let running = enabled(slots);
+        match &firmware.is_programmable {
+            Reading::Value(false) => return plan_built_in(expected, wanted.algorithm, slots),
+            Reading::Failed(error) | Reading::Unreachable(error)
+                if wanted.algorithm != Choice::Auto || running.is_empty() =>
+            {
+                return expected.unknown(format!("USER_PROGRAMMABLE_CC cannot be read: {error}"));
+            }
+            _ => {}
+        }
         if wanted.algorithm == Choice::Programmable {
             return plan_programmable(port, slot, slots);
         }
-        let running = enabled(slots);
-        // Without programmable congestion control, the firmware's own DCQCN runs and needs no slot.
-        if slots.is_empty()
-            || (running.is_empty() && firmware.is_programmable == Reading::Value(false))
-        {
+        if slots.is_empty() {
             return expected.correct("dcqcn");
-        }
-        if let Reading::Failed(error) | Reading::Unreachable(error) = &firmware.is_programmable {
-            return expected.unknown(format!("no algorithm slot is enabled, and {error}"));
         }
         let goal = match wanted.algorithm {
             Choice::Auto if !running.is_empty() => running.clone(),
@@ -161,9 +183,15 @@ pub fn programmable_slot(snapshot: &Snapshot, nic: &Nic) -> Result<Option<u8>, S
     let Some(port) = nic.first_adapter() else {
         return Ok(None);
     };
-    match &snapshot.interface(port.link.index).firmware.algorithms {
-        Reading::Value(slots) => Ok(enabled(slots).into_iter().find(|slot| *slot != DCQCN_SLOT)),
-        other => Err(other.why_no_value().into()),
+    let firmware = &snapshot.interface(port.link.index).firmware;
+    let Reading::Value(slots) = &firmware.algorithms else {
+        return Err(firmware.algorithms.why_no_value().into());
+    };
+    let slot = enabled(slots).into_iter().find(|slot| *slot != DCQCN_SLOT);
+    match (slot, &firmware.is_programmable) {
+        (None, _) | (_, Reading::Value(false)) => Ok(None),
+        (slot, Reading::Value(true)) => Ok(slot),
+        (_, unread) => Err(unread.why_no_value().into()),
     }
 }
 
@@ -242,6 +270,21 @@ mod tests {
             switched("auto", &[(0, OFF), (15, OFF)], false),
             (true, vec![])
         );
+    }
+
+    #[test]
+    fn stock_firmwares_slot_0_is_no_loaded_program() {
+        let stock = [(0, ON), (15, ON)];
+        assert_eq!(switched("dcqcn", &stock, false), (true, vec![]));
+        assert_eq!(switched("programmable", &stock, false), (false, vec![]));
+        let only_built_in = [(0, ON), (15, OFF)];
+        assert_eq!(switched("dcqcn", &only_built_in, false).1, [(15, ON)]);
+
+        let mut snapshot = host(1);
+        let firmware = &mut snapshot.rail_mut(1).firmware;
+        firmware.algorithms = Reading::Value(stock.into());
+        firmware.is_programmable = Reading::Value(false);
+        assert_eq!(crate::engine::testing::captured(&snapshot), "");
     }
 
     #[test]

@@ -2,28 +2,27 @@
 
 use crate::config::setting::SettingId;
 use crate::config::values::DcbxOwner;
-use crate::engine::plan::decision::{Change, Decision, Expectation};
-use crate::engine::plan::nic::Nic;
-use crate::engine::plan::setting::{Input, Setting, judge_dcb};
+use crate::engine::plan::decision::{Decision, Expectation};
+use crate::engine::plan::nic::{Nic, Port};
+use crate::engine::plan::qos::{self, judge_dcb};
+use crate::engine::plan::setting::{Input, Setting};
 use crate::engine::write::Write;
-use crate::sys::netlink::dcb::{DCBX_HOST, DCBX_IEEE};
+use crate::host::driver::QosWrite;
+use crate::sys::netlink::dcb::{DCBX_FIRMWARE, DCBX_HOST, DCBX_IEEE};
 use crate::types::text;
-
-/// This bit excludes the host's, and drivers refuse a mode that has both.
-const LLD_MANAGED: u8 = 0x02;
 
 pub struct Dcbx;
 
 fn mode_for(owner: DcbxOwner, found_mode: u8) -> u8 {
     match owner {
-        DcbxOwner::Host => found_mode & !LLD_MANAGED | DCBX_HOST | DCBX_IEEE,
+        DcbxOwner::Host => found_mode & !DCBX_FIRMWARE | DCBX_HOST | DCBX_IEEE,
         DcbxOwner::Firmware => 0,
     }
 }
 
 /// The writes after which the mode reads as `mode` again.
 fn undo(mode: u8) -> Vec<Write> {
-    if mode & (DCBX_HOST | LLD_MANAGED) != 0 {
+    if mode & (DCBX_HOST | DCBX_FIRMWARE) != 0 {
         return vec![Write::Dcbx(mode)];
     }
     // mlx5 refuses a mode without the host's bit. It takes 0 to drop that bit and keep the others.
@@ -33,16 +32,20 @@ fn undo(mode: u8) -> Vec<Write> {
     vec![Write::Dcbx(mode | DCBX_HOST), Write::Dcbx(0)]
 }
 
-fn judge(expected: Expectation, mode: u8, wanted: DcbxOwner) -> Decision {
-    let found = if mode & DCBX_HOST == 0 {
-        DcbxOwner::Firmware
-    } else {
+fn judge(port: &Port, expected: Expectation, mode: u8, wanted: DcbxOwner) -> Decision {
+    let found = if qos::is_the_hosts(mode) {
         DcbxOwner::Host
+    } else {
+        DcbxOwner::Firmware
     };
     if found == wanted {
         return expected.correct(text::name_of(found));
     }
-    let change = Change::now([Write::Dcbx(mode_for(wanted, mode))], undo(mode));
+    if let Some(hint) = &port.driver.qos.firmware_dcbx_hint {
+        return expected.unfixable(text::name_of(found)).with_note(hint);
+    }
+    let writes = vec![Write::Dcbx(mode_for(wanted, mode))];
+    let change = qos::change(port, QosWrite::Dcbx, writes, undo(mode));
     expected.change(text::name_of(found), change)
 }
 
@@ -60,7 +63,7 @@ impl Setting for Dcbx {
                 port,
                 expected,
                 |dcb| dcb.dcbx,
-                |expected, mode| judge(expected, mode, wanted),
+                |expected, mode| judge(port, expected, mode, wanted),
             ));
         }
         decisions
@@ -101,6 +104,20 @@ mod tests {
         assert_eq!(undo_from(0x0a, "host"), [Write::Dcbx(0x0a)]);
         assert_eq!(undo_from(0x0c, "host"), [Write::Dcbx(0)]);
         assert_eq!(undo_from(0x04, "host"), [Write::Dcbx(0x05), Write::Dcbx(0)]);
+    }
+
+    #[test]
+    fn firmware_that_keeps_dcbx_is_not_written_to() {
+        for (driver, mode, hint) in [("ice", 0x0a, "fw-lldp-agent"), ("bnxt_en", 0x08, "NVRAM")] {
+            let mut snapshot = host(1);
+            snapshot.set_driver(1, driver);
+            snapshot.dcb_mut(1).dcbx = Some(mode);
+            for setting in [SettingId::Dcbx, SettingId::Trust, SettingId::Pfc] {
+                let decision = decide(&snapshot, "recipe = 'lossless'", setting);
+                assert_eq!(decision.verdict, Verdict::Unfixable);
+                assert!(decision.note.unwrap().contains(hint));
+            }
+        }
     }
 
     #[test]

@@ -50,6 +50,14 @@ pub fn dcqcn_parameters(settings: &NicSettings) -> Vec<(DcqcnParameter, u32)> {
     parameters
 }
 
+fn write_of(parameter: DcqcnParameter, value: u32) -> Write {
+    Write::Dcqcn {
+        ofed: parameter.ofed.into(),
+        debugfs: parameter.debugfs.into(),
+        value,
+    }
+}
+
 fn plan_parameter(
     port: &Port,
     state: &snapshot::Dcqcn,
@@ -60,12 +68,16 @@ fn plan_parameter(
     if let Some(why) = port.why_no_firmware_settings() {
         return expected.not_applicable(why);
     }
-    let write = |value| Write::Dcqcn {
-        ofed: parameter.ofed.into(),
-        debugfs: parameter.debugfs.into(),
-        value,
-    };
+    let write = |value| write_of(parameter, value);
     expected.judge(state.get(parameter.ofed), |expected, found| {
+        if parameter == DcqcnParameter::CNP_PRIORITY && state.cnp_copies_priority {
+            // Writing the priority ends that mode.
+            let undo = [
+                write(*found),
+                write_of(DcqcnParameter::CNP_PRIORITY_MODE, 1),
+            ];
+            return expected.change("the packet's", Change::now([write(wanted)], undo));
+        }
         expected.compare(*found, wanted, write)
     })
 }
@@ -151,7 +163,9 @@ impl Setting for Dcqcn {
             set_if_tuned("congestion.dcqcn", parameter);
         }
         set_if_tuned("congestion", DcqcnParameter::CNP_DSCP);
-        set_if_tuned("congestion", DcqcnParameter::CNP_PRIORITY);
+        if !state.cnp_copies_priority {
+            set_if_tuned("congestion", DcqcnParameter::CNP_PRIORITY);
+        }
         let is_on =
             |priority: &u8| *state.get(&format!("roce_rp/enable/{priority}")) == Reading::Value(1);
         let priorities: Vec<u8> = (0..8).filter(is_on).collect();
@@ -192,6 +206,26 @@ mod tests {
             writes(&snapshot, config, SettingId::DcqcnPriorities),
             [write]
         );
+    }
+
+    #[test]
+    fn a_cnp_priority_that_is_idle_is_not_correct() {
+        let mut snapshot = host(1);
+        let (priority, mode) = (
+            DcqcnParameter::CNP_PRIORITY,
+            DcqcnParameter::CNP_PRIORITY_MODE,
+        );
+        let state = &mut snapshot.rail_mut(1).dcqcn;
+        state.values.insert(priority.ofed.into(), Reading::Value(5));
+        state.cnp_copies_priority = true;
+        let setting = SettingId::Dcqcn("cnp_priority");
+        let decision = decide(&snapshot, "congestion.cnp_priority = 5", setting);
+        let undo = [write_of(priority, 5), write_of(mode, 1)];
+        assert_eq!(
+            decision.change(),
+            Some(&Change::now([write_of(priority, 5)], undo))
+        );
+        assert_eq!(captured(&snapshot), "");
     }
 
     #[test]

@@ -1,19 +1,32 @@
 //! Decides how the link's bandwidth is shared among traffic classes.
 
+use super::pfc;
 use crate::config::Config;
-use crate::config::schema;
+use crate::config::schema::{self, NicSettings};
 use crate::config::setting::SettingId;
-use crate::config::values::Scheduling;
-use crate::engine::plan::decision::{Change, Decision, Expectation};
-use crate::engine::plan::nic::Nic;
-use crate::engine::plan::setting::{Captured, Input, Setting, first_dcb, judge_dcb};
+use crate::config::values::{Scheduling, Trust};
+use crate::engine::plan::decision::{Decision, Expectation};
+use crate::engine::plan::nic::{Nic, Port};
+use crate::engine::plan::qos::{self, first_dcb, judge_dcb};
+use crate::engine::plan::setting::{Captured, Input, Setting};
 use crate::engine::snapshot::Snapshot;
 use crate::engine::write::Write;
+use crate::host::driver::QosWrite;
 use crate::sys::netlink::dcb::{self, TSA_ETS, TSA_STRICT, TSA_VENDOR};
 use crate::types::text;
+use std::collections::BTreeSet;
 
 /// mlx5 swaps the first two classes until it is told otherwise.
 const DRIVER_DEFAULT_CLASSES: [u8; 8] = [1, 0, 2, 3, 4, 5, 6, 7];
+
+const CLASS_OF_ITS_OWN: [u8; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
+
+/// What bnxt reads until ETS has been written.
+const NEVER_WRITTEN: dcb::Ets = dcb::Ets {
+    bandwidth: [0; 8],
+    tsa: [TSA_STRICT; 8],
+    prio_tc: [0; 8],
+};
 
 pub struct Ets;
 
@@ -33,10 +46,13 @@ fn tsa(scheduling: Scheduling) -> u8 {
     }
 }
 
-/// Drivers read back 0 or 100 for a class that has no share.
-fn without_idle_shares(mut ets: dcb::Ets) -> dcb::Ets {
+/// Drivers read back 0 or 100 for a class that is not ETS. Beside one ETS class at 100, OFED reads
+/// back what the others share of the bandwidth that it leaves idle.
+pub fn without_idle_shares(mut ets: dcb::Ets) -> dcb::Ets {
+    let mut classes = ets.tsa.into_iter().zip(ets.bandwidth);
+    let one_has_all = classes.any(|class| class == (TSA_ETS, 100));
     for (share, tsa) in ets.bandwidth.iter_mut().zip(ets.tsa) {
-        if tsa != TSA_ETS {
+        if tsa != TSA_ETS || (one_has_all && *share < 100) {
             *share = 0;
         }
     }
@@ -46,7 +62,7 @@ fn without_idle_shares(mut ets: dcb::Ets) -> dcb::Ets {
 fn wanted_by(section: &schema::Ets) -> dcb::Ets {
     let prio_tc = match section.prio_tc {
         Some(classes) => classes.map(|class| class.byte()),
-        None => [0, 1, 2, 3, 4, 5, 6, 7],
+        None => CLASS_OF_ITS_OWN,
     };
     without_idle_shares(dcb::Ets {
         bandwidth: section.bandwidth.map(|share| share.byte()),
@@ -70,31 +86,118 @@ fn describe(ets: &dcb::Ets) -> String {
     )
 }
 
+/// Broadcom's usual layout. The lossless priorities share class 1, congestion notices get the
+/// strict class 2, and the rest stay in class 0.
+fn supplied_for_pfc(settings: &NicSettings, mask: u8) -> dcb::Ets {
+    let mut ets = NEVER_WRITTEN;
+    ets.tsa[..2].fill(TSA_ETS);
+    ets.bandwidth[..2].fill(50);
+    let cnp_priority = settings
+        .congestion
+        .cnp_priority
+        .map(|priority| priority.byte());
+    for (priority, class) in (0..).zip(&mut ets.prio_tc) {
+        if mask & (1 << priority) != 0 {
+            *class = 1;
+        } else if Some(priority) == cnp_priority {
+            *class = 2;
+        }
+    }
+    ets
+}
+
+/// The configured ETS, or else one of ours where PFC needs it and nobody has written another.
+fn wanted_on(snapshot: &Snapshot, nic: &Nic, port: &Port) -> Option<dcb::Ets> {
+    if let Some(section) = &nic.settings.qos.ets {
+        return Some(wanted_by(section));
+    }
+    let mask = pfc::wanted_mask(&nic.settings).filter(|mask| *mask != 0)?;
+    if !port.driver.qos.pfc_needs_ets || !nic.settings.manages(SettingId::Pfc) {
+        return None;
+    }
+    let supplied = supplied_for_pfc(&nic.settings, mask);
+    let found = qos::dcb_of(snapshot, port)?.ets?;
+    let is_ours = (found.tsa, found.bandwidth) == (supplied.tsa, supplied.bandwidth);
+    Some(supplied).filter(|_| is_ours || found == NEVER_WRITTEN)
+}
+
+/// Why a driver whose PFC depends on ETS cannot take or report this mask, if that is so.
+pub fn obstacle_to_pfc(snapshot: &Snapshot, nic: &Nic, port: &Port, mask: u8) -> Option<String> {
+    let dcb = qos::dcb_of(snapshot, port).filter(|_| port.driver.qos.pfc_needs_ets)?;
+    let wanted = wanted_on(snapshot, nic, port).filter(|_| nic.settings.manages(SettingId::Ets));
+    let ets = wanted.or(dcb.ets)?;
+    if ets == NEVER_WRITTEN {
+        let why = "until ETS is set, the driver refuses PFC and reads it as off whatever the \
+                   adapter holds; set [qos.ets]";
+        return Some(why.into());
+    }
+    let lossless = (0..8).filter(|priority| mask & (1 << priority) != 0);
+    let classes: BTreeSet<_> = lossless.map(|priority| ets.prio_tc[priority]).collect();
+    let most = dcb.pfc?.capability;
+    if classes.len() > usize::from(most) {
+        return Some(format!(
+            "the adapter has PFC for only {most} of its classes; give these priorities fewer in \
+             qos.ets.prio_tc"
+        ));
+    }
+    None
+}
+
+/// Why the driver would refuse or ignore this ETS, if it would.
+fn refusal(nic: &Nic, port: &Port, wanted: &dcb::Ets) -> Option<&'static str> {
+    let rules = &port.driver.qos;
+    let trusts_dscp = nic.settings.qos.effective_trust() == Some(Trust::Dscp);
+    if rules.trust_resets_ets && trusts_dscp && wanted.prio_tc != CLASS_OF_ITS_OWN {
+        return Some("with DSCP trust this driver keeps priority n in class n; remove prio_tc");
+    }
+    if !rules.pfc_needs_ets {
+        return None;
+    }
+    // bnxt tests only the classes below the highest one that has a priority.
+    let tested = usize::from(wanted.prio_tc.into_iter().max()?);
+    let classes = || wanted.tsa.into_iter().zip(wanted.bandwidth).take(tested);
+    if classes().any(|(tsa, _)| tsa == TSA_VENDOR) {
+        return Some("this driver has no \"vendor\" scheduling; use \"ets\" or \"strict\"");
+    }
+    let total: u32 = classes().map(|(_, share)| u32::from(share)).sum();
+    if total == 100 && classes().any(|class| class == (TSA_ETS, 0)) {
+        return Some("this driver refuses an \"ets\" class with no bandwidth; give each a share");
+    }
+    None
+}
+
+fn plan_port(snapshot: &Snapshot, nic: &Nic, port: &Port, wanted: dcb::Ets) -> Decision {
+    let writes_for = |ets| {
+        let mut writes = vec![Write::Ets(ets)];
+        // The driver works out which classes are lossless only when PFC is written.
+        let pfc = qos::dcb_of(snapshot, port).and_then(|dcb| dcb.pfc);
+        if let Some(pfc) = pfc.filter(|pfc| port.driver.qos.pfc_needs_ets && pfc.enabled != 0) {
+            writes.push(Write::Pfc(pfc.enabled));
+        }
+        writes
+    };
+    let judge = |expected: Expectation, found| {
+        let found = without_idle_shares(found);
+        if found == wanted {
+            return expected.correct(describe(&found));
+        }
+        if let Some(why) = refusal(nic, port, &wanted) {
+            return expected.unfixable(describe(&found)).with_note(why);
+        }
+        let change = qos::change(port, QosWrite::Ets, writes_for(wanted), writes_for(found));
+        expected.change(describe(&found), change)
+    };
+    let expected = Expectation::of_nic(&port.target, SettingId::Ets, describe(&wanted));
+    judge_dcb(snapshot, port, expected, |dcb| dcb.ets, judge)
+}
+
 impl Setting for Ets {
     fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
-        let Some(wanted) = nic.settings.qos.ets.as_ref().map(wanted_by) else {
-            return Vec::new();
-        };
-        let judge = |expected: Expectation, found| {
-            let found = without_idle_shares(found);
-            if found == wanted {
-                return expected.correct(describe(&found));
-            }
-            expected.change(
-                describe(&found),
-                Change::now([Write::Ets(wanted)], [Write::Ets(found)]),
-            )
-        };
         let mut decisions = Vec::new();
         for port in nic.ethernet_ports() {
-            let expected = Expectation::of_nic(&port.target, SettingId::Ets, describe(&wanted));
-            decisions.push(judge_dcb(
-                input.snapshot,
-                port,
-                expected,
-                |dcb| dcb.ets,
-                judge,
-            ));
+            if let Some(wanted) = wanted_on(input.snapshot, nic, port) {
+                decisions.push(plan_port(input.snapshot, nic, port, wanted));
+            }
         }
         decisions
     }
@@ -106,7 +209,8 @@ impl Setting for Ets {
         else {
             return;
         };
-        if ets.tsa == [TSA_VENDOR; 8] && ets.prio_tc == DRIVER_DEFAULT_CLASSES {
+        let is_mlx5s_default = ets.tsa == [TSA_VENDOR; 8] && ets.prio_tc == DRIVER_DEFAULT_CLASSES;
+        if is_mlx5s_default || ets == NEVER_WRITTEN {
             return;
         }
         // The configuration would refuse shares that do not total 100.
@@ -124,6 +228,59 @@ mod tests {
     use super::*;
     use crate::engine::plan::decision::Verdict;
     use crate::engine::testing::{captured, decide, host, writes};
+
+    fn broadcom() -> Snapshot {
+        let mut snapshot = host(1);
+        snapshot.set_driver(1, "bnxt_en");
+        let dcb = snapshot.dcb_mut(1);
+        (dcb.dcbx, dcb.ets) = (Some(0x09), Some(NEVER_WRITTEN));
+        dcb.pfc.as_mut().unwrap().capability = 1;
+        snapshot
+    }
+
+    #[test]
+    fn ofeds_reading_of_classes_without_bandwidth_is_no_difference() {
+        let config = "[qos.ets]\nbandwidth = [0, 0, 0, 100, 0, 0, 0, 0]\n\
+                      tsa = ['ets', 'ets', 'ets', 'ets', 'ets', 'ets', 'strict', 'ets']";
+        let mut snapshot = host(1);
+        snapshot.dcb_mut(1).ets = Some(dcb::Ets {
+            bandwidth: [16, 16, 16, 100, 16, 16, 100, 20],
+            tsa: [2, 2, 2, 2, 2, 2, 0, 2],
+            prio_tc: CLASS_OF_ITS_OWN,
+        });
+        assert_eq!(writes(&snapshot, config, SettingId::Ets), []);
+        assert!(captured(&snapshot).contains("qos.ets.bandwidth=[0,0,0,100,0,0,0,0]"));
+    }
+
+    #[test]
+    fn broadcom_is_supplied_with_ets_or_asked_for_it() {
+        let lossless = decide(&broadcom(), "recipe = 'lossless'", SettingId::Ets);
+        assert!(lossless.wanted.ends_with("for classes 00010020"));
+        let verdict = |config| decide(&broadcom(), config, SettingId::Pfc).verdict;
+        let left_alone = "unmanaged = ['qos.ets']\nqos.pfc = [3]";
+        assert_eq!(verdict(left_alone), Verdict::Unfixable);
+        assert_eq!(verdict("qos.pfc = []"), Verdict::Warn);
+        assert!(matches!(verdict("qos.pfc = [3, 4]"), Verdict::Change(_)));
+    }
+
+    #[test]
+    fn what_broadcom_refuses_is_not_tried() {
+        let config = |second| {
+            format!(
+                "qos.pfc = [0, 1]\nqos.ets.bandwidth = [100, 0, 0, 0, 0, 0, 0, 0]\nqos.ets.tsa = \
+                 ['ets', '{second}', 'strict', 'strict', 'strict', 'strict', 'strict', 'strict']"
+            )
+        };
+        let note = |second, setting| decide(&broadcom(), &config(second), setting).note;
+        assert!(
+            note("ets", SettingId::Ets)
+                .unwrap()
+                .contains("no bandwidth")
+        );
+        assert!(note("vendor", SettingId::Ets).unwrap().contains("vendor"));
+        assert_eq!(note("strict", SettingId::Ets), None);
+        assert!(note("strict", SettingId::Pfc).unwrap().contains("only 1"));
+    }
 
     #[test]
     fn the_share_that_a_driver_reads_back_for_a_strict_class_is_no_difference() {

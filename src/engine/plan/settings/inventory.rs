@@ -137,7 +137,7 @@ fn has_vanished(input: Input, id: &str, seen: &SeenRail) -> bool {
 
 impl Setting for Inventory {
     fn plan_host(&self, input: Input) -> Vec<Decision> {
-        let mut decisions = Vec::new();
+        let mut decisions = Vec::from_iter(plan_count(input));
         decisions.extend(plan_include(input));
         decisions.extend(plan_sections(input));
         for (id, seen) in &input.snapshot.memory.rails {
@@ -159,7 +159,6 @@ impl Setting for Inventory {
             );
             decisions.push(expected.unfixable("gone").with_note(why));
         }
-        decisions.extend(plan_count(input));
         decisions
     }
 

@@ -23,15 +23,16 @@ mod trust;
 
 use super::setting::Setting;
 
-/// In the order of writing: DCBX must be the host's before the rest of DCB is set.
+/// In the order of writing. DCBX must be the host's before the rest of DCB is set, ice resets ETS
+/// when it starts to trust DSCP, and bnxt takes PFC only after ETS.
 pub static ALL: &[&dyn Setting] = &[
     &inventory::Inventory,
     &link_state::LinkState,
     &mtu::Mtu,
     &dcbx::Dcbx,
     &trust::Trust,
-    &pfc::Pfc,
     &ets::Ets,
+    &pfc::Pfc,
     &traffic_class::TrafficClass,
     &arp::Arp,
     &routing::Routing,

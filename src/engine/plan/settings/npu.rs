@@ -93,6 +93,12 @@ fn plan_port(port: &NpuState, wanted: &schema::Npu) -> Vec<Decision> {
             expected.warn(found, "no link; check the cable and the switch port")
         },
     );
+    if port.is_restoring {
+        let why = "the driver is still putting back its saved settings; \
+                   `hccn_tool -i N -cfg status` shows how far it is";
+        let expected = Expectation::new(Device::Npu(number), SettingId::NpuPorts, "restored");
+        return vec![link, expected.unknown(why)];
+    }
     // The rest was not read, since the tool did not answer.
     if port.link.value().is_none() {
         return vec![link];

@@ -60,8 +60,7 @@ impl Setting for TrafficClass {
         };
         let expected_tos = Expectation::of_nic(&nic.target, SettingId::Tos, tos);
         let expected_mode = Expectation::of_nic(&nic.target, SettingId::RoceMode, ROCE_V2);
-        if !nic.is_roce() {
-            let why = "the interface has no RoCE device";
+        if let Some(why) = nic.why_no_roce() {
             return vec![
                 expected_tos.not_applicable(why),
                 expected_mode.not_applicable(why),
@@ -104,6 +103,7 @@ mod tests {
     use super::*;
     use crate::engine::plan::decision::Verdict;
     use crate::engine::testing::{decide, decisions, host};
+    use crate::host::rdma::Transport;
 
     #[test]
     fn the_dscp_and_ecn_bits_are_written_and_only_the_dscp_is_compared() {
@@ -140,5 +140,19 @@ mod tests {
         snapshot.rail_mut(1).ofed_traffic_class = Reading::Value(None);
         let decision = decide(&snapshot, "qos.dscp = 26", SettingId::TrafficClass);
         assert_eq!(decision.change().unwrap().undo, [Write::TrafficClass(None)]);
+        let left_off = "unmanaged = ['qos.traffic_class']\nqos.dscp = 26";
+        assert_eq!(decisions(&snapshot, left_off, SettingId::TrafficClass), []);
+    }
+
+    #[test]
+    fn iwarp_and_a_switch_uplink_take_no_roce_defaults() {
+        for transport in [Transport::Iwarp, Transport::SwitchUplink] {
+            let mut snapshot = host(1);
+            snapshot.rdma_ports[1].transport = transport;
+            for setting in [SettingId::Tos, SettingId::RoceMode] {
+                let decision = decide(&snapshot, "qos.dscp = 26", setting);
+                assert_eq!(decision.verdict, Verdict::NotApplicable);
+            }
+        }
     }
 }

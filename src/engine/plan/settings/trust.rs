@@ -2,16 +2,18 @@
 //!
 //! They are one table in the driver: a port trusts DSCP when the table has entries.
 
-use super::traffic_class;
+use super::{ets, traffic_class};
 use crate::config::Config;
 use crate::config::setting::SettingId;
 use crate::config::{schema::NicSettings, values};
-use crate::engine::plan::decision::{Change, Decision, Expectation};
-use crate::engine::plan::nic::Nic;
-use crate::engine::plan::setting::{Captured, Input, Setting, first_dcb, judge_dcb};
+use crate::engine::plan::decision::{Decision, Expectation};
+use crate::engine::plan::nic::{Nic, Port};
+use crate::engine::plan::qos::{self, first_dcb, judge_dcb};
+use crate::engine::plan::setting::{Captured, Input, Setting};
 use crate::engine::snapshot::Snapshot;
 use crate::engine::write::Write;
-use crate::sys::netlink::dcb::DscpMap;
+use crate::host::driver::{DscpEntries, QosWrite};
+use crate::sys::netlink::dcb::{Dcb, DscpMap};
 use crate::types::text;
 use std::collections::BTreeMap;
 
@@ -50,7 +52,8 @@ fn wanted_map(settings: &NicSettings) -> Option<DscpMap> {
 }
 
 /// Shows RoCE's entry and the unusual ones.
-fn describe(map: &DscpMap, roce_dscp: Option<u8>) -> String {
+fn describe(map: &DscpMap, settings: &NicSettings) -> String {
+    let roce_dscp = settings.qos.dscp.map(|dscp| dscp.byte());
     if map.is_empty() {
         return "pcp".into();
     }
@@ -66,32 +69,99 @@ fn describe(map: &DscpMap, roce_dscp: Option<u8>) -> String {
     format!("dscp{shown} ({} entries)", map.len())
 }
 
+fn has_entry(map: &DscpMap, dscp: u8) -> bool {
+    map.iter().any(|entry| entry.0 == dscp)
+}
+
+/// The table to write. Where each entry costs a reset, those that say what the driver does anyway
+/// are left out. One that is there stays, since a deleted DSCP does not get its usual priority.
+fn table_for(port: &Port, settings: &NicSettings, wanted: &DscpMap, found: &DscpMap) -> DscpMap {
+    let mut table = wanted.clone();
+    if port.driver.qos.dscp_entries == DscpEntries::Unusual && settings.qos.dscp_defaults {
+        // DSCP trust needs one entry, even where no DSCP is RoCE's.
+        let needed = settings.qos.dscp.map_or(0, |dscp| dscp.byte());
+        table.retain(|&(dscp, priority)| {
+            priority != usual_priority(dscp) || dscp == needed || has_entry(found, dscp)
+        });
+    }
+    table
+}
+
+/// Deleting the entries that we add would move their DSCPs to another priority, unseen. So the way
+/// back to a partial table keeps them, at their usual priority.
+fn table_for_undo(port: &Port, found: &DscpMap, written: &DscpMap) -> DscpMap {
+    let mut table = found.clone();
+    if port.driver.qos.deleted_dscp_goes_to.is_some() && !found.is_empty() {
+        let added = written.iter().filter(|entry| !has_entry(found, entry.0));
+        table.extend(added.map(|&(dscp, _)| (dscp, usual_priority(dscp))));
+    }
+    table
+}
+
+/// Writes the table, and then again what a change of trust has reset.
+fn writes_for(port: &Port, nic: &Nic, dcb: &Dcb, from: &DscpMap, to: DscpMap) -> Vec<Write> {
+    let is_reset = port.driver.qos.trust_resets_ets && from.is_empty() != to.is_empty();
+    let is_to_pcp = to.is_empty();
+    let mut writes = vec![Write::DscpMap(to)];
+    if is_reset && (is_to_pcp || nic.settings.qos.ets.is_some()) {
+        writes.extend(dcb.ets.map(ets::without_idle_shares).map(Write::Ets));
+    }
+    if is_reset && is_to_pcp {
+        writes.extend(dcb.pfc.map(|pfc| Write::Pfc(pfc.enabled)));
+    }
+    writes
+}
+
+fn warning_of_dropped(port: &Port, found: &DscpMap, table: &DscpMap) -> Option<String> {
+    let place = port.driver.qos.deleted_dscp_goes_to.as_ref()?;
+    let dropped = found.iter().filter(|entry| !has_entry(table, entry.0));
+    let count = dropped.count();
+    if count == 0 || table.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "this moves {} that the map leaves out to {place}, which no tool shows; \
+         dscp_defaults = true avoids that",
+        text::count(count, "DSCP")
+    ))
+}
+
+fn judge(port: &Port, nic: &Nic, expected: Expectation, dcb: &Dcb, table: DscpMap) -> Decision {
+    let found = &dcb.dscp_map;
+    let shown = describe(found, &nic.settings);
+    if *found == table {
+        return expected.correct(shown);
+    }
+    let kind = if found.is_empty() != table.is_empty() {
+        QosWrite::Trust
+    } else {
+        QosWrite::Dscp
+    };
+    let undo = writes_for(port, nic, dcb, &table, table_for_undo(port, found, &table));
+    let note = warning_of_dropped(port, found, &table);
+    let writes = writes_for(port, nic, dcb, found, table);
+    Decision {
+        note,
+        ..expected.change(shown, qos::change(port, kind, writes, undo))
+    }
+}
+
 impl Setting for Trust {
     fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
         let Some(wanted) = wanted_map(&nic.settings) else {
             return Vec::new();
         };
-        let roce_dscp = nic.settings.qos.dscp.map(|dscp| dscp.byte());
-        let judge = |expected: Expectation, found: DscpMap| {
-            let shown = describe(&found, roce_dscp);
-            if found == wanted {
-                return expected.correct(shown);
-            }
-            expected.change(
-                shown,
-                Change::now([Write::DscpMap(wanted.clone())], [Write::DscpMap(found)]),
-            )
-        };
         let mut decisions = Vec::new();
         for port in nic.ethernet_ports() {
-            let expected =
-                Expectation::of_nic(&port.target, SettingId::Trust, describe(&wanted, roce_dscp));
+            let found = qos::dcb_of(input.snapshot, port).map(|dcb| dcb.dscp_map.clone());
+            let table = table_for(port, &nic.settings, &wanted, &found.unwrap_or_default());
+            let shown = describe(&table, &nic.settings);
             decisions.push(judge_dcb(
                 input.snapshot,
                 port,
-                expected,
-                |dcb| Some(dcb.dscp_map.clone()),
-                judge,
+                Expectation::of_nic(&port.target, SettingId::Trust, shown),
+                |dcb| Some(dcb.clone()),
+                |expected, dcb| judge(port, nic, expected, &dcb, table),
             ));
         }
         decisions
@@ -120,6 +190,7 @@ impl Setting for Trust {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::plan::decision::Timing;
     use crate::engine::testing::{captured, decide, host, writes};
 
     #[test]
@@ -137,6 +208,53 @@ mod tests {
         let config = "qos = { dscp = 26, dscp_defaults = false, dscp_map = { 46 = 6 } }";
         let partial = Write::DscpMap([(26, 3), (46, 6)].into());
         assert_eq!(writes(&host(1), config, SettingId::Trust), [partial]);
+    }
+
+    fn whole_map() -> DscpMap {
+        (0..64).map(|dscp| (dscp, usual_priority(dscp))).collect()
+    }
+
+    #[test]
+    fn only_what_bounces_this_drivers_link_waits_for_jobs() {
+        let timing = |driver, found| {
+            let mut snapshot = host(1);
+            snapshot.set_driver(1, driver);
+            snapshot.dcb_mut(1).dcbx = Some(0x09);
+            snapshot.dcb_mut(1).dscp_map = found;
+            let decision = decide(&snapshot, "qos.dscp_map.46 = 6", SettingId::Trust);
+            decision.change().unwrap().timing
+        };
+        assert_eq!(timing("mlx5_core", DscpMap::new()), Timing::WhenIdle);
+        assert_eq!(timing("mlx5_core", whole_map()), Timing::Now);
+        assert_eq!(timing("ice", whole_map()), Timing::WhenIdle);
+        assert_eq!(timing("never heard of", whole_map()), Timing::WhenIdle);
+    }
+
+    #[test]
+    fn ice_gets_few_entries_and_keeps_a_whole_map_that_it_has() {
+        let mut snapshot = host(1);
+        snapshot.set_driver(1, "ice");
+        snapshot.dcb_mut(1).dcbx = Some(0x09);
+        let config = "qos = { dscp = 26, dscp_map = { 46 = 6 } }";
+        let few = Write::DscpMap([(26, 3), (46, 6)].into());
+        assert_eq!(writes(&snapshot, config, SettingId::Trust), [few]);
+        snapshot.dcb_mut(1).dscp_map = whole_map();
+        assert_eq!(writes(&snapshot, "qos.dscp = 26", SettingId::Trust), []);
+    }
+
+    #[test]
+    fn no_dscp_is_dropped_to_priority_0_unseen() {
+        let mut snapshot = host(1);
+        snapshot.dcb_mut(1).dscp_map = whole_map();
+        let partial = "qos = { dscp = 26, dscp_defaults = false }";
+        let note = decide(&snapshot, partial, SettingId::Trust).note.unwrap();
+        assert!(note.contains("63 DSCPs") && note.contains("priority 0"));
+        snapshot.dcb_mut(1).dscp_map = [(40, 5)].into();
+        let decision = decide(&snapshot, "qos.dscp = 26", SettingId::Trust);
+        assert_eq!(
+            decision.change().unwrap().undo,
+            [Write::DscpMap(whole_map())]
+        );
     }
 
     #[test]

@@ -1,0 +1,132 @@
+"""More real hosts: Debian 13, arm64, NetworkManager, dnf with signatures, and Slurm. They run under --full."""
+
+import pytest
+
+from lab import CHECKOUT, CONFIG, NEWER, NEWER_LISTED, UNIT, VERSION_LISTED, packages
+from lab.arm64 import Arm64Vm
+from lab.host import eventually
+from lab.packages import by_hash
+
+pytestmark = pytest.mark.usefixtures("full")
+RAIL = "[nics]\ninclude = ['eth1']\n[link]\nmtu = 4200\n"
+
+
+def go_through_the_lifecycle(host, newer):
+    host.write("/tmp/rail.toml", RAIL)
+    host.agent("install --config /tmp/rail.toml --require-healthy")
+    host.assert_runs(VERSION_LISTED)
+    assert "mtu 4200" in host.sh("ip link show eth1") and "from 10.1.0.2" in host.sh("ip rule")
+    host.agent(f"upgrade {by_hash(host, newer)} --settle 1s")
+    host.assert_runs(NEWER_LISTED)
+    host.agent("rollback")
+    host.assert_runs(VERSION_LISTED)
+    host.agent("uninstall --restore --purge")
+    assert host.version() is None and "mtu 1500" in host.sh("ip link show eth1")
+
+
+def test_debian_13(prepare):
+    host = prepare("debian13").start()
+    host.add_nics(1)
+    assert host.agent("detect --json").json["distro"]["warning"] is None
+    go_through_the_lifecycle(host, packages.ours("deb", NEWER))
+
+
+def test_arm64(tmp_path, cleanup):
+    vm = Arm64Vm(tmp_path / "vm")
+    cleanup.callback(vm.stop)
+    vm.start().sh("""
+        for n in 0 1; do ip link set eth$n up; ip addr add 10.$n.0.2/24 dev eth$n; done
+        ip route add default via 10.0.0.1
+    """)
+    assert vm.sh("uname -m") == "aarch64"
+    go_through_the_lifecycle(vm, vm.package(NEWER))
+
+
+@pytest.mark.parametrize("client", ["internal", "dhclient"])
+def test_network_manager_keeps_our_rules_and_its_gateway_is_found(prepare, client):
+    host = prepare("services")
+    host.seed("/etc/NetworkManager/conf.d/lab.conf", f"[main]\ndhcp={client}\n[device]\nmatch-device=eth1\nmanaged=1\n")
+    host.start().add_nics(1)
+    host.sh("""
+        ip addr flush eth1; ip netns add switch; ip link set peer1 netns switch
+        ip -n switch addr add 10.1.0.254/24 dev peer1; ip -n switch link set peer1 up
+        systemd-run -q ip netns exec switch dnsmasq -k -p0 --no-ping -F 10.1.0.2,10.1.0.2
+        nmcli connection add type ethernet ifname eth1 con-name rail ipv4.never-default yes ipv6.method disabled
+        nmcli device set eth1 managed yes; nmcli connection up rail
+    """)
+    host.write(CONFIG, RAIL)
+    host.agent("install --require-healthy")
+
+    def is_right():
+        said = host.run("ip route get 8.8.8.8 from 10.1.0.2; ip link show eth1", None).out
+        return "via 10.1.0.254" in said and "mtu 4200" in said
+
+    assert is_right()
+    for command in ("nmcli device reapply eth1", "systemctl restart NetworkManager; nm-online -s", "nmcli con up rail"):
+        host.sh(f"{command}; sleep 1")
+        eventually(lambda: is_right() and host.succeeds("rdma-agent check"))
+
+    # Before 1.30, the lease file was all that NetworkManager stored, and it named the router.
+    host.sh(f"systemctl stop {UNIT} NetworkManager; rm -r /run/NetworkManager/devices; ip route flush table 7000")
+    if client == "internal":
+        host.sh("echo ROUTER=10.1.0.254 >>$(ls /var/lib/NetworkManager/internal-*-eth1.lease)")
+    host.agent("apply")
+    assert is_right()
+
+
+def test_an_operator_signs_the_rpm_for_dnf_and_for_rpms_own_policy(prepare):
+    host = prepare("dnf").start()
+    unsigned, newer = host.put(packages.ours("rpm")), host.put(packages.ours("rpm", NEWER))
+    host.sh("echo '%_pkgverify_level all' >>/etc/rpm/macros")
+    assert "rpmsign" in host.agent("install", 4).err and host.version() is None
+    dnf = "dnf -qy --releasever=9 --repofrompath=lab,/repo --setopt=lab.gpgcheck=1"
+    host.sh(f"mkdir /repo; cp {unsigned} /repo/; createrepo_c -q /repo")
+    assert "not signed" in host.run(f"{dnf} install rdma-agent", 1).text
+
+    host.sh(f"""
+        export HOME=/root; gpg -q --batch --passphrase '' --quick-generate-key operator rsa2048
+        gpg --armor --export operator >/tmp/key; rpm --import /tmp/key
+        rpmsign --addsign --define '_gpg_name operator' --define '__gpg /usr/bin/gpg' /repo/*.rpm {newer}
+        createrepo_c -q /repo; {dnf} --refresh install rdma-agent
+    """)
+    host.assert_runs(VERSION_LISTED)
+    host.agent(f"upgrade --package {newer} --sha256 $(sha256sum <{newer} | cut -c1-64) --settle 1s")
+    host.assert_runs(NEWER_LISTED)
+    host.sh(f"{dnf} remove rdma-agent")
+    assert host.version() is None and not host.exists("/etc/sysop")
+
+
+def test_real_slurm_drains_and_resumes_the_node(prepare):
+    host = prepare("services").start()
+    host.add_nics(1)
+    host.write(CONFIG, RAIL)
+    host.agent("install --require-healthy")
+    host.write("/etc/slurm/health-check", (CHECKOUT / "packaging/slurm/health-check").read_text(), "755")
+    name = host.sh("hostname -s")
+    host.write(
+        "/etc/slurm/slurm.conf",
+        f"""ClusterName=lab
+SlurmctldHost={name}(127.0.0.1)
+ProctrackType=proctrack/linuxproc
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+StateSaveLocation=/tmp
+SlurmdSpoolDir=/tmp/slurmd
+SlurmctldPidFile=/run/slurmctld.pid
+SlurmdPidFile=/run/slurmd.pid
+HealthCheckProgram=/etc/slurm/health-check
+HealthCheckInterval=2
+NodeName={name} NodeAddr=127.0.0.1
+PartitionName=all Nodes=ALL Default=YES
+""",
+    )
+    host.sh(f"echo 127.0.0.1 {name} >>/etc/hosts; systemctl restart munge slurmctld slurmd")
+
+    def state():
+        return host.run("sinfo -h -o '%T %E'", None).out
+
+    eventually(lambda: state().startswith("idle "), 60)
+    host.sh("ip link set peer1 down")
+    eventually(lambda: state().startswith("drained rdma-agent:") and "eth1" in state(), 90)
+    host.sh("ip link set peer1 up")
+    eventually(lambda: state().startswith("idle "), 90)
+    assert host.sh("srun echo ran") == "ran"
