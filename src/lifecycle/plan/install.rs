@@ -295,7 +295,7 @@ mod tests {
         );
         assert!(matches!(plan.prepare[0], Step::RequireSamePackage(_)));
         assert_eq!(plan.gates[1], Gate::ServiceStaysUp(SETTLE));
-        assert_eq!(plan.gates.len(), 2);
+        assert_eq!(plan.gates.len(), 3);
     }
 
     #[test]
