@@ -88,7 +88,9 @@
   tasks:
     - name: Revert the hosts that were changed
       ansible.builtin.command:
-        argv: [/usr/bin/rdma-agent, config, revert]
+        argv: >-
+          {{ ['/usr/bin/rdma-agent', 'config', 'revert']
+             + (['--disrupt'] if rdma_agent_disrupt | default(false) | bool else []) }}
       when:
         - failed_hosts | length > 0
         - rdma_agent_revert_all | default(false) | bool

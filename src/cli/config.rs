@@ -35,13 +35,8 @@ pub enum Command {
     Apply(Box<config_change::ApplyArgs>),
     /// Keep the generation that waits to be confirmed
     Confirm(HostArgs),
-    /// Go back to an earlier generation, live values included; it does not wait for jobs
-    Revert {
-        /// [default: the one before the current one]
-        generation: Option<u32>,
-        #[command(flatten)]
-        host: HostArgs,
-    },
+    /// Go back to an earlier generation, live values included
+    Revert(config_change::RevertArgs),
     /// List the last twenty configurations
     Generations,
     /// Revert a pending change once its command has died or its time is up
@@ -66,7 +61,7 @@ impl Command {
             Self::Check { file } => check(context, file),
             Self::Apply(args) => config_change::apply(context, *args),
             Self::Confirm(host) => config_change::confirm(context, &host),
-            Self::Revert { generation, host } => config_change::revert(context, generation, &host),
+            Self::Revert(args) => config_change::revert(context, &args),
             Self::Generations => config_change::generations(context),
             Self::Guard => config_change::guard(context),
             Self::Capture(destination) => capture(context, &destination),

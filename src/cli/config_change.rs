@@ -6,7 +6,7 @@ use super::page::{Cell, row};
 use super::source::SourceArgs;
 use super::{outcome, settings};
 use crate::engine::change;
-use crate::lifecycle::configure::{self, Configured, Request};
+use crate::lifecycle::configure::{self, Configured, Request, Revert};
 use crate::types::{Result, Span};
 use serde_json::json;
 use std::path::PathBuf;
@@ -29,6 +29,17 @@ pub struct ApplyArgs {
     host: HostArgs,
     #[command(flatten)]
     source: SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct RevertArgs {
+    /// [default: the one before the current one]
+    generation: Option<u32>,
+    /// Also make changes that interrupt jobs which are using a NIC
+    #[arg(long)]
+    disrupt: bool,
+    #[command(flatten)]
+    host: HostArgs,
 }
 
 fn reply(context: &Context, configured: &Configured) -> Result<Reply> {
@@ -74,9 +85,13 @@ pub fn confirm(context: &Context, host: &HostArgs) -> Result<Reply> {
     reply(context, &configure::confirm(options)?)
 }
 
-pub fn revert(context: &Context, generation: Option<u32>, host: &HostArgs) -> Result<Reply> {
-    let options = host.options(context, NO_SETTLING)?;
-    reply(context, &configure::revert(generation, options)?)
+pub fn revert(context: &Context, args: &RevertArgs) -> Result<Reply> {
+    let options = args.host.options(context, NO_SETTLING)?;
+    let request = Revert {
+        generation: args.generation,
+        disrupt: args.disrupt,
+    };
+    reply(context, &configure::revert(&request, options)?)
 }
 
 pub fn guard(context: &Context) -> Result<Reply> {

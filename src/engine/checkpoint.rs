@@ -3,10 +3,13 @@
 //! The old file alone cannot revert a setting that it left unmanaged, so a change of
 //! configuration stores a checkpoint first. `restore` writes settings; `take` only reads.
 
+use super::access::hardware;
+use super::device::Device;
 use super::options::{Lane, Options};
-use super::originals::Original;
+use super::originals::{self, Original};
 use super::plan::Selection;
-use super::report::Item;
+use super::report::{Action, Item};
+use super::snapshot::{Reading, Snapshot};
 use super::write::Write;
 use super::{execute, observe, pass};
 use crate::config::Config;
@@ -23,11 +26,57 @@ pub struct Checkpoint {
     boot_id: String,
     /// In the order in which they would be overwritten.
     values: Vec<Original>,
+    /// The length of originals.jsonl at the time. Whatever follows there was overwritten later.
+    originals_stored: Option<usize>,
+}
+
+/// The NIC and the setting of each value that `config` decides.
+fn decided_by(config: &Config, lanes: &[Lane]) -> Result<BTreeSet<(String, String)>> {
+    let mut decided = BTreeSet::new();
+    for &lane in lanes {
+        let (_, plan) = pass::prepare(&Root::live(), config, Options::default(), lane)?;
+        decided.extend(plan.decisions.iter().map(Original::key_of));
+    }
+    Ok(decided)
+}
+
+/// Whether putting the value back could bounce a link that jobs use, or shrink its packets.
+fn would_disturb_jobs(value: &Original, device: &Device, selection: &Selection) -> bool {
+    let can_disturb = |write: &Write| {
+        matches!(
+            write,
+            Write::Mtu(_) | Write::Dcbx(_) | Write::DscpMap(_) | Write::Ets(_) | Write::Pfc(_)
+        )
+    };
+    if !value.undo().iter().any(can_disturb) {
+        return false;
+    }
+    let nics: Vec<_> = selection.all_nics().filter(|nic| nic.has(device)).collect();
+    let mut jobs = Snapshot::default();
+    observe::jobs(&Root::live(), &nics, &mut jobs);
+    nics.iter()
+        .any(|nic| jobs.interface(nic.link.index).busy_queue_pairs != Reading::Value(0))
+}
+
+/// Routes hold the interface indexes and the gateways of their own boot. Only those through a
+/// gateway still need deleting, since `gateway = "auto"` would keep them.
+fn for_another_boot(write: Write, device: &Device) -> Option<Write> {
+    match write {
+        Write::DeleteRoute(mut route) if route.gateway.is_some() => {
+            route.interface = device.target()?.index;
+            Some(Write::DeleteRoute(route))
+        }
+        Write::AddRoute(_) | Write::DeleteRoute(_) => None,
+        other => Some(other),
+    }
 }
 
 impl Checkpoint {
     pub fn take(new_config: &Config, lanes: &[Lane]) -> Result<Self> {
-        let mut checkpoint = Self::default();
+        let mut checkpoint = Self {
+            originals_stored: Some(originals::load().len()),
+            ..Self::default()
+        };
         let options = Options {
             disrupt: true,
             may_create_folders: true,
@@ -55,31 +104,65 @@ impl Checkpoint {
     }
 
     /// Leaves out the values that `config` decides, since a pass brings those back in one step.
-    pub fn unmanaged_by(config: &Config, stored: &[Value]) -> Result<Vec<Self>> {
-        let mut managed = BTreeSet::new();
+    /// Routes stay in, because `gateway = "auto"` keeps any gateway that it finds in our table.
+    pub fn unmanaged_by(config: &Config, stored: &[Value], lanes: &[Lane]) -> Result<Vec<Self>> {
+        let mut managed = decided_by(config, lanes)?;
         managed.insert((String::new(), SettingId::RoutingLeftovers.to_string()));
-        for lane in Lane::BOTH {
-            let (_, plan) = pass::prepare(&Root::live(), config, Options::default(), lane)?;
-            managed.extend(plan.decisions.iter().map(Original::key_of));
-        }
+        managed.retain(|(_, setting)| *setting != SettingId::Routes.to_string());
         let mut checkpoints = Vec::new();
         for value in stored {
             let mut checkpoint = Self::from_stored(value)?;
             checkpoint
                 .values
-                .retain(|value| !managed.contains(&(value.nic.clone(), value.setting.clone())));
+                .retain(|value| !managed.contains(&value.key()));
             checkpoints.push(checkpoint);
         }
         Ok(checkpoints)
     }
 
-    /// Lists what `restore` writes. An older checkpoint has the last word on a value.
-    pub fn add_changes(&self, items: &mut Vec<Item>) -> Result<()> {
+    /// What `new` overwrote after these checkpoints were taken, and `old` leaves unmanaged. That is
+    /// a NIC which appeared later, or firmware that the service set after an edit.
+    pub fn of_later_writes(
+        stored: &[Value],
+        old: &Config,
+        new: &Config,
+        lanes: &[Lane],
+    ) -> Result<Option<Self>> {
+        let checkpoints = stored.iter().map(Self::from_stored);
+        let checkpoints = checkpoints.collect::<Result<Vec<_>>>()?;
+        let lengths = checkpoints.iter().filter_map(|one| one.originals_stored);
+        let Some(first) = lengths.min() else {
+            return Ok(None);
+        };
+        let mut values: Vec<_> = originals::load().into_iter().skip(first).collect();
+        for known in checkpoints.iter().flat_map(|one| &one.values) {
+            values.retain(|value| value.key() != known.key());
+        }
+        if values.is_empty() {
+            return Ok(None);
+        }
+        let (by_old, by_new) = (decided_by(old, lanes)?, decided_by(new, lanes)?);
+        values.retain(|value| by_new.contains(&value.key()) && !by_old.contains(&value.key()));
+        Ok(Some(Self {
+            values,
+            ..Self::default()
+        }))
+    }
+
+    /// Lists what `restore` writes. An older checkpoint has the last word on a value. Unless
+    /// `options` allow it, what would disturb jobs is listed as deferred.
+    pub fn add_changes(&self, items: &mut Vec<Item>, options: Options) -> Result<()> {
         let snapshot = observe::outline(&Root::live())?;
         let selection = Selection::make(&snapshot, &Config::parse("", None)?, Options::default());
         for value in &self.values {
-            let nic = value.device(&selection).and_then(|device| device.name());
-            let item = Item::to_change(nic, &value.setting, &value.written, &value.value);
+            let Some(device) = value.device(&selection) else {
+                continue;
+            };
+            let mut item =
+                Item::to_change(device.name(), &value.setting, &value.written, &value.value);
+            if !options.disrupt && would_disturb_jobs(value, &device, &selection) {
+                item.action = Some(Action::Deferred);
+            }
             match items.iter_mut().find(|known| known.is_same_setting(&item)) {
                 Some(known) => known.wanted = item.wanted,
                 None => items.push(item),
@@ -99,17 +182,27 @@ impl Checkpoint {
         let selection = Selection::make(&snapshot, &defaults, Options::default());
         let mut failures = Vec::new();
         for value in self.values.iter().rev() {
-            let mut undo = value.undo();
-            if snapshot.boot_id != self.boot_id {
-                // Those routes hold the interface indexes of another boot.
-                undo.retain(|write| !matches!(write, Write::AddRoute(_) | Write::DeleteRoute(_)));
-            }
             let Some(device) = value.device(&selection) else {
-                failures.push(format!("{} {}: the NIC is gone", value.nic, value.setting));
+                if !hardware::is_unplugged(&Root::live(), &value.nic) {
+                    failures.push(format!("{} {}: the NIC is gone", value.nic, value.setting));
+                }
                 continue;
             };
+            let mut undo = value.undo();
+            if snapshot.boot_id != self.boot_id {
+                let writes = undo.into_iter();
+                undo = Vec::from_iter(writes.filter_map(|write| for_another_boot(write, &device)));
+            }
             let timeout = defaults.file.service.tool_timeout;
-            if let Err(error) = execute::perform_all(&device, &undo, timeout) {
+            let result = undo.iter().try_for_each(|write| {
+                let result = execute::perform_all(&device, std::slice::from_ref(write), timeout);
+                // A link or an address may have gone since. The next pass judges the routes.
+                match write {
+                    Write::AddRoute(_) | Write::DeleteRoute(_) => Ok(()),
+                    _ => result,
+                }
+            });
+            if let Err(error) = result {
                 let name = device.name().unwrap_or("host".into());
                 failures.push(format!("{name} {}: {error}", value.setting));
             }

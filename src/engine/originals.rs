@@ -59,6 +59,10 @@ impl Original {
         }
     }
 
+    pub fn key(&self) -> (String, String) {
+        (self.nic.clone(), self.setting.clone())
+    }
+
     /// The writes that put the value back.
     pub fn undo(&self) -> Vec<Write> {
         let mut writes = self.undo.clone();
@@ -122,7 +126,8 @@ pub fn keep(due: Vec<&Decision>) -> (Vec<&Decision>, Vec<Attempt>) {
     (allowed, refused.into_iter().map(refuse).collect())
 }
 
-fn load() -> Vec<Original> {
+/// The oldest comes first.
+pub fn load() -> Vec<Original> {
     state::records(&Root::live(), paths::ORIGINALS)
 }
 

@@ -22,6 +22,11 @@ pub struct Request<'a> {
     pub confirm_within: Option<Span>,
 }
 
+pub struct Revert {
+    pub generation: Option<u32>,
+    pub disrupt: bool,
+}
+
 #[derive(Serialize)]
 pub struct Configured {
     #[serde(flatten)]
@@ -127,9 +132,12 @@ pub fn confirm(options: Options) -> Result<Configured> {
     Ok(report(change::confirm(terms)?, terms))
 }
 
-pub fn revert(generation: Option<u32>, options: Options) -> Result<Configured> {
+pub fn revert(request: &Revert, options: Options) -> Result<Configured> {
     let session = Session::open(options)?;
     require_settled_package(&session)?;
-    let terms = terms(options)?;
-    Ok(report(change::revert(generation, terms)?, terms))
+    let terms = Terms {
+        disrupt: request.disrupt,
+        ..terms(options)?
+    };
+    Ok(report(change::revert(request.generation, terms)?, terms))
 }

@@ -3,10 +3,11 @@
 //! This module reads and writes generations.json. It is a file of its own, since release 2.0.0
 //! would drop these fields whenever it rewrites the journal.
 
-use crate::sys::Root;
+use crate::sys::{Root, files};
 use crate::types::{Result, Sha256, paths};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::path::PathBuf;
 
 const KEPT: usize = 20;
 
@@ -29,6 +30,9 @@ pub struct Generation {
 pub enum OldFile {
     Absent,
     Text(String),
+    /// A file that is not UTF-8.
+    Bytes(Vec<u8>),
+    Link(PathBuf),
     /// The file is the operator's own edit, which the service is trying out.
     LeftAlone,
 }
@@ -90,7 +94,10 @@ impl Pending {
             Phase::Unconfirmed { until, .. } => {
                 format!("generation {new} is unconfirmed, and reverts at {until}")
             }
-            Phase::GoingBack { .. } => format!("the return to generation {old} has not finished"),
+            Phase::GoingBack { .. } => format!(
+                "the return to generation {old} has not finished; `rdma-agent config revert {old}` \
+                 finishes it"
+            ),
         }
     }
 }
@@ -110,15 +117,28 @@ pub struct Generations {
     pub current: Option<u32>,
     pub pending: Option<Pending>,
     pub rejected: Option<Rejected>,
+    /// The generation that came into force at boot, and has not been through the gates yet.
+    pub unproven: Option<u32>,
 }
 
 impl Generations {
     pub fn load(root: &Root) -> Result<Self> {
+        if let Some(unsaved) = super::load(root, paths::UNSAVED_GENERATIONS)? {
+            return Ok(unsaved);
+        }
         super::load(root, paths::GENERATIONS).map(Option::unwrap_or_default)
     }
 
     pub fn save(&self) -> Result<()> {
-        super::save(paths::GENERATIONS, self)
+        super::save(paths::GENERATIONS, self)?;
+        files::remove(paths::UNSAVED_GENERATIONS)
+    }
+
+    /// For going back, which a full disk must not stop. The disk still says that the change is
+    /// pending, so a reboot takes it back too.
+    pub fn save_at_least_until_reboot(&self) -> Result<()> {
+        self.save()
+            .or_else(|_| super::save(paths::UNSAVED_GENERATIONS, self))
     }
 
     pub fn find(&self, number: u32) -> Option<&Generation> {
@@ -138,26 +158,45 @@ impl Generations {
 
     /// Makes it the current generation, and ends whatever was under way.
     pub fn commit(&mut self, generation: Generation) {
+        let needed = [Some(generation.number), generation.parent];
         self.current = Some(generation.number);
         self.pending = None;
         self.rejected = None;
+        self.unproven = None;
         if self.find(generation.number).is_none() {
             self.kept.push(generation);
         }
-        self.kept.drain(..self.kept.len().saturating_sub(KEPT));
+        // After a revert to the oldest generation, that is the one which the next revert needs.
+        let is_spare = |kept: &Generation| !needed.contains(&Some(kept.number));
+        while self.kept.len() > KEPT
+            && let Some(oldest) = self.kept.iter().position(is_spare)
+        {
+            self.kept.remove(oldest);
+        }
     }
 
-    /// The checkpoints that lead from the current generation back to `target`, the newest first.
-    pub fn checkpoints_back_to(&self, target: u32) -> Vec<Value> {
-        let mut checkpoints = Vec::new();
-        let mut next = self.current;
+    /// That generation, the one that it replaced, and so on.
+    fn lineage(&self, number: Option<u32>) -> Vec<&Generation> {
+        let mut lineage = Vec::new();
+        let mut next = number;
         for generation in self.kept.iter().rev() {
-            if Some(generation.number) == next && generation.number > target {
-                checkpoints.extend(generation.checkpoint.clone());
+            if Some(generation.number) == next {
+                lineage.push(generation);
                 next = generation.parent;
             }
         }
-        checkpoints
+        lineage
+    }
+
+    /// The checkpoints that undo what the current generation has and `target` never had, the newest
+    /// first.
+    pub fn checkpoints_back_to(&self, target: u32) -> Vec<Value> {
+        let shared = self.lineage(Some(target));
+        let mut left = self.lineage(self.current);
+        left.retain(|generation| !shared.contains(generation));
+        left.iter()
+            .filter_map(|generation| generation.checkpoint.clone())
+            .collect()
     }
 }
 
@@ -200,6 +239,19 @@ mod tests {
         add(&mut all);
         assert_eq!(all.checkpoints_back_to(1), [4, 2]);
         assert_eq!(all.checkpoints_back_to(2), [4]);
+        all.commit(all.find(3).unwrap().clone());
+        assert_eq!(all.checkpoints_back_to(4), [3]);
+    }
+
+    #[test]
+    fn the_generation_to_go_back_to_is_kept_however_old_it_is() {
+        let mut all = Generations::default();
+        add(&mut all);
+        for _ in 0..25 {
+            all.commit(all.find(1).unwrap().clone());
+            add(&mut all);
+        }
+        assert_eq!((all.kept.len(), all.kept[1].number), (20, 8));
     }
 
     #[test]

@@ -215,6 +215,14 @@ pub fn remove(path: impl AsRef<Path>) -> Result<()> {
     attempt().cannot(format_args!("remove {}", path.display()))
 }
 
+/// Makes `path` a symbolic link, durably. A crash in between leaves nothing at `path`.
+pub fn replace_with_link(path: &Path, target: &Path) -> Result<()> {
+    remove(path)?;
+    std::os::unix::fs::symlink(target, path)
+        .and_then(|()| sync_folder_of(path))
+        .cannot(format_args!("write {}", path.display()))
+}
+
 pub fn remove_if_empty(dirs: &[&str]) {
     for dir in dirs {
         let _ = fs::remove_dir(dir);

@@ -7,50 +7,17 @@ import time
 
 import pytest
 
-from lab import CHECKOUT, CONFIG, NEWER, STATE, UNIT, VERSION_LISTED, mlx5, packages
+from lab import CHECKOUT, CONFIG, NEWER, UNIT, VERSION_LISTED, packages
+from lab.changes import GOOD, NETWORK, OLD, add_rails, current, is_settled, mtu, state
 from lab.host import eventually, local
 from lab.packages import by_hash
 from lab.ssh import Ssh
-
-OLD = "[routing]\ngateway = 'first-host'\n"
-GOOD = OLD + "[link]\nmtu = 4200\n"
-BAD = GOOD + "[nic.eth2.routing]\ngateway = '10.2.0.99'\n"
-FILES = {"old": OLD, "good": GOOD, "bad": BAD}
-NETWORK = "ip -o link | cut -d' ' -f2,5; ip rule; ip -4 route show table all"
-
-
-def add_rails(host):
-    mlx5.add_adapters(host, 2)
-    host.sh("ip netns add switch")
-    for n in (1, 2):
-        host.sh(f"ip link set peer{n} netns switch; ip -n switch link set peer{n} up")
-        host.sh(f"ip -n switch addr add 10.{n}.0.1/24 dev peer{n}")
-    for name, text in FILES.items():
-        (host.shared / f"{name}.toml").write_text(text)
-    return host
 
 
 @pytest.fixture
 def node(debian):
     add_rails(debian).agent("install --config /in/old.toml")
     return debian
-
-
-def state(host):
-    return host.sh(f"cat {CONFIG} {STATE}/last-good.toml; {NETWORK}")
-
-
-def mtu(host, nic="eth1"):
-    return int(host.sh(f"cat /sys/class/net/{nic}/mtu"))
-
-
-def current(host):
-    listed = host.agent("config generations --json").json["generations"]
-    return next(generation["number"] for generation in listed if generation["current"])
-
-
-def is_settled(host):
-    return host.agent("config generations --json").json["pending"] is None
 
 
 def test_a_good_change_commits_and_a_revert_brings_back_what_was_unmanaged(node):

@@ -1,19 +1,19 @@
 //! `config apply`, `confirm` and `revert`. They write config.toml, the record and the settings.
 
-use super::going_back::{go_back, go_back_if_over, switch_service};
+use super::going_back::{add_later_writes, go_back, go_back_if_over, switch_service, way_back};
 use super::trial::Trial;
-use super::{guard, record};
-use crate::config::{self, Config};
+use super::{file, guard, record};
+use crate::config::Config;
 use crate::engine::checkpoint::Checkpoint;
 use crate::engine::options::{Lane, Options};
 use crate::engine::pass;
 use crate::engine::report::{Action, Item};
 use crate::host;
 use crate::state::generations::{Generation, Generations, OldFile, Pending, Phase};
-use crate::sys::{Root, files, lock::Lock};
+use crate::sys::{Root, lock::Lock};
 use crate::types::{Error, Exit, Progress, Result, Span, paths, text};
 
-const SETTLE_IT: &str = "`rdma-agent config confirm` keeps it, and `config revert` takes it back";
+const ASKED_FOR: &str = "`config revert` asked for it";
 
 #[derive(Clone, Copy)]
 pub struct Terms<'a> {
@@ -37,17 +37,31 @@ pub struct Changed {
     pub confirm_by: Option<jiff::Timestamp>,
 }
 
-fn open(terms: Terms) -> Result<(Option<Lock>, Generations)> {
-    if !terms.may_write {
-        return Ok((None, record::generations(&Root::live())?));
+struct Opened {
+    _lock: Option<Lock>,
+    all: Generations,
+    /// The generation that came back just now, because a pending change was over.
+    went_back_to: Option<u32>,
+}
+
+fn open(terms: Terms) -> Result<Opened> {
+    let (mut lock, mut went_back_to) = (None, None);
+    if terms.may_write {
+        lock = Some(record::lock(terms.wait, terms.progress)?);
+        went_back_to = go_back_if_over(&mut Generations::load(&Root::live())?, terms.progress)?;
     }
-    let lock = record::lock(terms.wait, terms.progress)?;
-    go_back_if_over(&mut Generations::load(&Root::live())?, terms.progress)?;
-    Ok((Some(lock), record::generations(&Root::live())?))
+    Ok(Opened {
+        _lock: lock,
+        all: record::generations(&Root::live())?,
+        went_back_to,
+    })
 }
 
 fn pending_error(pending: &Pending) -> Error {
-    Error::temporary(pending.describe()).hint(SETTLE_IT)
+    Error::temporary(pending.describe()).hint(format!(
+        "`rdma-agent config confirm` keeps it, and `config revert {}` takes it back",
+        pending.old.number
+    ))
 }
 
 /// For a change of package, which the guard's revert would run into. A damaged record blocks
@@ -68,13 +82,6 @@ pub fn refuse_while_pending(wait: Span, progress: &dyn Progress) -> Result<()> {
         Some(pending) => Err(pending_error(pending)),
         None => Ok(()),
     }
-}
-
-fn old_file() -> Result<OldFile> {
-    if !files::is_present(paths::CONFIG) {
-        return Ok(OldFile::Absent);
-    }
-    files::read_text(paths::CONFIG, config::MAX_FILE).map(OldFile::Text)
 }
 
 /// Where the service has never run, the file stands for what is in force.
@@ -115,6 +122,10 @@ fn as_made(mut items: Vec<Item>) -> Vec<Item> {
 }
 
 fn unconfirmed(within: Span) -> Result<Phase> {
+    if within.0.is_zero() {
+        return Err(Error::usage("--confirm-within 0 leaves no time to confirm")
+            .hint("give a time such as 2m, or leave it out to keep the change at once"));
+    }
     let Ok(until) = text::now().checked_add(within.0) else {
         return Err(Error::usage("--confirm-within is too long").hint("give a time such as 2m"));
     };
@@ -128,10 +139,7 @@ fn unconfirmed(within: Span) -> Result<Phase> {
 
 /// Stores the change before anything is written, with a guard that outlives this command.
 fn begin(all: &mut Generations, pending: &Pending) -> Result<()> {
-    if files::is_read_only(paths::CONFIG_DIR.as_ref()) {
-        return Err(Error::failed(format!("{} is read-only", paths::CONFIG_DIR))
-            .hint("make it writable and run the same command again"));
-    }
+    file::require_writable()?;
     guard::start()?;
     all.pending = Some(pending.clone());
     all.save()
@@ -139,7 +147,7 @@ fn begin(all: &mut Generations, pending: &Pending) -> Result<()> {
 
 pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
     let progress = terms.progress;
-    let (_lock, mut all) = open(terms)?;
+    let Opened { _lock, mut all, .. } = open(terms)?;
     if let Some(pending) = &all.pending {
         return Err(pending_error(pending));
     }
@@ -148,7 +156,7 @@ pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
     }
     let old_config = in_force()?;
     let old = record::catch_up(&mut all, &old_config);
-    let old_file = old_file()?;
+    let old_file = file::read()?;
     let options = Options {
         disrupt: terms.disrupt,
         may_create_folders: terms.may_write,
@@ -159,7 +167,7 @@ pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
         items: planned_changes(new, options)?,
         ..Changed::default()
     };
-    let is_same = old.text == new.text && old_file == OldFile::Text(new.text.clone());
+    let is_same = old.text == new.text && file::holds(&new.text);
     if is_same && changed.items.is_empty() {
         return Ok(changed);
     }
@@ -202,9 +210,11 @@ pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
     };
     begin(&mut all, &pending)?;
 
-    let tried = files::write(paths::CONFIG, files::PUBLIC, &new.text)
-        .and_then(|()| switch_service(new.digest()))
-        .and_then(|()| trial.run(&before));
+    if let Err(error) = file::replace(&new.text, &all, progress) {
+        go_back(&mut all, pending, &error.message, progress)?;
+        return Err(error.hint("nothing was changed; remove the cause and run the command again"));
+    }
+    let tried = switch_service(new.digest()).and_then(|()| trial.run(&before));
     if let Err(error) = tried {
         let number = pending.old.number;
         go_back(&mut all, pending, &error.message, progress)?;
@@ -244,7 +254,7 @@ fn keep(all: &mut Generations, pending: Pending, progress: &dyn Progress) -> Res
 }
 
 pub fn confirm(terms: Terms) -> Result<Changed> {
-    let (_lock, mut all) = open(terms)?;
+    let Opened { _lock, mut all, .. } = open(terms)?;
     // Success here would tell a script that a change is kept which may have been reverted.
     let Some(pending) = all.pending.clone() else {
         return Err(Error::failed("no configuration waits to be confirmed")
@@ -273,29 +283,25 @@ fn revert_target(all: &Generations, wanted: Option<u32>) -> Result<Generation> {
     Err(Error::failed(message).hint("`rdma-agent config generations` lists them"))
 }
 
-/// The way from the current generation to `target`, in the form of a change that is taken back.
-fn way_back(all: &Generations, current: Generation, target: Generation) -> Result<Pending> {
-    let stored = all.checkpoints_back_to(target.number);
-    let mut checkpoints = Vec::new();
-    for checkpoint in Checkpoint::unmanaged_by(&record::config_of(&target)?, &stored)? {
-        checkpoints.push(checkpoint.to_stored()?);
-    }
-    Ok(Pending {
-        phase: Phase::GoingBack {
-            reason: "`config revert` asked for it".into(),
-        },
-        boot_id: host::boot_id(&Root::live()),
-        new: current,
-        old_file: OldFile::Text(target.text.clone()),
-        old: target,
-        checkpoints,
-    })
-}
-
 pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
-    let (_lock, mut all) = open(terms)?;
+    let Opened {
+        _lock,
+        mut all,
+        went_back_to,
+    } = open(terms)?;
+    // That was the step back which the operator meant.
+    if let Some(generation) = went_back_to.filter(|_| wanted.is_none()) {
+        return Ok(Changed {
+            generation,
+            steps: vec![format!("go back to generation {generation}")],
+            ..Changed::default()
+        });
+    }
     let pending = match all.pending.clone() {
-        Some(pending) if wanted.is_none_or(|number| number == pending.old.number) => pending,
+        Some(mut pending) if wanted.is_none_or(|number| number == pending.old.number) => {
+            add_later_writes(&mut pending, &Lane::BOTH)?;
+            pending
+        }
         Some(pending) => return Err(pending_error(&pending)),
         None => {
             let current = record::catch_up(&mut all, &in_force()?);
@@ -312,27 +318,28 @@ pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
                     ..Changed::default()
                 });
             }
-            way_back(&all, current, target)?
+            way_back(&all, current, target, ASKED_FOR, &Lane::BOTH)?
         }
     };
+    let config = record::config_of(&pending.old)?;
+    let was_pending = all.pending.is_some();
     let options = Options {
-        disrupt: true,
+        // An unconfirmed change waits for no job, since its guard would not either.
+        disrupt: terms.disrupt || was_pending || config.file.service.allow_disruption,
         may_create_folders: terms.may_write,
         ..Options::default()
     };
     let generation = pending.old.number;
-    let mut items = planned_changes(&record::config_of(&pending.old)?, options)?;
+    let mut items = planned_changes(&config, options)?;
     for stored in &pending.checkpoints {
-        Checkpoint::from_stored(stored)?.add_changes(&mut items)?;
+        Checkpoint::from_stored(stored)?.add_changes(&mut items, options)?;
     }
     if terms.may_write {
-        begin(&mut all, &pending)?;
-        go_back(
-            &mut all,
-            pending,
-            "`config revert` asked for it",
-            terms.progress,
-        )?;
+        refuse_if_jobs_are_in_the_way(&items)?;
+        if !was_pending {
+            begin(&mut all, &pending)?;
+        }
+        go_back(&mut all, pending, ASKED_FOR, terms.progress)?;
         items = as_made(items);
     }
     Ok(Changed {

@@ -12,30 +12,33 @@ use crate::engine::options::{Lane, Options};
 use crate::host;
 use crate::state::generations::{Generations, OldFile, Pending, Phase, Rejected};
 use crate::sys::Root;
-use crate::types::{Progress, Result, Span, paths};
+use crate::types::{Error, Progress, Result, Sha256, Span, paths};
 
 /// The guard holds the lock for a moment at a time. A command that holds it for longer has the
 /// service reload once it has made up its mind.
-const LOCK_WAIT: Span = Span::seconds(1);
+pub const LOCK_WAIT: Span = Span::seconds(1);
 
 pub struct Choice {
     pub config: Config,
     /// Why the file is not the one in force.
     pub refusal: Option<String>,
+    /// It came into force at boot, and `after_boot` has yet to judge it.
+    pub is_unproven: bool,
 }
 
 impl Choice {
-    fn of(config: Config) -> Self {
+    pub fn of(config: Config) -> Self {
         Self {
             config,
             refusal: None,
+            is_unproven: false,
         }
     }
 
     fn despite(refusal: String, config: Config) -> Self {
         Self {
-            config,
             refusal: Some(refusal),
+            ..Self::of(config)
         }
     }
 }
@@ -47,12 +50,34 @@ fn load(progress: &dyn Progress) -> Generations {
     })
 }
 
+/// Stays with `config` while a command is at work, and says so if the file has some other content
+/// than the `expected` ones.
+fn stay_with(config: Config, all: &Generations, expected: &[Sha256]) -> Choice {
+    let digest = match Config::load(&Root::live(), None) {
+        Ok(file) => file.digest(),
+        Err(error) => return Choice::despite(error.message, config),
+    };
+    if digest == config.digest() || expected.contains(&digest) {
+        return Choice::of(config);
+    }
+    let refusal = match &all.rejected {
+        Some(rejected) if rejected.digest == digest => rejected.reason.clone(),
+        _ => format!(
+            "the edit of {} has not been read, because another change was under way",
+            paths::CONFIG
+        ),
+    };
+    Choice::despite(refusal, config)
+}
+
 fn follow(all: &Generations, boot_id: &str) -> Option<Result<Choice>> {
     let pending = all.pending.as_ref()?;
     if pending.old_file == OldFile::LeftAlone && pending.phase == Phase::Trying {
         return None;
     }
-    Some(record::config_of(pending.in_force(boot_id)).map(Choice::of))
+    let expected = [pending.new.digest];
+    let config = record::config_of(pending.in_force(boot_id));
+    Some(config.map(|config| stay_with(config, all, &expected)))
 }
 
 /// `running` is `None` while the service starts.
@@ -73,43 +98,50 @@ pub fn choose(running: Option<&Config>, progress: &dyn Progress) -> Result<Choic
     if let Some(choice) = follow(&all, &boot_id) {
         return choice;
     }
-    let in_force = record::last_good(&root).or(running.cloned());
-    let (file, in_force) = match (Config::load(&root, None), in_force) {
-        (Ok(file), in_force) => (file, in_force),
-        (Err(error), Some(in_force)) => return Ok(Choice::despite(error.message, in_force)),
-        (Err(error), None) => return Err(error),
-    };
+    let mut in_force = record::last_good(&root).or(running.cloned());
     if lock.is_err() {
-        return Ok(Choice::of(in_force.unwrap_or(file)));
+        return match in_force {
+            Some(in_force) => Ok(stay_with(in_force, &all, &[])),
+            None => Config::load(&root, None).map(Choice::of),
+        };
     }
     let stored = all.clone();
-    if let Some(interrupted) = all.pending.take()
-        && interrupted.boot_id == boot_id
-    {
-        warn_of(
-            &going_back::restore_live_values(&interrupted, progress),
-            progress,
-        );
+    if let Some(interrupted) = all.pending.take() {
+        // last-good.toml is written before the record, so it may be the edit already.
+        in_force = record::config_of(&interrupted.old).ok().or(in_force);
+        if interrupted.boot_id == boot_id {
+            warn_of(
+                &going_back::restore_live_values(&interrupted, progress),
+                progress,
+            );
+        }
     }
-    let choice = match in_force {
-        Some(old) if old.digest() != file.digest() => {
+    let mut choice = match (Config::load(&root, None), in_force) {
+        (Err(error), None) => return Err(error),
+        (Err(error), Some(in_force)) => Choice::despite(error.message, in_force),
+        (Ok(file), Some(old)) if old.digest() != file.digest() => {
             consider_edit(&mut all, old, file, running.is_some(), progress)
         }
-        _ => {
+        (Ok(file), _) => {
             record::catch_up(&mut all, &file);
             all.rejected = None;
             Choice::of(file)
         }
     };
-    // A full disk must not keep the service from its work.
-    let mut saved = record::keep_as_last_good(&choice.config.text);
-    if all != stored || choice.refusal.is_some() {
-        saved = saved.and(all.save());
+    let is_kept = record::last_good(&root).is_some_and(|kept| kept.text == choice.config.text);
+    if all != stored || choice.refusal.is_some() || !is_kept {
+        save(&all, &choice, progress);
     }
-    if let Err(error) = saved {
+    choice.is_unproven = all.unproven.is_some();
+    Ok(choice)
+}
+
+/// A full disk must not keep the service from its work.
+pub fn save(all: &Generations, choice: &Choice, progress: &dyn Progress) {
+    let saved = record::keep_as_last_good(&choice.config.text);
+    if let Err(error) = saved.and(all.save()) {
         progress.warn(&error.message);
     }
-    Ok(choice)
 }
 
 fn warn_of(failures: &[String], progress: &dyn Progress) {
@@ -142,23 +174,38 @@ fn consider_edit(
         old_file: OldFile::LeftAlone,
         checkpoints: Vec::new(),
     };
-    // Before the first pass of a boot, nothing works yet that could get worse.
-    let mut tried = Ok(());
-    if is_reload || Memory::load(&root).boot_id == pending.boot_id {
-        tried = try_out(all, &mut pending, &old_config, &file, progress);
+    let last_boot = Memory::load(&root).boot_id;
+    let is_at_boot = !is_reload && last_boot != pending.boot_id;
+    if is_at_boot {
+        let checkpoint = Checkpoint::take(&file, &[Lane::Kernel]).and_then(|one| one.to_stored());
+        pending.checkpoints.extend(checkpoint);
+    } else if let Err(error) = try_out(all, &mut pending, &old_config, &file, progress) {
+        return reject(all, pending, old_config, &error, progress);
     }
-    let Err(error) = tried else {
-        record::tell_history(
-            &pending.old,
-            &pending.new,
-            "done",
-            &pending.new.source,
-            progress,
-        );
-        pending.new.checkpoint = pending.checkpoints.pop();
-        all.commit(pending.new);
-        return Choice::of(file);
-    };
+    record::tell_history(
+        &pending.old,
+        &pending.new,
+        "done",
+        &pending.new.source,
+        progress,
+    );
+    pending.new.checkpoint = pending.checkpoints.pop();
+    all.commit(pending.new);
+    // On a new machine, the generation before came with the image and has never worked here.
+    if is_at_boot && !last_boot.is_empty() {
+        all.unproven = all.current;
+    }
+    Choice::of(file)
+}
+
+/// Takes back an edit that failed the gate. The record is not saved.
+pub fn reject(
+    all: &mut Generations,
+    pending: Pending,
+    old_config: Config,
+    error: &Error,
+    progress: &dyn Progress,
+) -> Choice {
     warn_of(
         &going_back::restore_live_values(&pending, progress),
         progress,
@@ -171,12 +218,21 @@ fn consider_edit(
         progress,
     );
     let reason = format!("{} was tried and taken back: {error}", paths::CONFIG);
-    all.pending = None;
+    all.commit(pending.old);
     all.rejected = Some(Rejected {
-        digest: file.digest(),
+        digest: pending.new.digest,
         reason: reason.clone(),
     });
     Choice::despite(reason, old_config)
+}
+
+pub fn trial<'a>(new: &'a Config, progress: &'a dyn Progress) -> Trial<'a> {
+    Trial {
+        new,
+        lanes: &[Lane::Kernel],
+        options: Options::of_service(),
+        progress,
+    }
 }
 
 fn try_out(
@@ -186,12 +242,7 @@ fn try_out(
     new: &Config,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let trial = Trial {
-        new,
-        lanes: &[Lane::Kernel],
-        options: Options::of_service(),
-        progress,
-    };
+    let trial = trial(new, progress);
     let before = trial.look_before(old)?;
     pending.checkpoints = vec![Checkpoint::take(new, trial.lanes)?.to_stored()?];
     all.pending = Some(pending.clone());

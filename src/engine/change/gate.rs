@@ -31,6 +31,26 @@ fn had(items: &[Item], item: &Item, status: Status) -> bool {
         .any(|old| old.is_same_setting(item) && old.status == status)
 }
 
+/// A value that the old configuration had only not written yet, as after a boot, was no fault.
+fn failed_already(by_old: &[Item], item: &Item) -> bool {
+    by_old.iter().any(|old| {
+        old.is_same_setting(item)
+            && old.status == Status::Fail
+            && (old.action.is_none() || old.wanted == item.wanted)
+    })
+}
+
+/// Whether a NIC, a link, an address or a gateway that worked before the boot is still missing.
+pub fn host_is_still_starting(before: &Before) -> bool {
+    let is_missing = |item: &Item| {
+        (is_about_the_link(item) || item.setting.starts_with("nics."))
+            && matches!(item.status, Status::Fail | Status::Unknown)
+    };
+    let has_stopped = |item: &Item| is_silent_gateway(item) && item.status == Status::Fail;
+    before.by_old.iter().chain(&before.by_new).any(is_missing)
+        || before.by_old.iter().any(has_stopped)
+}
+
 pub fn what_got_worse<'a>(before: &Before, after: &'a [Item]) -> Vec<&'a Item> {
     let mut worse = Vec::new();
     for item in after {
@@ -45,7 +65,7 @@ pub fn what_got_worse<'a>(before: &Before, after: &'a [Item]) -> Vec<&'a Item> {
         }
         // A rail that only the new configuration manages may have been dead all along.
         let was_dead = is_about_the_link(item) && had(&before.by_new, item, Status::Fail);
-        if !was_dead && !had(&before.by_old, item, Status::Fail) {
+        if !was_dead && !failed_already(&before.by_old, item) {
             worse.push(item);
         }
     }
@@ -78,6 +98,30 @@ mod tests {
         assert!(!is_worse("link.mtu", Some(Status::Fail), Status::Fail));
         assert!(!is_worse("link.mtu", Some(Status::Pass), Status::Warn));
         assert!(!is_worse("link.state", None, Status::Fail));
+    }
+
+    #[test]
+    fn a_value_that_was_not_written_yet_does_not_hide_one_that_is_refused() {
+        let before = Before {
+            by_old: vec![Item::to_change(None, "link.mtu", "1500", "4200")],
+            by_new: Vec::new(),
+        };
+        let refused = [Item::to_change(None, "link.mtu", "1500", "9999")];
+        assert_eq!(what_got_worse(&before, &refused).len(), 1);
+    }
+
+    #[test]
+    fn a_boot_is_judged_once_what_worked_is_back() {
+        let waits = |setting, status| {
+            host_is_still_starting(&Before {
+                by_old: vec![item(setting, status)],
+                by_new: Vec::new(),
+            })
+        };
+        for setting in ["link.address", "nics.presence", "routing.gateway"] {
+            assert!(waits(setting, Status::Fail) && !waits(setting, Status::Warn));
+        }
+        assert!(waits("nics.selection", Status::Unknown) && !waits("link.mtu", Status::Fail));
     }
 
     #[test]

@@ -1,13 +1,14 @@
 //! Takes a pending change back: the file, the service's configuration and the live values. Every
 //! step is safe to repeat. The caller holds the configuration's lock.
 
-use super::record;
+use super::{file, record};
+use crate::config::Config;
 use crate::engine::checkpoint::Checkpoint;
-use crate::engine::options::Options;
+use crate::engine::options::{Lane, Options};
 use crate::engine::pass;
 use crate::engine::report::{Action, Published};
-use crate::state::generations::{Generations, OldFile, Pending, Phase};
-use crate::sys::{Root, files, signals};
+use crate::state::generations::{Generation, Generations, OldFile, Pending, Phase};
+use crate::sys::{Root, lock, signals};
 use crate::types::{Error, Exit, Progress, Result, Sha256, paths, text};
 use std::time::{Duration, Instant};
 
@@ -18,19 +19,58 @@ const POLL: Duration = Duration::from_millis(10);
 pub fn switch_service(digest: Sha256) -> Result<()> {
     let deadline = Instant::now() + SERVICE_PATIENCE;
     let mut told = None;
-    while let Some(service) = Published::of_running_service() {
-        if told != Some(service.pid) {
-            signals::ask_to_reload(service.pid)?;
-            told = Some(service.pid);
-        }
-        if service.config_digest == digest {
-            break;
+    loop {
+        if let Some(service) = Published::of_running_service() {
+            if told != Some(service.pid) {
+                signals::ask_to_reload(service.pid)?;
+                told = Some(service.pid);
+            }
+            if service.config_digest == digest {
+                return Ok(());
+            }
+        } else if lock::holder(paths::SERVICE_LOCK).is_none() {
+            // A service that holds its lock and has published nothing may have read the old record.
+            return Ok(());
         }
         if Instant::now() >= deadline {
             return Err(Error::failed("the service did not take the configuration")
                 .hint(format!("`journalctl -u {}` shows why", paths::UNIT)));
         }
         std::thread::sleep(POLL);
+    }
+}
+
+/// The way from the current generation to `target`, in the form of a change that is taken back.
+pub fn way_back(
+    all: &Generations,
+    current: Generation,
+    target: Generation,
+    reason: &str,
+    lanes: &[Lane],
+) -> Result<Pending> {
+    let mut pending = Pending {
+        phase: Phase::GoingBack {
+            reason: reason.into(),
+        },
+        boot_id: crate::host::boot_id(&Root::live()),
+        new: current,
+        checkpoints: all.checkpoints_back_to(target.number),
+        old_file: OldFile::Text(target.text.clone()),
+        old: target,
+    };
+    add_later_writes(&mut pending, lanes)?;
+    let target = record::config_of(&pending.old)?;
+    let unmanaged = Checkpoint::unmanaged_by(&target, &pending.checkpoints, lanes)?;
+    let stored = unmanaged.iter().map(Checkpoint::to_stored);
+    pending.checkpoints = stored.collect::<Result<_>>()?;
+    Ok(pending)
+}
+
+pub fn add_later_writes(pending: &mut Pending, lanes: &[Lane]) -> Result<()> {
+    let old = record::config_of(&pending.old)?;
+    let new = record::config_of(&pending.new)?;
+    if let Some(later) = Checkpoint::of_later_writes(&pending.checkpoints, &old, &new, lanes)? {
+        pending.checkpoints.push(later.to_stored()?);
     }
     Ok(())
 }
@@ -45,14 +85,6 @@ pub fn restore_live_values(pending: &Pending, progress: &dyn Progress) -> Vec<St
         }
     }
     failures
-}
-
-fn restore_file(old_file: &OldFile) -> Result<()> {
-    match old_file {
-        OldFile::Text(text) => files::write(paths::CONFIG, files::PUBLIC, text),
-        OldFile::Absent => files::remove(paths::CONFIG),
-        OldFile::LeftAlone => Ok(()),
-    }
 }
 
 fn enforce_old(pending: &Pending, progress: &dyn Progress) -> Result<Vec<String>> {
@@ -75,13 +107,16 @@ pub fn go_back(
     reason: &str,
     progress: &dyn Progress,
 ) -> Result<()> {
+    let mut problems = Vec::new();
+    if matches!(pending.phase, Phase::Unconfirmed { .. }) {
+        problems.extend(add_later_writes(&mut pending, &Lane::BOTH).err());
+    }
     pending.phase = Phase::GoingBack {
         reason: reason.into(),
     };
     all.pending = Some(pending.clone());
-    // On a full disk, going back matters more than having recorded it.
-    let mut problems = Vec::from_iter(all.save().err());
-    let file_error = restore_file(&pending.old_file).err();
+    problems.extend(all.save_at_least_until_reboot().err());
+    let file_error = file::restore(&pending.old_file, all, progress).err();
     problems.extend(switch_service(pending.old.digest).err());
     let mut failures = restore_live_values(&pending, progress);
     match enforce_old(&pending, progress) {
@@ -94,8 +129,11 @@ pub fn go_back(
         None => {
             let rejected = all.rejected.take();
             all.commit(pending.old.clone());
-            all.rejected = rejected.filter(|_| !is_file_of(&pending));
-            let saved = record::keep_as_last_good(&pending.old.text).and_then(|()| all.save());
+            all.rejected = rejected.filter(|rejected| {
+                Config::load(&Root::live(), None).is_ok_and(|file| file.digest() == rejected.digest)
+            });
+            let saved = record::keep_as_last_good(&pending.old.text)
+                .and_then(|()| all.save_at_least_until_reboot());
             problems.extend(saved.err());
         }
     }
@@ -114,13 +152,9 @@ pub fn go_back(
         .hint("`rdma-agent history` shows what each setting was before"))
 }
 
-/// Whether the file that came back is the old generation's, and not an edit that was rejected.
-fn is_file_of(pending: &Pending) -> bool {
-    pending.old_file == OldFile::Text(pending.old.text.clone())
-}
-
-/// Takes back a pending change that nobody is working on any more, if its time is up.
-pub fn go_back_if_over(all: &mut Generations, progress: &dyn Progress) -> Result<()> {
+/// Takes back a pending change that nobody is working on any more, if its time is up. Returns
+/// the generation that it went back to.
+pub fn go_back_if_over(all: &mut Generations, progress: &dyn Progress) -> Result<Option<u32>> {
     let root = Root::live();
     let uptime = crate::host::uptime_seconds(&root).unwrap_or(u64::MAX);
     if let Some(pending) = all.pending.clone()
@@ -129,6 +163,7 @@ pub fn go_back_if_over(all: &mut Generations, progress: &dyn Progress) -> Result
         let number = pending.old.number;
         progress.step(&format!("going back to generation {number}: {reason}"));
         go_back(all, pending, &reason, progress)?;
+        return Ok(Some(number));
     }
-    Ok(())
+    Ok(None)
 }

@@ -21,6 +21,7 @@ pub fn start() -> Result<()> {
     }
     Program::new("systemd-run")
         .args(["--quiet", "--collect", "--no-block"])
+        .args(["--property=Restart=on-abnormal"])
         .args(["--description=Revert an unfinished rdma-agent configuration"])
         .args([program])
         .args(ARGUMENTS)

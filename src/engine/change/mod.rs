@@ -4,14 +4,17 @@
 //! writes that record holds the configuration's lock. While a command's change is pending, the
 //! service only follows it.
 
+mod after_boot;
 mod command;
 mod edit;
+mod file;
 mod gate;
 mod going_back;
 mod guard;
 mod record;
 mod trial;
 
+pub(super) use after_boot::{Judgement, Patience, judge};
 pub use command::{Changed, Terms, apply, confirm, refuse_while_pending, revert};
 pub(super) use edit::{Choice, choose};
 pub use guard::guard;

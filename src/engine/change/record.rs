@@ -36,13 +36,13 @@ pub fn next_generation(all: &Generations, config: &Config) -> Generation {
 /// Returns the generation of `in_force`. It is added if the record lacks it, as after release
 /// 2.0.0 or a rollback of the package. Nothing is saved.
 pub fn catch_up(all: &mut Generations, in_force: &Config) -> Generation {
-    if let Some(current) = all.current()
+    let mut kept = all.kept.iter_mut();
+    if let Some(current) = kept.find(|kept| Some(kept.number) == all.current)
         && current.digest == in_force.digest()
     {
-        return Generation {
-            text: in_force.text.clone(),
-            ..current.clone()
-        };
+        // An edit of the comments makes no generation, and must still come back with this one.
+        current.text.clone_from(&in_force.text);
+        return current.clone();
     }
     let mut found = next_generation(all, in_force);
     if found.source == paths::LAST_GOOD_CONFIG {

@@ -2,16 +2,26 @@
 //! a reboot, since the last good one is kept in last-good.toml.
 
 use crate::config::Config;
-use crate::engine::change::{self, Choice};
+use crate::engine::change::{self, Choice, Judgement, Patience};
 use crate::sys::Root;
 use crate::types::{Progress, Result};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// An edit that was first read at boot is judged after this long, even if a rail is still missing.
+const LONGEST_BOOT: Duration = Duration::from_secs(180);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// A look waits for silent gateways, and repairs wait meanwhile, so a slow look is seldom repeated.
+const PAUSE_FACTOR: u32 = 5;
 
 pub struct Configuration<'a> {
     pub current: Arc<Config>,
     /// Why the file is not the one in force.
     pub error: Option<String>,
+    /// When to look again whether an edit that was first read at boot can be judged.
+    pub next_judgement: Option<Instant>,
+    started: Instant,
     /// The file that `--config` named, if it did.
     file: Option<&'a Path>,
     progress: &'a dyn Progress,
@@ -26,10 +36,7 @@ fn choose(
     if file.is_none() {
         return change::choose(running, progress);
     }
-    Ok(Choice {
-        config: Config::load(&Root::live(), file)?,
-        refusal: None,
-    })
+    Config::load(&Root::live(), file).map(Choice::of)
 }
 
 impl<'a> Configuration<'a> {
@@ -38,6 +45,8 @@ impl<'a> Configuration<'a> {
         let configuration = Self {
             current: Arc::new(choice.config),
             error: choice.refusal,
+            next_judgement: choice.is_unproven.then(Instant::now),
+            started: Instant::now(),
             file,
             progress,
         };
@@ -57,6 +66,33 @@ impl<'a> Configuration<'a> {
             self.progress.step("reloaded the configuration");
         }
         self.warn_of_refusal();
+    }
+
+    /// Judges an edit that was first read at boot, if that is due. Returns whether it was taken back.
+    pub fn judge_if_due(&mut self) -> bool {
+        let began = Instant::now();
+        if self.next_judgement.take_if(|due| *due <= began).is_none() {
+            return false;
+        }
+        let mut patience = Patience::WaitForRails;
+        if self.started.elapsed() >= LONGEST_BOOT {
+            patience = Patience::JudgeNow;
+        }
+        match change::judge(&self.current, patience, self.progress) {
+            Ok(Judgement::Kept) => {}
+            Ok(Judgement::NotYet) => {
+                let pause = SHORTEST_PAUSE.max(began.elapsed() * PAUSE_FACTOR);
+                self.next_judgement = Some(Instant::now() + pause);
+            }
+            Ok(Judgement::TakenBack(choice)) => {
+                self.current = Arc::new(choice.config);
+                self.error = choice.refusal;
+                self.warn_of_refusal();
+                return true;
+            }
+            Err(error) => self.progress.warn(&error.message),
+        }
+        false
     }
 
     fn warn_of_refusal(&self) {

@@ -98,6 +98,10 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
 
 impl Service<'_> {
     fn do_what_is_due(&mut self, tools: &mut ToolLane) {
+        if self.configuration.judge_if_due() {
+            self.publisher.forget_tools();
+            self.start_afresh();
+        }
         if self.gateway_watch.has_news(&self.publisher.kernel.gateways) {
             self.next_pass = Instant::now();
         }
@@ -121,6 +125,9 @@ impl Service<'_> {
         if !self.publisher.kernel.gateways.is_empty() {
             next = next.min(self.gateway_watch.next_look);
         }
+        if let Some(judgement) = self.configuration.next_judgement {
+            next = next.min(judgement);
+        }
         next.saturating_duration_since(Instant::now())
             .min(WATCHDOG_PERIOD)
     }
@@ -131,6 +138,10 @@ impl Service<'_> {
         if self.configuration.current.digest() != before {
             self.publisher.forget_tools();
         }
+        self.start_afresh();
+    }
+
+    fn start_afresh(&mut self) {
         self.limiter = RepairLimiter::default();
         self.next_pass = Instant::now();
         self.next_tool_pass = Instant::now();

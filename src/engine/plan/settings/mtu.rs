@@ -57,8 +57,18 @@ impl Setting for Mtu {
 
     fn remember(&self, input: Input, memory: &mut Memory) {
         for nic in &input.selection.managed {
-            if nic.settings.link.mtu.map(u32::from) == Some(nic.link.mtu) {
+            let configured = nic.settings.link.mtu.map(u32::from);
+            let wanted = configured.filter(|_| nic.settings.manages(SettingId::Mtu));
+            if wanted == Some(nic.link.mtu) {
                 memory.mtu.insert(nic.target.id.clone(), nic.link.mtu);
+            } else if memory.mtu.get(&nic.target.id) != wanted.as_ref() {
+                // If that value is configured again later, it is new again.
+                memory.mtu.remove(&nic.target.id);
+            }
+        }
+        for nic in &input.selection.others {
+            if !input.config.file.nics.picks(&nic.names) {
+                memory.mtu.remove(&nic.target.id);
             }
         }
         memory
