@@ -9,6 +9,7 @@ mod fleet;
 mod host;
 mod lifecycle;
 mod package;
+mod packets;
 mod port;
 mod repo;
 mod state;

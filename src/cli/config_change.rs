@@ -7,6 +7,7 @@ use super::source::SourceArgs;
 use super::{outcome, settings};
 use crate::engine::change;
 use crate::lifecycle::configure::{self, Configured, Request, Revert};
+use crate::packets::Peer;
 use crate::types::{Result, Span};
 use serde_json::json;
 use std::path::PathBuf;
@@ -22,6 +23,10 @@ pub struct ApplyArgs {
     /// Revert unless `config confirm` follows within this time
     #[arg(long, value_name = "DURATION")]
     confirm_within: Option<Span>,
+    /// Also revert if pings to the gateways, or to these peers, fare worse than before
+    #[arg(long, value_name = "PEERS", require_equals = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "")]
+    verify: Option<String>,
     /// Also make changes that interrupt jobs which are using a NIC
     #[arg(long)]
     disrupt: bool,
@@ -71,7 +76,12 @@ fn reply(context: &Context, configured: &Configured) -> Result<Reply> {
 
 pub fn apply(context: &Context, args: ApplyArgs) -> Result<Reply> {
     let options = args.host.options(context, NO_SETTLING)?;
+    let mut verify = None;
+    if let Some(peers) = args.verify {
+        verify = Some(Peer::resolve_all(&[peers])?);
+    }
     let request = Request {
+        verify,
         file: &args.file,
         source: args.source.into_flags()?,
         disrupt: args.disrupt,

@@ -72,3 +72,19 @@ pub fn draw_tally(page: &mut Page, findings: &[Finding]) {
         page.line(format!("{}.", tally.join(", ")));
     }
 }
+
+/// Puts findings with the same id and status together, so that their reason is said once.
+pub fn merged<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
+    let mut merged: Vec<Finding> = Vec::new();
+    for finding in findings {
+        let key = |found: &Finding| (found.id, found.status, found.remedy.clone());
+        let Some(alike) = merged.iter_mut().find(|known| key(known) == key(finding)) else {
+            merged.push(finding.clone());
+            continue;
+        };
+        for evidence in &finding.evidence[..finding.decisive] {
+            alike.see(finding.status, evidence);
+        }
+    }
+    merged
+}

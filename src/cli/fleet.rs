@@ -1,16 +1,16 @@
-//! The `fleet audit`, `probe` and `report` commands. They change no host.
-//! Only `audit` contacts hosts, and a repository is asked only if no target version is given.
+//! The `fleet audit`, `verify`, `probe` and `report` commands. They change no host.
+//! Only the first two contact hosts, and a repository is asked only if no target version is given.
 
 use super::context::{Context, Reply};
 use super::fleet_output::OutputArgs;
-use super::input;
+use super::{fleet_verify, input};
 use crate::fleet::{PROBE, audit::Audit, collected::Collection, hostlist, hosts_file, ssh};
 use crate::lifecycle::source::Flags;
 use crate::types::{Context as _, Error, Result, Span, Version};
 use serde_json::json;
 use std::collections::HashSet;
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The first of the vendor's versions that cleans up after itself.
 const FALLBACK_TARGET: &str = "1.1.11";
@@ -27,6 +27,11 @@ pub struct HostArgs {
     /// The CSV's column of hosts, by title or number [default: Hostname, Private IP or the like]
     #[arg(long, value_name = "TITLE")]
     column: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Hosts")]
+pub struct TargetArgs {
     /// The version that hosts should have
     /// [default: the remembered repository's newest, else 1.1.11]
     #[arg(long, value_name = "VERSION")]
@@ -42,7 +47,7 @@ pub struct SshArgs {
     /// Log in as this user
     #[arg(long, short = 'l', value_name = "NAME")]
     user: Option<String>,
-    /// Run the probe with `sudo -n`
+    /// Use `sudo -n` on each host
     #[arg(long)]
     sudo: bool,
     /// How many hosts to ask at once
@@ -64,9 +69,25 @@ pub enum Command {
         #[command(flatten)]
         hosts: HostArgs,
         #[command(flatten)]
+        target: TargetArgs,
+        #[command(flatten)]
         ssh: SshArgs,
         #[command(flatten)]
         output: OutputArgs,
+    },
+    /// Have hosts ping each other on every rail, and name the ports at fault; changes nothing
+    #[command(
+        after_help = "Exits 0 if every rail works, 1 if a port or the fabric is at fault, \
+                      and otherwise 3 if a host or a port could not be tried."
+    )]
+    Verify {
+        /// Also write a self-contained web page that shows hosts by rails
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+        #[command(flatten)]
+        hosts: HostArgs,
+        #[command(flatten)]
+        ssh: SshArgs,
     },
     /// Print the read-only shell probe, for clush, pdsh, Ansible or srun to run
     Probe,
@@ -78,6 +99,8 @@ pub enum Command {
         files: Vec<PathBuf>,
         #[command(flatten)]
         hosts: HostArgs,
+        #[command(flatten)]
+        target: TargetArgs,
         #[command(flatten)]
         output: OutputArgs,
     },
@@ -120,6 +143,17 @@ impl HostArgs {
         Ok(names)
     }
 
+    fn into_names_to_ask(self) -> Result<Vec<String>> {
+        let names = self.or_from_pipe().names()?;
+        if names.is_empty() {
+            let error = Error::usage("no host was named");
+            return Err(error.hint("pass -w 'gpu[001-100]' or --hosts-file FILE"));
+        }
+        Ok(names)
+    }
+}
+
+impl TargetArgs {
     fn target(&self, context: &Context) -> Result<Version> {
         if let Some(given) = &self.target {
             return Ok(given.clone());
@@ -157,18 +191,32 @@ impl SshArgs {
     }
 }
 
-fn audit(context: &Context, hosts: HostArgs, ssh: SshArgs, output: &OutputArgs) -> Result<Reply> {
-    let hosts = hosts.or_from_pipe();
-    let names = hosts.names()?;
-    let earlier = output.earlier()?;
-    if names.is_empty() {
-        let error = Error::usage("no host was named");
-        return Err(error.hint("pass -w 'gpu[001-100]' or --hosts-file FILE"));
-    }
+fn list_hosts(context: &Context, names: &[String]) -> Result<Reply> {
+    context.reply(&json!({ "would_ask": names }), |page| page.lines(names))
+}
+
+fn verify(context: &Context, hosts: HostArgs, ssh: SshArgs, html: Option<&Path>) -> Result<Reply> {
+    let names = hosts.into_names_to_ask()?;
     if context.shared.dry_run {
-        return context.reply(&json!({ "would_ask": names }), |page| page.lines(&names));
+        return list_hosts(context, &names);
     }
-    let target = hosts.target(context)?;
+    let proof = crate::fleet::verify::verify(&names, &ssh.into_options(), context.progress)?;
+    fleet_verify::deliver(context, &proof, html)
+}
+
+fn audit(
+    context: &Context,
+    hosts: HostArgs,
+    target: &TargetArgs,
+    ssh: SshArgs,
+    output: &OutputArgs,
+) -> Result<Reply> {
+    let names = hosts.into_names_to_ask()?;
+    let earlier = output.earlier()?;
+    if context.shared.dry_run {
+        return list_hosts(context, &names);
+    }
+    let target = target.target(context)?;
     let asked = crate::fleet::ask(
         &names,
         target.clone(),
@@ -182,11 +230,12 @@ fn report(
     context: &Context,
     mut files: Vec<PathBuf>,
     hosts: &HostArgs,
+    target: &TargetArgs,
     output: &OutputArgs,
 ) -> Result<Reply> {
     let expected = hosts.names()?;
     let earlier = output.earlier()?;
-    let target = hosts.target(context)?;
+    let target = target.target(context)?;
     if files.is_empty() {
         files.push(input::STDIN.into());
     }
@@ -207,12 +256,19 @@ impl Command {
             Self::Probe => context.reply(&json!({ "probe": *PROBE }), |page| {
                 page.lines(PROBE.lines())
             }),
-            Self::Audit { hosts, ssh, output } => audit(context, hosts, ssh, &output),
+            Self::Audit {
+                hosts,
+                target,
+                ssh,
+                output,
+            } => audit(context, hosts, &target, ssh, &output),
+            Self::Verify { html, hosts, ssh } => verify(context, hosts, ssh, html.as_deref()),
             Self::Report {
                 files,
                 hosts,
+                target,
                 output,
-            } => report(context, files, &hosts, &output),
+            } => report(context, files, &hosts, &target, &output),
         }
     }
 }

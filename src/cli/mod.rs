@@ -12,6 +12,7 @@ mod findings;
 mod fleet;
 mod fleet_output;
 mod fleet_summary;
+mod fleet_verify;
 mod history;
 mod input;
 mod install;
@@ -30,6 +31,7 @@ mod support_bundle;
 mod terminal;
 mod topo;
 mod uninstall;
+mod verify;
 mod versions;
 
 use crate::types::{Error, Exit, Result, paths};
@@ -79,6 +81,8 @@ enum Command {
     Apply(settings::Args),
     /// Judge the managed settings, changing nothing
     Check(check::Args),
+    /// Send pings from each rail, to prove that packets get through
+    Verify(verify::Args),
     /// Keep the settings right until stopped (this is the service)
     Run,
     /// Show what drifted or was installed, and when
@@ -102,7 +106,7 @@ enum Command {
     /// Check Lustre's or Ceph's RDMA settings
     #[command(subcommand)]
     Storage(storage::Command),
-    /// Audit many hosts
+    /// Audit many hosts, or prove the rails between them
     #[command(subcommand)]
     Fleet(fleet::Command),
     /// Build a deb or an rpm around this binary
@@ -125,6 +129,7 @@ impl Command {
             Self::Plan(args) => args.plan(context),
             Self::Apply(args) => args.apply(context),
             Self::Check(args) => args.run(context),
+            Self::Verify(args) => args.run(context),
             Self::Run => settings::serve(context),
             Self::History(args) => args.run(context),
             Self::Config(command) => command.run(context),

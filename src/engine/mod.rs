@@ -22,6 +22,7 @@ mod pass;
 mod plan;
 #[cfg(test)]
 mod properties;
+mod rails;
 mod report;
 mod safety_net;
 pub mod service;
@@ -38,5 +39,6 @@ pub use checkpoint::Checkpoint;
 pub use options::{Lane, Options, VendorTools};
 pub use originals::{planned_restore, restore};
 pub use pass::{apply, preview};
+pub use rails::rails;
 pub use report::{Action, Item, Published, Report};
 pub use survey::{Survey, remember_management};

@@ -135,7 +135,7 @@ impl Collection {
         if known.starts_with(NO_REPLY)
             && let Some(cause) = ssh::cause_of_failure(said)
         {
-            *known = cause.into();
+            *known = cause;
         }
     }
 

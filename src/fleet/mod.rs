@@ -15,6 +15,7 @@ pub mod outliers;
 mod reply;
 pub mod ssh;
 mod verdict;
+pub mod verify;
 
 pub use ask::ask;
 pub use reply::PROBE;

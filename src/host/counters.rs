@@ -4,13 +4,33 @@ use super::driver::{Driver, Trouble};
 use super::rdma::PortRef;
 use crate::sys::Root;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Counter {
-    pub name: &'static str,
-    pub meaning: &'static str,
+    pub trouble: Trouble,
+    pub name: String,
+}
+
+impl Counter {
+    pub fn new(name: &str, trouble: Trouble) -> Self {
+        Self {
+            trouble,
+            name: name.into(),
+        }
+    }
 }
 
 impl Trouble {
+    /// How fast such a counter may grow, each second, on a port that is only busy.
+    pub fn normal_rate(self) -> f64 {
+        match self {
+            // The port is paused for half of the time.
+            Self::PausedMicroseconds => 500_000.0,
+            // One frame stops a 100 Gb/s port for up to 335 µs, so these can stop it for 2/3 of the time.
+            Self::PauseFrames => 2000.0,
+            _ => 0.0,
+        }
+    }
+
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Loss => {
@@ -27,6 +47,20 @@ impl Trouble {
             Self::FailedResponses => "responses complete with errors; look in the job's log",
             Self::BadSignal => "the signal is bad; reseat or replace the cable or transceiver",
             Self::Flaps => "the link flaps; check the cable, and what changes PFC",
+            Self::Crc => {
+                "frames arrive with CRC errors; reseat or replace the cable or transceiver"
+            }
+            Self::FecUncorrectable => {
+                "FEC cannot correct the signal; reseat or replace the cable or transceiver"
+            }
+            Self::LosslessDrops => {
+                "the port drops packets although PFC is on; check that the switch has PFC on the \
+                 same priority, and [qos] cable_length"
+            }
+            Self::PauseStorm | Self::PausedMicroseconds | Self::PauseFrames => {
+                "a pause storm; with rx in the name the switch holds this host back, and with tx \
+                 this host cannot keep up, so check its PCIe link"
+            }
         }
     }
 }
@@ -53,8 +87,7 @@ pub fn read(root: &Root, port: &PortRef) -> Vec<(Counter, u64)> {
     let mut values = Vec::new();
     for (dir, name, trouble) in watched {
         if let Some(value) = root.number(port.dir().join(dir).join(name)) {
-            let meaning = trouble.meaning();
-            values.push((Counter { name, meaning }, value));
+            values.push((Counter::new(name, trouble), value));
         }
     }
     values

@@ -4,7 +4,7 @@
 //! a driver that has no file.
 
 use include_dir::{Dir, include_dir};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -31,6 +31,8 @@ pub struct Driver {
     pub qos: QosRules,
     /// The files in the RDMA port's `hw_counters` that show each kind of trouble.
     pub rdma_counters: BTreeMap<Trouble, Vec<String>>,
+    /// The same among the names of `ethtool -S`. `{priority}` stands for each priority with PFC.
+    pub link_counters: BTreeMap<Trouble, Vec<String>>,
 }
 
 /// A kind of write that can take the link away.
@@ -118,7 +120,7 @@ impl Default for QosRules {
 }
 
 /// What it means when a counter grows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Trouble {
     Loss,
@@ -130,6 +132,12 @@ pub enum Trouble {
     FailedResponses,
     BadSignal,
     Flaps,
+    Crc,
+    FecUncorrectable,
+    LosslessDrops,
+    PauseStorm,
+    PausedMicroseconds,
+    PauseFrames,
 }
 
 impl Driver {

@@ -27,7 +27,7 @@ pub fn router(root: &Root, link: &Link, address: IpAddr) -> Option<IpAddr> {
         {
             if let Some(text) = root.text(format!("{folder}/{name}"))
                 && let Some(router) = from_dhclient(&text, &link.name, address)
-                    .or_else(|| from_internal_client(&name, &text, &link.name, address))
+                    .or_else(|| from_internal_client(name, &text, &link.name, address))
             {
                 return Some(router);
             }

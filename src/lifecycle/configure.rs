@@ -8,6 +8,7 @@ use super::signed_config::{self, Remember};
 use super::source::Flags;
 use crate::config::Config;
 use crate::engine::change::{self, Changed, Terms};
+use crate::packets::Peer;
 use crate::state::journal::Action;
 use crate::sys::{self, Root, signals};
 use crate::types::{Error, Result, Span, Version};
@@ -20,6 +21,7 @@ pub struct Request<'a> {
     pub source: Flags,
     pub disrupt: bool,
     pub confirm_within: Option<Span>,
+    pub verify: Option<Vec<Peer>>,
 }
 
 pub struct Revert {
@@ -41,6 +43,7 @@ fn terms(options: Options) -> Result<Terms> {
         may_write: !options.dry_run && sys::is_root(),
         disrupt: false,
         confirm_within: None,
+        verify: None,
         wait: options.wait,
         progress: options.progress,
     })
@@ -108,6 +111,7 @@ pub fn apply(request: &Request, options: Options) -> Result<Configured> {
     let terms = Terms {
         disrupt: request.disrupt,
         confirm_within: request.confirm_within,
+        verify: request.verify.as_deref(),
         ..terms(options)?
     };
     let mut configured = report(change::apply(&config, terms)?, terms);

@@ -9,11 +9,11 @@ use hickory_resolver::config::{LookupIpStrategy, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use std::error::Error;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 pub struct HostResolver;
 
-async fn look_up(name: Name) -> Result<Addrs, Box<dyn Error + Send + Sync>> {
+async fn look_up(name: &str) -> Result<Vec<IpAddr>, Box<dyn Error + Send + Sync>> {
     let (mut builder, why_no_server) = match TokioResolver::builder_tokio() {
         Ok(builder) => (builder, None),
         // /etc/hosts still counts.
@@ -25,16 +25,26 @@ async fn look_up(name: Name) -> Result<Addrs, Box<dyn Error + Send + Sync>> {
         }
     };
     builder.options_mut().ip_strategy = LookupIpStrategy::Ipv6AndIpv4;
-    let found = builder.build()?.lookup_ip(name.as_str()).await;
+    let found = builder.build()?.lookup_ip(name).await;
     if let (Err(_), Some(why)) = (&found, why_no_server) {
         return Err(format!("/etc/resolv.conf names no DNS server ({why})").into());
     }
-    let addresses: Vec<_> = found?.iter().map(|ip| SocketAddr::new(ip, 0)).collect();
-    Ok(Box::new(addresses.into_iter()))
+    Ok(found?.iter().collect())
+}
+
+/// The error is the cause alone.
+pub fn addresses_of(name: &str) -> Result<Vec<IpAddr>, String> {
+    match super::http::block_on(async { Ok(look_up(name).await) }) {
+        Ok(found) => found.map_err(|error| error.to_string()),
+        Err(error) => Err(error.message),
+    }
 }
 
 impl Resolve for HostResolver {
     fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(look_up(name))
+        Box::pin(async move {
+            let addresses = look_up(name.as_str()).await?.into_iter();
+            Ok(Box::new(addresses.map(|ip| SocketAddr::new(ip, 0))) as Addrs)
+        })
     }
 }

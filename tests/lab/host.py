@@ -44,7 +44,7 @@ def local(*arguments, code=0, **options):
 
 
 def agent(*arguments, **options):
-    assert str(arguments[0]) not in ("install", "upgrade", "rollback", "uninstall", "apply", "run", "port")
+    assert str(arguments[0]) not in ("install", "upgrade", "rollback", "uninstall", "apply", "run", "port", "verify")
     return local(BINARY, *arguments, **options)
 
 

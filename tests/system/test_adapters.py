@@ -40,9 +40,11 @@ def test_a_slow_tool_is_let_finish_and_never_shares_its_card(rails):
     second_port = mlx5.address(1)[:-1] + "1"
     rails.sh(f"""
         cd $(realpath {FUNCTION}/..); mv {mlx5.address(2)} {second_port}; rm /sys/bus/pci/devices/{mlx5.address(2)}
-        ln -s $PWD/{second_port} /sys/bus/pci/devices/; ln -sfn $PWD/{second_port} {second_port}/infiniband/mlx5_2/device
+        ln -s $PWD/{second_port} /sys/bus/pci/devices/
+        ln -sfn $PWD/{second_port} {second_port}/infiniband/mlx5_2/device
         ln -sfn $PWD/{second_port}/infiniband/mlx5_2 /sys/class/infiniband/
-        cd /run/mlx; mv {mlx5.address(2)} {second_port}; echo 1500 | tee {second_port}/finishes_in >{mlx5.address(1)}/finishes_in
+        cd /run/mlx; mv {mlx5.address(2)} {second_port}
+        echo 1500 | tee {second_port}/finishes_in >{mlx5.address(1)}/finishes_in
     """)
     rails.write(CONFIG, ALGORITHM.format("dcqcn") + "service.tool_timeout = '1s'")
     found = items(rails, "check", None)
@@ -70,7 +72,8 @@ def test_a_switchdev_uplink_is_one_rail_and_its_representors_are_none(rails):
     rails.sh(f"""
         ip link add rep0 type veth peer name far0; cd {FUNCTION}
         mkdir net/rep0 infiniband/mlx5_1/ports/{{2,3}}
-        echo p0 >net/eth1/phys_port_name; echo c1pf0vf0 >net/rep0/phys_port_name; echo 0 | tee net/eth1/dev_port >net/rep0/dev_port
+        echo p0 >net/eth1/phys_port_name; echo c1pf0vf0 >net/rep0/phys_port_name
+        echo 0 | tee net/eth1/dev_port >net/rep0/dev_port
         rm /sys/class/net; mkdir /sys/class/net; ln -s $PWD/net/* /sys/class/net/
         for name in eth1 rep0; do ln -s $PWD net/$name/device; done
     """)
@@ -84,7 +87,8 @@ def test_efa_is_named_and_a_guests_virtual_functions_are_known(rails):
     mlx5.add_device(rails, "0000:50:00.0", "0x1d0f", "0xefa1", "0x020000")
     assert "|adapters=3|" in rails.sh("/in/rdma-agent fleet probe | sh")
     rails.sh(f"""
-        cd /sys/bus/pci/devices/0000:50:00.0; mkdir -p infiniband/rdmap80s0/ports/1; ln -s $PWD infiniband/rdmap80s0/device
+        cd /sys/bus/pci/devices/0000:50:00.0; mkdir -p infiniband/rdmap80s0/ports/1
+        ln -s $PWD infiniband/rdmap80s0/device
         echo '7: unspecified' >infiniband/rdmap80s0/node_type; echo Unknown >infiniband/rdmap80s0/ports/1/link_layer
         ln -s $PWD/infiniband/rdmap80s0 /sys/class/infiniband/
         echo 0x14e4 >{FUNCTION}/vendor; echo 0x1806 >{FUNCTION}/device

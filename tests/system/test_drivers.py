@@ -128,3 +128,32 @@ def test_iwarp_takes_no_roce_settings_and_a_virtual_functions_job_defers_pfc(vm)
     vm.sh(f"echo nonsense >{CONFIG}; systemctl reload {UNIT}")
     warnings = eventually(lambda: vm.sh(f"journalctl -q -o cat -p warning..warning -u {UNIT}"))
     assert all(line.startswith("warning: ") for line in warnings.splitlines())
+
+
+def test_doctor_and_the_metrics_see_each_drivers_counters_grow(vm):
+    vm.sh(f"echo eth2 driver ice >{MODULE}/command; echo eth3 driver bnxt_en >{MODULE}/command")
+    vm.write(CONFIG, "recipe = 'lossless'\nservice.prometheus_textfile = '/run/rdma.prom'")
+    faults = {
+        "eth1": ["rx_prio3_pause_duration", "rx_prio3_buf_discard", "rx_crc_errors_phy", "fec"],
+        "eth2": ["rx_priority_3_xoff.nic", "rx_dropped.nic", "rx_crc_errors.nic", "fec"],
+        "eth3": ["continuous_roce_pause_events", "rx_discard_packets_cos4", "rx_fcs_err_frames"],
+    }
+    # Drops on a lossy priority, a little pausing, and old errors are all normal.
+    normal = ["eth1 count rx_prio0_buf_discard 9", "eth1 count tx_prio3_pause_duration 9"]
+    growth = [f"{nic} count {name} 9000000" for nic, names in faults.items() for name in names]
+
+    def counters(commands):
+        once = "; ".join(f"echo {command} >{MODULE}/command" for command in commands)
+        script = f"(while sleep 0.3; do {once}; done) & /in/rdma-agent doctor --counters 2s --json; kill $!"
+        return next(found for found in vm.run(script).json["findings"] if found["id"] == "counters")
+
+    vm.agent("apply")
+    grown = [line.split()[:2] for line in counters(growth + normal)["evidence"] if "grows" in line]
+    expected = [[nic, name.replace("fec", "fec_uncorrectable_blocks")] for nic in faults for name in faults[nic]]
+    assert sorted(grown) == sorted(expected)
+    assert counters(normal)["status"] == "pass"
+
+    vm.sh("systemd-run -q /in/rdma-agent run")
+    metrics = eventually(lambda: vm.run("cat /run/rdma.prom", None).out)
+    assert 'rdma_agent_link_errors_total{nic="eth2",counter="rx_crc_errors.nic",kind="crc"}' in metrics
+    assert 'rdma_agent_link_paused_microseconds_total{nic="eth1",counter="rx_prio3_pause_duration"}' in metrics

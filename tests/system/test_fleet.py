@@ -209,9 +209,8 @@ def test_ranges_agree_with_clustershell():
 def test_an_audit_through_a_jump_host_with_sshds_default_limits_reaches_every_host(ssh, prepare):
     """One sshd is the jump host, and another, without limits, answers for 64 loopback addresses."""
     host = ssh.add("unused", prepare().start())
-    host.sh(
-        "ip link set lo up; systemctl stop ssh; mkdir -p /run/sshd; sshd=/usr/sbin/sshd; $sshd; $sshd -p 23 -o MaxStartups=200"
-    )
+    host.sh("ip link set lo up; systemctl stop ssh; mkdir -p /run/sshd")
+    host.sh("/usr/sbin/sshd; /usr/sbin/sshd -p 23 -o MaxStartups=200")
     key = host.sh("cat /etc/ssh/ssh_host_ed25519_key.pub")
     host.write("/root/.ssh/id_ed25519", (ssh.folder / "key").read_text(), "600")
     host.write("/root/.ssh/known_hosts", f"[127.0.1.*]:23 {key}\n")

@@ -32,7 +32,7 @@ type Lookup<'a> = &'a dyn Fn(Query) -> io::Result<Vec<Route>>;
 fn default_path(family: Family, vrf: Option<u32>, lookup: Lookup) -> io::Result<Vec<Route>> {
     for destination in elsewhere(family) {
         let hops = lookup(Query {
-            vrf,
+            interface: vrf,
             ..Query::to(destination)
         })?;
         if hops

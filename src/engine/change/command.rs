@@ -1,6 +1,7 @@
 //! `config apply`, `confirm` and `revert`. They write config.toml, the record and the settings.
 
 use super::going_back::{add_later_writes, go_back, go_back_if_over, switch_service, way_back};
+use super::packet_gate::PacketGate;
 use super::trial::Trial;
 use super::{file, guard, record};
 use crate::config::Config;
@@ -9,6 +10,7 @@ use crate::engine::options::{Lane, Options};
 use crate::engine::pass;
 use crate::engine::report::{Action, Item};
 use crate::host;
+use crate::packets::Peer;
 use crate::state::generations::{Generation, Generations, OldFile, Pending, Phase};
 use crate::sys::{Root, lock::Lock};
 use crate::types::{Error, Exit, Progress, Result, Span, paths, text};
@@ -21,6 +23,8 @@ pub struct Terms<'a> {
     pub may_write: bool,
     pub disrupt: bool,
     pub confirm_within: Option<Span>,
+    /// Also gate the change by pings, to the gateways and to these peers.
+    pub verify: Option<&'a [Peer]>,
     /// For the configuration's lock.
     pub wait: Span,
     pub progress: &'a dyn Progress,
@@ -198,6 +202,10 @@ pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
         progress,
     };
     let before = trial.look_before(&old_config)?;
+    let mut packet_gate = None;
+    if let Some(peers) = terms.verify {
+        packet_gate = Some(PacketGate::look_before(&old_config, new, peers)?);
+    }
     let checkpoint = Checkpoint::take(new, trial.lanes)?.to_stored()?;
     generation.checkpoint = Some(checkpoint.clone());
     let mut pending = Pending {
@@ -214,7 +222,9 @@ pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
         go_back(&mut all, pending, &error.message, progress)?;
         return Err(error.hint("nothing was changed; remove the cause and run the command again"));
     }
-    let tried = switch_service(new.digest()).and_then(|()| trial.run(&before));
+    let tried = switch_service(new.digest())
+        .and_then(|()| trial.run(&before))
+        .and_then(|()| packet_gate.map_or(Ok(()), |gate| gate.judge(new)));
     if let Err(error) = tried {
         let number = pending.old.number;
         go_back(&mut all, pending, &error.message, progress)?;

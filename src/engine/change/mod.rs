@@ -11,6 +11,7 @@ mod file;
 mod gate;
 mod going_back;
 mod guard;
+mod packet_gate;
 mod record;
 mod trial;
 

@@ -167,6 +167,11 @@ impl Nic {
         self.ports.iter().filter(|port| !port.link.infiniband)
     }
 
+    pub fn port_names(&self) -> Vec<String> {
+        let ports = self.ethernet_ports();
+        ports.map(|port| port.link.name.clone()).collect()
+    }
+
     /// The first port that has firmware settings, which stands for all of them in a capture.
     pub fn first_adapter(&self) -> Option<&Port> {
         self.ethernet_ports()

@@ -167,6 +167,10 @@ fn assert_same_lookups(simulated: &Snapshot, destinations: &[IpAddr]) {
 
 #[test]
 #[ignore = "it changes the network, so only a test host runs it"]
+#[expect(
+    clippy::print_stdout,
+    reason = "a failure must show how the host was built"
+)]
 fn the_simulator_does_what_the_kernel_does() {
     let root = Root::live();
     assert!(

@@ -2,11 +2,12 @@
 
 use super::item::{Action, Item};
 use super::summary::Report;
-use crate::host::counters;
+use crate::host::driver::Trouble;
 use crate::host::rdma::PortRef;
+use crate::host::{counters, link_counters};
 use crate::sys::Root;
 use crate::types::{Exit, Status, text};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Each sample's labels, and its value.
 type Samples = Vec<(String, u64)>;
@@ -59,12 +60,52 @@ fn port_errors(root: &Root) -> Samples {
             let pairs = [
                 ("device", &*port.device),
                 ("port", &number),
-                ("counter", counter.name),
+                ("counter", &counter.name),
             ];
             samples.push((labels(&pairs), value));
         }
     }
     samples
+}
+
+/// Pauses have families of their own, since some are normal and an error never is.
+fn link_families(root: &Root, report: &Report) -> String {
+    let (mut errors, mut paused, mut frames) = (Samples::new(), Samples::new(), Samples::new());
+    // A VLAN and its parent share their ports, and a sample may stand only once.
+    let ports: BTreeSet<_> = report.nics.iter().flat_map(|nic| &nic.ports).collect();
+    for port in ports {
+        for (counter, value) in link_counters::read(root, port) {
+            let kind = text::name_of(counter.trouble);
+            let pairs = [
+                ("nic", &**port),
+                ("counter", &counter.name),
+                ("kind", &kind),
+            ];
+            match counter.trouble {
+                Trouble::PausedMicroseconds => paused.push((labels(&pairs[..2]), value)),
+                Trouble::PauseFrames => frames.push((labels(&pairs[..2]), value)),
+                _ => errors.push((labels(&pairs), value)),
+            }
+        }
+    }
+    [
+        family(
+            "link_errors_total",
+            "The Ethernet port's error counters.",
+            errors,
+        ),
+        family(
+            "link_paused_microseconds_total",
+            "How long the port has been paused.",
+            paused,
+        ),
+        family(
+            "link_pause_frames_total",
+            "Pause frames, where the driver counts no time.",
+            frames,
+        ),
+    ]
+    .concat()
 }
 
 impl Metrics {
@@ -119,6 +160,7 @@ impl Metrics {
                 "The RDMA port's own error counters.",
                 port_errors(root),
             ),
+            link_families(root, report),
         ]
         .concat()
     }

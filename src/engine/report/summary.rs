@@ -24,6 +24,9 @@ pub struct ManagedNic {
     pub rdma_mtu: Option<u32>,
     #[serde(skip)]
     pub index: u32,
+    /// The interfaces that have a cable: a bond's members, or the NIC itself.
+    #[serde(skip)]
+    pub ports: Vec<String>,
 }
 
 impl From<&Nic> for ManagedNic {
@@ -40,6 +43,7 @@ impl From<&Nic> for ManagedNic {
             mtu: nic.link.mtu,
             rdma_mtu: rdma_mtu(nic.link.mtu).filter(|_| nic.is_roce()),
             index: nic.link.index,
+            ports: nic.port_names(),
         }
     }
 }

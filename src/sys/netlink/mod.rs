@@ -4,6 +4,7 @@
 
 pub mod dcb;
 pub mod events;
+pub mod fec;
 pub mod link;
 pub mod neighbour;
 mod nexthop;

@@ -253,8 +253,8 @@ pub fn defaults(family: Family) -> io::Result<Vec<Route>> {
 pub struct Query {
     pub destination: IpAddr,
     pub source: Option<IpAddr>,
-    /// The VRF that the sender is in.
-    pub vrf: Option<u32>,
+    /// The VRF or the interface that the sender is bound to.
+    pub interface: Option<u32>,
 }
 
 impl Query {
@@ -262,7 +262,7 @@ impl Query {
         Self {
             destination,
             source: None,
-            vrf: None,
+            interface: None,
         }
     }
 
@@ -300,7 +300,7 @@ pub fn lookup(query: Query) -> io::Result<Vec<Route>> {
     }
     message
         .attributes
-        .extend(query.vrf.map(RouteAttribute::Oif));
+        .extend(query.interface.map(RouteAttribute::Oif));
     match Request::new(libc::RTM_GETROUTE, 0, encode(&message)).collect(parse) {
         Ok(routes) => Ok(routes
             .into_iter()

@@ -69,6 +69,23 @@ static void read_counters(struct net_device *dev, struct ethtool_stats *request,
 	memcpy(values, lab_port(dev)->counters, lab_port(dev)->counter_count * sizeof(u64));
 }
 
+static int get_fec(struct net_device *dev, struct ethtool_fecparam *fec)
+{
+	fec->fec = fec->active_fec = ETHTOOL_FEC_RS;
+	return 0;
+}
+
+/* The counter named "fec" is also the standard count of uncorrectable blocks. */
+static void read_fec_counters(struct net_device *dev, struct ethtool_fec_stats *stats)
+{
+	struct lab_port *port = lab_port(dev);
+	int i;
+
+	for (i = 0; i < port->counter_count; i++)
+		if (!strcmp(port->counter_names[i], "fec"))
+			stats->uncorrectable_blocks.total = port->counters[i];
+}
+
 /* ionic has no DCB. A name that is not known here gets mlx5's code. */
 static void become(struct lab_port *port, const char *driver)
 {
@@ -159,6 +176,8 @@ static int on_netdev(struct notifier_block *block, unsigned long event, void *in
 	port->ethtool.get_sset_count = count_counters;
 	port->ethtool.get_strings = name_counters;
 	port->ethtool.get_ethtool_stats = read_counters;
+	port->ethtool.get_fecparam = get_fec;
+	port->ethtool.get_fec_stats = read_fec_counters;
 	dev->ethtool_ops = &port->ethtool;
 	become(port, "mlx5_core");
 	return NOTIFY_DONE;

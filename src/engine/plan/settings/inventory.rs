@@ -1,13 +1,16 @@
 //! Reports whether the host has the NICs that the configuration names, and those that it had before.
 
 use super::link_state::has_any_address;
+use crate::config::Config;
 use crate::config::glob;
 use crate::config::setting::SettingId;
 use crate::engine::device::Device;
 use crate::engine::memory::{Memory, SeenRail};
 use crate::engine::plan::decision::{Decision, Expectation};
 use crate::engine::plan::nic::Nic;
+use crate::engine::plan::selection::Selection;
 use crate::engine::plan::setting::{Input, Setting};
+use crate::engine::snapshot::Snapshot;
 use crate::types::text;
 
 pub struct Inventory;
@@ -121,12 +124,10 @@ fn plan_sections(input: Input) -> Option<Decision> {
 }
 
 /// Whether the rail is neither here under any of its names, nor in a pod or a guest.
-fn has_vanished(input: Input, id: &str, seen: &SeenRail) -> bool {
+fn has_vanished(snapshot: &Snapshot, selection: &Selection, id: &str, seen: &SeenRail) -> bool {
     let is_its_name = |name: &String| seen.names.contains(name);
-    let snapshot = input.snapshot;
     !snapshot.functions_in_use_elsewhere.contains(id)
-        && !input
-            .selection
+        && !selection
             .all_nics()
             .any(|nic| nic.names.iter().any(is_its_name))
         && !snapshot
@@ -135,20 +136,31 @@ fn has_vanished(input: Input, id: &str, seen: &SeenRail) -> bool {
             .any(|port| port.names().iter().any(is_its_name))
 }
 
+/// The names of the rails that were seen working, and are gone.
+pub fn missing_rails<'a>(
+    snapshot: &'a Snapshot,
+    config: &Config,
+    selection: &Selection,
+) -> Vec<&'a String> {
+    let mut names = Vec::new();
+    for (id, seen) in &snapshot.memory.rails {
+        // Virtual functions are made and removed in normal operation.
+        if !seen.is_virtual_function
+            && config.file.nics.picks(&seen.names)
+            && has_vanished(snapshot, selection, id, seen)
+        {
+            names.push(seen.names.first().unwrap_or(id));
+        }
+    }
+    names
+}
+
 impl Setting for Inventory {
     fn plan_host(&self, input: Input) -> Vec<Decision> {
         let mut decisions = Vec::from_iter(plan_count(input));
         decisions.extend(plan_include(input));
         decisions.extend(plan_sections(input));
-        for (id, seen) in &input.snapshot.memory.rails {
-            // Virtual functions are made and removed in normal operation.
-            if seen.is_virtual_function
-                || !input.config.file.nics.picks(&seen.names)
-                || !has_vanished(input, id, seen)
-            {
-                continue;
-            }
-            let name = seen.names.first().unwrap_or(id);
+        for name in missing_rails(input.snapshot, input.config, input.selection) {
             let why = format!(
                 "{name} worked before; check its driver and dmesg, or add it to [nics] exclude"
             );

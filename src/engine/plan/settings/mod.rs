@@ -9,7 +9,7 @@ mod driver;
 mod ets;
 pub mod gateway;
 mod gid;
-mod inventory;
+pub mod inventory;
 mod link_state;
 mod mtu;
 mod npu;

@@ -1,0 +1,185 @@
+//! Turns what became of the packets into findings for people. This module is pure.
+
+use super::switch::{self, Heard};
+use super::{Outcome, Path, Proof, Rail, RailState, Role};
+use crate::types::{Finding, Status};
+use serde::Serialize;
+
+const WHY_LINK: &str = "A job that uses this rail will hang or fail.";
+const WHY_PATH: &str = "RoCE packets take the same way, with the same size and DSCP.";
+pub const LIMITS: &str = "These pings prove the cables, addresses, routes, MTU and DSCP. \
+                          They do not prove PFC, ECN, bandwidth or RDMA itself.";
+
+#[derive(Debug, Serialize)]
+pub struct RailFinding {
+    /// `None` if it is about no one rail.
+    pub nic: Option<String>,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
+fn name_of_target(path: &Path) -> String {
+    match path.role {
+        Role::Gateway => format!("gateway {}", path.target),
+        Role::Peer => path.target.to_string(),
+    }
+}
+
+/// What happened on the path, in a sentence that names both of its ends.
+pub fn describe(path: &Path) -> String {
+    let (largest, mtu) = (path.largest.unwrap_or(0), path.mtu);
+    let what = match path.outcome {
+        Outcome::Untried => format!("not tried: {}", path.error.as_deref().unwrap_or("dry run")),
+        Outcome::Ok => format!("packets of {mtu} bytes pass, and none was lost"),
+        Outcome::NoNeighbour => match &path.found_on {
+            Some(other) => format!(
+                "no neighbour here, but {} answers on {other}",
+                path.next_hop
+            ),
+            None => format!("no neighbour: {} does not answer ARP or NDP", path.next_hop),
+        },
+        Outcome::NoAnswer => "no answer to any ping".into(),
+        Outcome::SmallMtu => format!("the path's MTU is {largest}, and ours is {mtu}"),
+        Outcome::DscpChanged => format!(
+            "DSCP {} came back as {}",
+            path.dscp().unwrap_or(0),
+            path.dscp_returned.unwrap_or(0)
+        ),
+        Outcome::Loss => format!("loss of {} in {} packets", path.lost, path.sent),
+    };
+    format!("{} to {}: {what}", path.nic, name_of_target(path))
+}
+
+fn remedy(path: &Path) -> &'static str {
+    match (path.outcome, path.role) {
+        (Outcome::Ok, _) => "",
+        (Outcome::Untried, _) => "Run it as root, on a rail that is up.",
+        (Outcome::NoNeighbour, _) if path.found_on.is_some() => {
+            "Two cables are swapped, on this host or on the other one."
+        }
+        (Outcome::NoNeighbour, _) => "Check the address, the cable, and the switch port's VLAN.",
+        (Outcome::SmallMtu, _) => "Raise the MTU of each port on the way, or lower [link] mtu.",
+        (_, Role::Gateway) => {
+            "A switch may ignore, limit or re-mark pings to itself. \
+             To be sure, name a peer: `rdma-agent verify ADDRESS`."
+        }
+        (Outcome::NoAnswer, _) => {
+            "Check the peer's port, the routes both ways, and any firewall that drops pings."
+        }
+        (Outcome::DscpChanged, _) => {
+            "Make each switch port on the way trust DSCP, and not rewrite it."
+        }
+        (Outcome::Loss, _) => "Run `rdma-agent doctor --counters 10s` on both hosts.",
+    }
+}
+
+fn of_path(path: &Path) -> Finding {
+    let id = match path.role {
+        Role::Gateway => "gateway",
+        Role::Peer => "peer",
+    };
+    let mut finding = Finding::new(id, WHY_PATH);
+    if path.outcome == Outcome::Ok {
+        finding.see(Status::Pass, describe(path));
+    } else {
+        finding.fault(path.status(), describe(path), remedy(path));
+    }
+    finding
+}
+
+/// The finding of a rail from which no packet was sent.
+fn of_idle_rail(rail: &Rail) -> Finding {
+    let (nic, mut finding) = (&rail.nic, Finding::new("link", WHY_LINK));
+    if let Some(fault) = rail.state.fault() {
+        let remedy = "Check the cable and the switch port. `rdma-agent check` says more.";
+        finding.fault(Status::Fail, format!("{nic}: {fault}"), remedy);
+    } else if rail.state == RailState::Spare {
+        finding.see(
+            Status::NotApplicable,
+            format!("{nic} has never had an address"),
+        );
+    } else {
+        finding.why = "A rail that was not tried may be broken.";
+        finding.fault(
+            Status::Unknown,
+            format!("{nic} was not tried: it has no gateway, and no peer on it was named"),
+            "Name a peer on each rail: `rdma-agent verify ADDRESS...`.",
+        );
+    }
+    finding
+}
+
+pub fn findings(proof: &Proof, heard: &[Heard]) -> Vec<RailFinding> {
+    let mut findings = Vec::new();
+    let has_peers = proof.paths.iter().any(|path| path.role == Role::Peer);
+    for rail in &proof.rails {
+        let paths = proof.paths.iter().filter(|path| path.nic == rail.nic);
+        let mut own: Vec<_> = paths.map(of_path).collect();
+        if own.is_empty() {
+            let mut finding = of_idle_rail(rail);
+            // Whoever names peers asks about the rails that lead to them.
+            if has_peers && finding.status == Status::Unknown {
+                finding.status = Status::NotApplicable;
+            }
+            own.push(finding);
+        }
+        let heard = heard.iter().filter(|heard| heard.nic == rail.nic);
+        own.extend(heard.map(|heard| switch::judge(rail, heard)));
+        for finding in own {
+            let nic = Some(rail.nic.clone());
+            findings.push(RailFinding { nic, finding });
+        }
+    }
+    for untried in &proof.untried {
+        let mut finding = Finding::new("peer", WHY_PATH);
+        let evidence = format!("{} was not tried: {}", untried.peer, untried.why);
+        let remedy = "Give the address of one of the peer's rails, and check [routing].";
+        finding.fault(untried.status, evidence, remedy);
+        let nic = untried.nic.clone();
+        findings.push(RailFinding { nic, finding });
+    }
+    if findings
+        .iter()
+        .all(|found| found.finding.status == Status::NotApplicable)
+    {
+        let mut finding = Finding::new("link", "With no rail to send from, nothing is proved.");
+        let remedy = "`rdma-agent plan` shows which NICs are managed, and why others are not.";
+        finding.fault(Status::Unknown, "no managed NIC has an address", remedy);
+        findings.push(RailFinding { nic: None, finding });
+    }
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn statuses(rails: Vec<Rail>, paths: Vec<Path>) -> Vec<Status> {
+        let proof = Proof {
+            rails,
+            paths,
+            ..Proof::default()
+        };
+        let found = findings(&proof, &[]);
+        found.iter().map(|found| found.finding.status).collect()
+    }
+
+    #[test]
+    fn sending_nothing_is_not_a_pass() {
+        assert_eq!(statuses(vec![], vec![]), [Status::Unknown]);
+        assert_eq!(statuses(vec![Rail::example(1)], vec![]), [Status::Unknown]);
+    }
+
+    #[test]
+    fn a_dead_rail_fails_even_if_only_another_was_asked_about() {
+        let mut rails = [1, 2, 3].map(Rail::example);
+        rails[2].state = RailState::NoCarrier;
+        assert_eq!(
+            statuses(
+                rails.into(),
+                vec![Path::example(1, Role::Peer, Outcome::Ok)]
+            ),
+            [Status::Pass, Status::NotApplicable, Status::Fail]
+        );
+    }
+}

@@ -1,0 +1,53 @@
+//! Proves rails with packets: pings of two sizes, and the switch's LLDP frames.
+//!
+//! It changes no setting and opens no port. It sends only to the rails' gateways and to the peers
+//! that the operator names.
+
+mod crossing;
+pub mod findings;
+mod lldp;
+mod path;
+mod peer;
+mod ping;
+mod rail;
+pub mod switch;
+mod targets;
+pub mod worse;
+
+pub use path::{Outcome, Path, Role};
+pub use peer::{MAX_PEERS, Peer};
+pub use rail::{Rail, RailState};
+pub use targets::Untried;
+
+use crate::sys;
+use serde::{Deserialize, Serialize};
+
+const PATHS_AT_ONCE: usize = 64;
+
+/// What was tried on one host, and with what result.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Proof {
+    pub rails: Vec<Rail>,
+    pub paths: Vec<Path>,
+    pub untried: Vec<Untried>,
+}
+
+impl Proof {
+    /// Chooses the paths, and sends nothing.
+    pub fn plan(rails: Vec<Rail>, peers: &[Peer]) -> Self {
+        let (paths, untried) = targets::choose(&rails, peers, targets::ask_the_kernel);
+        Self {
+            rails,
+            paths,
+            untried,
+        }
+    }
+
+    /// Sends the packets.
+    pub fn run(mut self) -> Self {
+        self.paths = sys::in_parallel(&self.paths, PATHS_AT_ONCE, ping::try_path);
+        crossing::look_for_swapped_cables(&mut self.paths);
+        self
+    }
+}

@@ -1,0 +1,162 @@
+//! The way from one rail to one target, and what became of the packets on it.
+//!
+//! This module is pure.
+
+use super::Rail;
+use crate::types::Status;
+use serde::{Deserialize, Serialize};
+use std::net::IpAddr;
+
+/// The share of lost packets that is a fault, and not chance.
+const FAULTY_LOSS: f64 = 0.03;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Gateway,
+    Peer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// It is a dry run, or `error` says why no packet could be sent.
+    Untried,
+    Ok,
+    /// The next hop does not answer ARP or NDP.
+    NoNeighbour,
+    /// The next hop is there, and no echo comes back.
+    NoAnswer,
+    SmallMtu,
+    DscpChanged,
+    Loss,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Path {
+    pub nic: String,
+    #[serde(skip)]
+    pub index: u32,
+    pub role: Role,
+    pub source: IpAddr,
+    pub target: IpAddr,
+    /// The gateway, or the target itself if it is on the link.
+    pub next_hop: IpAddr,
+    pub mtu: u32,
+    pub traffic_class: Option<u8>,
+    pub outcome: Outcome,
+    /// Packets that are too large for the path are not counted.
+    pub sent: u32,
+    pub lost: u32,
+    /// The median time to the target and back.
+    pub delay_microseconds: Option<u32>,
+    /// The largest packet that passed, with its IP header.
+    pub largest: Option<u32>,
+    pub dscp_returned: Option<u8>,
+    /// Another NIC of this host, on which the missing next hop does answer.
+    pub found_on: Option<String>,
+    pub error: Option<String>,
+}
+
+impl Path {
+    pub fn new(rail: &Rail, role: Role, source: IpAddr, target: IpAddr, next_hop: IpAddr) -> Self {
+        Self {
+            nic: rail.nic.clone(),
+            index: rail.index,
+            role,
+            source,
+            target,
+            next_hop,
+            mtu: rail.mtu,
+            traffic_class: rail.traffic_class,
+            outcome: Outcome::Untried,
+            sent: 0,
+            lost: 0,
+            delay_microseconds: None,
+            largest: None,
+            dscp_returned: None,
+            found_on: None,
+            error: None,
+        }
+    }
+
+    pub fn dscp(&self) -> Option<u8> {
+        self.traffic_class.map(|byte| byte >> 2)
+    }
+
+    pub fn is_silent(&self) -> bool {
+        matches!(self.outcome, Outcome::NoNeighbour | Outcome::NoAnswer)
+    }
+
+    pub fn loss(&self) -> f64 {
+        f64::from(self.lost) / f64::from(self.sent.max(1))
+    }
+
+    pub fn is_lossy(&self) -> bool {
+        self.loss() >= FAULTY_LOSS
+    }
+
+    pub fn has_changed_dscp(&self) -> bool {
+        matches!((self.dscp(), self.dscp_returned), (Some(sent), Some(back)) if sent != back)
+    }
+
+    /// The worst that the figures show, on a path from which something came back.
+    pub fn outcome_of_figures(&self) -> Outcome {
+        if self.largest.is_some_and(|largest| largest < self.mtu) {
+            Outcome::SmallMtu
+        } else if self.has_changed_dscp() {
+            Outcome::DscpChanged
+        } else if self.lost > 0 {
+            Outcome::Loss
+        } else {
+            Outcome::Ok
+        }
+    }
+
+    /// A switch answers pings with its CPU, which may ignore them, limit them, or mark its replies
+    /// in its own way. So from a gateway, those outcomes are only warnings.
+    pub fn status(&self) -> Status {
+        match self.outcome {
+            Outcome::Untried => Status::Unknown,
+            Outcome::Ok => Status::Pass,
+            Outcome::NoNeighbour | Outcome::SmallMtu => Status::Fail,
+            _ if self.role == Role::Gateway => Status::Warn,
+            Outcome::Loss if !self.is_lossy() => Status::Warn,
+            Outcome::NoAnswer | Outcome::DscpChanged | Outcome::Loss => Status::Fail,
+        }
+    }
+
+    /// From `Rail::example(number)` to its gateway, or to 10.N.0.9.
+    #[cfg(test)]
+    pub fn example(number: u8, role: Role, outcome: Outcome) -> Self {
+        let last = if role == Role::Gateway { 1 } else { 9 };
+        let (source, target) = ([10, number, 0, 2].into(), [10, number, 0, last].into());
+        Self {
+            outcome,
+            ..Self::new(&Rail::example(number), role, source, target, target)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gateway_that_is_there_but_ignores_pings_is_only_a_warning() {
+        let status = |role, outcome| Path::example(1, role, outcome).status();
+        assert_eq!(status(Role::Gateway, Outcome::NoAnswer), Status::Warn);
+        assert_eq!(status(Role::Peer, Outcome::NoAnswer), Status::Fail);
+        assert_eq!(status(Role::Gateway, Outcome::NoNeighbour), Status::Fail);
+        assert_eq!(status(Role::Gateway, Outcome::SmallMtu), Status::Fail);
+    }
+
+    #[test]
+    fn a_dscp_is_judged_only_if_one_is_configured() {
+        let mut path = Path::example(1, Role::Peer, Outcome::Untried);
+        path.dscp_returned = Some(0);
+        assert_eq!(path.outcome_of_figures(), Outcome::DscpChanged);
+        path.traffic_class = None;
+        assert_eq!(path.outcome_of_figures(), Outcome::Ok);
+    }
+}
