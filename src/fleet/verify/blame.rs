@@ -11,8 +11,10 @@ use std::collections::HashMap;
 
 /// This many ports with one fault, on neighbouring hosts, point to their switch.
 const SWITCH_SIZED: usize = 3;
-/// Chance alone makes a few paths lossy in a large fleet, but not one in this many.
-const PATHS_FOR_EACH_LOSSY_ONE: usize = 50;
+/// Chance alone makes a few paths lossy in a large fleet, but not this share of them.
+pub const NOTABLE_LOSSY_SHARE: f64 = 0.001;
+/// With this share of lossy paths, a healthy port could have only lossy ones by chance.
+const BLINDING_LOSSY_SHARE: f64 = 0.02;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Blame {
@@ -138,7 +140,7 @@ impl<'a> Inquiry<'a> {
         let Score { bad, good } = scores[port];
         match fault {
             // Two hosts with the same swap reach each other.
-            Fault::SwappedCables => bad > 2 * good,
+            Fault::SwappedCables => bad >= 2 * good,
             // One path can be lucky. But if it leads to a port that is in trouble too, the two are
             // behind the same bad uplink.
             Fault::Loss if good == 1 && bad >= 4 => {
@@ -178,15 +180,15 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    /// Whether more paths lose packets than chance and these ports can explain.
-    pub fn has_widespread_loss(&self, suspects: &[usize]) -> bool {
+    /// Whether more than this share of the paths is lossy, and not for these suspects' sake.
+    pub fn has_unexplained_loss(&self, share: f64, suspects: &[usize]) -> bool {
         let is_unexplained = |edge: &&Edge| {
             self.verdict(edge, Fault::Loss) == Some(true)
                 && suspects.binary_search(&edge.from).is_err()
                 && suspects.binary_search(&edge.to).is_err()
         };
         let lossy = self.edges.iter().filter(is_unexplained).count();
-        lossy >= 2 && lossy * PATHS_FOR_EACH_LOSSY_ONE > self.edges.len()
+        lossy >= 2 && lossy as f64 > share * self.edges.len() as f64
     }
 
     fn look_for(&mut self, fault: Fault) {
@@ -198,7 +200,7 @@ impl<'a> Inquiry<'a> {
             .filter(|port| self.blames[*port].is_none())
             .filter(|port| self.is_guilty(*port, fault, &scores, a_gateway_works))
             .collect();
-        if fault == Fault::Loss && self.has_widespread_loss(&guilty) {
+        if fault == Fault::Loss && self.has_unexplained_loss(BLINDING_LOSSY_SHARE, &guilty) {
             return;
         }
         for port in guilty {

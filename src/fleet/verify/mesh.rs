@@ -111,14 +111,21 @@ pub fn rails_of(members: &[Member]) -> Vec<FleetRail> {
             loose.push(port);
         }
     }
-    let mut rails = Vec::new();
+    let is_routed = |ports: &[Port]| !ports[0].rail(members).gateways.is_empty();
+    let mut rails: Vec<FleetRail> = Vec::new();
     for ports in groups.into_values() {
         let names = ports.iter().map(|port| &port.rail(members).nic);
-        let name = commonest(names).map(|(name, _)| name.clone());
-        rails.push(FleetRail {
-            name: name.unwrap_or_default(),
-            ports,
-        });
+        let name = commonest(names)
+            .map(|(name, _)| name.clone())
+            .unwrap_or_default();
+        // One subnet may hold most hosts of a routed rail, and others the rest.
+        let is_the_same = |rail: &&mut FleetRail| {
+            rail.name == name && is_routed(&rail.ports) && is_routed(&ports)
+        };
+        match rails.iter_mut().find(is_the_same) {
+            Some(rail) => rail.ports.extend(ports),
+            None => rails.push(FleetRail { name, ports }),
+        }
     }
     rails.sort_by_key(|rail| std::cmp::Reverse(rail.ports.len()));
     // A port without a link may have lost its address and its gateway, so its name must do.

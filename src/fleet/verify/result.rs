@@ -1,6 +1,6 @@
 //! Puts the inquiries into all rails together, in words. This module is pure.
 
-use super::blame::{Blame, Inquiry};
+use super::blame::{Blame, Inquiry, NOTABLE_LOSSY_SHARE};
 use super::edge::{Edge, Fault};
 use super::mesh::{self, FleetRail, Member};
 use crate::fleet::hostlist;
@@ -192,7 +192,7 @@ impl Case<'_> {
         let mut ports = BTreeSet::new();
         // A swapped cable also shows as silence, and a few lossy paths are chance.
         if fault == Fault::SwappedCables
-            || (fault == Fault::Loss && !inquiry.has_widespread_loss(&[]))
+            || (fault == Fault::Loss && !inquiry.has_unexplained_loss(NOTABLE_LOSSY_SHARE, &[]))
         {
             return ports;
         }
