@@ -6,7 +6,8 @@ use super::context::{Context, Reply};
 use super::install::HostArgs;
 use super::page::{Cell, row};
 use super::{config_change, input};
-use crate::config::{self, Config, import::Import, warnings};
+use crate::config::import::{Import, Script};
+use crate::config::{self, Config, warnings};
 use crate::engine::capture;
 use crate::lifecycle::signed_config::{self, Remember};
 use crate::lifecycle::source::Flags;
@@ -46,7 +47,7 @@ pub enum Command {
     Capture(Destination),
     /// Print the configuration that a site's shell scripts suggest, without running them
     Import {
-        /// Scripts that call mlnx_qos, cma_roce_tos, ip link or sysctl, or write to sysfs
+        /// Scripts that call mlnx_qos, cma_roce_tos, dcb, ip link or sysctl, or write to sysfs
         #[arg(required = true, value_name = "SCRIPT")]
         scripts: Vec<PathBuf>,
         #[command(flatten)]
@@ -137,27 +138,27 @@ fn capture(context: &Context, destination: &Destination) -> Result<Reply> {
 }
 
 fn import(context: &Context, scripts: &[PathBuf], destination: &Destination) -> Result<Reply> {
-    let mut import = Import::default();
-    for script in scripts {
-        let text = input::text(script, config::MAX_FILE)?;
-        import.read(&script.to_string_lossy(), &text);
+    let mut texts = Vec::new();
+    for path in scripts {
+        texts.push(Script {
+            name: path.to_string_lossy().into(),
+            text: input::text(path, config::MAX_FILE)?,
+        });
     }
+    let import = Import::of(&texts);
     for line in &import.not_understood {
         context.progress.warn(&format!("not understood: {line}"));
     }
     let names = text::join(scripts.iter().map(|script| script.display()), ", ");
-    if import.draft().is_empty() {
+    if import.draft.is_empty() {
         return Err(Error::failed(format!(
             "no setting with a literal value was found in {names}"
         ))
         .hint("on a host where it has run, `rdma-agent config capture` reads the result"));
     }
     let heading = text::printable(&format!("Read from {names}."));
-    let toml = import.draft().to_toml(&heading)?;
-    // A draft with a mistake is still worth having, since the operator can correct it.
-    if let Err(error) = Config::parse(&toml, Some("the imported configuration")) {
-        context.progress.warn(&error.message);
-    }
+    let toml = import.draft.to_toml(&heading)?;
+    Config::parse(&toml, Some("the imported configuration"))?;
     let content = json!({ "config": toml, "not_understood": import.not_understood });
     destination.deliver(context, &toml, &content)
 }

@@ -136,13 +136,13 @@ fn check_absolute(
 }
 
 fn check_qos(qos: &Qos) -> Result<(), Fault> {
-    if let Some(ets) = &qos.ets
-        && ets.tsa.contains(&Scheduling::Ets)
+    if let Some(classes) = qos.ets.as_ref().and_then(|ets| ets.classes())
+        && classes.iter().any(|class| class.0 == Scheduling::Ets)
     {
         let mut total = 0;
-        for (scheduling, share) in ets.tsa.iter().zip(ets.bandwidth) {
-            if *scheduling == Scheduling::Ets {
-                total += share.get();
+        for (scheduling, share) in classes {
+            if scheduling == Scheduling::Ets {
+                total += u32::from(share);
             }
         }
         if total != 100 {

@@ -4,6 +4,13 @@ use glob::{MatchOptions, Pattern};
 
 /// Whether the pattern matches any of the names of one NIC, in upper or lower case.
 pub fn matches(pattern: &str, names: &[String]) -> bool {
+    // lspci leaves out a PCI address's domain, so people copy it without.
+    let mut spellings = names
+        .iter()
+        .flat_map(|name| [name, name.strip_prefix("0000:").unwrap_or(name)]);
+    if is_exact(pattern) {
+        return spellings.any(|name| name.eq_ignore_ascii_case(pattern));
+    }
     let Ok(pattern) = Pattern::new(pattern) else {
         return false;
     };
@@ -11,11 +18,7 @@ pub fn matches(pattern: &str, names: &[String]) -> bool {
         case_sensitive: false,
         ..MatchOptions::new()
     };
-    names.iter().any(|name| {
-        // lspci leaves out a PCI address's domain, so people copy it without.
-        let without_domain = name.strip_prefix("0000:").unwrap_or(name);
-        pattern.matches_with(name, options) || pattern.matches_with(without_domain, options)
-    })
+    spellings.any(|name| pattern.matches_with(name, options))
 }
 
 pub fn is_exact(pattern: &str) -> bool {

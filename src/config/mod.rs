@@ -5,6 +5,7 @@ mod contradictions;
 pub mod draft;
 pub mod glob;
 pub mod import;
+mod limits;
 mod mistakes;
 mod nic_warnings;
 pub mod recipes;
@@ -24,15 +25,7 @@ use std::path::{Path, PathBuf};
 use tree::{flattened, merged};
 
 pub const MAX_FILE: u64 = 1 << 20;
-const NIC_SECTIONS: [&str; 7] = [
-    "unmanaged",
-    "link",
-    "qos",
-    "routing",
-    "arp",
-    "congestion",
-    "roce_accl",
-];
+const NIC_SECTIONS: [&str; 6] = ["link", "qos", "routing", "arp", "congestion", "roce_accl"];
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -101,6 +94,7 @@ impl Config {
                 )
                 .hint("use format = 1, or upgrade"));
         }
+        limits::check(&written, &source)?;
         let alone: File = toml::from_str(text).map_err(|error| source.explain(&error))?;
         let recipe = match alone.recipe.as_deref().map(recipes::find) {
             Some(Ok(recipe)) => recipe.settings,
@@ -152,9 +146,9 @@ impl Config {
             .into_iter()
             .chain(overrides)
             .collect();
-        let mut settings = merged(layers.iter().copied());
-        if let Some(sections) = settings.as_object_mut() {
-            sections.retain(|name, _| NIC_SECTIONS.contains(&name.as_str()));
+        let mut settings = Value::from(Map::new());
+        for name in NIC_SECTIONS {
+            settings[name] = merged(layers.iter().filter_map(|layer| layer.get(name)));
         }
         settings["unmanaged"] = layers
             .iter()

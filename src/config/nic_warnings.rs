@@ -178,7 +178,7 @@ fn roce_has_no_bandwidth(settings: &NicSettings) -> Option<Doubt> {
         Some(classes) => usize::from(classes[priority].byte()),
         None => priority,
     };
-    if ets.tsa[class] != Scheduling::Ets || ets.bandwidth[class].get() > 0 {
+    if ets.classes()?[class] != (Scheduling::Ets, 0) {
         return None;
     }
     Some(Doubt {

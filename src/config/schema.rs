@@ -107,9 +107,9 @@ section!(Qos {
 
 section!(Ets {
     /// How each traffic class is scheduled.
-    tsa: [Scheduling; 8] = [Scheduling::Ets; 8],
+    tsa: Option<[Scheduling; 8]>,
     /// Each class's share, in per cent.
-    bandwidth: [Ranged<0, 100>; 8] = [Ranged::of::<0>(); 8],
+    bandwidth: Option<[Ranged<0, 100>; 8]>,
     /// The traffic class of each priority.
     prio_tc: Option<[Priority; 8]>,
 });
@@ -211,6 +211,20 @@ impl Nics {
             .as_ref()
             .is_none_or(|patterns| glob::any_matches(patterns, names));
         is_included && !glob::any_matches(&self.exclude, names)
+    }
+}
+
+impl Ets {
+    /// Each class's scheduling and share. With `prio_tc` alone, they are left as they are.
+    pub fn classes(&self) -> Option<[(Scheduling, u8); 8]> {
+        if self.tsa.is_none() && self.bandwidth.is_none() && self.prio_tc.is_some() {
+            return None;
+        }
+        Some(std::array::from_fn(|class| {
+            let scheduling = self.tsa.map_or(Scheduling::Ets, |tsa| tsa[class]);
+            let share = self.bandwidth.map_or(0, |shares| shares[class].byte());
+            (scheduling, share)
+        }))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Reads what a vendor's agent has set up: the live settings, the firmware's congestion
 //! algorithm, and its scripts, which are never run. It changes nothing.
 
-use crate::config::{self, Config, import::Import};
+use crate::config::import::{Import, Script};
+use crate::config::{self, Config};
 use crate::engine::{self, capture};
 use crate::lifecycle::host_state::{LiveSettings, Present, VendorState};
 use crate::lifecycle::request::Choices;
@@ -107,16 +108,17 @@ fn read_scripts(package: &Installed) -> Import {
         .chain(files::tree(paths::SYSOP_DIR))
         .filter(|path| path.is_file())
         .collect();
-    let mut import = Import::default();
+    let mut scripts = Vec::new();
     for path in candidates {
-        let Ok(script) = files::read_text(&path, config::MAX_FILE) else {
+        let Ok(text) = files::read_text(&path, config::MAX_FILE) else {
             continue;
         };
-        let first_line = script.lines().next().unwrap_or_default();
+        let first_line = text.lines().next().unwrap_or_default();
         let names_a_shell = first_line.starts_with("#!") && first_line.contains("sh");
         if names_a_shell || path.extension().is_some_and(|kind| kind == "sh") {
-            import.read(&path.to_string_lossy(), &script);
+            let name = path.to_string_lossy().into();
+            scripts.push(Script { name, text });
         }
     }
-    import
+    Import::of(&scripts)
 }

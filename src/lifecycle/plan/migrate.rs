@@ -153,7 +153,7 @@ fn from_scripts(
     migration: &mut Migration,
 ) -> Result<Option<Config>> {
     migration.not_understood = vendor.scripts.not_understood.clone();
-    if vendor.scripts.draft().is_empty() {
+    if vendor.scripts.draft.is_empty() {
         return Ok(None);
     }
     let heading = format!(
@@ -161,7 +161,7 @@ fn from_scripts(
         paths::PACKAGE,
         old.version()
     );
-    let text = vendor.scripts.draft().to_toml(&heading)?;
+    let text = vendor.scripts.draft.to_toml(&heading)?;
     migration.proposed = Some(text.clone());
     if choices.import_scripts {
         return Config::parse(&text, Some("the old scripts")).map(Some);
@@ -177,6 +177,7 @@ fn from_scripts(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::import::{Import, Script};
     use crate::lifecycle::examples::{present, release};
 
     fn migrate(
@@ -226,10 +227,14 @@ mod tests {
 
     #[test]
     fn scripts_are_only_proposed_unless_they_are_imported() {
-        let mut vendor = VendorState::default();
-        vendor
-            .scripts
-            .read("site.sh", "ip link set eth1 mtu 9000\n");
+        let script = Script {
+            name: "site.sh".into(),
+            text: "ip link set eth1 mtu 9000\n".into(),
+        };
+        let vendor = VendorState {
+            scripts: Import::of(&[script]),
+            ..VendorState::default()
+        };
         for import_scripts in [false, true] {
             let choices = Choices {
                 import_scripts,

@@ -59,14 +59,18 @@ pub fn without_idle_shares(mut ets: dcb::Ets) -> dcb::Ets {
     ets
 }
 
-fn wanted_by(section: &schema::Ets) -> dcb::Ets {
+/// `kept` gives the scheduling and the shares where the section has only `prio_tc`.
+fn wanted_by(section: &schema::Ets, kept: dcb::Ets) -> dcb::Ets {
     let prio_tc = match section.prio_tc {
         Some(classes) => classes.map(|class| class.byte()),
         None => CLASS_OF_ITS_OWN,
     };
+    let Some(classes) = section.classes() else {
+        return without_idle_shares(dcb::Ets { prio_tc, ..kept });
+    };
     without_idle_shares(dcb::Ets {
-        bandwidth: section.bandwidth.map(|share| share.byte()),
-        tsa: section.tsa.map(tsa),
+        bandwidth: classes.map(|(_, share)| share),
+        tsa: classes.map(|(scheduling, _)| tsa(scheduling)),
         prio_tc,
     })
 }
@@ -109,7 +113,8 @@ fn supplied_for_pfc(settings: &NicSettings, mask: u8) -> dcb::Ets {
 /// The configured ETS, or else one of ours where PFC needs it and nobody has written another.
 fn wanted_on(snapshot: &Snapshot, nic: &Nic, port: &Port) -> Option<dcb::Ets> {
     if let Some(section) = &nic.settings.qos.ets {
-        return Some(wanted_by(section));
+        let found = qos::dcb_of(snapshot, port).and_then(|dcb| dcb.ets);
+        return Some(wanted_by(section, found.unwrap_or(NEVER_WRITTEN)));
     }
     let mask = pfc::wanted_mask(&nic.settings).filter(|mask| *mask != 0)?;
     if !port.driver.qos.pfc_needs_ets || !nic.settings.manages(SettingId::Pfc) {
@@ -250,6 +255,24 @@ mod tests {
         });
         assert_eq!(writes(&snapshot, config, SettingId::Ets), []);
         assert!(captured(&snapshot).contains("qos.ets.bandwidth=[0,0,0,100,0,0,0,0]"));
+    }
+
+    #[test]
+    fn prio_tc_alone_keeps_the_scheduling_and_the_shares() {
+        let config = "qos.ets.prio_tc = [0, 0, 0, 1, 0, 0, 2, 0]";
+        let found = dcb::Ets {
+            bandwidth: [30, 70, 0, 0, 0, 0, 0, 0],
+            tsa: [2, 2, 0, 0, 0, 0, 0, 0],
+            prio_tc: CLASS_OF_ITS_OWN,
+        };
+        let prio_tc = [0, 0, 0, 1, 0, 0, 2, 0];
+        let wanted = dcb::Ets { prio_tc, ..found };
+        let mut snapshot = host(1);
+        snapshot.dcb_mut(1).ets = Some(found);
+        let written = writes(&snapshot, config, SettingId::Ets);
+        assert_eq!(written, [Write::Ets(wanted)]);
+        snapshot.dcb_mut(1).ets = Some(wanted);
+        assert_eq!(writes(&snapshot, config, SettingId::Ets), []);
     }
 
     #[test]
