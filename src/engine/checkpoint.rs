@@ -7,14 +7,15 @@ use super::access::hardware;
 use super::device::Device;
 use super::options::{Lane, Options};
 use super::originals::{self, Original};
-use super::plan::Selection;
+use super::plan::{Nic, Selection};
 use super::report::{Action, Item};
 use super::snapshot::{Reading, Snapshot};
 use super::write::Write;
 use super::{execute, observe, pass};
 use crate::config::Config;
 use crate::config::setting::SettingId;
-use crate::sys::Root;
+use crate::config::values::Gateway;
+use crate::sys::{Root, netlink::route::Family};
 use crate::types::{Context, Progress, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -38,6 +39,18 @@ fn decided_by(config: &Config, lanes: &[Lane]) -> Result<BTreeSet<(String, Strin
         decided.extend(plan.decisions.iter().map(Original::key_of));
     }
     Ok(decided)
+}
+
+fn automatic_gateways(value: &Original, nic: &Nic) -> Vec<Original> {
+    let routing = &nic.settings.routing;
+    [
+        (Family::V4, routing.gateway),
+        (Family::V6, routing.gateway6),
+    ]
+    .into_iter()
+    .filter(|(_, choice)| *choice == Gateway::Auto)
+    .filter_map(|(family, _)| value.only_gateway(family))
+    .collect()
 }
 
 /// Whether putting the value back could bounce a link that jobs use, or shrink its packets.
@@ -104,17 +117,22 @@ impl Checkpoint {
     }
 
     /// Leaves out the values that `config` decides, since a pass brings those back in one step.
-    /// Routes stay in, because `gateway = "auto"` keeps any gateway that it finds in our table.
+    /// A gateway stays in where `config` has "auto", which keeps any gateway that is in our table.
     pub fn unmanaged_by(config: &Config, stored: &[Value], lanes: &[Lane]) -> Result<Vec<Self>> {
         let mut managed = decided_by(config, lanes)?;
         managed.insert((String::new(), SettingId::RoutingLeftovers.to_string()));
-        managed.retain(|(_, setting)| *setting != SettingId::Routes.to_string());
+        let snapshot = observe::outline(&Root::live())?;
+        let nics = Selection::make(&snapshot, config, Options::default()).managed;
         let mut checkpoints = Vec::new();
         for value in stored {
             let mut checkpoint = Self::from_stored(value)?;
-            checkpoint
-                .values
-                .retain(|value| !managed.contains(&value.key()));
+            for value in std::mem::take(&mut checkpoint.values) {
+                if !managed.contains(&value.key()) {
+                    checkpoint.values.push(value);
+                } else if let Some(nic) = nics.iter().find(|nic| nic.target.id == value.nic) {
+                    checkpoint.values.extend(automatic_gateways(&value, nic));
+                }
+            }
             checkpoints.push(checkpoint);
         }
         Ok(checkpoints)

@@ -11,7 +11,7 @@ use super::write::Write;
 use crate::config::Config;
 use crate::config::setting::SettingId;
 use crate::state;
-use crate::sys::{Root, ethtool::Pause, files};
+use crate::sys::{Root, ethtool::Pause, files, netlink::route::Family};
 use crate::types::{Progress, Result, paths};
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,28 @@ impl Original {
 
     pub fn key(&self) -> (String, String) {
         (self.nic.clone(), self.setting.clone())
+    }
+
+    /// Of a NIC's routes, only the gateway of one family, if this value changed it.
+    pub fn only_gateway(&self, family: Family) -> Option<Self> {
+        let mut narrowed = Self {
+            value: "auto".into(),
+            undo: Vec::new(),
+            ..self.clone()
+        };
+        for write in &self.undo {
+            if let Write::AddRoute(route) | Write::DeleteRoute(route) = write
+                && let Some(gateway) = route.gateway.filter(|_| route.family() == family)
+            {
+                narrowed.setting = SettingId::of_gateway(gateway).to_string();
+                narrowed.written = match write {
+                    Write::DeleteRoute(_) => gateway.to_string(),
+                    _ => "as configured".into(),
+                };
+                narrowed.undo.push(write.clone());
+            }
+        }
+        Some(narrowed).filter(|narrowed| !narrowed.undo.is_empty())
     }
 
     /// The writes that put the value back.

@@ -60,6 +60,11 @@ pub fn apply(config: &Config, options: Options, progress: &dyn Progress) -> Resu
     if let Some(service) = Published::of_running_service()
         && service.config_digest != config.digest()
     {
+        if let Some(refusal) = service.config_error {
+            let message = format!("the service keeps the last good configuration: {refusal}");
+            return Err(Error::failed(message)
+                .hint("correct the file and reload, or run `rdma-agent config revert`"));
+        }
         let message =
             "the service is running with a different configuration, and would undo this one";
         let hint = format!(

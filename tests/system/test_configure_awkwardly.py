@@ -59,7 +59,7 @@ def test_a_revert_is_whole_across_branches_and_for_a_gateway_that_was_automatic(
     add_rails(debian).agent("install")
     bare = debian.sh(NETWORK)
     apply(debian, GOOD)
-    debian.agent("config revert")
+    assert "10.1.0.1 -> auto" in debian.agent("config revert").out
     assert debian.sh(NETWORK) == bare
     apply(debian, "[arp]\nfilter = true\n")
     debian.agent("config revert 2")
@@ -98,7 +98,7 @@ def test_the_file_comes_back_as_it_was_and_no_edit_is_lost(node):
 
     node.sh(f"rm {CONFIG}; echo 'half an edit' >{CONFIG}; systemctl reload {UNIT}")
     apply(node, "[nics]\ninclude = ['eth1']\n[routing]\ngateway = '192.0.2.1'\n", code=4)
-    assert "line 1" in problems(node)
+    assert "line 1" in problems(node) and "line 1" in node.agent("apply --config /in/bad.toml", 1).err
     node.agent("config apply /in/good.toml")
     assert node.sh(f"cat {DISPLACED}") == "half an edit"
 
@@ -110,7 +110,14 @@ def test_a_file_that_cannot_be_replaced_changes_nothing(node):
         assert CONFIG in node.agent("config apply /in/good.toml", 1).err
         assert is_settled(node) and state(node) == before
         node.sh(f"umount {CONFIG}")
-    node.agent("config apply /in/good.toml --confirm-within 0", 2)
+
+
+def test_a_slip_that_could_not_be_taken_back_is_refused(node):
+    for time in ("0", "2M"):
+        node.agent(f"config apply /in/good.toml --confirm-within {time}", 2)
+    node.sh("ip addr add fd00:1::2/64 dev eth1 nodad")
+    assert "IPv6" in apply(node, OLD + "[link]\nmtu = 1200\n", code=4).err
+    assert "fd00:1::2" in node.sh("ip addr show eth1")
 
 
 def test_an_unconfirmed_change_reverts_on_a_full_disk_and_after_its_guard_was_killed(debian):
@@ -132,6 +139,13 @@ def test_a_revert_that_finds_a_change_expired_goes_back_only_once(node):
     apply(node, OLD + "[link]\nmtu = 9000\n", "--confirm-within 1s")
     node.sh("systemctl stop 'run-*.service'; sleep 2")
     assert node.agent("config revert --json").json["generation"] == 2 and mtu(node) == 4200
+
+    before = state(node)
+    node.sh(f"cp /in/bad.toml {CONFIG}; systemctl reload {UNIT}")
+    eventually(lambda: "10.2.0.99" in node.sh(NETWORK))
+    node.sh(f"systemctl kill --signal KILL {UNIT}; systemctl stop {UNIT}")
+    node.agent("config revert")
+    assert state(node) == before
 
 
 def test_a_service_that_is_still_starting_gets_the_change(node):
@@ -159,3 +173,13 @@ def test_an_edit_that_is_first_read_at_boot_is_judged_once_the_rails_are_up(node
     assert mtu(node) == 4200 and problems(node) == ""
     node.agent("config revert")
     assert node.sh(NETWORK) == before
+
+
+def test_a_host_that_has_moved_keeps_the_gateway_that_it_booted_with(node, full):
+    """The old gateway never comes back, so the service waits for the whole three minutes."""
+    node.agent("check")
+    node.sh("ip -n switch addr flush peer2; ip -n switch addr add 10.2.0.99/24 dev peer2")
+    boot_with(node, "bad")
+    plug_in(node)
+    eventually(lambda: '"unproven": null' in node.sh(f"cat {STATE}/generations.json; sleep 1"), 240)
+    assert "10.2.0.99" in node.sh(NETWORK) and problems(node) == ""

@@ -15,6 +15,7 @@ use crate::state::generations::{Generation, Generations, OldFile, Pending, Phase
 use crate::sys::{Root, lock::Lock};
 use crate::types::{Error, Exit, Progress, Result, Span, paths, text};
 
+const LONGEST_CONFIRMATION: Span = Span::seconds(7 * 24 * 3600);
 const ASKED_FOR: &str = "`config revert` asked for it";
 
 #[derive(Clone, Copy)]
@@ -130,8 +131,12 @@ fn unconfirmed(within: Span) -> Result<Phase> {
         return Err(Error::usage("--confirm-within 0 leaves no time to confirm")
             .hint("give a time such as 2m, or leave it out to keep the change at once"));
     }
-    let Ok(until) = text::now().checked_add(within.0) else {
-        return Err(Error::usage("--confirm-within is too long").hint("give a time such as 2m"));
+    let until = text::now().checked_add(within.0).ok();
+    let Some(until) = until.filter(|_| within.0 <= LONGEST_CONFIRMATION.0) else {
+        return Err(
+            Error::usage(format!("--confirm-within {within} is longer than a week"))
+                .hint("give a time such as 2m; a capital M means months"),
+        );
     };
     let uptime = host::uptime_seconds(&Root::live()).unwrap_or(0);
     Ok(Phase::Unconfirmed {

@@ -37,7 +37,13 @@ fn failed_already(by_old: &[Item], item: &Item) -> bool {
         old.is_same_setting(item)
             && old.status == Status::Fail
             && (old.action.is_none() || old.wanted == item.wanted)
+            && !has_fewer_rails(old, item)
     })
+}
+
+fn has_fewer_rails(old: &Item, new: &Item) -> bool {
+    let rails = |item: &Item| item.found.parse::<usize>().ok();
+    new.setting == SettingId::NicCount.to_string() && rails(new) < rails(old)
 }
 
 /// Whether a NIC, a link, an address or a gateway that worked before the boot is still missing.
@@ -108,6 +114,20 @@ mod tests {
         };
         let refused = [Item::to_change(None, "link.mtu", "1500", "9999")];
         assert_eq!(what_got_worse(&before, &refused).len(), 1);
+    }
+
+    #[test]
+    fn one_dead_rail_does_not_hide_the_loss_of_others() {
+        let working = |rails| Item {
+            action: None,
+            ..Item::to_change(None, "nics.count", rails, "16 NICs")
+        };
+        let before = Before {
+            by_old: vec![working("15")],
+            by_new: Vec::new(),
+        };
+        assert!(what_got_worse(&before, &[working("15")]).is_empty());
+        assert_eq!(what_got_worse(&before, &[working("9")]).len(), 1);
     }
 
     #[test]

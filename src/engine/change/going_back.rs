@@ -153,7 +153,7 @@ pub fn go_back(
 }
 
 /// Takes back a pending change that nobody is working on any more, if its time is up. Returns
-/// the generation that it went back to.
+/// the generation that it went back to, unless the file is an edit which is still in place.
 pub fn go_back_if_over(all: &mut Generations, progress: &dyn Progress) -> Result<Option<u32>> {
     let root = Root::live();
     let uptime = crate::host::uptime_seconds(&root).unwrap_or(u64::MAX);
@@ -162,8 +162,9 @@ pub fn go_back_if_over(all: &mut Generations, progress: &dyn Progress) -> Result
     {
         let number = pending.old.number;
         progress.step(&format!("going back to generation {number}: {reason}"));
+        let is_whole = pending.old_file != OldFile::LeftAlone;
         go_back(all, pending, &reason, progress)?;
-        return Ok(Some(number));
+        return Ok(is_whole.then_some(number));
     }
     Ok(None)
 }

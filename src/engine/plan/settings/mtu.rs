@@ -1,5 +1,6 @@
 //! Decides each NIC's MTU.
 
+use super::link_state::has_address;
 use crate::config::Config;
 use crate::config::setting::SettingId;
 use crate::engine::memory::Memory;
@@ -9,8 +10,10 @@ use crate::engine::plan::setting::{Captured, Input, Setting};
 use crate::engine::snapshot::Snapshot;
 use crate::engine::write::Write;
 use crate::host::rdma::rdma_mtu;
+use crate::sys::netlink::route::Family;
 
 const DRIVER_DEFAULT: u32 = 1500;
+const SMALLEST_FOR_IPV6: u32 = 1280;
 
 pub struct Mtu;
 
@@ -26,6 +29,12 @@ impl Setting for Mtu {
             ];
         }
         let found = nic.link.mtu;
+        if wanted < SMALLEST_FOR_IPV6 && has_address(input.snapshot, nic, Family::V6) {
+            // No undo could bring the addresses back.
+            return vec![expected.unfixable(found).with_note(format!(
+                "not set, because an MTU below {SMALLEST_FOR_IPV6} deletes the NIC's IPv6 addresses"
+            ))];
+        }
         let mut decision = if found == wanted {
             expected.correct(found)
         } else if input.snapshot.memory.mtu.get(&nic.target.id) == Some(&wanted) {
