@@ -20,6 +20,8 @@ ROUND_SECONDS = 30
 # A setting that was repaired too often waits for a whole `repair_window`.
 REPAIR_SECONDS = 75
 MOST_GROWTH_KB = 256
+# A short run may see the service only in the middle of a pass.
+FILES_OF_A_PASS = 2
 # Each valid file, with its MTU and the last number of rail 2's gateway. The gate refuses the last one, unless that
 # rail happens to be down.
 FILES = {
@@ -136,6 +138,12 @@ def footprint(host, pid):
     return int(fields["RssAnon"].split()[0]), int(fields["Threads"]), len(list((process / "fd").iterdir()))
 
 
+def typical(samples):
+    """Threads and files come and go during a pass, so only their lowest count shows a leak."""
+    memory, threads, files = zip(*samples, strict=True)
+    return statistics.median(memory), min(threads), min(files)
+
+
 def test_the_service_stays_correct_and_small(debian, request):
     chance = random.Random(request.config.getoption("seed"))
     add_rails(debian, RAILS).write(CONFIG, next(iter(FILES)))
@@ -155,9 +163,6 @@ def test_the_service_stays_correct_and_small(debian, request):
 
     # The first quarter is left out, because the list of generations is still filling up.
     quarter = len(samples) // 4
-    early, late = (
-        [statistics.median(column) for column in zip(*part, strict=True)]
-        for part in (samples[quarter : 2 * quarter], samples[-quarter:])
-    )
-    print(f"{dict(events)}\nmedian (kB, threads, files): second quarter {early}, last quarter {late}")
-    assert late[0] - early[0] <= MOST_GROWTH_KB and late[1] <= early[1] and late[2] <= early[2]
+    early, late = typical(samples[quarter : 2 * quarter]), typical(samples[-quarter:])
+    print(f"{dict(events)}\n(kB, threads, files): second quarter {early}, last quarter {late}")
+    assert late[0] - early[0] <= MOST_GROWTH_KB and late[1] <= early[1] and late[2] <= early[2] + FILES_OF_A_PASS
