@@ -3,4 +3,5 @@ fn main() {
     println!("cargo::rerun-if-changed=distros");
     println!("cargo::rerun-if-changed=drivers");
     println!("cargo::rerun-if-changed=recipes");
+    println!("cargo::rerun-if-changed=signatures");
 }

@@ -290,3 +290,45 @@ fn every_configuration_in_the_manual_is_valid() {
         Folder::with("f", example).json("config check f", 0);
     }
 }
+
+#[test]
+fn logs_come_from_files_folders_and_gzip() {
+    use std::io::Write;
+    let job = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/logs/jobs/process-dies");
+    let log = |node: u8| fs::read(format!("{job}/node-{node}.log")).unwrap();
+    let gzip = |bytes: Vec<u8>| {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packer.write_all(&bytes).unwrap();
+        packer.finish().unwrap()
+    };
+    let folder = Folder::with("first", log(0));
+    let write = |name: &str, bytes: &[u8]| fs::write(folder.0.path().join(name), bytes).unwrap();
+    for name in ["run/deep", "empty"] {
+        fs::create_dir_all(folder.0.path().join(name)).unwrap();
+    }
+    write("run/deep/two.gz", &[gzip(log(1)), gzip(log(2))].concat());
+    let whole = gzip(log(3));
+    write("run/cut.gz", &whole[..whole.len() - 8]);
+    write("run/model.pt", b"\x80\0\0Failed status 4: wr_id 0");
+    write("run/old.xz", b"\xfd7zXZ\0");
+
+    let answer = folder.json("doctor --sysroot . --explain first run", 0);
+    assert_eq!(answer["suspects"][0]["host"], "gpu-03");
+    let accusing = &answer["suspects"][0]["evidence"][0];
+    assert_eq!(accusing["file"], "run/deep/two.gz");
+    assert_eq!(answer["events"][0]["count"], 12);
+    let notes = answer["notes"].to_string();
+    for words in ["cut.gz is cut short", "model.pt was left out", "xzcat"] {
+        assert!(notes.contains(words), "{notes}");
+    }
+    let named = folder.json("doctor --sysroot . --explain run/model.pt", 0);
+    assert_eq!(named["events"][0]["kind"], "status-4");
+    for (files, words) in [
+        ("run/old.xz", "xzcat"),
+        ("empty", "holds no file"),
+        ("first missing", "missing"),
+    ] {
+        let error = folder.error(&format!("doctor --explain {files}"));
+        assert!(error.contains(words), "{error}");
+    }
+}

@@ -1,17 +1,13 @@
 //! The `doctor` command, with `--fix` and `--explain`. Only `--fix` changes the host.
 
 use super::context::{Context, Reply};
-use super::page::{Cell, Detail, Page, row};
-use super::{findings, input};
-use crate::doctor::explain::{self, Explanation};
+use super::{explain, findings};
 use crate::doctor::fix::{self, Remedy, Step};
 use crate::doctor::{self, HostFacts};
 use crate::sys::Root;
-use crate::types::{Context as _, Error, Exit, Finding, Result, Span, Status, text};
+use crate::types::{Error, Exit, Result, Span};
 use serde_json::json;
-use std::path::{Path, PathBuf};
-
-const MAX_PEERS_SHOWN: usize = 10;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,9 +20,9 @@ pub struct Args {
     )]
     #[arg(num_args = 0..=1, default_missing_value = "all")]
     fix: Vec<Remedy>,
-    /// Explain the errors in an NCCL, perftest or kernel log; - reads stdin
-    #[arg(long, value_name = "FILE")]
-    explain: Option<PathBuf>,
+    /// Explain a job's logs and name the host at fault; takes files, folders, gzip, and - for stdin
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    explain: Vec<PathBuf>,
     /// Watch the error counters for this long, and show their rates
     #[arg(long, value_name = "DURATION")]
     counters: Option<Span>,
@@ -91,68 +87,6 @@ fn apply_remedies(context: &Context, remedies: &[Remedy]) -> Result<Reply> {
     })
 }
 
-fn draw_explanation(page: &mut Page, explained: &Explanation) {
-    if explained.events.is_empty() {
-        let lines = text::count(explained.lines as usize, "line");
-        page.line(format!("No known RDMA error is in these {lines}."));
-    }
-    for event in &explained.events {
-        page.heading(format!("{}: {}", event.kind, event.meaning.meaning));
-        let times = text::count(event.count as usize, "time");
-        let seen = format!("{times}, first on line {}", event.first_line);
-        let rows = [
-            row!["  Seen", seen],
-            row!["  Example", Cell::from(&event.example).dim()],
-            row!["  Advice", event.meaning.advice],
-        ];
-        page.table(&[], rows);
-    }
-    let title = format!("Errors by peer ({} in all)", explained.peers.len());
-    let peers = explained.peers.iter().take(MAX_PEERS_SHOWN);
-    page.list(
-        &title,
-        peers.map(|peer| format!("{:>6}  {}", peer.errors, peer.peer)),
-    );
-}
-
-/// Shows the findings on this host that could have caused a log's errors.
-fn draw_related(page: &mut Page, related: &[Finding], detail: Detail) {
-    if related.is_empty() {
-        return;
-    }
-    page.heading("On this host");
-    let (passed, others): (Vec<_>, Vec<_>) = related
-        .iter()
-        .partition(|finding| finding.status == Status::Pass);
-    match detail {
-        Detail::Full => findings::draw(page, related, detail),
-        Detail::Brief => findings::draw(page, others, detail),
-    }
-    if !passed.is_empty() && findings::status_of(related) == Status::Pass {
-        let ids = text::join(passed.iter().map(|finding| finding.id), ", ");
-        page.line(format!(
-            "No fault in {ids}. Look at the peers, then at the switches."
-        ));
-    }
-}
-
-fn explain_log(context: &Context, log: &Path, facts: &HostFacts) -> Result<Reply> {
-    let explained =
-        explain::explain(input::open(log)?).cannot(format_args!("read {}", input::name(log)))?;
-    let mut related = doctor::examine(facts);
-    related.retain(|finding| explained.could_be_caused_by(finding.id));
-    let content = json!({
-        "lines": explained.lines,
-        "events": explained.events,
-        "peers": explained.peers,
-        "findings": related,
-    });
-    context.reply(&content, |page| {
-        draw_explanation(page, &explained);
-        draw_related(page, &related, context.shared.detail());
-    })
-}
-
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         if !self.fix.is_empty() {
@@ -160,8 +94,8 @@ impl Args {
         }
         let root = context.root()?;
         let facts = HostFacts::observe(&root, context.config(&root), self.counters);
-        if let Some(log) = &self.explain {
-            return explain_log(context, log, &facts);
+        if !self.explain.is_empty() {
+            return explain::run(context, &self.explain, &facts);
         }
         let found = doctor::examine(&facts);
         let status = findings::status_of(&found);

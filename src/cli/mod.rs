@@ -8,6 +8,7 @@ mod context;
 mod detect;
 mod doctor;
 mod env;
+mod explain;
 mod findings;
 mod fleet;
 mod fleet_output;

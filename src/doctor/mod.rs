@@ -6,7 +6,6 @@ mod checks;
 pub mod explain;
 mod facts;
 pub mod fix;
-mod meanings;
 mod read;
 mod secrets;
 

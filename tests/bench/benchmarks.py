@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import job_log
 import measure
 
 from lab import BINARY, CHECKER, CONFIG, UNIT, VERSION, packages, replies
@@ -167,9 +168,31 @@ def report(lab):
     yield "The same, MB", measure.peak(command), "<", 300
 
 
+def logs(lab):
+    log, small = lab.folder / "job.log", lab.folder / "small.log"
+    job_log.write(log, 1000)
+    job_log.write(small, 50)
+    explain = [BINARY, "doctor", "--json", "--explain"]
+    suspects = agent("doctor", "--json", "--explain", log).json["suspects"]
+    assert [suspect["host"] for suspect in suspects] == [f"gpu-{job_log.GUILTY:03}"], suspects
+    search = ["rg", "--count", "--fixed-strings", *(f"--regexp={phrase}" for phrase in job_log.PHRASES), log]
+    ours, ripgrep = measure.processor_race([[*explain, log], search], 9)
+    yield f"doctor --explain on 1 GB, {ours:.2f} CPU s, over ripgrep, {ripgrep:.2f} s", ours / ripgrep, "<=", 1.5
+    least = measure.peak([*explain, small])
+    yield f"Its memory, over that for 50 MB, {least:.1f} MB", measure.peak([*explain, log]) / least, "<", 1.2
+    for shape, line_end in (("lines that end in CR", b"\r"), ("one line", b" ")):
+        with open(log, "wb") as file:
+            file.writelines([small.read_bytes().replace(b"\n", line_end)] * 10)
+        yield f"500 MB in {shape}, s", measure.race([[*explain, log]], 3)[0] / 1000, "<", 5
+        yield "The same, MB", measure.peak([*explain, log]), "<", 400
+    with open(log, "w") as file:
+        file.writelines(job_log.stray_failure(number) for number in range(1_000_000))
+    yield "A million errors, each from another host, MB", measure.peak([*explain, log]), "<", 400
+
+
 def main(names):
     missed = False
-    for benchmark in (install, passes, service, large, audit, report):
+    for benchmark in (install, passes, service, large, audit, report, logs):
         if benchmark.__name__ in names or not names:
             with Lab() as lab:
                 for what, figure, comparison, target in benchmark(lab):

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import resource
 import socket
 import statistics
 import struct
@@ -28,6 +29,18 @@ def race(commands, rounds, before="true"):
             start = time.perf_counter()
             run(command)
             taken.append((time.perf_counter() - start) * 1000)
+    return [statistics.median(taken) for taken in times]
+
+
+def processor_race(commands, rounds):
+    """Median seconds of processor time, in the program and in the kernel. The commands take turns."""
+    times = [[] for _ in commands]
+    for _ in range(rounds):
+        for command, taken in zip(commands, times, strict=True):
+            before = resource.getrusage(resource.RUSAGE_CHILDREN)
+            run(command)
+            after = resource.getrusage(resource.RUSAGE_CHILDREN)
+            taken.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
     return [statistics.median(taken) for taken in times]
 
 
