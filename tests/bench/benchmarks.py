@@ -176,8 +176,9 @@ def logs(lab):
     suspects = agent("doctor", "--json", "--explain", log).json["suspects"]
     assert [suspect["host"] for suspect in suspects] == [f"gpu-{job_log.GUILTY:03}"], suspects
     search = ["rg", "--count", "--fixed-strings", *(f"--regexp={phrase}" for phrase in job_log.PHRASES), log]
-    ours, ripgrep = measure.processor_race([[*explain, log], search], 9)
-    yield f"doctor --explain on 1 GB, {ours:.2f} CPU s, over ripgrep, {ripgrep:.2f} s", ours / ripgrep, "<=", 1.5
+    ours, any_case, exact = measure.processor_race([[*explain, log], [*search, "--ignore-case"], search], 9)
+    yield f"doctor --explain on 1 GB, {ours:.2f} CPU s, over rg -i, {any_case:.2f} s", ours / any_case, "<=", 1.5
+    yield f"The same over rg in one letter case, {exact:.2f} s", ours / exact, "<=", 1.5
     least = measure.peak([*explain, small])
     yield f"Its memory, over that for 50 MB, {least:.1f} MB", measure.peak([*explain, log]) / least, "<", 1.2
     for shape, line_end in (("lines that end in CR", b"\r"), ("one line", b" ")):

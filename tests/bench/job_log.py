@@ -43,7 +43,7 @@ def routine(chance: random.Random) -> str:
             nccl(rank, "NCCL INFO Connected all rings, use ring PXN 0 GDR 1"),
             f"{rank:4}: [2026-01-12 10:15:01] iteration {step} | elapsed time per iteration (ms): {step / 97:.1f}"
             f" | lm loss: {chance.random():.6f} | number of skipped iterations: 0\n",
-            f"{rank:4}: UserWarning: could not find the cached file for shard {step}; it will be read from the server\n",
+            f"{rank:4}: UserWarning: could not find the cached file for shard {step}; it will be fetched again\n",
         ]
     )
 
