@@ -75,6 +75,7 @@ fn check_patterns(nics: &Nics) -> Result<(), Fault> {
     for (key, patterns) in [
         ("include", nics.include.as_deref().unwrap_or_default()),
         ("exclude", &nics.exclude),
+        ("exclude_from_jobs", &nics.exclude_from_jobs),
         ("management", &nics.management),
     ] {
         if let Some(cause) = patterns.iter().find_map(|pattern| glob::fault(pattern)) {

@@ -76,6 +76,8 @@ section!(Nics {
     include: Option<Vec<String>>,
     /// It outranks `include`.
     exclude: Vec<String>,
+    /// NICs that stay managed and that `env` leaves out, such as those for storage.
+    exclude_from_jobs: Vec<String>,
     /// The least number of rails that a healthy host has.
     expect: Option<Ranged<0, 4096>>,
     /// Lets the management path be managed like a rail.

@@ -3,7 +3,8 @@
 //! This module only reads.
 
 use super::survey::Survey;
-use crate::config::Config;
+use crate::config::{Config, glob};
+use crate::host::nvswitch::{self, Bridge};
 use crate::host::rdma::{PortRef, RdmaDevice, RdmaPort};
 use crate::host::{gid::Gid, npu};
 use crate::sys::Root;
@@ -30,19 +31,57 @@ struct Rail {
     port: PortRef,
     is_infiniband: bool,
     tos: Option<u8>,
+    /// `None` if it cannot be read.
+    state: Option<String>,
+    manages_nvswitches: bool,
+    /// Whether `[nics] exclude_from_jobs` names it.
+    is_excluded: bool,
+}
+
+impl Rail {
+    fn why_unfit(&self) -> Option<String> {
+        if self.manages_nvswitches {
+            return Some(format!("it {}", nvswitch::PURPOSE));
+        }
+        if let Some(why) = self.port.transport.why_no_roce() {
+            return Some(why.into());
+        }
+        if self.is_excluded {
+            return Some("[nics] exclude_from_jobs names it".into());
+        }
+        let state = self.state.as_ref().filter(|state| *state != "ACTIVE")?;
+        Some(format!("its port {} is {state}", self.port.port))
+    }
 }
 
 pub fn environment(root: &Root, config: &Config, options: &JobOptions) -> Result<Environment> {
     let mut result = Environment::default();
-    let mut rails = rails(root, config)?;
-    rails.retain(|rail| {
-        let why = rail.port.transport.why_no_roce();
-        let note = |why| format!("Left out {}: {why}.", rail.port.device);
-        result.notes.extend(why.map(note));
-        why.is_none()
-    });
+    let bridge = Bridge::find(root);
+    let mut rails = Vec::new();
+    let mut excluded = Vec::new();
+    for rail in selected_ports(root, config, &bridge)? {
+        let Some(why) = rail.why_unfit() else {
+            rails.push(rail);
+            continue;
+        };
+        let device = rail.port.device;
+        result.notes.push(format!("Left out {device}: {why}."));
+        if rail.is_excluded {
+            excluded.push(device);
+        }
+    }
+    result.notes.extend(bridge.doubt.map(String::from));
+    if excluded.is_empty() && !config.file.nics.exclude_from_jobs.is_empty() {
+        let note = "[nics] exclude_from_jobs matches no port that a job would get.";
+        result.notes.push(note.into());
+    }
     if config.file.nics.include.is_none() {
-        result.leave_out_side_networks(&mut rails, &Topology::of(root, &config.file.topology)?);
+        let mut topology = Topology::of(root, &config.file.topology)?;
+        // A NIC that jobs may not use must not be taken for a GPU's best.
+        topology.devices.retain(|device| {
+            device.nets.is_empty() || !device.nets.iter().all(|net| excluded.contains(&net.name))
+        });
+        result.leave_out_side_networks(&mut rails, &topology);
     }
     if let Some(dscp) = config.file.npu.dscp.or(config.base.qos.dscp)
         && npu::is_present(root)
@@ -53,9 +92,9 @@ pub fn environment(root: &Root, config: &Config, options: &JobOptions) -> Result
         }
     }
     if rails.is_empty() && result.variables.is_empty() {
-        let mut message = vec!["this host has no RDMA port for jobs".to_owned()];
+        let mut message = vec!["this host has no RDMA port for jobs.".to_owned()];
         message.extend(result.notes);
-        return Err(Error::failed(message.join(". ")).hint(
+        return Err(Error::failed(message.join(" ").trim_end_matches('.')).hint(
             "`rdma-agent detect` lists the devices, and `plan -v` says why one is left alone",
         ));
     }
@@ -86,7 +125,7 @@ pub fn environment(root: &Root, config: &Config, options: &JobOptions) -> Result
     Ok(result)
 }
 
-fn rails(root: &Root, config: &Config) -> Result<Vec<Rail>> {
+fn selected_ports(root: &Root, config: &Config, bridge: &Bridge) -> Result<Vec<Rail>> {
     let survey = Survey::take(root, config)?;
     let mut rails = Vec::new();
     for device in RdmaDevice::all(root) {
@@ -100,7 +139,7 @@ fn rails(root: &Root, config: &Config) -> Result<Vec<Rail>> {
                 device
                     .ports
                     .iter()
-                    .filter_map(|port| rail(&survey, config, &device, port)),
+                    .filter_map(|port| rail(&survey, config, bridge, &device, port)),
             );
         }
     }
@@ -108,7 +147,7 @@ fn rails(root: &Root, config: &Config) -> Result<Vec<Rail>> {
 }
 
 /// Returns `None` for a port that the configuration leaves out, or that carries management.
-fn rail(survey: &Survey, config: &Config, device: &RdmaDevice, port: &RdmaPort) -> Option<Rail> {
+fn rail(survey: &Survey, config: &Config, bridge: &Bridge, device: &RdmaDevice, port: &RdmaPort) -> Option<Rail> {
     let wanted = &config.file.nics;
     let is_this_port = |own: &PortRef| own.device == device.name && own.port == port.port;
     let nic = survey
@@ -132,6 +171,9 @@ fn rail(survey: &Survey, config: &Config, device: &RdmaDevice, port: &RdmaPort) 
         },
         is_infiniband: port.is_infiniband(),
         tos: config.for_nic(&names).qos.tos(),
+        state: port.state.clone(),
+        manages_nvswitches: bridge.has(device),
+        is_excluded: glob::any_matches(&wanted.exclude_from_jobs, &names),
     })
 }
 

@@ -41,9 +41,11 @@ pub fn outline(root: &Root) -> Result<Snapshot> {
         };
         found_paths = paths::read(root, &network, look).cannot("ask the kernel for its routes")?;
     }
+    let detached_ports = hardware::detached_ports(root, &network, &rdma_ports);
     Ok(Snapshot {
         hardware: hardware::of_links(root, &network, &rdma_ports),
-        detached_ports: hardware::detached_ports(root, &network, &rdma_ports),
+        nvswitch_functions: hardware::nvswitch_functions(root, &network, &detached_ports),
+        detached_ports,
         network,
         rdma_ports,
         boot_id: host::boot_id(root),

@@ -78,6 +78,8 @@ pub struct Snapshot {
     pub rdma_ports: Vec<PortRef>,
     /// The RDMA ports that have no interface in this network namespace.
     pub detached_ports: Vec<DetachedPort>,
+    /// The functions of the adapter that manages an HGX board's NVSwitches, which are no rails.
+    pub nvswitch_functions: Vec<PciAddress>,
     /// The remembered rails that have no interface here, because a pod or a guest holds it.
     pub functions_in_use_elsewhere: BTreeSet<String>,
     pub paths: Paths,

@@ -18,6 +18,7 @@ pub mod nccl;
 pub mod network;
 pub mod npu;
 pub mod numa;
+pub mod nvswitch;
 pub mod pci;
 pub mod peer_memory;
 pub mod rdma;

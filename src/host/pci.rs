@@ -138,7 +138,10 @@ impl PciDevice {
 
     /// Whether it is an RDMA adapter. This works while its driver is not loaded, too.
     pub fn is_rdma_adapter(&self) -> bool {
+        self.has_infiniband_class() || self.known_driver().is_some_and(|driver| driver.always_rdma)
+    }
+
+    pub fn has_infiniband_class(&self) -> bool {
         INFINIBAND_SUBCLASSES.contains(&(self.class >> 8))
-            || self.known_driver().is_some_and(|driver| driver.always_rdma)
     }
 }

@@ -1,6 +1,7 @@
 //! What both storage checks need to know about the host: its interfaces and its RDMA devices.
 
 use crate::host::network::Network;
+use crate::host::nvswitch::Bridge;
 use crate::host::rdma::{RdmaDevice, RdmaPort};
 use crate::sys::Root;
 use crate::types::Result;
@@ -10,6 +11,7 @@ use std::net::IpAddr;
 pub struct Host {
     pub network: Network,
     pub rdma: Vec<RdmaDevice>,
+    pub nvswitch_bridge: Bridge,
 }
 
 fn is_link_local(net: &IpNet) -> bool {
@@ -21,6 +23,7 @@ impl Host {
         Ok(Self {
             network: Network::observe(root)?,
             rdma: RdmaDevice::all(root),
+            nvswitch_bridge: Bridge::find(root),
         })
     }
 
@@ -51,7 +54,9 @@ impl Host {
     pub fn preferred_port(&self) -> Option<(&RdmaDevice, &RdmaPort)> {
         let mut ports = Vec::new();
         for device in &self.rdma {
-            ports.extend(device.ports.iter().map(|port| (device, port)));
+            if !self.nvswitch_bridge.has(device) {
+                ports.extend(device.ports.iter().map(|port| (device, port)));
+            }
         }
         let ports = ports.into_iter();
         ports.min_by_key(|(_, port)| (!port.is_active(), !port.is_infiniband()))

@@ -3,6 +3,7 @@
 use super::model::{Cpus, Device, Function, ID_NAMES, Locality, Net, Topology};
 use crate::host::accelerator::Accelerator;
 use crate::host::cpu::Processor;
+use crate::host::nvswitch::{self, Bridge};
 use crate::host::pci::PciDevice;
 use crate::host::rdma::RdmaDevice;
 use crate::host::{self, numa};
@@ -88,6 +89,8 @@ pub fn from_sysfs(root: &Root) -> Topology {
         .collect();
     let mut devices: Vec<Device> = Vec::new();
     let mut virtual_functions = 0;
+    let bridge = Bridge::find(root);
+    let mut bridge_labels = Vec::new();
     for pci in &functions {
         let accelerator = Accelerator::of(root, pci);
         let nets: Vec<_> = rdma
@@ -107,6 +110,10 @@ pub fn from_sysfs(root: &Root) -> Topology {
             None if nets.is_empty() => pci.address.to_string(),
             None => text::join(nets.iter().map(|net| &net.name), ","),
         };
+        if bridge.functions.contains(&pci.address) {
+            bridge_labels.push(label);
+            continue;
+        }
         let switches = switches_above(root, pci);
         let topmost = switches.first().unwrap_or(pci);
         devices.push(Device {
@@ -141,6 +148,14 @@ pub fn from_sysfs(root: &Root) -> Topology {
             .notes
             .push("No PCI device is listed in /sys/bus/pci/devices.".into());
     }
+    if !bridge_labels.is_empty() {
+        topology.notes.push(format!(
+            "Left out {}: that adapter {}.",
+            bridge_labels.join(", "),
+            nvswitch::PURPOSE
+        ));
+    }
+    topology.notes.extend(bridge.doubt.map(String::from));
     note_what_is_missing(&mut topology, &rdma, virtual_functions);
     topology
 }

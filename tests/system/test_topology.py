@@ -198,6 +198,66 @@ def test_job_variables_follow_the_configuration(tmp_path):
     assert "mlx5_1 has 5" in tree.agent("env", "--gid-index", code=1).err
 
 
+def infiniband_server(folder, adapters, gpus=0):
+    tree = sysfs.Tree(folder)
+    for number in range(gpus):
+        tree.pci(None, f"0000:1{number}:00.0", sysfs.GPU | {"device": "0x2901"})
+    for number in range(adapters):
+        pci = tree.pci(None, f"0000:2{number}:00.0", sysfs.NIC, vpd=b"\x82\x0a\x00ConnectX-7")
+        tree.rdma(pci, f"mlx5_{number}", link_layer="InfiniBand")
+    return tree
+
+
+def job_devices(tree):
+    """The numbers of the devices that a job gets, and the notes."""
+    answer = tree.agent("env", "--json").json
+    listed = answer["variables"]["UCX_NET_DEVICES"]
+    assert answer["variables"]["NCCL_IB_HCA"] == f"={listed}"
+    return [int(port.removeprefix("mlx5_").removesuffix(":1")) for port in listed.split(",")], " ".join(answer["notes"])
+
+
+def test_a_job_gets_no_port_that_is_down(tmp_path):
+    tree = infiniband_server(tmp_path, 4)
+    tree.files("/sys/class/infiniband/mlx5_2/ports/1", {"state": "1: DOWN", "phys_state": "2: Polling"})
+    assert job_devices(tree) == ([0, 1, 3], "Left out mlx5_2: its port 1 is DOWN.")
+    tree.write("/sys/class/infiniband/mlx5_0/ports/1/state", "2: INIT")
+    tree.write(CONFIG, "nics.include = ['mlx5_[0-2]']")
+    assert job_devices(tree)[0] == [1]
+    tree.write(CONFIG, "nics.include = ['mlx5_2']")
+    assert "mlx5_2: its port 1 is DOWN" in tree.agent("env", code=1).err
+
+
+@pytest.mark.parametrize("marked", [(0, 1, 2, 3), (2,), None], ids=["all-marked", "one-marked", "vpd-unreadable"])
+def test_the_adapter_that_manages_nvswitches_is_no_rail(tmp_path, marked):
+    tree = infiniband_server(tmp_path, 8, gpus=8)
+    for function in range(4):
+        pci = tree.pci(None, f"0000:a3:00.{function}", sysfs.NIC)
+        tree.rdma(pci, f"mlx5_{8 + function}", link_layer="InfiniBand", rate="100 Gb/sec (2X HDR)")
+        if marked:
+            tree.write(f"{pci}/vpd", b"\x90\xffVA" + (b"MLX:SMDL=SW_MNG" if function in marked else b"MLX") + b"\0")
+    devices, notes = job_devices(tree)
+    assert devices == list(range(8)) and "mlx5_11: it manages the NVSwitches" in notes
+    assert ("Run as root" in notes) == (marked is None)
+    assert "a3:00" not in tree.agent("topo", "--format", "xml").out
+    findings = tree.agent("doctor", "--json", code=None).json["findings"]
+    assert [found["status"] for found in findings if found["id"] == "port-state"] == ["pass"]
+    tree.write(CONFIG, "[nics]\nexpect = 9\ninclude = ['mlx5_*']")
+    assert job_devices(tree)[0] == list(range(8))
+    items = tree.agent("plan", "--json", code=None).json["items"]
+    assert [item["found"] for item in items if item["setting"] == "nics.count"] == ["8"]
+
+
+def test_a_storage_nic_stays_managed_and_out_of_jobs(tmp_path):
+    tree = sysfs.gpu_server(tmp_path)
+    tree.write(CONFIG, "[nics]\ninclude = ['eth*']\nexclude_from_jobs = ['eth2']\n[link]\nmtu = 9000")
+    assert job_devices(tree)[0] == [0]
+    items = tree.agent("plan", "--json", code=None).json["items"]
+    assert [item["nic"] for item in items if item["setting"] == "link.mtu"] == ["eth1", "eth2"]
+    tree.write(CONFIG, "nics.exclude_from_jobs = ['eth9']")
+    devices, notes = job_devices(tree)
+    assert devices == [0, 1] and "exclude_from_jobs matches no port" in notes
+
+
 def test_the_service_keeps_its_own_file_and_leaves_another(debian):
     mlx5.add_adapters(debian, 1)
     debian.agent("install")

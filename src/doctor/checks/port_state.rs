@@ -2,6 +2,7 @@
 
 use crate::config::glob;
 use crate::doctor::facts::{HostFacts, NO_RDMA};
+use crate::host::nvswitch::Bridge;
 use crate::host::rdma::{RdmaDevice, RdmaPort};
 use crate::types::{Finding, Status};
 
@@ -95,7 +96,8 @@ fn judge(own: &Port, all: &[Port], finding: &mut Finding) {
 pub fn check(facts: &HostFacts) -> Finding {
     let mut finding = Finding::new("port-state", WHY);
     let mut ports = Vec::new();
-    for device in &facts.rdma {
+    let bridge = Bridge::find(facts.root);
+    for device in facts.rdma.iter().filter(|device| !bridge.has(device)) {
         for port in &device.ports {
             let board_id = facts.board_id(device);
             ports.push(Port {

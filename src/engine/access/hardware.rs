@@ -5,6 +5,7 @@ use crate::engine::snapshot::{Adapter, DetachedPort, Hardware};
 use crate::host::accelerator::{Accelerator, Vendor};
 use crate::host::driver::Driver;
 use crate::host::network::{self, Network};
+use crate::host::nvswitch::Bridge;
 use crate::host::pci::{MELLANOX, PciDevice};
 use crate::host::rdma::{self, PortRef};
 use crate::sys::{Root, ethtool};
@@ -85,6 +86,20 @@ pub fn detached_ports(root: &Root, network: &Network, rdma_ports: &[PortRef]) ->
         });
     }
     found
+}
+
+/// A host without InfiniBand has none, and its passes are spared the search of the bus.
+pub fn nvswitch_functions(
+    root: &Root,
+    network: &Network,
+    detached: &[DetachedPort],
+) -> Vec<PciAddress> {
+    let has_infiniband = network.links.iter().any(|link| link.infiniband)
+        || detached.iter().any(|port| port.is_infiniband);
+    if !has_infiniband {
+        return Vec::new();
+    }
+    Bridge::find(root).functions
 }
 
 /// The functions of those who make accelerators or RDMA adapters. Of the others only the vendor is read, since a

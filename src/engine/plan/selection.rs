@@ -9,9 +9,11 @@ use crate::engine::device::{Device, Target};
 use crate::engine::options::Options;
 use crate::engine::plan::routing::slots::TableRange;
 use crate::engine::snapshot::Snapshot;
+use crate::types::PciAddress;
 use std::collections::BTreeMap;
 
 const INFINIBAND: &str = "an InfiniBand port has no RoCE settings";
+const NVSWITCH: &str = "it manages the NVSwitches and reaches no other host";
 const IN_A_POD: &str = "it has no interface in this network namespace; a pod may hold it";
 
 #[derive(Debug, Default)]
@@ -35,6 +37,10 @@ fn is_picked(config: &Config, nic: &Nic) -> bool {
     is_candidate && config.file.nics.picks(&nic.names)
 }
 
+fn manages_nvswitches(snapshot: &Snapshot, pci: Option<PciAddress>) -> bool {
+    pci.is_some_and(|pci| snapshot.nvswitch_functions.contains(&pci))
+}
+
 impl Selection {
     pub fn make(snapshot: &Snapshot, config: &Config, options: Options) -> Self {
         let nics = Nic::all(snapshot);
@@ -45,6 +51,10 @@ impl Selection {
         };
         for mut nic in nics {
             if !is_picked(config, &nic) {
+                selection.others.push(nic);
+            } else if manages_nvswitches(snapshot, nic.target.pci) {
+                let expected = Expectation::of_nic(&nic.target, SettingId::Selection, "managed");
+                selection.decisions.push(expected.not_applicable(NVSWITCH));
                 selection.others.push(nic);
             } else if let Some(decision) = selection.reason_to_leave(snapshot, config, &nic) {
                 if nic.link.infiniband && !selection.management.carries(&nic) {
@@ -67,6 +77,10 @@ impl Selection {
                 SettingId::Selection,
                 "managed",
             );
+            if manages_nvswitches(snapshot, port.pci) {
+                selection.decisions.push(expected.not_applicable(NVSWITCH));
+                continue;
+            }
             let why = if port.is_infiniband {
                 INFINIBAND
             } else {
@@ -180,6 +194,17 @@ mod tests {
             managed(&host(1), "nics.allow_management = true"),
             ["eth0", "eth1"]
         );
+    }
+
+    #[test]
+    fn the_adapter_that_manages_nvswitches_is_no_rail_even_if_a_pattern_matches_it() {
+        let mut snapshot = host(2);
+        snapshot.link_mut("eth2").infiniband = true;
+        let bridge = snapshot.hardware_mut("eth2").pci;
+        snapshot.nvswitch_functions.push(bridge);
+        assert_eq!(managed(&snapshot, "nics.include = ['mlx5_*']"), ["eth1"]);
+        let count = decide(&snapshot, "nics.expect = 2", SettingId::NicCount);
+        assert_eq!((count.verdict, &*count.found), (Verdict::Unfixable, "1"));
     }
 
     #[test]
