@@ -147,7 +147,13 @@ fn selected_ports(root: &Root, config: &Config, bridge: &Bridge) -> Result<Vec<R
 }
 
 /// Returns `None` for a port that the configuration leaves out, or that carries management.
-fn rail(survey: &Survey, config: &Config, bridge: &Bridge, device: &RdmaDevice, port: &RdmaPort) -> Option<Rail> {
+fn rail(
+    survey: &Survey,
+    config: &Config,
+    bridge: &Bridge,
+    device: &RdmaDevice,
+    port: &RdmaPort,
+) -> Option<Rail> {
     let wanted = &config.file.nics;
     let is_this_port = |own: &PortRef| own.device == device.name && own.port == port.port;
     let nic = survey

@@ -52,8 +52,8 @@ fn groups_of(hosts: &[Host]) -> Vec<Group> {
     for ((verdict, version, cause), names) in alike {
         groups.push(Group {
             verdict,
-            version: version.clone(),
-            cause: cause.clone(),
+            version: version.as_deref().cloned(),
+            cause: cause.as_deref().map(String::from),
             count: names.len(),
             folded: hostlist::fold(names),
         });

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
-const MAX_SAVED_AUDIT: u64 = 1 << 30;
+const MAX_SAVED_AUDIT: u64 = 256 << 20;
 
 /// Hosts that went from one verdict and version to another.
 /// `None` stands for a host that an audit does not have.
@@ -45,8 +45,10 @@ fn standing(verdict: impl Display, version: Option<impl Display>) -> String {
 
 impl Earlier {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = files::read_text(path, MAX_SAVED_AUDIT)
-            .map_err(|error| error.with_exit(Exit::Usage))?;
+        let bytes =
+            files::read(path, MAX_SAVED_AUDIT).map_err(|error| error.with_exit(Exit::Usage))?;
+        // JSON takes any line ends, so the text need not be copied.
+        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
         serde_json::from_str(&text).map_err(|error| {
             Error::usage(format!("{} is not a saved audit: {error}", path.display()))
                 .hint("--diff takes what `fleet audit --json` printed")

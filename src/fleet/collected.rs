@@ -3,6 +3,7 @@
 //! A host goes by the collector's label for it, which the host cannot choose. Only where there is
 //! no label does it go by the name in its reply.
 
+use super::hostlist::{Expander, Mention};
 use super::judge::Judge;
 use super::reply::{self, Reply};
 use super::{Host, hostlist, ssh};
@@ -11,8 +12,11 @@ use crate::types::{Error, Result, Version};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Read};
+use std::sync::Arc;
 
 const NO_REPLY: &str = "no reply";
+/// One line of clush's may list every second host of a million.
+const MAX_LINE: usize = 8 << 20;
 /// `clush -b` writes a host's name between two such lines, and then its output.
 const RULE: &str = "-----";
 const ANSIBLE_OUTCOMES: [&str; 4] = ["CHANGED", "SUCCESS", "FAILED", "UNREACHABLE"];
@@ -20,11 +24,21 @@ const PLAYBOOK_OUTCOMES: [&str; 3] = ["ok: [", "changed: [", "fatal: ["];
 
 pub struct Collection {
     judge: Judge,
-    replies: HashMap<String, Host>,
-    /// The most telling complaint about each host that a collector named.
-    failures: HashMap<String, String>,
+    replies: Vec<Host>,
+    /// What is known about each host that has been named.
+    standings: HashMap<String, Standing>,
+    expander: Expander,
+    /// The first reason why the input cannot be reported in full. The rest of it is skipped.
+    refusal: Option<Error>,
     /// The host whose output follows, in the blocks that Ansible and `clush -b` print.
     heading: Option<String>,
+}
+
+enum Standing {
+    /// Its place among the replies.
+    Replied(usize),
+    /// The most telling complaint about it.
+    Failed(Arc<str>),
 }
 
 /// Where a line stands in relation to the rules around a heading of `clush -b`.
@@ -97,15 +111,22 @@ fn complaint(line: &str) -> Option<(&str, &str)> {
         }
     } else if speaker == "srun" {
         let (hosts, said) = rest.strip_prefix("error: ")?.split_once(": ")?;
-        if said.starts_with("task") {
+        if said.starts_with("task") && !hosts.contains(' ') {
             return Some((hosts, said));
         }
     } else if speaker.starts_with("pdsh@") {
-        return rest.split_once(": ");
+        return rest
+            .split_once(": ")
+            .filter(|(host, _)| !host.contains(' '));
     } else if speaker != "ssh" && ssh::cause_of_failure(rest).is_some() {
         return Some((as_label(speaker)?, rest));
     }
     None
+}
+
+/// Whether the line is so long that the complaint after its hosts has been cut off.
+fn is_cut_list_of_hosts(line: &str) -> bool {
+    line.len() >= MAX_LINE && (line.starts_with("clush: ") || line.starts_with("srun: error: "))
 }
 
 fn without_colours(line: &str) -> Cow<'_, str> {
@@ -120,108 +141,131 @@ impl Collection {
     pub fn new(target: Version) -> Self {
         Self {
             judge: Judge::new(target),
-            replies: HashMap::new(),
-            failures: HashMap::new(),
+            replies: Vec::new(),
+            standings: HashMap::new(),
+            expander: Expander::default(),
+            refusal: None,
             heading: None,
         }
     }
 
-    /// Keeps the first complaint about a host, unless a later one is the first to name a cause.
-    fn note_failure(&mut self, host: &str, said: &str) {
-        let known = self
-            .failures
-            .entry(host.into())
-            .or_insert_with(|| format!("{NO_REPLY}: {said}"));
-        if known.starts_with(NO_REPLY)
-            && let Some(cause) = ssh::cause_of_failure(said)
-        {
-            *known = cause;
-        }
+    /// Keeps the first complaint about each host, unless a later one is the first to name a cause.
+    fn note_failure(&mut self, hosts: &str, said: &str) -> Result<()> {
+        let cause = ssh::cause_of_failure(said);
+        let names_a_cause = cause.is_some();
+        let complaint = cause.unwrap_or_else(|| format!("{NO_REPLY}: {said:.300}"));
+        let complaint = Arc::from(reply::excerpt(&complaint));
+        let standings = &mut self.standings;
+        self.expander.expand(hosts, &mut |host| {
+            let Some(standing) = standings.get_mut(host) else {
+                standings.insert(host.into(), Standing::Failed(Arc::clone(&complaint)));
+                return Mention::First;
+            };
+            if let Standing::Failed(known) = standing
+                && names_a_cause
+                && known.starts_with(NO_REPLY)
+            {
+                *known = Arc::clone(&complaint);
+            }
+            Mention::Repeated
+        })
     }
 
-    fn take_reply(&mut self, prefix: &str, reply: Reply) {
+    fn take_reply(&mut self, prefix: &str, reply: Reply) -> Result<()> {
         let own_name = reply
             .get("host")
             .filter(|name| hostlist::is_host_name(name));
         let Some(name) = label_in(prefix).or(self.heading.as_deref()).or(own_name) else {
-            return;
+            return Ok(());
         };
-        let mut host = self.judge.judge(name, reply);
-        if self
-            .replies
-            .get(name)
-            .is_some_and(|earlier| *earlier != host)
-        {
-            host = Host::unknown(name, "two replies with this name differ");
+        let host = self.judge.judge(name, reply);
+        match self.standings.get(name) {
+            Some(&Standing::Replied(place)) => {
+                if self.replies[place] != host {
+                    self.replies[place] = Host::unknown(name, "two replies with this name differ");
+                }
+                return Ok(());
+            }
+            Some(Standing::Failed(_)) => {}
+            None => self.expander.admit(name)?,
         }
-        self.replies.insert(name.into(), host);
+        let standing = Standing::Replied(self.replies.len());
+        self.standings.insert(name.into(), standing);
+        self.replies.push(host);
+        Ok(())
     }
 
-    fn take_line(&mut self, line: &str, position: Position) {
+    fn take_line(&mut self, line: &str, position: Position) -> Result<()> {
         if let Some((prefix, reply)) = Reply::find(line) {
-            self.take_reply(prefix, reply);
+            self.take_reply(prefix, reply)?;
         } else if let Some((prefix, _)) = line.split_once(reply::MARK)
             && let Some(host) = label_in(prefix)
         {
-            self.note_failure(host, "its line is damaged or cut short");
+            self.note_failure(host, "its line is damaged or cut short")?;
         } else if let Some(host) = ansible_label(line) {
             self.heading = Some(host.into());
             // This stands only if no reply follows.
-            self.note_failure(host, ansible_outcome(line));
+            self.note_failure(host, ansible_outcome(line))?;
         } else if let Some((hosts, said)) = complaint(line) {
-            for host in hostlist::expand(hosts).unwrap_or_default() {
-                self.note_failure(&host, said);
-            }
+            self.note_failure(hosts, said)?;
+        } else if is_cut_list_of_hosts(line) {
+            let error = Error::usage("a line of the collector's is longer than 8 MiB");
+            return Err(error.hint("audit the fleet in parts"));
         } else if position == Position::AfterFirstRule && !line.is_empty() && !line.starts_with('-')
         {
             self.heading = as_label(line.trim()).map(String::from);
         } else if let Some(host) = self.heading.clone()
             && ssh::cause_of_failure(line).is_some()
         {
-            self.note_failure(&host, line);
+            self.note_failure(&host, line)?;
         }
-    }
-
-    /// Endless input must not take all memory. `into_hosts` reports that there were too many.
-    fn is_full(&self) -> bool {
-        self.replies.len() + self.failures.len() > 2 * hostlist::MAX_HOSTS
+        Ok(())
     }
 
     pub fn read(&mut self, input: impl Read) -> io::Result<()> {
         let mut position = Position::Outside;
         self.heading = None;
-        files::for_each_line(input, reply::MAX_LENGTH * 4, |line| {
-            if self.is_full() {
-                return;
-            }
+        files::for_each_line(input, MAX_LINE, |line| {
             for part in line.split('\r') {
-                self.take_line(&without_colours(part), position);
+                if self.refusal.is_none() {
+                    self.refusal = self.take_line(&without_colours(part), position).err();
+                }
             }
             position = position.after(line);
         })
     }
 
     /// Each host that failed, and each of `expected` that did not reply, is unknown.
-    pub fn into_hosts(self, expected: &[String]) -> Result<Vec<Host>> {
-        let mut hosts = self.replies;
-        for (name, cause) in self.failures {
-            hosts
-                .entry(name)
-                .or_insert_with_key(|name| Host::unknown(name, &cause));
+    pub fn into_hosts(mut self, expected: &[String]) -> Result<Vec<Host>> {
+        if let Some(error) = self.refusal {
+            let message = format!("the collected output cannot be used: {}", error.message);
+            return Err(Error { message, ..error });
         }
+        let silent = Host::unknown("", NO_REPLY);
+        let mut hosts = self.replies;
         for name in expected {
-            hosts
-                .entry(name.clone())
-                .or_insert_with(|| Host::unknown(name, NO_REPLY));
+            if !self.standings.contains_key(name) {
+                self.expander.admit(name)?;
+                hosts.push(Host {
+                    host: name.clone(),
+                    ..silent.clone()
+                });
+            }
+        }
+        for (name, standing) in self.standings {
+            if let Standing::Failed(cause) = standing {
+                hosts.push(Host {
+                    host: name,
+                    cause: Some(cause),
+                    ..silent.clone()
+                });
+            }
         }
         if hosts.is_empty() {
             return Err(Error::usage("the input holds no reply of the probe")
                 .hint("collect them like this: rdma-agent fleet probe | clush -w HOSTS sh"));
         }
-        if hosts.len() > hostlist::MAX_HOSTS {
-            return Err(hostlist::too_many());
-        }
-        Ok(hosts.into_values().collect())
+        Ok(hosts)
     }
 }
 
@@ -262,6 +306,39 @@ mod tests {
             read(" 3: REPLY\nsrun: error: b: task 4: Killed\n"),
             ["b unknown", "own not-needed"]
         );
+    }
+
+    #[test]
+    fn a_long_list_of_failed_hosts_is_read_whole() {
+        let odd = Vec::from_iter((0..20_000).map(|number| (number * 2 + 1).to_string()));
+        let line = format!(
+            "clush: gpu[{}] (20000): exited with exit code 255\n",
+            odd.join(",")
+        );
+        assert_eq!(read(&line.repeat(3)).len(), 20_000);
+    }
+
+    #[test]
+    fn failed_hosts_that_cannot_be_listed_are_never_dropped() {
+        for (hosts, cause) in [
+            ("gpu[1-1000001]".to_owned(), "more than 1000000 hosts"),
+            (format!("{}[1-2]", "g".repeat(300)), "not a host name"),
+            (format!("gpu[{}1]", "1,".repeat(MAX_LINE / 2)), "8 MiB"),
+        ] {
+            let text = format!(
+                "a: @rdma-agent-probe/1|nics=0|end\nclush: {hosts}: exited with exit code 1\n"
+            );
+            let mut collection = Collection::new("2.0.0".parse().unwrap());
+            collection.read(text.as_bytes()).unwrap();
+            let error = collection.into_hosts(&[]).unwrap_err();
+            assert!(error.message.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_collectors_own_trouble_names_no_host() {
+        let text = "a: REPLY\npdsh@admin: Unable to open file: no such file\n";
+        assert_eq!(read(text), ["a not-needed"]);
     }
 
     #[test]

@@ -12,6 +12,8 @@ const TIMED_OUT: &str = "124";
 const COULD_NOT_TELL: &str = "3";
 /// What the vendor's checker says when it lacks root.
 const DENIALS: [&str; 3] = ["ermission denied", "not permitted", "root"];
+/// The probe prints about twenty. Each takes far more memory than its bytes in the reply.
+const MAX_FACTS: usize = 128;
 
 /// What a reply says.
 #[derive(Default)]
@@ -173,6 +175,9 @@ impl Judge {
         if found.has_hardware.is_none() {
             return Host::unknown(host, "its reply is incomplete");
         }
+        if found.facts.len() > MAX_FACTS {
+            return Host::unknown(host, "its reply has more facts than the probe prints");
+        }
         let version = match found.state {
             Some(_) => found.version.parse().ok(),
             None => None,
@@ -181,8 +186,8 @@ impl Judge {
         Host {
             host: host.into(),
             verdict,
-            version,
-            cause,
+            version: version.map(Box::new),
+            cause: cause.map(Arc::from),
             kind: text::printable(found.kind),
             facts: self.share(&found.facts),
         }
@@ -244,7 +249,7 @@ mod tests {
         #[test]
         fn no_reply_puts_a_control_character_into_a_report(fields in ANY_FIELDS) {
             let host = judged(&fields);
-            let mut shown = host.cause.unwrap_or_default() + &host.kind;
+            let mut shown = host.cause.unwrap_or_default().to_string() + &host.kind;
             for (name, value) in host.facts.iter() {
                 shown += name;
                 shown += value;

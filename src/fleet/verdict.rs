@@ -47,8 +47,9 @@ pub type Facts = BTreeMap<String, String>;
 pub struct Host {
     pub host: String,
     pub verdict: Verdict,
-    pub version: Option<Version>,
-    pub cause: Option<String>,
+    /// This is boxed and the cause is shared, so that a million hosts fit into memory.
+    pub version: Option<Box<Version>>,
+    pub cause: Option<Arc<str>>,
     /// The machine type. Only hosts of one kind are compared.
     pub kind: String,
     /// Shared, since a fleet has few distinct sets of them.
@@ -61,7 +62,7 @@ impl Host {
             host: host.into(),
             verdict: Verdict::Unknown,
             version: None,
-            cause: Some(excerpt(cause)),
+            cause: Some(excerpt(cause).into()),
             kind: String::new(),
             facts: Arc::default(),
         }

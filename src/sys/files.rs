@@ -36,11 +36,14 @@ pub fn read(path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>> {
 /// Text that a person saved, with Unix line ends. A byte-order mark picks the encoding, and the
 /// default is UTF-8.
 pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8
-        .decode(bytes)
-        .0
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
+    let mut text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
+    // One step at a time, so that a large file is held only twice.
+    for line_end in ["\r\n", "\r"] {
+        if text.contains('\r') {
+            text = text.replace(line_end, "\n");
+        }
+    }
+    text
 }
 
 pub fn read_text(path: impl AsRef<Path>, limit: u64) -> Result<String> {

@@ -200,6 +200,10 @@ impl Program {
         loop {
             let time_left = self.timeout.saturating_sub(started.elapsed());
             if let Some(status) = child.wait_timeout(time_left.min(WATCH_INTERVAL))? {
+                // The first part of an answer must not pass for the whole.
+                if stdout.metadata()?.len() + stderr.metadata()?.len() > self.max_output {
+                    return Err(io::Error::other("its output is longer than the limit"));
+                }
                 return Ok(Output {
                     code: status.code(),
                     stdout: read_back(stdout)?,

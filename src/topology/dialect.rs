@@ -12,12 +12,19 @@ const MAX_ELEMENTS: usize = 256;
 /// A `gpu` element and an `nvlink` for each NVSwitch.
 const ADDED_FOR_EACH_GPU: usize = 7;
 const MAX_TAGS: usize = 2048;
+const MAX_ATTRIBUTES_IN_ALL: usize = 16_384;
 
 /// Parses any XML whose root is NCCL's.
 pub fn parse(xml: &str) -> Result<Document<'_>, String> {
     // The parser recurses, so the depth needs a bound before it runs.
     if xml.matches('<').count() > MAX_TAGS {
         return Err(format!("it has more than {MAX_TAGS} tags"));
+    }
+    // It also compares each attribute of a tag with all the others.
+    if xml.matches('=').count() > MAX_ATTRIBUTES_IN_ALL {
+        return Err(format!(
+            "it has more than {MAX_ATTRIBUTES_IN_ALL} attributes"
+        ));
     }
     let document = Document::parse(xml).map_err(|error| format!("it is not XML: {error}"))?;
     let root = document.root_element();

@@ -13,6 +13,7 @@ mod status;
 pub mod text;
 mod text_form;
 mod version;
+pub mod yaml;
 
 pub use digest::Sha256;
 pub use duration::Span;
