@@ -118,12 +118,12 @@ fn files_saved_on_windows_read_like_clean_ones() {
         ),
         (
             "storage lnet check f --sysroot .",
-            "options ko2iblnd peer_credits=128\n",
+            "net:\n- net type: o2ib\n  tunables: {peer_credits: 128}\n",
             1,
         ),
         (
             "storage ceph check f --sysroot .",
-            "[global]\nms_cluster_type = async+rdma\n",
+            "WHO MASK LEVEL OPTION VALUE RO\nglobal advanced ms_type async+rdma *\n",
             1,
         ),
         (

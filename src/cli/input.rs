@@ -24,10 +24,14 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
     Ok(Box::new(file))
 }
 
+/// More than `limit` bytes is an error.
+pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    files::read_limited(open(path)?, limit)
+        .cannot(format_args!("read {}", name(path)))
+        .map_err(|error| error.with_exit(Exit::Usage))
+}
+
 /// The whole text, in whichever encoding it was saved. More than `limit` bytes is an error.
 pub fn text(path: &Path, limit: u64) -> Result<String> {
-    let bytes = files::read_limited(open(path)?, limit)
-        .cannot(format_args!("read {}", name(path)))
-        .map_err(|error| error.with_exit(Exit::Usage))?;
-    Ok(files::decode(&bytes))
+    Ok(files::decode(&bytes(path, limit)?))
 }

@@ -20,9 +20,9 @@ pub enum Command {
 
 #[derive(clap::Subcommand)]
 pub enum Lnet {
-    /// Check LNet's modprobe options, and print corrected lines
+    /// Check LNet's settings, and print corrected lines
     Check {
-        /// A modprobe file; - reads stdin [default: the host's own]
+        /// A modprobe file, lnet.conf or what `lnetctl net show -v` prints; - reads stdin [default: the host's own]
         file: Option<PathBuf>,
         /// Size peer_credits for a link this fast, such as 100G or 100 (Gbit/s)
         #[arg(long, value_name = "RATE", requires = "rtt", value_parser = bits_per_second)]
@@ -35,9 +35,9 @@ pub enum Lnet {
 
 #[derive(clap::Subcommand)]
 pub enum Ceph {
-    /// Check ceph.conf against this host, and print corrected lines
+    /// Check Ceph's settings against this host, and print corrected lines
     Check {
-        /// - reads stdin [default: /etc/ceph/ceph.conf]
+        /// A ceph.conf, or what `ceph config dump` prints; - reads stdin [default: /etc/ceph/ceph.conf]
         file: Option<PathBuf>,
     },
 }
@@ -76,7 +76,7 @@ fn read(path: Option<PathBuf>) -> Result<Option<File>> {
     };
     Ok(Some(File {
         name: input::name(&path),
-        text: input::text(&path, storage::MAX_FILE)?,
+        bytes: input::bytes(&path, storage::MAX_FILE)?,
     }))
 }
 

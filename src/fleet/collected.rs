@@ -37,8 +37,8 @@ pub struct Collection {
 enum Standing {
     /// Its place among the replies.
     Replied(usize),
-    /// The most telling complaint about it.
-    Failed(Arc<str>),
+    /// The most telling complaint about it, and how many hosts were named before it.
+    Failed(Arc<str>, usize),
 }
 
 /// Where a line stands in relation to the rules around a heading of `clush -b`.
@@ -158,10 +158,11 @@ impl Collection {
         let standings = &mut self.standings;
         self.expander.expand(hosts, &mut |host| {
             let Some(standing) = standings.get_mut(host) else {
-                standings.insert(host.into(), Standing::Failed(Arc::clone(&complaint)));
+                let standing = Standing::Failed(Arc::clone(&complaint), standings.len());
+                standings.insert(host.into(), standing);
                 return Mention::First;
             };
-            if let Standing::Failed(known) = standing
+            if let Standing::Failed(known, _) = standing
                 && names_a_cause
                 && known.starts_with(NO_REPLY)
             {
@@ -186,7 +187,7 @@ impl Collection {
                 }
                 return Ok(());
             }
-            Some(Standing::Failed(_)) => {}
+            Some(Standing::Failed(..)) => {}
             None => self.expander.admit(name)?,
         }
         let standing = Standing::Replied(self.replies.len());
@@ -230,8 +231,8 @@ impl Collection {
                 if self.refusal.is_none() {
                     self.refusal = self.take_line(&without_colours(part), position).err();
                 }
+                position = position.after(part);
             }
-            position = position.after(line);
         })
     }
 
@@ -252,14 +253,19 @@ impl Collection {
                 });
             }
         }
+        // Hosts are named in ranges, and the audit sorts them far quicker in that order.
+        let mut failed = vec![None; self.standings.len()];
         for (name, standing) in self.standings {
-            if let Standing::Failed(cause) = standing {
-                hosts.push(Host {
-                    host: name,
-                    cause: Some(cause),
-                    ..silent.clone()
-                });
+            if let Standing::Failed(cause, place) = standing {
+                failed[place] = Some((name, cause));
             }
+        }
+        for (name, cause) in failed.into_iter().flatten() {
+            hosts.push(Host {
+                host: name,
+                cause: Some(cause),
+                ..silent.clone()
+            });
         }
         if hosts.is_empty() {
             return Err(Error::usage("the input holds no reply of the probe")

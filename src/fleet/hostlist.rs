@@ -9,7 +9,7 @@ pub const MAX_HOSTS: usize = 1_000_000;
 const MAX_NAME: usize = 253;
 /// A longer number might not fit into a `u64`.
 const MAX_DIGITS: usize = 18;
-const MAX_NAME_BYTES: usize = 32 << 20;
+const MAX_NAME_BYTES: usize = 24 << 20;
 /// Each mention of a host is one unit of work, and one more for each `WORK_UNIT` bytes of its name.
 const MAX_WORK: usize = 4_000_000;
 const WORK_UNIT: usize = 64;
@@ -198,7 +198,7 @@ impl Expander {
             return Err(too_many());
         }
         if self.name_bytes > MAX_NAME_BYTES {
-            let message = "the hosts' names take more than 32 MiB together";
+            let message = "the hosts' names take more than 24 MiB together";
             return Err(Error::usage(message).hint(IN_PARTS));
         }
         Ok(())
@@ -414,7 +414,7 @@ mod tests {
     #[test]
     fn long_names_have_a_limit_together() {
         let error = expand(&format!("{}[1-1000000]", "a".repeat(240))).unwrap_err();
-        assert!(error.message.contains("32 MiB"));
+        assert!(error.message.contains("24 MiB"));
     }
 
     proptest::proptest! {

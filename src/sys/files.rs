@@ -318,8 +318,14 @@ pub fn for_each_line(
         .build(input);
     let (mut reader, mut line) = (io::BufReader::with_capacity(1 << 16, decoded), Vec::new());
     while io::BufRead::read_until(&mut reader.by_ref().take(limit as u64), b'\n', &mut line)? > 0 {
-        visit(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']));
-        line.clear();
+        // Where lines end in CR alone, a piece must not end in the middle of one.
+        let last_end = line.iter().rposition(|byte| b"\r\n".contains(byte));
+        let end = last_end.map_or(line.len(), |position| position + 1);
+        visit(String::from_utf8_lossy(&line[..end]).trim_end_matches(['\n', '\r']));
+        line.drain(..end);
+    }
+    if !line.is_empty() {
+        visit(&String::from_utf8_lossy(&line));
     }
     Ok(())
 }
@@ -327,6 +333,14 @@ pub fn for_each_line(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_piece_ends_where_a_line_does_even_without_line_feeds() {
+        let mut pieces = Vec::new();
+        let text = "one\rtwo\rsix\rten";
+        for_each_line(text.as_bytes(), 6, |piece| pieces.push(piece.to_owned())).unwrap();
+        assert_eq!(pieces.join("\r"), text);
+    }
 
     #[test]
     fn two_writers_at_once_each_publish_a_whole_file() {

@@ -4,6 +4,12 @@ use super::Status;
 use serde::Serialize;
 use std::fmt::Display;
 
+/// Beyond this many lines, only evidence of a worse status is kept.
+const MAX_EVIDENCE: usize = 1000;
+const MORE_EVIDENCE: &str = "there is more, which is not listed";
+/// Beyond this length, further remedies are left out.
+const MAX_REMEDY: usize = 4096;
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
     /// The name by which scripts and waivers refer to the check.
@@ -35,6 +41,16 @@ impl Finding {
 
     /// Adds a line of evidence, unless the same line is there already.
     pub fn see(&mut self, status: Status, evidence: impl Display) {
+        if self.evidence.len() >= MAX_EVIDENCE && status <= self.status {
+            if self
+                .evidence
+                .last()
+                .is_some_and(|last| last != MORE_EVIDENCE)
+            {
+                self.evidence.push(MORE_EVIDENCE.into());
+            }
+            return;
+        }
         let evidence = evidence.to_string();
         if self.evidence.contains(&evidence) {
             return;
@@ -54,11 +70,28 @@ impl Finding {
     /// Adds evidence of a problem, with what to do about it. Each remedy is given once.
     pub fn fault(&mut self, status: Status, evidence: impl Display, remedy: impl Display) {
         self.see(status, evidence);
-        let remedy = remedy.to_string();
+        self.advise(remedy.to_string());
+    }
+
+    fn advise(&mut self, remedy: String) {
         match &mut self.remedy {
             None => self.remedy = Some(remedy),
-            Some(known) if known.contains(&remedy) => {}
+            Some(known) if known.len() > MAX_REMEDY || known.contains(&remedy) => {}
             Some(known) => *known = format!("{known} {remedy}"),
+        }
+    }
+
+    /// Takes over what another run of the same check has seen.
+    pub fn absorb(&mut self, other: Self) {
+        for (position, evidence) in other.evidence.iter().enumerate() {
+            if position < other.decisive {
+                self.see(other.status, evidence);
+            } else {
+                self.see(Status::NotApplicable, evidence);
+            }
+        }
+        if let Some(remedy) = other.remedy {
+            self.advise(remedy);
         }
     }
 

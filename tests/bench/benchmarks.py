@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import job_log
+import large_inputs
 import measure
 
 from lab import BINARY, CHECKER, CONFIG, UNIT, VERSION, packages, replies
@@ -191,9 +192,17 @@ def logs(lab):
     yield "A million errors, each from another host, MB", measure.peak([*explain, log]), "<", 400
 
 
+def limits(lab):
+    for what, command, content, code in large_inputs.all_inputs():
+        (lab.folder / "input").write_bytes(content if isinstance(content, bytes) else content.encode())
+        seconds, megabytes = measure.cost([str(BINARY), *command.split(), "input"], lab.folder, code)
+        yield f"{what}, s", seconds, "<", 5
+        yield "The same, MB", megabytes, "<", 400
+
+
 def main(names):
     missed = False
-    for benchmark in (install, passes, service, large, audit, report, logs):
+    for benchmark in (install, passes, service, large, audit, report, logs, limits):
         if benchmark.__name__ in names or not names:
             with Lab() as lab:
                 for what, figure, comparison, target in benchmark(lab):

@@ -59,15 +59,22 @@ def drift(count, pause):
     return sorted(times)
 
 
-def peak(command):
+def peak(command, codes=(0, 3), folder=None):
     """The most resident megabytes of the process itself, without its children."""
-    process, most = subprocess.Popen(command, **QUIET), 0
+    process, most = subprocess.Popen(command, cwd=folder, **QUIET), 0
     while process.poll() is None:
         fields = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
         most = max(most, int(fields.get("VmHWM", "0").split()[0]))
         time.sleep(0.002)
-    assert process.returncode in (0, 3), process.stderr.read()
+    assert process.returncode in codes, process.stderr.read()
     return most * 1024 / 1e6
+
+
+def cost(command: list[str], folder: Path, code: int) -> tuple[float, float]:
+    """The seconds and megabytes of one run, which must end with this exit code."""
+    start = time.perf_counter()
+    megabytes = peak(command, (code,), folder)
+    return time.perf_counter() - start, megabytes
 
 
 if __name__ == "__main__":

@@ -49,7 +49,12 @@ fn read(text: &str, column: Option<&str>, names: &mut Names) -> Result<()> {
 /// variable of an inventory.
 pub fn parse(name: &str, text: &str, column: Option<&str>) -> Result<Vec<String>> {
     let mut names = Names::default();
-    if let Err(error) = read(text, column, &mut names) {
+    // A terminal's colours come along when its output is saved.
+    let text = match text.contains('\x1b') {
+        true => console::strip_ansi_codes(text),
+        false => text.into(),
+    };
+    if let Err(error) = read(&text, column, &mut names) {
         let separator = if error.message.starts_with("line ") {
             ","
         } else {
@@ -174,6 +179,7 @@ mod tests {
              gpu01   Ready    <none>   10.0.0.1      Ubuntu 22.04.4 LTS   5.15.0\n\
              gpu02   Ready    <none>   10.0.0.2      Ubuntu 22.04.4 LTS   5.15.0\n",
             "gpu01 Ready <none> 4d v1.31\ngpu02 NotReady,SchedulingDisabled <none> 4d v1.31\n",
+            "\x1b[1mNAME    ROLES\x1b[0m\n\x1b[32mgpu01\x1b[0m   a\ngpu02   b\n",
             "node/gpu01\nnode/gpu02\n",
             // Open MPI, MPICH, PBS, LSF and Grid Engine.
             "gpu01 slots = 8\ngpu02\tslots=8 max-slots=8 # spare\n",

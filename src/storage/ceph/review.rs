@@ -1,7 +1,7 @@
-//! Compares the messenger settings in ceph.conf with the host's devices, addresses and GIDs.
+//! Compares the messenger settings with the host's devices, addresses and GIDs.
 //! Where the right value is known, it also notes a correction.
 
-use super::conf::View;
+use super::settings::{self, DEVICE, GID, PORT, Sections, TRAFFIC_CLASS, View};
 use crate::config::Config;
 use crate::host::gid::Gid;
 use crate::host::rdma::{PortRef, RdmaDevice, RdmaPort};
@@ -9,14 +9,8 @@ use crate::storage::host::Host;
 use crate::sys::Root;
 use crate::types::{Finding, Status, text};
 use ipnet::IpNet;
-use std::collections::BTreeMap;
 
 const RDMA: &str = "async+rdma";
-pub const DEVICE: &str = "ms_async_rdma_device_name";
-const PORT: &str = "ms_async_rdma_port_num";
-const GID: &str = "ms_async_rdma_gid_idx";
-/// Despite its name, Ceph writes this unshifted as the whole traffic class.
-const TRAFFIC_CLASS: &str = "ms_async_rdma_dscp";
 
 /// The findings so far. Each kind of OSD adds its evidence to the same five.
 pub struct Review<'a> {
@@ -29,11 +23,15 @@ pub struct Review<'a> {
     gid: Finding,
     class: Finding,
     /// The right values, by section and key.
-    corrections: BTreeMap<String, BTreeMap<&'static str, String>>,
+    pub corrections: Sections,
+    /// The GID tables that have been read, since thousands of OSDs may name one port.
+    gid_tables: Vec<(PortRef, Vec<Gid>)>,
 }
 
 fn parse_networks(list: &str) -> Option<Vec<IpNet>> {
-    let words = list.split([',', ' ']).filter(|word| !word.is_empty());
+    let words = list
+        .split([',', ';', ' ', '\t'])
+        .filter(|word| !word.is_empty());
     words.map(|word| word.parse().ok()).collect()
 }
 
@@ -68,7 +66,8 @@ impl<'a> Review<'a> {
                 "ceph-traffic-class",
                 "With another DSCP, Ceph's traffic misses the lossless queue.",
             ),
-            corrections: BTreeMap::new(),
+            corrections: Sections::new(),
+            gid_tables: Vec::new(),
         }
     }
 
@@ -96,16 +95,22 @@ impl<'a> Review<'a> {
     }
 
     fn correct(&mut self, view: &View, key: &'static str, value: impl ToString) {
-        let section = view.section_for(key).to_owned();
-        let values = self.corrections.entry(section).or_default();
-        values.insert(key, value.to_string());
+        let section = view.section_for(key);
+        settings::set(&mut self.corrections, section, key, &value.to_string());
+    }
+
+    /// No setting is in force if Ceph refuses the file.
+    pub fn note_refusal(&mut self) {
+        let evidence = "no transport is in force, since Ceph refuses the file";
+        self.transport.see(Status::Fail, evidence);
     }
 
     fn check_transport(&mut self, view: &View) {
         let written = view.get("ms_cluster_type").or(view.get("ms_type"));
         let transport = written.unwrap_or("async+posix");
-        let evidence = format!("the cluster network uses {transport}");
-        if transport == RDMA {
+        let evidence = format!("the cluster network uses {transport:.80}");
+        // Ceph only looks for these two words in the value.
+        if transport.contains("async") && transport.contains("rdma") {
             self.transport.see(Status::Pass, evidence);
             return;
         }
@@ -121,24 +126,55 @@ impl<'a> Review<'a> {
         if let Some(device) = host.rdma.iter().find(|device| named == Some(&device.name)) {
             return Some(device);
         }
-        let behind_interface = named.and_then(|name| host.device_behind(name));
-        let evidence = match (named, behind_interface) {
-            (None, _) => format!("{DEVICE} is not set"),
-            (Some(name), Some(_)) => format!("{name} is an interface, not an RDMA device"),
-            (Some(name), None) => format!("this host has no RDMA device {name}"),
-        };
-        let remedy = if host.rdma.is_empty() {
-            "Load the adapter's driver.".into()
-        } else {
-            let names = host.rdma.iter().map(|device| &device.name);
-            format!("Name one of {}.", text::join(names, ", "))
-        };
-        self.device.fault(Status::Fail, evidence, remedy);
-
         let preferred = host.preferred_port().map(|(device, _)| device);
+        let Some(name) = named else {
+            return self.check_unnamed_device(view, preferred);
+        };
+        if name.contains('$') {
+            let evidence = format!("{name:.80} has a variable, which Ceph fills in for each OSD");
+            self.device.see(Status::Unknown, evidence);
+            return None;
+        }
+        let behind_interface = host.device_behind(name);
+        let evidence = match behind_interface {
+            Some(_) => format!("{name} is an interface, not an RDMA device"),
+            None => format!("this host has no RDMA device {name:.80}"),
+        };
+        self.device
+            .fault(Status::Fail, evidence, self.how_to_name_a_device());
         let device = behind_interface.or(preferred)?;
         self.correct(view, DEVICE, &device.name);
         Some(device)
+    }
+
+    fn how_to_name_a_device(&self) -> String {
+        if self.host.rdma.is_empty() {
+            return "Load the adapter's driver.".into();
+        }
+        let names = self.host.rdma.iter().map(|device| &device.name);
+        format!("Name one of {}.", text::join(names, ", "))
+    }
+
+    /// Without a name, Ceph takes the first device that libibverbs lists.
+    fn check_unnamed_device(
+        &mut self,
+        view: &View,
+        preferred: Option<&'a RdmaDevice>,
+    ) -> Option<&'a RdmaDevice> {
+        let (status, effect) = match &self.host.rdma[..] {
+            [only] => return Some(only),
+            [] => (Status::Fail, "this host has no RDMA device"),
+            [first, ..] if !first.ports.iter().any(RdmaPort::is_active) => (
+                Status::Fail,
+                "Ceph takes the first device, which has no active port",
+            ),
+            _ => (Status::Warn, "Ceph takes whichever device is listed first"),
+        };
+        let evidence = format!("{DEVICE} is not set, and {effect}");
+        self.device
+            .fault(status, evidence, self.how_to_name_a_device());
+        self.correct(view, DEVICE, &preferred?.name);
+        preferred
     }
 
     fn check_port(&mut self, view: &View, device: &'a RdmaDevice) -> Option<&'a RdmaPort> {
@@ -203,12 +239,19 @@ impl<'a> Review<'a> {
         finding.fault(Status::Fail, evidence, remedy);
     }
 
+    fn routable_gids(&mut self, port: &PortRef) -> Vec<Gid> {
+        if let Some((_, gids)) = self.gid_tables.iter().find(|(own, _)| own == port) {
+            return gids.clone();
+        }
+        let gids = Vec::from_iter(Gid::all(self.root, port).filter(Gid::is_routable));
+        self.gid_tables.push((port.clone(), gids.clone()));
+        gids
+    }
+
     fn check_gid(&mut self, view: &View, port: &PortRef) {
+        let routable = self.routable_gids(port);
         let written = view.get(GID).unwrap_or("0");
-        if let Ok(index) = written.parse()
-            && let Some(gid) = Gid::at(self.root, port, index)
-            && gid.is_routable()
-        {
+        if let Some(gid) = routable.iter().find(|gid| written.parse() == Ok(gid.index)) {
             let evidence = format!("index {written} is RoCE v2 with {}", gid.address);
             self.gid.see(Status::Pass, evidence);
             return;
@@ -222,8 +265,7 @@ impl<'a> Review<'a> {
         let evidence =
             format!("index {written} on {device} is not RoCE v2 with a routable address");
         // An IPv4 address is preferred.
-        let routable = Gid::all(self.root, port).filter(Gid::is_routable);
-        let Some(right) = routable.min_by_key(|gid| gid.address.is_ipv6()) else {
+        let Some(right) = routable.iter().min_by_key(|gid| gid.address.is_ipv6()) else {
             self.gid.fault(
                 Status::Fail,
                 evidence,
@@ -272,18 +314,6 @@ impl<'a> Review<'a> {
         );
         self.class.fault(Status::Fail, evidence, remedy);
         self.correct(view, TRAFFIC_CLASS, configured);
-    }
-
-    /// The corrections, as lines of ceph.conf.
-    pub fn corrected_lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for (section, values) in &self.corrections {
-            lines.push(format!("[{section}]"));
-            for (key, value) in values {
-                lines.push(format!("{key} = {value}"));
-            }
-        }
-        lines
     }
 
     pub fn into_findings(self) -> Vec<Finding> {

@@ -1,60 +1,58 @@
-//! Checks the modprobe options of Lustre's LNet and of its RDMA driver, ko2iblnd.
+//! Checks the settings of Lustre's LNet and of its RDMA driver, ko2iblnd, in modprobe's files and
+//! in lnetctl's YAML.
 //!
-//! Each check also corrects a copy of the options, and the next check sees that copy. So the
+//! Each check also corrects a copy of the settings, and the next check sees that copy. So the
 //! suggested lines pass all of them.
 
+mod misreading;
+mod modprobe;
 mod options;
+mod parameters;
+mod service;
 mod transport;
 mod tuning;
+mod yaml;
 
 use super::host::Host;
 use super::{Advice, File};
 use crate::sys::Root;
-use crate::types::{Error, Finding, Result, Status};
-use options::Options;
+use crate::types::{Finding, Result, Status};
+use modprobe::{DRIVER, LNET};
+use options::{Options, Values};
 use std::collections::BTreeMap;
+use yaml::Interface;
 
 pub use tuning::LongLink;
 
 /// A file in a later folder hides one of the same name in an earlier folder.
-const MODPROBE_DIRS: [&str; 3] = ["/usr/lib/modprobe.d", "/run/modprobe.d", "/etc/modprobe.d"];
+const MODPROBE_DIRS: [&str; 5] = [
+    "/lib/modprobe.d",
+    "/usr/lib/modprobe.d",
+    "/usr/local/lib/modprobe.d",
+    "/run/modprobe.d",
+    "/etc/modprobe.d",
+];
 const YAML_FILE: &str = "/etc/lnet.conf";
 
-fn is_yaml(text: &str) -> bool {
-    text.lines()
-        .any(|line| ["net:", "ip2nets:"].contains(&line.trim_end()))
-}
-
-/// The host's modprobe files that speak of either module, in the order in which they are read.
-fn host_files(root: &Root) -> Vec<File> {
+/// Reads the host's modprobe files in modprobe's order, and names those that speak of either module.
+fn read_host_files(root: &Root, options: &mut Options) -> Result<Vec<String>> {
     let mut by_name = BTreeMap::new();
     for dir in MODPROBE_DIRS {
         for path in root.drop_ins(dir) {
             by_name.insert(path.file_name().map(ToOwned::to_owned), path);
         }
     }
-    let mut files = Vec::new();
+    let mut names = Vec::new();
     for path in by_name.into_values() {
-        if let Some(text) = root.text(&path) {
-            let name = path.display().to_string();
-            files.push(File { name, text });
+        // A link to /dev/null hides a file, and a folder is skipped.
+        if root.locate(&path).is_ok_and(|found| found.is_file())
+            && let Some(file) = File::of_host(root, &path.to_string_lossy())?
+            && options.add_file(&file)?
+        {
+            names.push(file.name);
         }
     }
-    files.retain(|file| !Options::read(std::slice::from_ref(file)).is_empty());
-    files
-}
-
-/// Settings in lnetctl's YAML are not read, and must not go unmentioned.
-fn unread_yaml(root: &Root) -> Option<Finding> {
-    if !is_yaml(&root.text(YAML_FILE)?) {
-        return None;
-    }
-    let mut finding = Finding::new("lnet-yaml", "lnet.service applies that file too.");
-    finding.see(
-        Status::Unknown,
-        format!("{YAML_FILE} has settings, and is not read here"),
-    );
-    Some(finding)
+    Ok(names)
 }
 
 fn starting_point(host: &Host, link: Option<LongLink>) -> Advice {
@@ -64,46 +62,147 @@ fn starting_point(host: &Host, link: Option<LongLink>) -> Advice {
     let networks = format!("o2ib({})", netdev.unwrap_or("ib0"));
     let lnet = BTreeMap::from([("networks".into(), networks)]);
     let lines = vec![
-        options::line("lnet", &lnet),
-        options::line("ko2iblnd", &tuning::starting_values(link)),
+        options::line(LNET, &lnet),
+        options::line(DRIVER, &tuning::starting_values(link)),
     ];
-    let evidence = "no `options lnet` or `options ko2iblnd` line was found";
+    let evidence = "no `options lnet` or `options ko2iblnd` line was found, and no network in YAML";
     Advice::to_start_from("lnet-config", evidence, lines)
+}
+
+/// The findings and corrections so far.
+struct Review<'a> {
+    host: &'a Host,
+    link: Option<LongLink>,
+    advice: Advice,
+}
+
+impl Review<'_> {
+    /// Several files and interfaces add their evidence to one finding of each kind.
+    fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            let mut known = self.advice.findings.iter_mut();
+            match known.find(|known| known.id == finding.id) {
+                Some(known) => known.absorb(finding),
+                None => self.advice.findings.push(finding),
+            }
+        }
+    }
+
+    /// Returns the driver's corrected parameters.
+    fn check_options(&mut self, written: &Options, interfaces: &[Interface]) -> Values {
+        let mut corrected = written.clone();
+        self.add(transport::check_options(self.host, &mut corrected));
+        let mut findings = tuning::check(&mut corrected.driver, &written.misreadings, self.link);
+        // The modules' numbers are only defaults where the YAML has the networks.
+        if !interfaces.is_empty() {
+            findings.retain(|finding| !tuning::DEPEND_ON_THE_NETWORK.contains(&finding.id));
+        }
+        self.add(findings);
+        for (module, before, after) in [
+            (LNET, &written.lnet, &corrected.lnet),
+            (DRIVER, &written.driver, &corrected.driver),
+        ] {
+            if before != after || (written.misread_modules.contains(&module) && !after.is_empty()) {
+                self.advice.suggested.push(options::line(module, after));
+            }
+        }
+        corrected.driver
+    }
+
+    /// Returns the corrected values, or `None` if they are right or cannot be judged.
+    fn check_tunables(&mut self, interface: &Interface, defaults: &Values) -> Option<Values> {
+        if interface.status.is_some() && interface.tunables.is_empty() {
+            let why = "The credits decide how many peers can be served at once.";
+            let mut finding = Finding::new("lnet-credits", why);
+            let remedy = "Give what `lnetctl net show -v` prints.";
+            finding.fault(Status::Unknown, "the output shows no tunables", remedy);
+            self.add([finding]);
+            return None;
+        }
+        let mut written = defaults.clone();
+        written.extend(interface.tunables.clone());
+        let mut corrected = written.clone();
+        self.add(tuning::check(&mut corrected, &[], self.link));
+        Some(corrected).filter(|corrected| *corrected != written)
+    }
+
+    fn check_interfaces(&mut self, interfaces: &[Interface], defaults: &Values) {
+        let mut nets = Vec::from_iter(interfaces.iter().map(|own| own.net.clone()));
+        self.add(transport::check_interfaces(
+            self.host, interfaces, &mut nets,
+        ));
+        let mut lines = Vec::new();
+        for (interface, net) in interfaces.iter().zip(&nets) {
+            let mut corrected = None;
+            if interface.net.name.starts_with("o2ib") {
+                corrected = self.check_tunables(interface, defaults);
+            }
+            if corrected.is_some() || net.name != interface.net.name {
+                lines.extend(yaml::entry_lines(
+                    net,
+                    corrected.as_ref().unwrap_or(&interface.tunables),
+                ));
+            }
+        }
+        if !lines.is_empty() {
+            self.advice.suggested.push("net:".into());
+            self.advice.suggested.extend(lines);
+        }
+    }
+
+    fn read_yaml(&mut self, file: &File) -> Vec<Interface> {
+        let why = "lnet.service fails if it cannot import its file.";
+        let mut finding = Finding::new("lnet-yaml", why);
+        let interfaces = yaml::interfaces(&file.text()).unwrap_or_else(|cause| {
+            let remedy = "Indent with spaces, as `lnetctl export` does.";
+            finding.fault(Status::Fail, format!("{}: {cause}", file.name), remedy);
+            Vec::new()
+        });
+        if interfaces.is_empty() && finding.evidence.is_empty() {
+            return interfaces;
+        }
+        self.advice.files.push(file.name.clone());
+        self.add([finding.or_else(Status::Pass, format!("{} is valid YAML", file.name))]);
+        interfaces
+    }
 }
 
 /// Checks `file`, or else the host's own files. With `link`, it also sizes the credits for that.
 pub fn check(root: &Root, file: Option<File>, link: Option<LongLink>) -> Result<Advice> {
-    let (files, yaml) = match file {
-        Some(File { name, text }) if is_yaml(&text) => {
-            let error = Error::usage(format!(
-                "{name} is lnetctl's YAML, which this does not read"
-            ));
-            return Err(error.hint("give the modprobe file, such as /etc/modprobe.d/lustre.conf"));
+    let mut written = Options::default();
+    let (files, yaml_file) = match file {
+        Some(file) if yaml::is_yaml(&file.text()) => (Vec::new(), Some(file)),
+        Some(file) => {
+            written.add_file(&file)?;
+            (vec![file.name], None)
         }
-        Some(file) => (vec![file], None),
-        None => (host_files(root), unread_yaml(root)),
+        None => (
+            read_host_files(root, &mut written)?,
+            File::of_host(root, YAML_FILE)?,
+        ),
     };
     let host = Host::observe(root)?;
-    let written = Options::read(&files);
-    if written.is_empty() && yaml.is_none() {
+    let advice = Advice {
+        files,
+        findings: Vec::new(),
+        suggested: Vec::new(),
+    };
+    let mut review = Review {
+        host: &host,
+        link,
+        advice,
+    };
+    let interfaces = yaml_file.map_or(Vec::new(), |file| review.read_yaml(&file));
+    let mut defaults = Values::new();
+    if !written.is_empty() {
+        defaults = review.check_options(&written, &interfaces);
+        review.add(service::check(root, &written.lnet));
+    }
+    if !interfaces.is_empty() {
+        review.check_interfaces(&interfaces, &defaults);
+    }
+    if review.advice.findings.is_empty() {
         return Ok(starting_point(&host, link));
     }
-
-    let mut corrected = written.clone();
-    let mut findings = transport::check(&host, &mut corrected);
-    findings.extend(tuning::check(&mut corrected, link));
-    findings.extend(yaml);
-
-    let mut suggested = Vec::new();
-    if corrected.lnet != written.lnet {
-        suggested.push(options::line("lnet", &corrected.lnet));
-    }
-    if corrected.driver != written.driver {
-        suggested.push(options::line("ko2iblnd", &corrected.driver));
-    }
-    Ok(Advice {
-        files: files.into_iter().map(|file| file.name).collect(),
-        findings,
-        suggested,
-    })
+    Ok(review.advice)
 }

@@ -1,39 +1,13 @@
-//! Parses the options of the lnet and ko2iblnd modules out of the text of modprobe's files.
+//! Reads the options of the lnet and ko2iblnd modules out of modprobe's files, as they were meant.
+//! Each line that modprobe or the kernel reads otherwise is noted.
 
+use super::misreading;
+use super::modprobe::{self, DRIVER, LNET, Parameter};
+use super::parameters::{LNET_PARAMETERS, PARAMETERS, is_known};
 use crate::storage::File;
+use crate::storage::advice::Misreading;
+use crate::types::{Result, Status};
 use std::collections::BTreeMap;
-
-/// The parameters that ko2iblnd has, or once had.
-pub const PARAMETERS: [&str; 28] = [
-    "credits",
-    "peer_credits",
-    "peer_credits_hiw",
-    "concurrent_sends",
-    "ntx",
-    "fmr_pool_size",
-    "fmr_flush_trigger",
-    "fmr_cache",
-    "map_on_demand",
-    "ib_mtu",
-    "conns_per_peer",
-    "wrq_sge",
-    "use_fastreg_gaps",
-    "tos",
-    "timeout",
-    "peer_timeout",
-    "keepalive",
-    "retry_count",
-    "rnr_retry_count",
-    "peer_buffer_credits",
-    "nscheds",
-    "cksum",
-    "dev_failover",
-    "service",
-    "ipif_name",
-    "use_privileged_port",
-    "require_privileged_port",
-    "pmr_pool_size",
-];
 
 /// One module's parameters, by name.
 pub type Values = BTreeMap<String, String>;
@@ -43,14 +17,16 @@ pub struct Options {
     pub lnet: Values,
     /// The parameters of ko2iblnd.
     pub driver: Values,
-    /// For each line that modprobe would not read as it was meant, its place and the cause.
-    pub misread: Vec<String>,
+    pub misreadings: Vec<Misreading>,
+    /// The modules that those lines were meant for.
+    pub misread_modules: Vec<&'static str>,
 }
 
 /// The mark that ends a quotation which this letter opens. Word processors curl their quotes.
 fn closing_quote(letter: char) -> Option<char> {
     match letter {
-        '"' | '\'' | '”' => Some(letter),
+        '"' | '\'' | '”' | '’' => Some(letter),
+        '‘' => Some('’'),
         '“' => Some('”'),
         _ => None,
     }
@@ -96,16 +72,8 @@ fn words(line: &str) -> Vec<String> {
     words
 }
 
-/// What a line is about.
-enum Line<'a> {
-    Lnet(&'a [String]),
-    Driver(&'a [String]),
-    /// It names one of the modules, but does not begin as modprobe demands.
-    Misspelt,
-    Other,
-}
-
-fn classify(words: &[String]) -> Line<'_> {
+/// The module that a line is about, and the words that are its parameters.
+fn classify(words: &[String]) -> Option<(&'static str, &[String])> {
     let lower: Vec<_> = words
         .iter()
         .take(2)
@@ -113,62 +81,118 @@ fn classify(words: &[String]) -> Line<'_> {
         .collect();
     let lower: Vec<_> = lower.iter().map(String::as_str).collect();
     match lower[..] {
-        ["options", "lnet"] => Line::Lnet(&words[2..]),
-        ["options", "ko2iblnd"] => Line::Driver(&words[2..]),
-        ["option", "lnet" | "ko2iblnd"] | ["lnet" | "ko2iblnd", _] => Line::Misspelt,
+        ["options" | "option", LNET] => Some((LNET, &words[2..])),
+        ["options" | "option", DRIVER] => Some((DRIVER, &words[2..])),
+        [LNET, second] if second.contains('=') => Some((LNET, &words[1..])),
+        [DRIVER, second] if second.contains('=') => Some((DRIVER, &words[1..])),
         // People also paste a bare list of parameters from a mail.
-        [first, ..] => match first.split_once('=') {
-            Some(("networks" | "ip2nets", _)) => Line::Lnet(words),
-            Some((name, _)) if PARAMETERS.contains(&name) => Line::Driver(words),
-            _ => Line::Other,
+        [first, ..] => match first.split_once('=')? {
+            ("networks" | "ip2nets", _) => Some((LNET, words)),
+            (name, _) if PARAMETERS.contains(&name) => Some((DRIVER, words)),
+            _ => None,
         },
-        [] => Line::Other,
+        [] => None,
     }
 }
 
-impl Options {
-    fn read_line(&mut self, place: &str, line: &str) {
-        let words = words(line);
-        let (values, assignments) = match classify(&words) {
-            Line::Lnet(assignments) => (&mut self.lnet, assignments),
-            Line::Driver(assignments) => (&mut self.driver, assignments),
-            Line::Misspelt => {
-                let cause = "the line must begin with `options` and the module's name";
-                self.misread.push(format!("{place}: {cause}"));
-                return;
-            }
-            Line::Other => return,
+/// lnet would start on TCP without a word if the kernel skipped `network=`.
+fn name_meant(module: &str, written: &str) -> String {
+    let name = written.to_lowercase().replace('-', "_");
+    let is_meant = |right: &&&str| name.len() < 16 && strsim::levenshtein(&name, right) <= 2;
+    match LNET_PARAMETERS[..3].iter().find(is_meant) {
+        Some(right) if module == LNET => (*right).into(),
+        _ => name,
+    }
+}
+
+fn add_meant(line: &str, parameters: &mut Vec<Parameter>) {
+    let words = words(line);
+    let Some((module, words)) = classify(&words) else {
+        return;
+    };
+    let mut words = words.iter().peekable();
+    while let Some(word) = words.next() {
+        let (name, value) = word.split_once('=').unzip();
+        let mut parameter = Parameter {
+            module,
+            name: name_meant(module, name.unwrap_or(word)),
+            value: value.map(String::from),
         };
-        for word in assignments {
-            if let Some((name, value)) = word.split_once('=') {
-                values.insert(name.to_lowercase().replace('-', "_"), value.trim().into());
-            } else {
-                self.misread
-                    .push(format!("{place}: `{word}` is not NAME=VALUE"));
-            }
+        // A space may stand where `=` belongs.
+        if parameter.value.is_none() && is_known(&parameter) {
+            parameter.value = words.next_if(|next| !next.contains('=')).cloned();
+        }
+        parameters.push(parameter);
+    }
+}
+
+/// The parameters that a reader would see in a passage of the file.
+fn meant(passage: &str) -> Vec<Parameter> {
+    let mut parameters = Vec::new();
+    let mut joined = String::new();
+    let lines = passage.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    for line in lines.map(str::trim_end).filter(|line| !line.is_empty()) {
+        if line
+            .split_whitespace()
+            .next()
+            .is_some_and(|word| word.eq_ignore_ascii_case("options"))
+        {
+            add_meant(&std::mem::take(&mut joined), &mut parameters);
+        }
+        joined += line.trim_end_matches('\\');
+        if !line.ends_with('\\') {
+            add_meant(&std::mem::take(&mut joined), &mut parameters);
         }
     }
+    add_meant(&joined, &mut parameters);
+    parameters
+}
 
+impl Options {
     /// A later value wins. The alias ko2iblnd-opa tunes Omni-Path only, and is skipped.
-    pub fn read(files: &[File]) -> Self {
-        let mut options = Self::default();
-        for file in files {
-            let mut joined = String::new();
-            // The added empty line ends a file whose last line ends in a backslash.
-            for (number, line) in (1..).zip(file.text.lines().chain([""])) {
-                let line = line.trim_end();
-                joined += line.trim_end_matches('\\');
-                if !line.ends_with('\\') {
-                    options.read_line(&format!("{}, line {number}", file.name), &joined);
-                    joined.clear();
-                }
+    /// Returns whether the file speaks of either module.
+    pub fn add_file(&mut self, file: &File) -> Result<bool> {
+        file.require_modest_size()?;
+        let text = match file.is_utf16() {
+            true => file.text(),
+            false => String::from_utf8_lossy(&file.bytes).into(),
+        };
+        let mut is_relevant = false;
+        for passage in modprobe::passages(&text) {
+            let meant = meant(passage.text);
+            let place = format!("{}, line {}", file.name, passage.number);
+            let mut misreading = misreading::find(&place, passage.text, &meant);
+            if file.is_utf16() && !meant.is_empty() {
+                misreading = Some(Misreading {
+                    status: Status::Fail,
+                    evidence: format!("{} is UTF-16, so modprobe skips every line", file.name),
+                    remedy: "Save it as UTF-8 without a byte-order mark.".into(),
+                });
             }
+            is_relevant |= !meant.is_empty() || misreading.is_some();
+            for Parameter {
+                module,
+                name,
+                value,
+            } in meant
+            {
+                if misreading.is_some() && !self.misread_modules.contains(&module) {
+                    self.misread_modules.push(module);
+                }
+                let values = if module == LNET {
+                    &mut self.lnet
+                } else {
+                    &mut self.driver
+                };
+                values.extend(value.map(|value| (name, value)));
+            }
+            self.misreadings.extend(misreading);
         }
-        options
+        Ok(is_relevant)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lnet.is_empty() && self.driver.is_empty() && self.misread.is_empty()
+        self.lnet.is_empty() && self.driver.is_empty() && self.misreadings.is_empty()
     }
 }
 
@@ -176,7 +200,7 @@ impl Options {
 pub fn line(module: &str, values: &Values) -> String {
     let mut line = format!("options {module}");
     for (name, value) in values {
-        if value.contains([' ', '(']) {
+        if value.contains([' ', '\t', '(', '#']) {
             line += &format!(" {name}=\"{value}\"");
         } else {
             line += &format!(" {name}={value}");
@@ -186,6 +210,7 @@ pub fn line(module: &str, values: &Values) -> String {
 }
 
 /// One entry of `networks`, such as `o2ib1(ib0,ib1)[0,1]`. The square brackets name CPU partitions.
+#[derive(Clone)]
 pub struct Net {
     pub name: String,
     pub interfaces: Vec<String>,
@@ -205,7 +230,7 @@ impl Net {
             }
         }
         Self {
-            name: name.trim().to_lowercase(),
+            name: name.trim().into(),
             interfaces,
         }
     }
@@ -233,24 +258,28 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Options {
-        Options::read(&[File {
+        let mut options = Options::default();
+        let file = File {
             name: "f".into(),
-            text: text.into(),
-        }])
+            bytes: text.into(),
+        };
+        options.add_file(&file).unwrap();
+        options
     }
 
     #[test]
-    fn files_as_people_write_them_read_alike() {
+    fn what_modprobe_takes_is_read_without_a_remark() {
         for text in [
             "options lnet networks=o2ib(ib0),tcp(eth0)\n\
              options ko2iblnd credits=1024 peer_credits=8\n",
-            "Lustre settings\r\n\r\n\
-             OPTIONS LNET networks=\"o2ib(ib0),tcp(eth0)\" # both\r\n\
-             options ko2iblnd \\\r\n\tcredits = 1024 \\\r\n peer-credits=8",
-            "options ko2iblnd-opa credits=1\nnetworks='o2ib(ib0),tcp(eth0)'\n\
-             credits=64 peer_credits=8\noptions ko2iblnd credits=1024\n",
+            "Lustre settings\r\n\r\n  options\tlnet networks=\"o2ib(ib0),tcp(eth0)\"\r\n\
+             options ko2iblnd \\\n\tcredits=1024 \\\n peer-credits=8",
+            "options ko2iblnd-opa credits=1\n# options ko2iblnd \\\n  ntx=1\n\
+             options lnet \"networks=o2ib(ib0),tcp(eth0)\"\n\
+             options ko2iblnd credits=64 peer_credits=8\noptions ko2iblnd credits=1024\n",
         ] {
             let options = read(text);
+            assert!(options.misreadings.is_empty(), "{text}");
             assert_eq!(options.lnet["networks"], "o2ib(ib0),tcp(eth0)", "{text}");
             assert_eq!(
                 Vec::from_iter(options.driver.values()),
@@ -258,6 +287,114 @@ mod tests {
                 "{text}"
             );
         }
+    }
+
+    #[test]
+    fn what_modprobe_reads_otherwise_is_reported_with_its_cause_and_effect() {
+        for (text, cause, effect) in [
+            (
+                "options ko2iblnd credits = 64",
+                "no space around",
+                "does not load",
+            ),
+            ("options ko2iblnd credits 64", "NAME=VALUE", "does not load"),
+            (
+                "options ko2iblnd credits=“64”",
+                "double quotes",
+                "does not load",
+            ),
+            (
+                "options ko2iblnd credits='64'",
+                "double quotes",
+                "does not load",
+            ),
+            (
+                "options ko2iblnd credits=64 # more credits",
+                "`#`",
+                "does not load",
+            ),
+            (
+                "options ko2iblnd credits=64 # was credits=32",
+                "`#`",
+                "gets credits=32",
+            ),
+            (
+                "options ko2iblnd credits=64 # for routers",
+                "`#`",
+                "logs the words",
+            ),
+            (
+                "options ko2iblnd CREDITS=64",
+                "small letters",
+                "does not get",
+            ),
+            (
+                "OPTIONS ko2iblnd credits=64",
+                "begins with `options",
+                "does not get",
+            ),
+            (
+                "options KO2IBLND credits=64",
+                "begins with `options",
+                "does not get",
+            ),
+            ("credits=64", "begins with `options", "does not get"),
+            (
+                "\u{feff}options ko2iblnd credits=64",
+                "byte-order mark",
+                "does not get",
+            ),
+            (
+                "options ko2iblnd \\\r\n credits=64\r\n",
+                "Windows",
+                "does not get",
+            ),
+            (
+                "# tuned \\\noptions ko2iblnd credits=64",
+                "continues the comment",
+                "does not get",
+            ),
+            ("options ko2iblnd credits=\"64", "not closed", "later lines"),
+        ] {
+            let options = read(text);
+            let Misreading {
+                status, evidence, ..
+            } = &options.misreadings[0];
+            assert!(evidence.starts_with("f, line 1: "), "{evidence}");
+            assert!(
+                evidence.contains(cause) && evidence.contains(effect),
+                "{evidence}"
+            );
+            assert_eq!(
+                *status == Status::Warn,
+                effect == "logs the words",
+                "{evidence}"
+            );
+            assert_eq!(line(DRIVER, &options.driver), "options ko2iblnd credits=64");
+        }
+        let options = read("options lnet network=o2ib(ib0)");
+        assert!(
+            options.misreadings[0]
+                .evidence
+                .contains("does not get networks")
+        );
+    }
+
+    #[test]
+    fn numbers_are_read_as_the_kernel_reads_them() {
+        let written = ["010", "0x1F", "-1", "+8", "0", "08", "1k", "--1", ""];
+        let expected = [
+            Some(8),
+            Some(31),
+            Some(-1),
+            Some(8),
+            Some(0),
+            None,
+            None,
+            None,
+            None,
+        ];
+        assert_eq!(written.map(super::super::parameters::number), expected);
     }
 
     const ANY_TEXT: &str =

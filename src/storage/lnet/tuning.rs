@@ -3,8 +3,13 @@
 //! A credit is the right to have one message in flight. `credits` is for the whole interface,
 //! and `peer_credits` is how many of them one peer may hold.
 
-use super::options::{Options, PARAMETERS, Values};
+use super::options::Values;
+use super::parameters::{self, PARAMETERS};
+use crate::storage::advice::Misreading;
 use crate::types::{Finding, Span, Status, text};
+
+/// The findings that judge the numbers which one network ends up with.
+pub const DEPEND_ON_THE_NETWORK: [&str; 3] = ["lnet-clamped", "lnet-credits", "lnet-long-link"];
 
 const DEFAULT_CREDITS: i64 = 256;
 const MIN_PEER_CREDITS: i64 = 8;
@@ -25,14 +30,8 @@ pub struct LongLink {
     pub round_trip: Span,
 }
 
-/// A parameter's value, if it is a C `int` in decimal or hexadecimal.
 fn number(values: &Values, name: &str) -> Option<i64> {
-    let value = values.get(name)?;
-    let number = match value.strip_prefix("0x") {
-        Some(hex) => i32::from_str_radix(hex, 16),
-        None => value.parse(),
-    };
-    number.ok().map(i64::from)
+    parameters::number(values.get(name)?).map(i64::from)
 }
 
 fn set(values: &mut Values, name: &str, value: i64) {
@@ -94,14 +93,13 @@ fn remedy_for_range(name: &str, number: i64) -> Option<&'static str> {
     }
 }
 
-fn check_loading(options: &mut Options) -> Finding {
+fn check_loading(values: &mut Values, misreadings: &[Misreading]) -> Finding {
     let why = "With one of these the module does not load, the network does not start, \
                or a setting is lost.";
     let mut finding = Finding::new("lnet-load", why);
-    for cause in &options.misread {
-        finding.fault(Status::Fail, cause, "Correct the line.");
+    for misreading in misreadings {
+        misreading.add_to(&mut finding);
     }
-    let values = &mut options.driver;
     for (name, value) in values.clone() {
         if !PARAMETERS.contains(&name.as_str()) {
             correct_unknown(values, &name, value, &mut finding);
@@ -111,7 +109,8 @@ fn check_loading(options: &mut Options) -> Finding {
         if name == "ipif_name" {
             continue;
         }
-        let Some(number) = number(values, &name) else {
+        let Some(number) = number(values, &name).filter(|_| parameters::accepts(&name, &value))
+        else {
             let evidence = format!("{name}={value} is not a number");
             finding.fault(Status::Fail, evidence, "Give a whole number.");
             values.remove(&name);
@@ -242,9 +241,12 @@ fn check_long_link(values: &mut Values, link: LongLink) -> Finding {
     finding
 }
 
-pub fn check(options: &mut Options, link: Option<LongLink>) -> Vec<Finding> {
-    let mut findings = vec![check_loading(options)];
-    let values = &mut options.driver;
+pub fn check(
+    values: &mut Values,
+    misreadings: &[Misreading],
+    link: Option<LongLink>,
+) -> Vec<Finding> {
+    let mut findings = vec![check_loading(values, misreadings)];
     findings.push(check_clamping(values));
     findings.push(check_obsolete(values));
     findings.push(check_starvation(values));
