@@ -31,7 +31,11 @@ impl Args {
             .map_or(Duration::ZERO, |wait| wait.0);
         let mut announced = String::new();
         let report = loop {
-            let mut report = engine::check::check(&root, &context.config(&root)?, options)?;
+            let config = match engine::check::config_of_pod(&root) {
+                Some(config) if context.shared.config.is_none() => config,
+                _ => context.config(&root)?,
+            };
+            let mut report = engine::check::check(&root, &config, options)?;
             engine::old_installer::excuse_unseen_faults(&root, &mut report);
             if report.status().exit() == Exit::Done || start.elapsed() >= patience {
                 break report;

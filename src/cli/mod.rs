@@ -85,7 +85,7 @@ enum Command {
     /// Send pings from each rail, to prove that packets get through
     Verify(verify::Args),
     /// Keep the settings right until stopped (this is the service)
-    Run,
+    Run(settings::RunArgs),
     /// Show what drifted or was installed, and when
     History(history::Args),
     /// Show, check, capture or import a configuration
@@ -110,7 +110,7 @@ enum Command {
     /// Audit many hosts, or prove the rails between them
     #[command(subcommand)]
     Fleet(fleet::Command),
-    /// Build a deb or an rpm around this binary
+    /// Build a deb, an rpm or a container image around this binary
     Package(package::Args),
     /// Publish a signed repository
     #[command(subcommand)]
@@ -131,7 +131,7 @@ impl Command {
             Self::Apply(args) => args.apply(context),
             Self::Check(args) => args.run(context),
             Self::Verify(args) => args.run(context),
-            Self::Run => settings::serve(context),
+            Self::Run(args) => args.serve(context),
             Self::History(args) => args.run(context),
             Self::Config(command) => command.run(context),
             Self::Recipes(args) => args.run(context),
@@ -234,7 +234,9 @@ mod tests {
 
     #[test]
     fn every_command_in_the_manual_is_accepted() {
-        let (manual, mut commands) = (pages().concat(), 0);
+        // After kubectl's -n, our name is a namespace and no command.
+        let manual = pages().concat().replace("-n rdma-agent ", "");
+        let mut commands = 0;
         for block in manual
             .split("```sh\n")
             .skip(1)

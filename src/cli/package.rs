@@ -1,5 +1,5 @@
-//! The `package` command, which builds a deb and an rpm around this binary. It writes only to the
-//! folder of `--out`.
+//! The `package` command, which builds a deb, an rpm or an image around this binary. It writes
+//! only to the folder of `--out`.
 
 use super::context::{Context, Reply};
 use crate::host::distro::Format;
@@ -11,11 +11,19 @@ use std::path::{Path, PathBuf};
 
 const GZIP_LEVEL: u32 = 9;
 
+#[derive(Clone, Copy, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Deb,
+    Rpm,
+    Oci,
+}
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Repeat it for both [default: both]
+    /// oci is a container image; repeatable [default: deb,rpm]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
-    format: Vec<Format>,
+    format: Vec<Kind>,
     /// The folder to write to
     #[arg(long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
@@ -27,8 +35,11 @@ pub struct Args {
 #[derive(Serialize)]
 struct Built {
     path: String,
-    format: Format,
+    format: Kind,
     sha256: Sha256,
+    /// The name that an image has once it is loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<String>,
 }
 
 impl Args {
@@ -69,18 +80,29 @@ impl Args {
 
     /// Builds the packages in `dir`, and names each by its place under `--out`.
     fn build(&self, version: &Version, manuals: &Manuals, dir: &Path) -> Result<Vec<Built>> {
-        let formats = match self.format.as_slice() {
-            [] => &[Format::Deb, Format::Rpm],
+        let kinds = match self.format.as_slice() {
+            [] => &[Kind::Deb, Kind::Rpm],
             named => named,
         };
-        let mut built = Vec::new();
-        for &format in formats {
+        let native = |format| -> Result<_> {
             let package = package::build_ours(format, version.clone(), manuals, GZIP_LEVEL, dir)?;
-            let path = self.out.join(package.identity.file_name());
+            Ok((package.identity.file_name(), package.sha256, None))
+        };
+        let mut built = Vec::new();
+        for &kind in kinds {
+            let (file_name, sha256, image) = match kind {
+                Kind::Deb => native(Format::Deb)?,
+                Kind::Rpm => native(Format::Rpm)?,
+                Kind::Oci => {
+                    let image = package::build_image(version, dir)?;
+                    (image.file_name, image.sha256, Some(image.name))
+                }
+            };
             built.push(Built {
-                path: path.display().to_string(),
-                format,
-                sha256: package.sha256,
+                path: self.out.join(file_name).display().to_string(),
+                format: kind,
+                sha256,
+                image,
             });
         }
         Ok(built)

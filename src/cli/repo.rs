@@ -1,4 +1,5 @@
-//! The publisher's commands: `repo init`, `add`, `yank`, `refresh`, `rotate` and `bundle`.
+//! The publisher's commands: `repo init`, `add`, `yank`, `refresh`, `rotate`, `bundle` and
+//! `export`.
 //!
 //! They change a repository's folder and its keys, and never the host that they run on.
 
@@ -6,6 +7,7 @@ use super::context::{Context, Reply};
 use super::page::{Page, row};
 use crate::config::warnings;
 use crate::repo::bundle::Bundle;
+use crate::repo::export::Export;
 use crate::repo::publish::{Added, Binary, ConfigChange, Publisher, Signing};
 use crate::repo::{ConfigFile, ConfigName, Expiry, Lifetimes, Role};
 use crate::types::{Error, Result, Span, VersionRequest, text};
@@ -51,6 +53,18 @@ pub struct AddArgs {
     url: String,
 }
 
+#[derive(clap::Args)]
+pub struct ExportArgs {
+    /// The repository's folder
+    dir: PathBuf,
+    /// The folder to write to; packages of withdrawn versions are deleted from it
+    #[arg(long, short, value_name = "FOLDER")]
+    out: PathBuf,
+    /// The root to verify from [default: the repository's own 1.root.json]
+    #[arg(long, value_name = "FILE")]
+    trust: Option<PathBuf>,
+}
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a repository and its keys
@@ -89,6 +103,8 @@ pub enum Command {
         )]
         out: PathBuf,
     },
+    /// Verify the repository, and copy its packages out for an apt or dnf repository
+    Export(ExportArgs),
 }
 
 impl Command {
@@ -104,6 +120,7 @@ impl Command {
             Self::Refresh(repository) => refresh(context, &repository),
             Self::Rotate { repository, role } => rotate(context, &repository, &role),
             Self::Bundle { dir, version, out } => bundle(context, &dir, version.as_ref(), &out),
+            Self::Export(args) => export(context, &args),
         }
     }
 }
@@ -275,6 +292,33 @@ fn bundle(
             first_expiry.unwrap_or_default()
         ));
         page.list("It holds", &bundle.files);
+    })
+}
+
+fn export(context: &Context, args: &ExportArgs) -> Result<Reply> {
+    let export = Export {
+        dir: &args.dir,
+        trust: args.trust.as_deref(),
+        out: &args.out,
+        dry_run: context.shared.dry_run,
+        progress: context.progress,
+    };
+    let exported = export.run()?;
+    let is_up_to_date = exported.written.is_empty() && exported.removed.is_empty();
+    let content = json!({
+        "changed": !export.dry_run && !is_up_to_date,
+        "path": args.out,
+        "files": exported.files,
+        "written": exported.written,
+        "removed": exported.removed,
+    });
+    context.reply(&content, |page| {
+        let holds = verb(context, "holds", "would hold");
+        let packages = text::count(exported.files.len(), "verified package");
+        page.line(format!("{} {holds} {packages}.", args.out.display()));
+        page.list(verb(context, "Wrote", "Would write"), &exported.written);
+        let removed = verb(context, "Removed as withdrawn", "Would remove as withdrawn");
+        page.list(removed, &exported.removed);
     })
 }
 

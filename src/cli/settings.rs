@@ -2,6 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
+use crate::engine::service::Place;
 use crate::engine::{self, Action, Item, Options, Report};
 use crate::sys::Root;
 use crate::types::{Error, Result, Status, text};
@@ -171,13 +172,24 @@ impl Args {
     }
 }
 
-pub fn serve(context: &Context) -> Result<Reply> {
-    context.refuse_sysroot()?;
-    if !context.may_write() {
-        return context
-            .lack_of_root()
-            .map_or_else(|| Args { disrupt: false }.plan(context), Err);
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// Run as a Kubernetes pod: follow edits of the configuration file, and wait while the
+    /// packaged service manages the host
+    #[arg(long)]
+    pod: bool,
+}
+
+impl RunArgs {
+    pub fn serve(self, context: &Context) -> Result<Reply> {
+        context.refuse_sysroot()?;
+        if !context.may_write() {
+            return context
+                .lack_of_root()
+                .map_or_else(|| Args { disrupt: false }.plan(context), Err);
+        }
+        let place = if self.pod { Place::Pod } else { Place::Host };
+        engine::service::run(place, context.shared.config.as_deref(), context.progress)?;
+        context.reply(&(), |_| ())
     }
-    engine::service::run(context.shared.config.as_deref(), context.progress)?;
-    context.reply(&(), |_| ())
 }

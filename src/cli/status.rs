@@ -53,6 +53,9 @@ impl Args {
             }
             if let Some(version) = &status.rollback_to {
                 rows.push(row!["Rollback", format!("goes to {version}")]);
+            } else if status.installed && status.source.is_none() {
+                let why = "none, because apt, dnf or another tool installed this version";
+                rows.push(row!["Rollback", why]);
             }
             for pending in status.pending.iter().chain(&status.config_pending) {
                 rows.push(row!["Pending", Cell::from(pending).toned(Status::Warn)]);

@@ -1,5 +1,5 @@
 //! The `versions` command, which lists what a repository offers. It uses the network, and changes
-//! nothing on the host.
+//! nothing on the host but, with `--remember`, trust.json.
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
@@ -15,6 +15,9 @@ pub struct Args {
     /// Also list packages for other formats and architectures
     #[arg(long)]
     all: bool,
+    /// Store the metadata's dates and withdrawn versions, for the metrics and `status`; needs root
+    #[arg(long, conflicts_with_all = ["repo", "bundle", "anchor"])]
+    remember: bool,
     #[command(flatten)]
     format: FormatArg,
     #[command(flatten)]
@@ -25,8 +28,17 @@ impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
         let flags = self.source.into_flags()?;
-        let may_write = false;
-        let catalog = flags.open(may_write, context.progress)?.catalog;
+        if self.remember
+            && let Some(error) = context.lack_of_root()
+        {
+            return Err(error);
+        }
+        let catalog = if self.remember && context.may_write() {
+            flags.visit(context.progress)?
+        } else {
+            let may_write = false;
+            flags.open(may_write, context.progress)?.catalog
+        };
 
         let mut offers: Vec<&Offer> = catalog.offers.iter().collect();
         let mut installed = None;

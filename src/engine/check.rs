@@ -1,6 +1,7 @@
 //! Judges the host now, and adds what only the service knows or can read. It changes no setting.
 
 use super::back_off::FIGHT_NOTE;
+use super::change;
 use super::options::{Lane, Options};
 use super::pass;
 use super::report::{Action, Item, Published, Report};
@@ -8,6 +9,25 @@ use crate::config::Config;
 use crate::state::generations::Generations;
 use crate::sys::Root;
 use crate::types::{Result, Span, Status, paths, text};
+
+const REJECTED: &str = "rejected";
+
+/// The configuration to judge a host by while a pod manages it. The host's own file is not that
+/// pod's, and a typing mistake in the ConfigMap must not make every pod unready.
+pub fn config_of_pod(root: &Root) -> Option<Config> {
+    if !root.is_live() {
+        return None;
+    }
+    Published::of_running_pod()?;
+    // `check` needs a rejected file, which says which NICs the host should have.
+    if let Some(rejected) = Generations::load(root).unwrap_or_default().rejected
+        && let Ok(file) = Config::load(root, None)
+        && file.digest() == rejected.digest
+    {
+        return Some(file);
+    }
+    change::last_good(root)
+}
 
 /// After a rejected edit the host is judged by the generation that is in force, so that a bad
 /// file drains no working node.
@@ -28,7 +48,11 @@ pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
         "{}; generation {} stays in force",
         rejected.reason, current.number
     );
-    report.items.push(warning("rejected", why));
+    let rejection = warning(REJECTED, why);
+    report
+        .items
+        .retain(|item| !item.is_same_setting(&rejection) || item.found != REJECTED);
+    report.items.push(rejection);
     // The file still says which NICs this host should have.
     for item in pass::preview_lanes(root, config, Options::default(), &[Lane::Kernel])?.items {
         if item.setting.starts_with("nics.") && item.status == Status::Fail {
@@ -50,10 +74,16 @@ fn check_against(root: &Root, config: &Config, options: Options) -> Result<Repor
         return Ok(report);
     };
     if service.config_digest != config.digest() {
-        report.items.push(other_configuration());
+        report.items.push(other_configuration(&service));
         return Ok(report);
     }
     add_repair_troubles(&mut report, &service.report.items);
+    if service.in_pod
+        && let Some(error) = &service.config_error
+    {
+        let why = format!("{error}; the last good configuration stays in force");
+        report.items.push(warning(REJECTED, why));
+    }
 
     let now = text::now();
     let age_of = |time| Span::seconds(now.duration_since(time).as_secs().max(0).cast_unsigned());
@@ -91,7 +121,11 @@ fn warning(found: &str, note: String) -> Item {
     }
 }
 
-fn other_configuration() -> Item {
+fn other_configuration(service: &Published) -> Item {
+    if service.in_pod {
+        let note = "a Kubernetes pod manages this host, with the configuration of its ConfigMap";
+        return warning("another", note.into());
+    }
     let note = format!(
         "the service runs another configuration; `systemctl reload {}` makes it read {}",
         paths::UNIT,

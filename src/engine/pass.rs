@@ -60,6 +60,7 @@ pub fn apply(config: &Config, options: Options, progress: &dyn Progress) -> Resu
     if let Some(service) = Published::of_running_service()
         && service.config_digest != config.digest()
     {
+        Published::refuse_if_a_pod_runs("edit the pod's ConfigMap instead")?;
         if let Some(refusal) = service.config_error {
             let message = format!("the service keeps the last good configuration: {refusal}");
             return Err(Error::failed(message)

@@ -10,13 +10,21 @@ use super::step::Step;
 use super::{observe, plan, transaction};
 use crate::repo::Trust;
 use crate::sys::Root;
-use crate::types::{Result, Version, paths};
+use crate::types::{Error, Result, Version, paths};
 
 fn refused_versions(yanked: Yanked) -> Vec<Version> {
     match (yanked, Trust::load(&Root::live())) {
         (Yanked::Refuse, Ok(Some(trust))) => trust.yanked,
         _ => Vec::new(),
     }
+}
+
+/// A package that was made again from its installed files has lost its signature.
+pub(super) fn unsigned_copy(version: &Version) -> Error {
+    Error::failed(format!(
+        "this host takes only signed packages, and the kept copy of {version} is not signed"
+    ))
+    .hint(format!("go back with `dnf downgrade rdma-agent-{version}`"))
 }
 
 pub fn rollback(yanked: Yanked, options: Options) -> Result<Outcome> {
@@ -36,6 +44,9 @@ pub fn rollback(yanked: Yanked, options: Options) -> Result<Outcome> {
             old.version
         ))
     })?;
+    if session.manager.refuses_as_unsigned(&package) {
+        return Err(unsigned_copy(&old.version));
+    }
     let (file_name, size) = (package.identity.file_name(), package.installed_size);
     let plan = plan::rollback::plan(&state, chosen, &file_name, size, options.settle);
     let Some(lock) = lock else {

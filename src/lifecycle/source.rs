@@ -6,8 +6,8 @@
 use crate::host::region::RegionSources;
 use crate::repo::{Anchor, Catalog, Client, Location, Source, Trust, bundle};
 use crate::sys::retry::Retry;
-use crate::sys::{Root, http};
-use crate::types::{Error, Progress, Result, Sha256, Span, text};
+use crate::sys::{Root, http, lock::Lock};
+use crate::types::{Error, Progress, Result, Sha256, Span, paths, text};
 use std::path::PathBuf;
 use tempfile::TempDir;
 
@@ -178,6 +178,15 @@ impl Flags {
             remembered,
             _unpacked: mirrors.unpacked,
         })
+    }
+
+    /// Fetches the remembered repository's metadata, and stores what was seen.
+    pub fn visit(&self, progress: &dyn Progress) -> Result<Catalog> {
+        let _lock = Lock::transient(paths::LIFECYCLE_LOCK, self.retry_for, progress)?;
+        let may_write = true;
+        let repository = self.open(may_write, progress)?;
+        repository.remember_floor()?;
+        Ok(repository.catalog)
     }
 
     /// Unpacks the bundle if there is one, and otherwise fills in the mirrors' region.

@@ -2,12 +2,14 @@
 
 use super::exposed_credentials;
 use super::health::Health;
-use super::observe;
+use super::resolve::cache;
 use super::session::manager_of_host;
+use super::{observe, rollback};
 use crate::engine::{Published, change};
 use crate::host::{self, distro::Format};
+use crate::package::manager::PackageManager;
 use crate::repo::Trust;
-use crate::state::journal::{Journal, Transaction};
+use crate::state::journal::{Journal, Release, Transaction};
 use crate::sys::{Root, lock};
 use crate::types::{Exit, Result, Sha256, Version, paths};
 use serde::Serialize;
@@ -73,11 +75,24 @@ fn add_configuration(root: &Root, status: &mut Status) {
     }
     status.generation = in_force.map(|generation| generation.number);
     status.config_digest = in_force.map(|generation| generation.digest);
-    if let Some(refusal) = Published::load(root).and_then(|service| service.config_error) {
+    if root.is_live() && Published::of_running_pod().is_some() {
+        status.problems.push(
+            "a Kubernetes pod manages this host, so the packaged service does not; `rdma-agent \
+             uninstall` removes the package"
+                .into(),
+        );
+    } else if let Some(refusal) = Published::load(root).and_then(|service| service.config_error) {
         status.problems.push(format!(
             "{refusal}; correct the file and reload, or run `rdma-agent config revert`"
         ));
     }
+}
+
+fn is_refused_as_unsigned(manager: &dyn PackageManager, release: &Release) -> bool {
+    // Only rpm has such a policy, and verifying the kept package takes time.
+    manager.format() == Format::Rpm
+        && cache::package_of(release, Format::Rpm)
+            .is_ok_and(|package| manager.refuses_as_unsigned(&package))
 }
 
 pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
@@ -147,6 +162,16 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
             status.source = Some(release.source.clone());
             let previous = journal.previous.as_ref();
             status.rollback_to = previous.map(|point| point.release.version.clone());
+        }
+        if status.rollback_to.is_some()
+            && root.is_live()
+            && let Some(point) = &journal.previous
+            && is_refused_as_unsigned(manager_of_host(format)?, &point.release)
+        {
+            status.rollback_to = None;
+            let error = rollback::unsigned_copy(&point.release.version);
+            let hint = error.hint.as_deref().unwrap_or_default();
+            status.problems.push(format!("{}; {hint}", error.message));
         }
         if trust.yanked.contains(version) {
             status

@@ -4,15 +4,20 @@
 use super::execute::Executor;
 use super::ledger::{self, Ending};
 use super::outcome::Outcome;
-use super::request::{Data, Removal};
+use super::request::{Data, Removal, Settings};
 use super::session::{Options, Session};
 use super::{observe, plan};
-use crate::engine::change;
+use crate::engine::{Published, change};
 use crate::state::journal::Action;
 use crate::sys::files;
 use crate::types::{Error, Exit, Result, paths, text};
 
 pub fn uninstall(removal: Removal, options: Options) -> Result<Outcome> {
+    if removal.settings == Settings::Restore || removal.data == Data::Purge {
+        Published::refuse_if_a_pod_runs(
+            "--restore and --purge would undo its work; leave them out, or delete the pod first",
+        )?;
+    }
     let session = Session::without_journal(options)?;
     let lock = session.lock_packages_unless_dry()?;
     let state = observe::removal::state(session.manager, removal)?;

@@ -5,6 +5,7 @@
 
 use super::contents::{AUTHORS, BUILD_TIME, Body, Contents, DESCRIPTION, MAX_SIZE, SUMMARY};
 use super::header::{Header, MARKER};
+use super::tarball::Tarball;
 use crate::host::distro::Format;
 use crate::sys::files::{self, EXECUTABLE, PUBLIC};
 use crate::types::paths;
@@ -45,11 +46,11 @@ fn data_tar(contents: &Contents) -> io::Result<Vec<u8>> {
     for (path, entry) in &contents.entries {
         members.insert(path, (entry.mode, &entry.body));
     }
-    let mut tar = TarGz::new(Compression::new(contents.gzip_level));
+    let mut tar = tar_gz(Compression::new(contents.gzip_level));
     for (path, (mode, body)) in members {
         tar.add(path, mode, body)?;
     }
-    tar.finish()
+    tar.finish()?.finish()
 }
 
 fn control_tar(contents: &Contents) -> io::Result<Vec<u8>> {
@@ -61,13 +62,13 @@ fn control_tar(contents: &Contents) -> io::Result<Vec<u8>> {
     for (name, text) in &contents.scripts {
         members.push((name, EXECUTABLE, text.clone()));
     }
-    let mut tar = TarGz::new(Compression::best());
+    let mut tar = tar_gz(Compression::best());
     for (name, mode, text) in members {
         if !text.is_empty() {
             tar.add(name, mode, &Body::File(text.as_bytes().into()))?;
         }
     }
-    tar.finish()
+    tar.finish()?.finish()
 }
 
 fn control_file(contents: &Contents) -> String {
@@ -120,44 +121,8 @@ fn conffiles_file(contents: &Contents) -> String {
     text
 }
 
-/// A tar.gz in memory, whose members all belong to root and have the same time.
-struct TarGz(tar::Builder<GzEncoder<Vec<u8>>>);
-
-impl TarGz {
-    fn new(compression: Compression) -> Self {
-        Self(tar::Builder::new(GzEncoder::new(Vec::new(), compression)))
-    }
-
-    fn add(&mut self, path: &str, mode: u32, body: &Body) -> io::Result<()> {
-        let path = path.trim_start_matches('/');
-        let mut header = tar::Header::new_gnu();
-        header.set_mode(mode);
-        header.set_mtime(BUILD_TIME.into());
-        header.set_size(0);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_username("root")?;
-        header.set_groupname("root")?;
-        match body {
-            Body::Dir => {
-                header.set_entry_type(tar::EntryType::Directory);
-                let path = format!("./{path}/");
-                self.0.append_data(&mut header, path, io::empty())
-            }
-            Body::File(bytes) => {
-                header.set_size(bytes.len() as u64);
-                self.0.append_data(&mut header, path, &bytes[..])
-            }
-            Body::Link(target) => {
-                header.set_entry_type(tar::EntryType::Symlink);
-                self.0.append_link(&mut header, path, target)
-            }
-        }
-    }
-
-    fn finish(self) -> io::Result<Vec<u8>> {
-        self.0.into_inner()?.finish()
-    }
+fn tar_gz(compression: Compression) -> Tarball<GzEncoder<Vec<u8>>> {
+    Tarball::new(GzEncoder::new(Vec::new(), compression))
 }
 
 pub fn header(path: &Path) -> io::Result<Header> {

@@ -155,6 +155,11 @@ pub trait PackageManager: Sync {
 
     fn lock<'a>(&self, wait: Span, progress: &'a dyn Progress) -> Result<PackageLock<'a>>;
 
+    /// Whether the host takes only signed packages, and this one has no signature that it trusts.
+    fn refuses_as_unsigned(&self, _package: &VerifiedPackage) -> bool {
+        false
+    }
+
     /// Installs, reinstalls, upgrades or downgrades.
     fn install(&self, lock: &PackageLock, package: &VerifiedPackage, env: ScriptEnv) -> Result<()>;
 

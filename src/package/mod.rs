@@ -1,4 +1,5 @@
-//! Debs and rpms: building them, reading them, and handing them to dpkg and rpm.
+//! Debs and rpms: building them, reading them, and handing them to dpkg and rpm. It also builds
+//! the container image.
 //!
 //! Building and reading are done in Rust, and touch only the files that they are given. Only
 //! `manager` and its two back ends run the host's package manager.
@@ -11,15 +12,18 @@ mod dpkg;
 mod header;
 mod identity;
 pub mod manager;
+mod oci;
 mod ours;
 mod rebuild;
 mod rpm;
 mod rpm_database;
+mod tarball;
 mod verified;
 
 pub use back_end::manager_for;
 pub use contents::MAX_SIZE;
 pub use identity::{Architecture, Identity};
+pub use oci::build_image;
 pub use ours::{
     DYNAMIC_WARNING, IS_STATIC, Manuals, binary_of, build_ours, own_binary, own_version,
 };

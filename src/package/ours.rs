@@ -20,6 +20,8 @@ pub const IS_STATIC: bool = cfg!(target_feature = "crt-static");
 pub const DYNAMIC_WARNING: &str = "this binary is linked dynamically, so its package may not run \
     on older systems; `cargo build --release` in the checkout links statically";
 
+pub(super) static LICENSE: &[u8] = include_bytes!("../../LICENSE");
+
 const UNIT_FILE: &[u8] = include_bytes!("../../packaging/rdma_agent.service");
 
 /// The shell functions that the steps below call. Each script of the package starts with them.
@@ -162,8 +164,7 @@ fn add_rpm_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) {
     let unit_path = format!("/usr/lib/systemd/system/{}", paths::UNIT);
     contents.add(&unit_path, PUBLIC, Body::File(UNIT_FILE.into()));
     add_shared(contents, "zsh/site-functions/_rdma-agent", &manuals.zsh);
-    let license = include_bytes!("../../LICENSE").as_slice();
-    add_shared(contents, "licenses/rdma-agent/LICENSE", license);
+    add_shared(contents, "licenses/rdma-agent/LICENSE", LICENSE);
 
     // rpm removes only the folders that a package lists.
     for dir in [

@@ -121,6 +121,20 @@ impl PackageManager for Rpm {
             .map(|(tool, _)| format!("{tool} versionlock delete {PACKAGE}"))
     }
 
+    fn refuses_as_unsigned(&self, package: &VerifiedPackage) -> bool {
+        let level = Program::new("rpm").args(["--eval", "%{?_pkgverify_level}"]);
+        if !level
+            .run()
+            .is_ok_and(|level| matches!(level.trim(), "all" | "signature"))
+        {
+            return false;
+        }
+        let check = Program::new("rpmkeys")
+            .args(["--checksig"])
+            .args([package.path()]);
+        check.output().is_ok_and(|answer| !answer.succeeded())
+    }
+
     fn scripts(&self) -> Result<Vec<(&'static str, String)>> {
         let mut scripts = Vec::new();
         for name in [

@@ -7,7 +7,6 @@ use super::download::Wanted;
 use super::expiry::Expiry;
 use super::location::below;
 use super::metadata;
-use super::role::Role;
 use crate::host::distro::Format;
 use crate::package::{Architecture, Identity};
 use crate::sys::files;
@@ -71,16 +70,6 @@ fn signed_files(repository: &tough::Repository) -> Vec<(String, SignedFile)> {
     files
 }
 
-fn expiries(repository: &tough::Repository) -> Vec<Expiry> {
-    let timestamp = repository.timestamp().signed.expires;
-    let snapshot = repository.snapshot().signed.expires;
-    vec![
-        Expiry::new(Role::Root, repository.root().signed.expires),
-        Expiry::new(Role::Targets, repository.targets().signed.expires),
-        Expiry::new(Role::Timestamp, timestamp.min(snapshot)),
-    ]
-}
-
 impl Catalog {
     pub(super) fn of(repository: &tough::Repository, mirrors: Vec<Url>) -> Self {
         let mut offers = Vec::new();
@@ -97,7 +86,7 @@ impl Catalog {
             offers,
             configs,
             yanked: metadata::yanked_in(&repository.targets().signed),
-            expiries: expiries(repository),
+            expiries: Expiry::all_of(repository),
             mirrors,
         }
     }

@@ -3,7 +3,7 @@
 use super::role::Role;
 use crate::types::{Progress, Span, text};
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// How long newly signed metadata stays valid.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ impl Lifetimes {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Expiry {
     pub role: Role,
     pub expires: Timestamp,
@@ -38,6 +38,16 @@ pub struct Expiry {
 impl Expiry {
     pub(super) fn new(role: Role, expires: Timestamp) -> Self {
         Self { role, expires }
+    }
+
+    pub(super) fn all_of(repository: &tough::Repository) -> Vec<Self> {
+        let timestamp = repository.timestamp().signed.expires;
+        let snapshot = repository.snapshot().signed.expires;
+        vec![
+            Self::new(Role::Root, repository.root().signed.expires),
+            Self::new(Role::Targets, repository.targets().signed.expires),
+            Self::new(Role::Timestamp, timestamp.min(snapshot)),
+        ]
     }
 
     /// Warns of each expiry that is near or past.

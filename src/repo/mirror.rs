@@ -5,6 +5,7 @@
 //! its writes need not be atomic, and its note of the latest time cannot lock out a host whose
 //! clock is set back.
 
+use super::expiry::Expiry;
 use super::fetcher::Fetcher;
 use super::location::{below, shown};
 use super::metadata::{self, MAX_METADATA};
@@ -47,6 +48,7 @@ pub async fn load(fetcher: &Fetcher, mirror: &Url, trust: &mut Trust) -> Result<
     trust.timestamp = Some(timestamp);
     trust.snapshot = Some(snapshot);
     trust.yanked = metadata::yanked_in(&repository.targets().signed);
+    trust.expiries = Expiry::all_of(&repository);
     Ok(repository)
 }
 

@@ -1,9 +1,9 @@
 //! Signed repositories: folders of static files in the format of The Update Framework (TUF).
 //!
 //! There are two sides. A host uses `Client` to verify a repository's metadata against its
-//! `Trust`, which gives a `Catalog` to choose and download from. A publisher uses `publish` and
-//! `bundle` to change and pack the repository's folder. This module may use the network, the
-//! repository's folder, the publisher's keys and the host's trust.json. It installs nothing.
+//! `Trust`, which gives a `Catalog` to choose and download from. A publisher uses `publish`,
+//! `bundle` and `export` on the repository's folder. This module may use the network, that folder,
+//! the publisher's keys and the host's trust.json. It installs nothing.
 
 pub mod bundle;
 mod catalog;
@@ -12,6 +12,7 @@ mod config_file;
 mod config_name;
 mod download;
 mod expiry;
+pub mod export;
 mod fetcher;
 mod keys;
 mod location;

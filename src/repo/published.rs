@@ -50,13 +50,18 @@ impl Published {
         }
     }
 
-    pub fn open(dir: &Path) -> Result<Self> {
+    pub fn require(dir: &Path) -> Result<()> {
         if !Self::exists(dir) {
             return Err(
                 Error::usage(format!("{} is not a repository", dir.display()))
                     .hint("make one with `rdma-agent repo init`"),
             );
         }
+        Ok(())
+    }
+
+    pub fn open(dir: &Path) -> Result<Self> {
+        Self::require(dir)?;
         // The first root vouches for itself, and each root for the next.
         let mut root = read::<Root>(dir, "1.root.json")?.signed;
         for version in 1..=highest_version(dir, Role::Root) {

@@ -4,7 +4,7 @@ use crate::types::text;
 use std::fmt;
 use tough::schema::RoleType;
 
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     // Names the keys of all four roles.

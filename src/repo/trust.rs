@@ -2,6 +2,7 @@
 //!
 //! This is the only module that reads and writes trust.json.
 
+use super::expiry::Expiry;
 use super::location::Location;
 use super::metadata::MAX_METADATA;
 use crate::host::{cloud::Cloud, region::Region};
@@ -75,6 +76,9 @@ pub struct Trust {
     /// The versions that were withdrawn when the repository was last seen.
     #[serde(default)]
     pub yanked: Vec<Version>,
+    /// When the metadata that was last seen expires.
+    #[serde(default)]
+    pub expiries: Vec<Expiry>,
 }
 
 impl Trust {

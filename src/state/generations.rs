@@ -119,6 +119,8 @@ pub struct Generations {
     pub rejected: Option<Rejected>,
     /// The generation that came into force at boot, and has not been through the gates yet.
     pub unproven: Option<u32>,
+    /// When a command's change was last taken back.
+    pub reverted_at: Option<jiff::Timestamp>,
 }
 
 impl Generations {

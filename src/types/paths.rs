@@ -63,6 +63,8 @@ pub const PASS_LOCK: &str = "/run/rdma-agent/pass.lock";
 /// For the part of a pass that waits on vendor tools, so that one that hangs delays nothing else.
 pub const TOOL_PASS_LOCK: &str = "/run/rdma-agent/tool-pass.lock";
 pub const SERVICE_LOCK: &str = "/run/rdma-agent/service.lock";
+/// A pod holds this as well as `SERVICE_LOCK`.
+pub const POD_LOCK: &str = "/run/rdma-agent/pod.lock";
 /// Outside `RUN_DIR`, which a removal deletes while holding this.
 pub const LIFECYCLE_LOCK: &str = "/run/rdma-agent.lock";
 pub const CONFIG_LOCK: &str = "/run/rdma-agent-config.lock";

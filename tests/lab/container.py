@@ -31,11 +31,18 @@ def hierarchies():
     return [path for path in legacy if (path / "cgroup.procs").exists()] or [Path("/sys/fs/cgroup")]
 
 
+def own_controller_groups():
+    """This process's cgroup under each version 1 controller. A kubelet needs a child of them all."""
+    entries = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    return [Path(f"/sys/fs/cgroup/{name}{path}") for _, name, path in entries if name and "=" not in name]
+
+
 class Container(Host):
     def __init__(self, folder, image):
         super().__init__(folder, "rpm" if image in ("rpm", "dnf") else "deb")
         self.image, self.name, self.process = image, f"lab-{uuid.uuid4().hex[:8]}", None
-        self.groups = [hierarchy / self.name for hierarchy in hierarchies()]
+        parents = hierarchies() + (own_controller_groups() if image == "kubernetes" else [])
+        self.groups = [parent / self.name for parent in parents]
 
     def seed(self, path, text):
         """A file that is there at boot."""
@@ -46,6 +53,10 @@ class Container(Host):
     def start(self, systemd=True, wait=True):
         for group in self.groups:
             group.mkdir()
+            # A new cpuset has no processors, and takes no process until it is given some.
+            for name in ("cpuset.cpus", "cpuset.mems"):
+                if (group.parent / name).exists() and (group / name).exists():
+                    (group / name).write_text((group.parent / name).read_text())
         script = BOOT.format(
             groups=" ".join(map(str, self.groups)),
             image=IMAGES / self.image,

@@ -8,6 +8,9 @@ use crate::engine::snapshot::{Reading, Sysctls};
 use crate::sys::{Root, files};
 use crate::types::Result;
 
+/// A container's /proc/sys is read-only, and runtimes allow no mount below it. So the DaemonSet
+/// mounts the host's /proc/sys/net below this folder.
+const HOST_IN_POD: &str = "/host";
 const ALWAYS_READ: [&str; 3] = ["arp_ignore", "arp_announce", "rp_filter"];
 const READ_IF_CONFIGURED: [&str; 2] = ["accept_local", "arp_filter"];
 
@@ -46,5 +49,9 @@ pub fn read_all(root: &Root, netdev: Option<&str>) -> Sysctls {
 
 pub fn write(target: Option<&Target>, name: &str, value: u32) -> Result<()> {
     let netdev = target.map(|target| target.netdev.as_str());
-    files::write_attribute(path(netdev, name), &value.to_string())
+    let mut path = path(netdev, name);
+    if files::is_read_only(path.as_ref()) && files::is_present(format!("{HOST_IN_POD}{path}")) {
+        path.insert_str(0, HOST_IN_POD);
+    }
+    files::write_attribute(path, &value.to_string())
 }

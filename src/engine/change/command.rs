@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::engine::checkpoint::Checkpoint;
 use crate::engine::options::{Lane, Options};
 use crate::engine::pass;
-use crate::engine::report::{Action, Item};
+use crate::engine::report::{Action, Item, Published};
 use crate::host;
 use crate::packets::Peer;
 use crate::state::generations::{Generation, Generations, OldFile, Pending, Phase};
@@ -52,6 +52,7 @@ struct Opened {
 fn open(terms: Terms) -> Result<Opened> {
     let (mut lock, mut went_back_to) = (None, None);
     if terms.may_write {
+        Published::refuse_if_a_pod_runs("edit the pod's ConfigMap instead")?;
         lock = Some(record::lock(terms.wait, terms.progress)?);
         went_back_to = go_back_if_over(&mut Generations::load(&Root::live())?, terms.progress)?;
     }

@@ -115,6 +115,7 @@ pub fn go_back(
         reason: reason.into(),
     };
     all.pending = Some(pending.clone());
+    all.reverted_at = Some(text::now());
     problems.extend(all.save_at_least_until_reboot().err());
     let file_error = file::restore(&pending.old_file, all, progress).err();
     problems.extend(switch_service(pending.old.digest).err());

@@ -20,3 +20,4 @@ pub use command::{Changed, Terms, apply, confirm, refuse_while_pending, revert};
 pub(super) use edit::{Choice, choose};
 pub use guard::guard;
 pub use record::generations;
+pub(super) use record::last_good;

@@ -1,13 +1,18 @@
 //! Renders the Prometheus textfile: health, drift and RDMA error counters, which it reads.
 
 use super::item::{Action, Item};
+use super::pause_storms::{PauseStorms, Readings};
 use super::summary::Report;
+use crate::engine::back_off::FIGHT_NOTE;
 use crate::host::driver::Trouble;
 use crate::host::rdma::PortRef;
 use crate::host::{counters, link_counters};
+use crate::repo::Trust;
+use crate::state::generations::Generations;
 use crate::sys::Root;
 use crate::types::{Exit, Status, text};
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 /// Each sample's labels, and its value.
 type Samples = Vec<(String, u64)>;
@@ -15,6 +20,7 @@ type Samples = Vec<(String, u64)>;
 #[derive(Default)]
 pub struct Metrics {
     repairs: BTreeMap<String, u64>,
+    storms: PauseStorms,
 }
 
 fn labels(pairs: &[(&str, &str)]) -> String {
@@ -69,12 +75,14 @@ fn port_errors(root: &Root) -> Samples {
 }
 
 /// Pauses have families of their own, since some are normal and an error never is.
-fn link_families(root: &Root, report: &Report) -> String {
+fn link_families(root: &Root, report: &Report, storms: &mut PauseStorms) -> String {
     let (mut errors, mut paused, mut frames) = (Samples::new(), Samples::new(), Samples::new());
     // A VLAN and its parent share their ports, and a sample may stand only once.
     let ports: BTreeSet<_> = report.nics.iter().flat_map(|nic| &nic.ports).collect();
-    for port in ports {
+    let mut readings = Readings::new();
+    for &port in &ports {
         for (counter, value) in link_counters::read(root, port) {
+            readings.insert((port.clone(), counter.clone()), value);
             let kind = text::name_of(counter.trouble);
             let pairs = [
                 ("nic", &**port),
@@ -88,7 +96,19 @@ fn link_families(root: &Root, report: &Report) -> String {
             }
         }
     }
+    storms.update(Instant::now(), readings);
+    let storming = ports.iter().map(|&port| {
+        (
+            labels(&[("nic", port)]),
+            u64::from(storms.ports.contains(port)),
+        )
+    });
     [
+        family(
+            "link_pause_storm",
+            "1 if the port's pause counters show a storm.",
+            storming.collect(),
+        ),
         family(
             "link_errors_total",
             "The Ethernet port's error counters.",
@@ -108,6 +128,30 @@ fn link_families(root: &Root, report: &Report) -> String {
     .concat()
 }
 
+fn is_contested(item: &Item) -> bool {
+    let note = item.note.as_deref().unwrap_or_default();
+    note.starts_with(FIGHT_NOTE)
+}
+
+fn last_revert(root: &Root) -> u64 {
+    let time = Generations::load(root).unwrap_or_default().reverted_at;
+    time.map_or(0, |time| time.as_second().cast_unsigned())
+}
+
+fn repository_expiries(root: &Root) -> Samples {
+    let trust = Trust::load(root).ok().flatten().unwrap_or_default();
+    // A host that was installed from a bundle has no repository that could be renewed.
+    let Some(mirror) = trust.source.mirrors.first().map(ToString::to_string) else {
+        return Samples::new();
+    };
+    let mut samples = Samples::new();
+    for expiry in &trust.expiries {
+        let pairs = [("repository", &*mirror), ("role", &expiry.role.to_string())];
+        samples.push((labels(&pairs), expiry.expires.as_second().cast_unsigned()));
+    }
+    samples
+}
+
 impl Metrics {
     pub fn count(&mut self, pass: &Report) {
         for item in pass
@@ -119,7 +163,7 @@ impl Metrics {
         }
     }
 
-    pub fn render(&self, root: &Root, report: &Report) -> String {
+    pub fn render(&mut self, root: &Root, report: &Report, config_error: Option<&str>) -> String {
         let is_healthy = report.status().exit() == Exit::Done;
         let now = text::now().as_second().cast_unsigned();
         let settings = report
@@ -156,11 +200,37 @@ impl Metrics {
                 repairs,
             ),
             family(
+                "contested_settings",
+                "Settings that another program keeps undoing.",
+                single(
+                    report
+                        .items
+                        .iter()
+                        .filter(|item| is_contested(item))
+                        .count() as u64,
+                ),
+            ),
+            family(
+                "config_rejected",
+                "1 if the configuration file is invalid, or was tried and taken back.",
+                single(config_error.is_some().into()),
+            ),
+            family(
+                "config_reverted_timestamp_seconds",
+                "When a change by `config apply` was last taken back, or 0.",
+                single(last_revert(root)),
+            ),
+            family(
+                "repository_expiry_timestamp_seconds",
+                "When the repository metadata that this host last saw expires.",
+                repository_expiries(root),
+            ),
+            family(
                 "port_errors_total",
                 "The RDMA port's own error counters.",
                 port_errors(root),
             ),
-            link_families(root, report),
+            link_families(root, report, &mut self.storms),
         ]
         .concat()
     }

@@ -6,6 +6,7 @@ pub mod congestion_log;
 pub mod history;
 mod item;
 pub mod metrics;
+mod pause_storms;
 mod status_file;
 mod summary;
 

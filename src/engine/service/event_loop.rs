@@ -2,19 +2,20 @@
 
 use super::configuration::Configuration;
 use super::gateway_watch::GatewayWatch;
+use super::pod::{self, FileWatch};
 use super::publisher::Publisher;
 use super::tool_lane::ToolLane;
+use super::turn::{self, Place};
 use crate::engine::back_off::RepairLimiter;
 use crate::engine::options::{Lane, Options};
 use crate::engine::pass;
 use crate::engine::plan::TableRange;
 use crate::engine::report::congestion_log;
-use crate::sys::lock::{self, Lock};
 use crate::sys::netlink::events::{Event, Events};
 use crate::sys::netlink::route::{MAIN_TABLE, Route};
 use crate::sys::signals::{Request, Signals};
 use crate::sys::{files, systemd};
-use crate::types::{Context, Error, Progress, Result, paths, text};
+use crate::types::{Context, Progress, Result, paths, text};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -42,20 +43,16 @@ struct Service<'a> {
     wants_second_look: bool,
 }
 
-fn take_service_lock() -> Result<Lock> {
-    if let Some(lock) = Lock::try_take(Path::new(paths::SERVICE_LOCK))? {
-        return Ok(lock);
-    }
-    let holder = lock::holder(paths::SERVICE_LOCK).unwrap_or_default();
-    Err(
-        Error::failed(format!("the service is already running as {holder}"))
-            .hint(format!("`systemctl status {}` shows it", paths::UNIT)),
-    )
-}
-
-pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Result<()> {
+pub fn run(
+    place: Place,
+    config_file: Option<&Path>,
+    progress: &'static dyn Progress,
+) -> Result<()> {
     let mut signals = Signals::catch()?;
-    let _lock = take_service_lock()?;
+    let Some(_turn) = turn::wait(place, &mut signals, progress)? else {
+        return Ok(());
+    };
+    let mut file_watch = (place == Place::Pod).then(|| FileWatch::start(config_file));
     // This comes before the first pass, so that no change falls between the two.
     let events = Events::subscribe().cannot("listen to the kernel")?;
     let configuration = Configuration::start(config_file, progress)?;
@@ -69,7 +66,7 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
     let mut tools = ToolLane::start(progress)?;
     let mut service = Service {
         configuration,
-        publisher: Publisher::new(progress),
+        publisher: Publisher::new(place, progress),
         limiter: RepairLimiter::default(),
         gateway_watch: GatewayWatch::new(),
         progress,
@@ -86,12 +83,22 @@ pub fn run(config_file: Option<&Path>, progress: &'static dyn Progress) -> Resul
             systemd::notify("READY=1");
         }
         systemd::notify("WATCHDOG=1");
-        events.wait(&[signals.as_fd(), tools.as_fd()], service.time_to_sleep());
+        let mut sleep = service.time_to_sleep();
+        if place == Place::Pod {
+            sleep = sleep.min(pod::POLL);
+        }
+        events.wait(&[signals.as_fd(), tools.as_fd()], sleep);
         events.drain(|event| service.notice(&event));
         match signals.take() {
             Some(Request::Stop) => return files::remove(paths::STATUS),
             Some(Request::Reload) => service.reload(),
             None => {}
+        }
+        if let Some(file_watch) = &mut file_watch {
+            pod::require_host_folders()?;
+            if file_watch.has_changed() {
+                service.reload();
+            }
         }
     }
 }

@@ -4,7 +4,10 @@
 mod configuration;
 mod event_loop;
 mod gateway_watch;
+mod pod;
 mod publisher;
 mod tool_lane;
+mod turn;
 
 pub use event_loop::run;
+pub use turn::Place;

@@ -1,7 +1,7 @@
 //! Tells the world what the passes found, through the status file, systemd, the logs and Prometheus.
 
 use super::configuration::Configuration;
-use crate::config::Config;
+use super::turn::Place;
 use crate::config::setting::SettingId;
 use crate::engine::report::metrics::Metrics;
 use crate::engine::report::{Action, Item, Published, Report, congestion_log, history};
@@ -15,6 +15,7 @@ const METRICS_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Publisher<'a> {
     pub kernel: Report,
+    place: Place,
     tools: Option<Vec<Item>>,
     metrics: Metrics,
     metrics_due: Instant,
@@ -39,9 +40,10 @@ fn changed_items<'a>(items: &'a [Item], earlier: &'a [Item]) -> Vec<(&'a Item, O
 }
 
 impl<'a> Publisher<'a> {
-    pub fn new(progress: &'a dyn Progress) -> Self {
+    pub fn new(place: Place, progress: &'a dyn Progress) -> Self {
         Self {
             kernel: Report::default(),
+            place,
             tools: None,
             metrics: Metrics::default(),
             metrics_due: Instant::now(),
@@ -120,10 +122,11 @@ impl<'a> Publisher<'a> {
             status.push_str("; the configuration file is refused");
         }
         systemd::notify(&format!("STATUS={status}"));
-        let metrics_written = self.write_metrics(&configuration.current, &report);
+        let metrics_written = self.write_metrics(configuration, &report);
         let published = Published {
             time: text::now(),
             pid: std::process::id(),
+            in_pod: self.place == Place::Pod,
             config_digest: configuration.current.digest(),
             config_error: configuration.error.clone(),
             report,
@@ -136,8 +139,8 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    fn write_metrics(&mut self, config: &Config, report: &Report) -> Result<()> {
-        let Some(path) = &config.file.service.prometheus_textfile else {
+    fn write_metrics(&mut self, configuration: &Configuration, report: &Report) -> Result<()> {
+        let Some(path) = &configuration.current.file.service.prometheus_textfile else {
             return Ok(());
         };
         if Instant::now() < self.metrics_due {
@@ -147,7 +150,8 @@ impl<'a> Publisher<'a> {
         files::write(
             path,
             files::PUBLIC,
-            self.metrics.render(&Root::live(), report),
+            self.metrics
+                .render(&Root::live(), report, configuration.error.as_deref()),
         )
     }
 }

@@ -61,6 +61,13 @@ fn kept_release(
     let dir = Path::new(paths::CACHE_DIR);
     files::require_space(dir, size(&owned_files(installed)))?;
     let rebuilt = cache::keep(package::rebuild(manager, installed, dir)?, dir)?;
+    if manager.refuses_as_unsigned(&rebuilt) {
+        progress.warn(&format!(
+            "this host takes only signed packages, and that copy is not signed, so only dnf can \
+             go back to {}",
+            installed.version()
+        ));
+    }
     Ok(cache::release_of(&rebuilt, "its installed files".into()))
 }
 

@@ -39,7 +39,10 @@ fn last_change(state: &HostState) -> Result<Option<Transaction>> {
     let version = present.version();
     let Some(current) = state.journal.release_of(version) else {
         let why = format!("{version} was not installed by this program");
-        return Err(nothing_to_return_to(&why));
+        return Err(nothing_to_return_to(&why).hint(
+            "go back with the tool that installed it: `apt-get install rdma-agent=VERSION` or `dnf \
+             downgrade rdma-agent`; or use `rdma-agent install VERSION --allow-downgrade`",
+        ));
     };
     if state.journal.rolled_back {
         return Ok(None);

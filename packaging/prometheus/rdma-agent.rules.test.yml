@@ -1,0 +1,197 @@
+# promtool test rules rdma-agent.rules.test.yml
+# Each alert is silent at first. Later it fires for the host `bad`, and not for the host `good`.
+rule_files:
+  - rdma-agent.rules.yml
+tests:
+  # A short failure does not count.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_healthy{instance="bad"}'
+        values: 0x20
+      - series: 'rdma_agent_healthy{instance="good"}'
+        values: 0x5 1x15
+    alert_rule_test:
+      - {alertname: RdmaHostUnhealthy, eval_time: 5m, exp_alerts: []}
+      - alertname: RdmaHostUnhealthy
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: "bad fails its RDMA check."
+              description: Run `rdma-agent check` on the host, which names each setting that is wrong and why.
+
+  # A wrong MTU is no dead rail.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_setting_ok{instance="bad",nic="eth1",setting="link.state"}'
+        values: 1x4 0x10
+      - series: 'rdma_agent_setting_ok{instance="good",nic="eth1",setting="link.state"}'
+        values: 1x15
+      - series: 'rdma_agent_setting_ok{instance="good",nic="eth1",setting="link.mtu"}'
+        values: 0x15
+    alert_rule_test:
+      - {alertname: RdmaRailDown, eval_time: 4m, exp_alerts: []}
+      - alertname: RdmaRailDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, nic: eth1, setting: link.state}
+            exp_annotations:
+              summary: "A rail of bad is down: eth1 link.state."
+              description: Drain the host, then check the cable, the switch port and the rail's address.
+
+  # node_exporter goes on serving the file of an agent that has stopped.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_last_pass_timestamp_seconds{instance="bad"}'
+        values: 0x20
+      - series: 'rdma_agent_last_pass_timestamp_seconds{instance="good"}'
+        values: 0+60x20
+    alert_rule_test:
+      - {alertname: RdmaAgentSilent, eval_time: 9m, exp_alerts: []}
+      - alertname: RdmaAgentSilent
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: "rdma-agent on bad has made no pass for 10 minutes."
+              description: Read `journalctl -u rdma_agent` or the pod's log, and start the agent; if you removed it, delete its metrics file.
+
+  # A fight that ends by itself does not count.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_contested_settings{instance="bad"}'
+        values: 1x10
+      - series: 'rdma_agent_contested_settings{instance="good"}'
+        values: 1x2 0x8
+    alert_rule_test:
+      - {alertname: RdmaSettingContested, eval_time: 2m, exp_alerts: []}
+      - alertname: RdmaSettingContested
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: "Another program keeps undoing an RDMA setting on bad."
+              description: Run `rdma-agent check` on the host, then stop the program that it names or add the setting to `unmanaged`.
+
+  # A file that is corrected at once does not count.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_config_rejected{instance="bad"}'
+        values: 1x10
+      - series: 'rdma_agent_config_rejected{instance="good"}'
+        values: 1 0x10
+    alert_rule_test:
+      - {alertname: RdmaConfigurationRejected, eval_time: 1m, exp_alerts: []}
+      - alertname: RdmaConfigurationRejected
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: "bad rejected its new configuration, and runs the last good one."
+              description: Run `rdma-agent check` on the host for the reason, then correct the file or the ConfigMap.
+
+  # A revert counts for one hour.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_config_reverted_timestamp_seconds{instance="bad"}'
+        values: 0x99 6000x20
+      - series: 'rdma_agent_config_reverted_timestamp_seconds{instance="good"}'
+        values: 60x120
+    alert_rule_test:
+      - {alertname: RdmaConfigurationReverted, eval_time: 90m, exp_alerts: []}
+      - alertname: RdmaConfigurationReverted
+        eval_time: 105m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: bad}
+            exp_annotations:
+              summary: "A change of configuration on bad was taken back in the last hour."
+              description: Run `rdma-agent history` on the host for the reason, before you give that file to other hosts.
+
+  # A storm that ended long ago does not count.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_link_pause_storm{instance="bad",nic="eth1"}'
+        values: 0x12 1 0x5
+      - series: 'rdma_agent_link_pause_storm{instance="good",nic="eth1"}'
+        values: 1 0x18
+    alert_rule_test:
+      - {alertname: RdmaPauseStorm, eval_time: 12m, exp_alerts: []}
+      - alertname: RdmaPauseStorm
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, nic: eth1}
+            exp_annotations:
+              summary: "eth1 on bad had a PFC pause storm."
+              description: Drain the host before its pause frames stall the fabric, then run `rdma-agent doctor` on it.
+
+  # One flap does not count.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_link_errors_total{instance="bad",nic="eth1",kind="crc",counter="one"}'
+        values: 0+5x30
+      - series: 'rdma_agent_link_errors_total{instance="good",nic="eth1",kind="flaps",counter="one"}'
+        values: 0x8 1x21
+    alert_rule_test:
+      - {alertname: RdmaLinkErrors, eval_time: 10m, exp_alerts: []}
+      - alertname: RdmaLinkErrors
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, nic: eth1, kind: crc}
+            exp_annotations:
+              summary: "eth1 on bad keeps counting link errors (crc)."
+              description: Clean, reseat or replace the cable and its transceivers.
+
+  # Retransmissions are no link errors.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_port_errors_total{instance="bad",device="mlx5_0",counter="symbol_error"}'
+        values: 0+5x30
+      - series: 'rdma_agent_port_errors_total{instance="good",device="mlx5_0",counter="packet_seq_err"}'
+        values: 0+5x30
+    alert_rule_test:
+      - {alertname: RdmaPortErrors, eval_time: 10m, exp_alerts: []}
+      - alertname: RdmaPortErrors
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, device: mlx5_0, counter: symbol_error}
+            exp_annotations:
+              summary: mlx5_0 on bad keeps counting link errors (symbol_error).
+              description: Clean, reseat or replace the cable and its transceivers.
+
+  # Old drops do not count.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_link_errors_total{instance="bad",nic="eth1",kind="lossless-drops",counter="one"}'
+        values: 0+5x30
+      - series: 'rdma_agent_link_errors_total{instance="good",nic="eth1",kind="lossless-drops",counter="one"}'
+        values: 500x30
+    alert_rule_test:
+      - {alertname: RdmaPacketLoss, eval_time: 10m, exp_alerts: []}
+      - alertname: RdmaPacketLoss
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, nic: eth1, kind: lossless-drops}
+            exp_annotations:
+              summary: "eth1 on bad keeps dropping packets on a lossless priority."
+              description: Check that PFC is on for the same priority on the switch port, and that `qos.cable_length` is not too short.
+
+  # Here `bad` and `good` are repositories. One host has not seen that `good` was renewed.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_repository_expiry_timestamp_seconds{instance="one",repository="bad",role="timestamp"}'
+        values: 1210200x20
+      - series: 'rdma_agent_repository_expiry_timestamp_seconds{instance="one",repository="bad",role="targets"}'
+        values: 31536000x20
+      - series: 'rdma_agent_repository_expiry_timestamp_seconds{instance="two",repository="good",role="timestamp"}'
+        values: 60x20
+      - series: 'rdma_agent_repository_expiry_timestamp_seconds{instance="three",repository="good",role="timestamp"}'
+        values: 7776000x20
+    alert_rule_test:
+      - {alertname: RdmaRepositoryExpiring, eval_time: 9m, exp_alerts: []}
+      - alertname: RdmaRepositoryExpiring
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, repository: bad, role: timestamp}
+            exp_annotations:
+              summary: "The timestamp metadata of bad is near its expiry, or past it."
+              description: Run `rdma-agent repo refresh` (for the root, `repo rotate`), then `sudo rdma-agent versions --remember` on any one host.

@@ -1,0 +1,93 @@
+//! Lets one service at a time manage the host. Where a pod and the packaged service meet, the
+//! second waits. This module takes locks under /run/rdma-agent, which the two share.
+
+use super::pod;
+use crate::sys::lock::{self, Lock};
+use crate::sys::signals::{Request, Signals};
+use crate::sys::systemd;
+use crate::types::{Error, Progress, Result, paths};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// A restart or an upgrade of the first service must not hand the host to the second, whose
+/// configuration may differ.
+const HANDOVER_DELAY: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Host,
+    Pod,
+}
+
+/// The right to manage the host, for as long as this is held.
+pub struct Turn {
+    _service: Lock,
+    _pod: Option<Lock>,
+}
+
+fn try_take(place: Place) -> Result<Option<Turn>> {
+    let mut pod = None;
+    if place == Place::Pod {
+        pod = Lock::try_take(Path::new(paths::POD_LOCK))?;
+        if pod.is_none() {
+            return Ok(None);
+        }
+    }
+    let service = Lock::try_take(Path::new(paths::SERVICE_LOCK))?;
+    Ok(service.map(|service| Turn {
+        _service: service,
+        _pod: pod,
+    }))
+}
+
+/// Says whom this service waits for. Two services on the host itself are a mistake, and an error.
+fn reason_to_wait(place: Place, holder: &str) -> Result<String> {
+    if lock::holder(paths::POD_LOCK).is_some() {
+        return Ok(format!(
+            "waiting, because a pod manages this host, as {holder}; this service takes over once \
+             that pod is gone"
+        ));
+    }
+    if place == Place::Pod {
+        return Ok(format!(
+            "waiting, because the packaged service manages this host, as {holder}; this pod takes \
+             over after `rdma-agent uninstall` on the host"
+        ));
+    }
+    Err(
+        Error::failed(format!("the service is already running as {holder}"))
+            .hint(format!("`systemctl status {}` shows it", paths::UNIT)),
+    )
+}
+
+/// Returns `None` if the service is told to stop while it waits.
+pub fn wait(place: Place, signals: &mut Signals, progress: &dyn Progress) -> Result<Option<Turn>> {
+    let mut announced = String::new();
+    let mut last_seen: Option<Instant> = None;
+    loop {
+        if place == Place::Pod {
+            pod::require_host_folders()?;
+        }
+        if let Some(holder) = lock::holder(paths::SERVICE_LOCK) {
+            last_seen = Some(Instant::now());
+            let reason = reason_to_wait(place, &holder)?;
+            if reason != announced {
+                progress.warn(&reason);
+                // Without READY, systemd would end the wait at its timeout.
+                systemd::notify(&format!("STATUS={reason}"));
+                systemd::notify("READY=1");
+                announced = reason;
+            }
+        } else if last_seen.is_none_or(|seen| seen.elapsed() >= HANDOVER_DELAY)
+            && let Some(turn) = try_take(place)?
+        {
+            return Ok(Some(turn));
+        }
+        systemd::notify("WATCHDOG=1");
+        std::thread::sleep(POLL);
+        if signals.take() == Some(Request::Stop) {
+            return Ok(None);
+        }
+    }
+}
