@@ -135,6 +135,7 @@ fn a_loop_over_every_nic_sets_the_shared_values() {
         "ibdev2netdev | while read -r device _ _ _ port state; do",
         "ports=($(ibdev2netdev | awk '{ print $5 }')); for port in \"${ports[@]}\"; do",
         "mapfile -t all < <(ibdev2netdev | cut -d ' ' -f 5); for port in ${all[*]}; do",
+        "for d in $(ibstat -l); do port=$(ibdev2netdev | grep -w $d | awk -F' ' '{print $5}')",
         "for d in /sys/class/infiniband/*; do port=$(ls $d/device/net | head -1)",
         "for d in $(ls /sys/class/infiniband/); do port=$(ibdev2netdev | grep $d | cut -d' ' -f5)",
     ] {

@@ -14,7 +14,9 @@ pub fn output(program: &str, arguments: &[&str], input: &str) -> Option<String> 
     let lines: Vec<String> = match (program, arguments) {
         ("cat", []) => return Some(input.into()),
         _ if is_opaque => return None,
-        ("awk", [code]) => lines().map(|line| awk(code, line)).collect::<Option<_>>()?,
+        ("awk", [code] | ["-F ", code] | ["-F", " ", code]) => {
+            lines().map(|line| awk(code, line)).collect::<Option<_>>()?
+        }
         ("cut", _) => {
             let (separator, number) = cut_options(&arguments.concat())?;
             lines()

@@ -24,6 +24,7 @@ pub fn output(program: &str, arguments: &[&str], input: &str) -> Option<String> 
             let (device, interface) = (name(Naming::Device), name(Naming::Interface));
             format!("{device} port 1 ==> {interface} ({UNKNOWN})")
         }
+        ("ibstat", ["-l"]) => Nics::every().mark(Naming::Device, Count::Lines),
         ("ls", [folder] | ["-1", folder]) => sysfs::listing(folder)?,
         ("readlink" | "realpath", [path] | ["-f", path]) => sysfs::link_target(path)?,
         ("basename" | "dirname", [path]) if !marks::has_unknown(path) && !marks::has_list(path) => {
