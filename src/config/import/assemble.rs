@@ -3,13 +3,12 @@
 
 use super::effect::Reason;
 use super::ledger::{Held, Ledger, Listed, covers};
-use super::marks::Nics;
 use crate::config::draft::Draft;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// mlx5 swaps the first two classes until it is told otherwise.
-const MLX5_DEFAULT_CLASSES: [u8; 8] = [1, 0, 2, 3, 4, 5, 6, 7];
+const MLX5_DEFAULT_CLASSES: [usize; 8] = [1, 0, 2, 3, 4, 5, 6, 7];
 
 /// The keys of the ledger that are no keys of the configuration as they stand.
 const PARTS: [&str; 6] = [
@@ -33,25 +32,24 @@ struct Section<'a> {
 }
 
 pub fn draft(ledger: &Ledger, listed: &mut Listed) -> Draft {
-    let mut by_nic: BTreeMap<&Nics, ByKey> = BTreeMap::new();
-    for (key, holders) in &ledger.held {
-        for (nics, held) in holders {
-            by_nic.entry(nics).or_default().insert(key, held);
-        }
-    }
-    let shared = by_nic.get(&Nics::every()).cloned().unwrap_or_default();
     let mut draft = Draft::default();
-    for (nics, own) in &by_nic {
-        let mut all = shared.clone();
-        for (outer, held) in &by_nic {
-            if !outer.is_every() && covers(outer, nics) {
-                all.extend(held);
+    for nics in &ledger.sections {
+        let (mut own, mut all) = (ByKey::new(), ByKey::new());
+        // Every NIC's value counts least, then a glob's, and the section's own most.
+        let rank = |held: &&Held| (held.nics == *nics, !held.nics.is_every());
+        for (key, holders) in &ledger.held {
+            let applies = |held: &&Held| held.nics.is_every() || covers(&held.nics, nics);
+            let Some(held) = holders.iter().filter(applies).max_by_key(rank) else {
+                continue;
+            };
+            all.insert(key, held);
+            if held.nics == *nics {
+                own.insert(key, held);
             }
         }
-        all.extend(own);
         let name = Some(nics.pattern.as_str()).filter(|_| !nics.is_every());
         let mut section = Section {
-            own,
+            own: &own,
             all,
             values: draft.values_of(name),
             listed,
@@ -117,7 +115,7 @@ impl<'a> Section<'a> {
         if switches.contains(&None) && (priorities.is_empty() || self.is_unsettled("qos.pfc")) {
             return self.leave_out("qos.pfc", Reason::Incomplete);
         }
-        self.values.insert("qos.pfc".into(), json!(priorities));
+        self.values.insert("qos.pfc".into(), priorities.into());
     }
 
     fn ets(&mut self) {
@@ -127,17 +125,22 @@ impl<'a> Section<'a> {
         let classes = self.eight("qos.ets.prio_tc");
         let names_classes = classes.iter().any(Option::is_some);
         let classes = if !classes.contains(&None) {
-            json!(classes)
+            classes.into_iter().flatten().cloned().collect()
         } else if !names_classes
             && !self.is_unsettled("qos.ets.prio_tc")
             && self.value("qos.ets.is_mlx5").is_some()
         {
-            json!(MLX5_DEFAULT_CLASSES)
+            MLX5_DEFAULT_CLASSES.into()
         } else {
             return self.leave_out("qos.ets", Reason::Incomplete);
         };
         if let Some(shares) = self.shares() {
-            let scheduling = json!(self.eight("qos.ets.tsa"));
+            let scheduling = self
+                .eight("qos.ets.tsa")
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect();
             self.values.insert("qos.ets.tsa".into(), scheduling);
             self.values.insert("qos.ets.bandwidth".into(), shares);
         } else {
@@ -162,7 +165,7 @@ impl<'a> Section<'a> {
             shares.push(share.unwrap_or(0));
         }
         let is_whole = !has_ets || shares.iter().sum::<u64>() == 100;
-        is_whole.then(|| json!(shares))
+        is_whole.then(|| shares.into())
     }
 
     fn dscp_map(&mut self) {
@@ -178,14 +181,14 @@ impl<'a> Section<'a> {
         }
         for (key, held) in self.own {
             if is_mapping(key, held) {
-                self.values.insert((*key).into(), json!(held.value));
+                self.values.insert((*key).into(), held.value.clone().into());
             }
         }
     }
 
     /// The configuration only turns DCQCN on, and on both sides at once.
     fn ecn(&mut self) {
-        let mut priorities = Vec::new();
+        let mut priorities: Vec<usize> = Vec::new();
         for priority in 0..8 {
             let keys = ["roce_np", "roce_rp"].map(|side| format!("ecn.{side}.{priority}"));
             let values = keys.each_ref().map(|key| self.value(key));
@@ -206,7 +209,7 @@ impl<'a> Section<'a> {
             .any(|key| key.starts_with("ecn.") && !self.own.contains_key(key));
         if self.sets("ecn.") && (has_inherited || !priorities.is_empty()) {
             let key = "congestion.priorities".into();
-            self.values.insert(key, json!(priorities));
+            self.values.insert(key, priorities.into());
         }
     }
 
@@ -217,8 +220,8 @@ impl<'a> Section<'a> {
         if rdma_cm.is_some() && verbs.is_some() && rdma_cm != verbs {
             self.leave_out("tos", Reason::Contested);
         } else if let Some(tos) = rdma_cm.or(verbs).and_then(Value::as_u64) {
-            self.values.insert("qos.dscp".into(), json!(tos >> 2));
-            self.values.insert("qos.ecn_bits".into(), json!(tos & 3));
+            self.values.insert("qos.dscp".into(), (tos >> 2).into());
+            self.values.insert("qos.ecn_bits".into(), (tos & 3).into());
             return;
         } else if self
             .value("tos.rdma_cm")

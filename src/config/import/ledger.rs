@@ -6,7 +6,7 @@ use super::effect::{Reason, Step, Write};
 use super::marks::Nics;
 use crate::config::{glob, limits};
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// A script's number, in the order of reading, and a line in it.
 pub type Place = (usize, usize);
@@ -23,8 +23,9 @@ impl Listed {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Held {
+    pub nics: Nics,
     /// `None` where a line may have changed the value.
     pub value: Option<Value>,
     pub places: Vec<Place>,
@@ -41,10 +42,11 @@ impl Held {
 
 #[derive(Debug, Default)]
 pub struct Ledger {
-    /// By key, and then by NIC.
-    pub held: BTreeMap<String, BTreeMap<Nics, Held>>,
+    /// By key.
+    pub held: BTreeMap<String, Vec<Held>>,
     pub listed: Listed,
-    sections: BTreeSet<Nics>,
+    /// The NICs that the script names, each once.
+    pub sections: Vec<Nics>,
 }
 
 /// Whether `outer` is known to pick every NIC that `inner` picks.
@@ -75,6 +77,19 @@ fn outranks(later: &Nics, earlier: &Nics) -> bool {
     earlier.is_every() || (glob::is_exact(&later.pattern) && !glob::is_exact(&earlier.pattern))
 }
 
+fn entry_of<'a>(by_nic: &'a mut Vec<Held>, nics: &Nics) -> &'a mut Held {
+    let place = by_nic.iter().position(|held| held.nics == *nics);
+    let place = place.unwrap_or(by_nic.len());
+    if place == by_nic.len() {
+        by_nic.push(Held {
+            nics: nics.clone(),
+            value: None,
+            places: Vec::new(),
+        });
+    }
+    &mut by_nic[place]
+}
+
 impl Ledger {
     pub fn record(&mut self, script: usize, step: Step) {
         let places: Vec<_> = step.lines.iter().map(|line| (script, *line)).collect();
@@ -99,10 +114,14 @@ impl Ledger {
     }
 
     fn has_room_for(&mut self, nics: &Nics) -> bool {
-        if self.sections.len() < limits::MAX_ENTRIES {
-            self.sections.insert(nics.clone());
+        if self.sections.contains(nics) {
+            return true;
         }
-        self.sections.contains(nics)
+        let has_room = self.sections.len() < limits::MAX_ENTRIES;
+        if has_room {
+            self.sections.push(nics.clone());
+        }
+        has_room
     }
 
     /// A null value empties the table of that key.
@@ -112,7 +131,8 @@ impl Ledger {
         }
         let by_nic = self.held.entry(key.into()).or_default();
         let mut is_contested = false;
-        by_nic.retain(|other, old| {
+        by_nic.retain_mut(|old| {
+            let other = &old.nics;
             let Some(old_value) = &old.value else {
                 return !covers(nics, other);
             };
@@ -140,7 +160,7 @@ impl Ledger {
             is_contested |= !is_same_script || is_arp;
             true
         });
-        let held = by_nic.entry(nics.clone()).or_default();
+        let held = entry_of(by_nic, nics);
         held.add_places(places);
         held.value = Some(value.clone()).filter(|_| !is_contested);
         if is_contested {
@@ -150,7 +170,7 @@ impl Ledger {
 
     fn empty(&mut self, nics: &Nics, key: &str) {
         for (_, by_nic) in self.held.range_mut(format!("{key}.")..format!("{key}/")) {
-            by_nic.retain(|other, _| !covers(nics, other));
+            by_nic.retain(|old| !covers(nics, &old.nics));
         }
     }
 
@@ -160,7 +180,8 @@ impl Ledger {
         let key = &write.key;
         let mut is_held = false;
         for (held_key, by_nic) in self.held.range_mut(key.clone()..format!("{key}/")) {
-            for (nics, old) in by_nic {
+            for old in by_nic {
+                let nics = &old.nics;
                 if old.value.is_none() {
                     continue;
                 }
@@ -177,7 +198,7 @@ impl Ledger {
         }
         if !is_held && let Some(nics) = write.nics.as_ref().filter(|nics| self.has_room_for(nics)) {
             let by_nic = self.held.entry(key.clone()).or_default();
-            by_nic.insert(nics.clone(), Held::default());
+            entry_of(by_nic, nics).value = None;
         }
         is_held
     }

@@ -20,7 +20,6 @@ use super::draft::Draft;
 use effect::Reason;
 use ledger::Ledger;
 use serde::Serialize;
-use std::collections::BTreeMap;
 
 /// How much of a line is repeated in the list.
 const QUOTED_CHARACTERS: usize = 200;
@@ -60,7 +59,7 @@ pub struct Import {
 impl Import {
     pub fn of(scripts: &[Script]) -> Self {
         let mut ledger = Ledger::default();
-        let mut failures = BTreeMap::new();
+        let mut failures = Vec::new();
         for (number, script) in scripts.iter().enumerate() {
             match shell::follow(&script.text) {
                 Ok(steps) => {
@@ -72,7 +71,7 @@ impl Import {
                     let last_line = script.text.lines().count();
                     let place = (number, error.line.min(last_line));
                     ledger.listed.add(&[place], Reason::ScriptUnread);
-                    failures.insert(place, error.cause);
+                    failures.push((place, error.cause));
                     for line in lines_of_code(&script.text) {
                         ledger.listed.add(&[(number, line)], Reason::ScriptUnread);
                     }
@@ -84,13 +83,13 @@ impl Import {
         let mut not_understood = Vec::new();
         for (number, script) in scripts.iter().enumerate() {
             let lines: Vec<_> = script.text.lines().collect();
-            for (place, reason) in listed.0.range((number, 0)..(number + 1, 0)) {
+            for (place, reason) in listed.0.iter().filter(|entry| entry.0.0 == number) {
                 not_understood.push(Skipped {
                     file: script.name.clone(),
                     line: place.1,
                     text: quote(lines.get(place.1.saturating_sub(1)..).unwrap_or_default()),
-                    reason: match failures.get(place) {
-                        Some(cause) => format!("{cause}, so {}", reason.text()),
+                    reason: match failures.iter().find(|failure| failure.0 == *place) {
+                        Some((_, cause)) => format!("{cause}, so {}", reason.text()),
                         None => reason.text().into(),
                     },
                 });

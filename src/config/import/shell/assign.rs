@@ -111,7 +111,7 @@ impl Shell {
         }
         for (name, variable) in declared {
             if converts {
-                self.converting.insert(name.into());
+                self.converting.push(name.into());
             }
             if let Some(function) = function {
                 let hidden = self.get(name);

@@ -6,7 +6,6 @@ use crate::config::import::effect::{Effect, Step};
 use crate::config::import::marks::{Nics, UNKNOWN};
 use crate::config::import::syntax::SyntaxError;
 use crate::config::limits;
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// The work that one script may take. One unit is about that of copying a character.
@@ -65,12 +64,12 @@ pub struct Shell {
     /// The line of the innermost call of a function whose arguments look relevant.
     pub calling_line: Option<usize>,
     /// The variables whose attributes change what is assigned to them.
-    pub converting: BTreeSet<Rc<str>>,
+    pub converting: Vec<Rc<str>>,
     /// How many commands have been substituted so far.
     pub substitutions: usize,
     pub steps: Vec<Step>,
     pub gave_up: Option<SyntaxError>,
-    nics: BTreeSet<Nics>,
+    nics: Vec<Nics>,
     spent: usize,
     depth: usize,
 }
@@ -104,11 +103,11 @@ impl Shell {
             output: String::new(),
             line: 1,
             calling_line: None,
-            converting: BTreeSet::new(),
+            converting: Vec::new(),
             substitutions: 0,
             steps: Vec::new(),
             gave_up: None,
-            nics: BTreeSet::new(),
+            nics: Vec::new(),
             spent: 0,
             depth: 0,
         };
@@ -168,8 +167,8 @@ impl Shell {
     }
 
     pub fn set(&mut self, name: &str, variable: Variable) {
-        self.spend(variable.size());
-        let is_unknown = self.converting.contains(name);
+        self.spend(variable.size() + self.converting.len());
+        let is_unknown = self.converting.iter().any(|own| **own == *name);
         let variable = if is_unknown {
             Variable::Unknown
         } else {
@@ -223,8 +222,10 @@ impl Shell {
             return;
         }
         let nics = effect.writes.first().and_then(|write| write.nics.as_ref());
-        if let Some(nics) = nics.filter(|_| self.nics.len() < limits::MAX_ENTRIES) {
-            self.nics.insert(nics.clone());
+        if let Some(nics) = nics.filter(|_| self.nics.len() < limits::MAX_ENTRIES)
+            && !self.nics.contains(nics)
+        {
+            self.nics.push(nics.clone());
         }
         let is_certain = match self.is_reached() {
             Truth::Yes => true,
