@@ -91,6 +91,11 @@ fn the_killed_process_is_found_in_any_order_of_files() {
             assert!(explained.suspects[0].evidence[0].text.contains("-9"));
         }
     }
+    // Without NCCL's INFO lines, nothing says that the lost address is this host's.
+    for (_, text) in &mut files {
+        *text = text.replace("Bootstrap", "").replace("OOB", "");
+    }
+    assert_eq!(suspects(&explain(&files)), ["gpu-03", "10.20.0.3"]);
     // One survivor's log alone must not make the survivor guilty.
     for node in [0, 1, 3, 4, 5, 6, 7] {
         assert!(explain_file(&name(node)).suspects.is_empty(), "{node}");

@@ -16,7 +16,7 @@ const OTHER_PACKINGS: [(&[u8], &str); 4] = [
 
 pub enum Content {
     Text(Box<dyn Read>),
-    /// It may be a checkpoint, or a log with a hole in it.
+    /// It may be a checkpoint, or an archive of logs.
     Binary(Box<dyn Read>),
     /// The command that unpacks it.
     Packed(&'static str),
@@ -65,7 +65,9 @@ pub fn open(input: Box<dyn Read>) -> io::Result<Content> {
         .strip_bom(true)
         .utf8_passthru(true)
         .build(input);
-    if start.contains(&0) && encoding_rs::Encoding::for_bom(&start).is_none() {
+    // A log on a network file system may have a hole of zeros, and is still text.
+    let is_utf8 = !str::from_utf8(&start).is_err_and(|error| error.error_len().is_some());
+    if start.contains(&0) && !is_utf8 && encoding_rs::Encoding::for_bom(&start).is_none() {
         return Ok(Content::Binary(Box::new(text)));
     }
     Ok(Content::Text(Box::new(text)))

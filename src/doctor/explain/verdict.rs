@@ -79,12 +79,15 @@ impl<'a> Case<'a> {
         sightings.any(|sighting| sighting.error.role() == role)
     }
 
+    /// Whether the pattern points at no host, or at an address that may well be this host's.
+    fn may_be_the_centre(&self, host: HostId) -> bool {
+        let is_bare_address = |&centre: &HostId| !self.hosts.all[centre].has_log;
+        !self.hosts.all[host].has_address && self.centres.iter().all(is_bare_address)
+    }
+
     /// Whether a fault is known to belong to this failure. A kernel's log reaches back to the boot.
     fn is_current(&self, fault: &Report) -> bool {
-        let host = &self.hosts.all[fault.host];
-        let is_nameless_centre = |&centre: &HostId| !self.hosts.all[centre].has_log;
-        if !host.has_address && self.centres.iter().all(is_nameless_centre) {
-            // The address at the centre may well be this host's.
+        if self.may_be_the_centre(fault.host) {
             return true;
         }
         let is_recent = match (fault.time, faults::first_complaint(self.reports)) {
@@ -130,11 +133,11 @@ impl<'a> Case<'a> {
             return current;
         }
         let mut ranking = self.centres.clone();
-        if ranking.is_empty()
-            && let Some(exit) = self.exit
+        if let Some(exit) = self.exit
+            && (ranking.is_empty() || self.may_be_the_centre(exit.host))
             && self.is_cause(exit)
         {
-            ranking.push(exit.host);
+            ranking.insert(0, exit.host);
         }
         ranking.extend(doubtful);
         if ranking.is_empty() {
