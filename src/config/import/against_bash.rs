@@ -154,7 +154,7 @@ impl Generator {
             "((n += 2))",
             "ports+=(§nic§)",
             "ports[§bit§]=§nic§",
-            "names=\"§nic§ §nic§\"",
+            "names=§nic§' '§nic§",
             "§function§ §nic§ §mtu§",
             "§test§ && §set§",
             "§test§ || §set§",

@@ -5,13 +5,14 @@ use super::variables::{Variable, Variables};
 use crate::config::import::effect::{Effect, Step};
 use crate::config::import::marks::{Nics, UNKNOWN};
 use crate::config::import::syntax::SyntaxError;
-use crate::config::limits;
+use crate::config::{glob, limits};
 use std::rc::Rc;
 
 /// The work that one script may take. One unit is about that of copying a character.
 const BUDGET: usize = 20_000_000;
 const COST_OF_A_COMMAND: usize = 20;
 const COST_OF_A_STEP: usize = 60;
+const COST_OF_A_GLOB: usize = 16;
 /// Deeper calls could overflow the stack.
 const MAX_DEPTH: usize = 400;
 /// The most words in one command, and the most rounds of one loop that are followed one by one.
@@ -236,7 +237,9 @@ impl Shell {
             _ => false,
         };
         // The ledger compares each write with the same key of every other NIC.
-        self.spend(COST_OF_A_STEP + effect.writes.len() * (COST_OF_A_STEP + self.nics.len()));
+        let has_globs = self.nics.iter().any(|nics| !glob::is_exact(&nics.pattern));
+        let comparing = self.nics.len() * if has_globs { COST_OF_A_GLOB } else { 1 };
+        self.spend(COST_OF_A_STEP + effect.writes.len() * (COST_OF_A_STEP + comparing));
         let mut lines = vec![self.line];
         lines.extend(self.calling_line);
         self.steps.push(Step {
