@@ -1,5 +1,6 @@
 //! Puts the findings of `doctor` and `storage` on a page.
 
+use super::alike;
 use super::page::{Cell, Detail, Page, row};
 use crate::types::{Finding, Status};
 
@@ -13,14 +14,15 @@ pub fn status_of(findings: &[Finding]) -> Status {
 /// A finding's evidence and, for a problem, why it matters and the remedy.
 fn lines_of(finding: &Finding, detail: Detail) -> Vec<Cell> {
     let is_problem = finding.status > Status::Pass;
-    let shown = match detail {
-        Detail::Full => finding.evidence.len(),
-        Detail::Brief => finding.decisive.min(MAX_EVIDENCE),
-    };
-    let evidence = finding.evidence.iter().take(shown);
-    let mut lines: Vec<_> = evidence.map(Cell::from).collect();
-    if finding.decisive > shown {
-        let hidden = finding.decisive - shown;
+    let (decisive, others) = finding.evidence.split_at(finding.decisive);
+    let mut evidence = alike::join_sentences(decisive);
+    let mut hidden = 0;
+    match detail {
+        Detail::Full => evidence.extend(alike::join_sentences(others)),
+        Detail::Brief => hidden = evidence.split_off(evidence.len().min(MAX_EVIDENCE)).len(),
+    }
+    let mut lines: Vec<_> = evidence.iter().map(Cell::from).collect();
+    if hidden > 0 {
         lines.push(Cell::from(format!("and {hidden} more; -v shows all")).dim());
     }
     if is_problem || detail == Detail::Full {

@@ -158,10 +158,13 @@ impl TargetArgs {
         if let Some(given) = &self.target {
             return Ok(given.clone());
         }
-        match newest_release(context)? {
-            Some(newest) => Ok(newest),
-            None => FALLBACK_TARGET.parse().map_err(Error::failed),
+        if let Some(newest) = newest_release(context)? {
+            return Ok(newest);
         }
+        context.progress.warn(&format!(
+            "no repository names a newest version, so hosts are compared against {FALLBACK_TARGET}; choose another with --target VERSION"
+        ));
+        FALLBACK_TARGET.parse().map_err(Error::failed)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Puts an audit on a page, in a summary that fits on a screen even for a large fleet.
 
 use super::page::{Cell, Detail, Page, row};
-use crate::fleet::audit::{Audit, ConfigGroup, Group};
+use crate::fleet::audit::{ADVICE_ON_OUTLIERS, ADVICE_ON_PENDING, Audit, ConfigGroup, Group};
 use crate::fleet::changes::Change;
 use crate::fleet::outliers::Outlier;
 use crate::types::text;
@@ -77,6 +77,7 @@ fn draw_outliers(page: &mut Page, outliers: &[Outlier], limits: Limits) {
     }
     page.table(&[], rows);
     limits.draw_hidden_count(page, outliers.len());
+    page.line(format!("  {ADVICE_ON_OUTLIERS}"));
 }
 
 fn draw_configs(page: &mut Page, configs: &[ConfigGroup], limits: Limits) {
@@ -94,6 +95,9 @@ fn draw_configs(page: &mut Page, configs: &[ConfigGroup], limits: Limits) {
     }
     page.table(&[], rows);
     limits.draw_hidden_count(page, configs.len());
+    if configs.iter().any(|group| group.pending.is_some()) {
+        page.line(format!("  {ADVICE_ON_PENDING}"));
+    }
 }
 
 fn draw_changes(page: &mut Page, changes: &[Change], limits: Limits) {
@@ -125,6 +129,9 @@ pub fn draw(page: &mut Page, audit: &Audit, detail: Detail) {
         let groups = audit.groups.iter();
         let groups: Vec<_> = groups.filter(|group| group.verdict == *verdict).collect();
         draw_groups(page, &groups, limits);
+        if let Some(advice) = verdict.advice(&audit.target) {
+            page.line(format!("  {advice}"));
+        }
     }
     draw_configs(page, &audit.configs, limits);
     draw_outliers(page, &audit.outliers, limits);

@@ -1,5 +1,6 @@
 //! Parses `history`, and prints the entries that were asked for. It changes nothing.
 
+use super::alike;
 use super::context::{Context, Reply};
 use super::page::{Cell, row};
 use crate::state::history;
@@ -16,6 +17,29 @@ pub struct Args {
     nic: Option<String>,
 }
 
+/// The rows for the entries of one moment.
+fn rows_of(entries: &[history::Entry]) -> Vec<Vec<Cell>> {
+    let lines = alike::join(entries, |entry| {
+        let change = (
+            &entry.what,
+            &entry.outcome,
+            &entry.from,
+            &entry.to,
+            &entry.note,
+        );
+        (entry.nic.as_deref().unwrap_or("-"), change)
+    });
+    let mut rows = Vec::new();
+    for (nics, entry) in lines {
+        let mut change = format!("{} -> {}", entry.from, entry.to);
+        if let Some(note) = &entry.note {
+            change += &format!(" ({note})");
+        }
+        rows.push(row![entry.time, nics, &entry.what, &entry.outcome, change]);
+    }
+    rows
+}
+
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         let mut entries = history::read(&context.root()?);
@@ -27,20 +51,7 @@ impl Args {
                 && (self.nic.is_none() || entry.nic == self.nic)
         });
         context.reply(&json!({ "entries": entries }), |page| {
-            let rows = entries.iter().map(|entry| {
-                let note = entry
-                    .note
-                    .as_ref()
-                    .map(|note| format!(" ({note})"))
-                    .unwrap_or_default();
-                row![
-                    entry.time,
-                    Cell::or_dash(entry.nic.as_ref()),
-                    &entry.what,
-                    &entry.outcome,
-                    format!("{} -> {}{note}", entry.from, entry.to)
-                ]
-            });
+            let rows = entries.chunk_by(|a, b| a.time == b.time).flat_map(rows_of);
             page.table(&["TIME", "NIC", "WHAT", "OUTCOME", "CHANGE"], rows);
             if entries.is_empty() {
                 page.line("Nothing is recorded.");

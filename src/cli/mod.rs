@@ -1,6 +1,7 @@
 //! The command line. Each file parses one command's arguments, calls the layers below, and answers.
 //! No other module prints.
 
+mod alike;
 mod check;
 mod config;
 mod config_change;

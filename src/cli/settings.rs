@@ -1,5 +1,6 @@
 //! `plan`, `apply` and `run`, and how the engine's report reads.
 
+use super::alike;
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
 use crate::engine::service::Place;
@@ -56,31 +57,17 @@ fn item_row(item: &Item, nics: &str, as_plan: bool) -> Vec<Cell> {
     row![verdict, nics, &item.setting, detail]
 }
 
-/// In a plan, NICs with the same change share a line.
 fn item_rows<'a>(items: impl IntoIterator<Item = &'a Item>, as_plan: bool) -> Vec<Vec<Cell>> {
-    let change_of = |item: &'a Item| {
+    let lines = alike::join(items, |item| {
+        let verdict = (item.status, item.action);
+        let values = (&item.was, &item.found, &item.wanted, &item.note);
         (
-            &item.setting,
-            item.action,
-            &item.was,
-            &item.found,
-            &item.wanted,
-            &item.note,
+            item.nic.as_deref().unwrap_or("host"),
+            (&item.setting, verdict, values),
         )
-    };
-    let mut lines: Vec<(&Item, Vec<&str>)> = Vec::new();
-    for item in items {
-        let nic = item.nic.as_deref().unwrap_or("host");
-        let alike = lines.iter_mut().find(|(first, _)| {
-            as_plan && item.action.is_some() && change_of(first) == change_of(item)
-        });
-        match alike {
-            Some((_, nics)) => nics.push(nic),
-            None => lines.push((item, vec![nic])),
-        }
-    }
+    });
     let rows = lines.iter();
-    rows.map(|(item, nics)| item_row(item, &nics.join(","), as_plan))
+    rows.map(|(nics, item)| item_row(item, nics, as_plan))
         .collect()
 }
 

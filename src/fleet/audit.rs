@@ -16,6 +16,8 @@ pub struct Group {
     pub count: usize,
     /// Their names as ranges, such as `gpu[001-016]`.
     pub folded: String,
+    /// What to do about them.
+    pub advice: Option<String>,
 }
 
 /// Hosts that run one configuration, and have the same kind of change pending.
@@ -42,7 +44,7 @@ pub struct Audit {
     pub hosts: Vec<Host>,
 }
 
-fn groups_of(hosts: &[Host]) -> Vec<Group> {
+fn groups_of(hosts: &[Host], target: &Version) -> Vec<Group> {
     let mut alike: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for host in hosts {
         let key = (host.verdict, &host.version, &host.cause);
@@ -54,6 +56,7 @@ fn groups_of(hosts: &[Host]) -> Vec<Group> {
             verdict,
             version: version.as_deref().cloned(),
             cause: cause.as_deref().map(String::from),
+            advice: verdict.advice(target),
             count: names.len(),
             folded: hostlist::fold(names),
         });
@@ -61,6 +64,9 @@ fn groups_of(hosts: &[Host]) -> Vec<Group> {
     groups
 }
 
+pub const ADVICE_ON_OUTLIERS: &str = "Compare `rdma-agent check -v` on one of these and on a usual host. `rdma-agent config apply FILE` makes settings alike.";
+pub const ADVICE_ON_PENDING: &str =
+    "Where a change is pending, `rdma-agent status` on the host says what it waits for.";
 const DIGEST_FACT: &str = "config.digest";
 const PENDING_FACT: &str = "config.pending";
 
@@ -109,9 +115,9 @@ impl Audit {
         }
         Self {
             time: text::now(),
+            groups: groups_of(&hosts, &target),
             target,
             counts,
-            groups: groups_of(&hosts),
             outliers: outliers::find(&hosts),
             configs: configs_of(&hosts),
             config_differs: None,

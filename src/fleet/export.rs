@@ -80,7 +80,22 @@ pub fn html(audit: &Audit) -> Result<String> {
             odd.folded
         ]));
     }
-    let data = (audit.time, &audit.target, rows, outliers, &audit.changes);
+    let mut advice = Vec::new();
+    for (verdict, count) in &audit.counts {
+        advice.extend(
+            verdict
+                .advice(&audit.target)
+                .map(|advice| (verdict, count, advice)),
+        );
+    }
+    let data = (
+        audit.time,
+        &audit.target,
+        rows,
+        outliers,
+        &audit.changes,
+        advice,
+    );
     let data = serde_json::to_string(&data).cannot("encode the report")?;
     // With no `<` in it, the data cannot end its script element. The page shows it as text only.
     let data = data.replace('<', "\\u003c");

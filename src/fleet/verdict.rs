@@ -32,6 +32,20 @@ impl Verdict {
             Self::NotNeeded => Status::NotApplicable,
         }
     }
+
+    /// What to do about hosts with this verdict, if anything.
+    pub fn advice(self, target: &Version) -> Option<String> {
+        Some(match self {
+            Self::Current | Self::NotNeeded => return None,
+            Self::Unknown => "Try `ssh HOST true`, remove the cause, and audit these again.".into(),
+            Self::Legacy => "Migrate these first. Copy this binary to each, and run `sudo ./rdma-agent install`.".into(),
+            Self::Unhealthy => "On each, run `sudo rdma-agent doctor`. It names the fault and its remedy.".into(),
+            Self::Outdated => format!(
+                "On each, run `sudo rdma-agent upgrade {target}`. Where the vendor's agent runs, copy this binary there first."
+            ),
+            Self::Absent => "Copy this binary to each, and run `sudo ./rdma-agent install`.".into(),
+        })
+    }
 }
 
 impl std::fmt::Display for Verdict {

@@ -4,6 +4,7 @@ import json
 import operator
 import os
 import shlex
+import statistics
 import sys
 import tempfile
 import time
@@ -14,7 +15,7 @@ import job_log
 import large_inputs
 import measure
 
-from lab import BINARY, CHECKER, CONFIG, UNIT, VERSION, packages, replies
+from lab import BINARY, CHECKER, CHECKOUT, CONFIG, IMAGES, UNIT, VERSION, packages, replies
 from lab.container import Container
 from lab.host import agent, local
 from lab.mirror import Mirror
@@ -37,13 +38,13 @@ COMPARISONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
 
 class Lab(ExitStack):
     def __enter__(self):
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=IMAGES)))
         return self
 
-    def host(self, nics=0):
+    def host(self, nics=0, on_disk=False):
         host = Container(Path(tempfile.mkdtemp(dir=self.folder)), "debian12")
         self.callback(host.stop)
-        host.start().put(Path(measure.__file__))
+        host.start(on_disk=on_disk).put(Path(measure.__file__))
         if nics:
             host.add_nics(nics)
             host.write(CONFIG, RAILS + "[service]\nmax_repairs = 10000\nrepair_window = '1s'\n")
@@ -61,7 +62,7 @@ def on(host, function, *arguments):
 
 
 def install(lab):
-    host, package = lab.host(), packages.ours("deb")
+    host, package = lab.host(on_disk=True), packages.ours("deb")
     mirror, command = lab.publish(host, package)
     (mirror.folder / "agent.deb").write_bytes(package.read_bytes())
     listed = f"Filename: agent.deb\nSize: {package.stat().st_size}\nSHA256: {packages.sha256(package)}\n"
@@ -74,7 +75,7 @@ def install(lab):
         f"apt-get update && apt-get install -y rdma-agent && {HEALTHY}",
     ]
     ours, dpkg, apt = on(host, "race", commands, 21, "dpkg -P rdma-agent; rm -rf /var/lib/apt/lists/*")
-    yield f"Signed install, {ours:.0f} ms, over dpkg -i, {dpkg:.0f} ms", ours / dpkg, "<=", 1.2
+    yield f"Signed install, {ours:.0f} ms, over dpkg -i, {dpkg:.0f} ms", ours / dpkg, "<=", 1.05
     yield f"The same over apt-get update and install, {apt:.0f} ms", ours / apt, "<", 1
 
     host.sh(f"dpkg -P rdma-agent; {shlex.join(commands[0])}")
@@ -104,7 +105,7 @@ def passes(lab):
         f"ip and sysctl script, {script:.0f} ms, over apply on 8 correct NICs, {eight:.1f} ms",
         script / eight,
         ">=",
-        20,
+        40,
     )
     yield f"80 NICs, {eighty:.1f} ms, over 8", eighty / eight, "<=", 10
     yield f"With 100,000 foreign routes, {crowded:.1f} ms, over without", crowded / eight, "<=", 1.5
@@ -118,7 +119,7 @@ def service(lab):
         time.sleep(3)
         return int(host.sh(f"awk '/VmRSS/ {{ print $2 }}' /proc/{host.main_pid()}/status")) * 1024 / 1e6
 
-    yield "Idle service, MB", resident(), "<", 10
+    yield "Idle service, MB", resident(), "<", 6
     times = on(host, "drift", 200, 0.1)
     yield f"Drift to repair, 99th percentile of 200, ms (median {times[100]:.1f})", times[197], "<", 50
     on(host, "drift", 1000, 0)
@@ -126,6 +127,32 @@ def service(lab):
     for _ in range(10):
         on(host, "drift", 1000, 0)
     yield f"Growth over 10,000 more repairs, from {before:.1f} MB", resident() - before, "<", 0.25
+
+
+def rails(lab):
+    host = lab.host(8, on_disk=True)
+    host.sh("""
+        ip netns add switch
+        for n in 1 2 3 4 5 6 7 8; do
+            ip link set peer$n netns switch; ip -n switch link set peer$n mtu 9000 up
+            ip -n switch addr add 10.$n.0.1/24 dev peer$n
+        done
+    """)
+    host.agent("install --require-healthy")
+    yield "verify of 8 healthy rails, s", on(host, "race", [["rdma-agent", "verify"]], 11)[0] / 1000, "<", 0.5
+    for mtu in (4200, 9000):
+        host.write(f"/tmp/{mtu}.toml", RAILS.replace("4200", str(mtu)))
+    commands = [["rdma-agent", "config", "apply", f"/tmp/{mtu}.toml"] for mtu in (9000, 4200)]
+    yield "config apply of a new MTU to 8 NICs, s", max(on(host, "race", commands, 11)) / 1000, "<", 1
+
+
+def blame(_lab):
+    """The simulated fabric is in the unit tests, so this times unoptimised code."""
+    command = ["cargo", "test", "--locked", "--bins", "benchmark_of_the_analysis", "--", "--ignored", "--nocapture"]
+    figures = json.loads(local(*command, cwd=CHECKOUT, timeout=1800).out.split("figures: ")[1].splitlines()[0])
+    yield "fleet verify's analysis of 10,000 hosts, s", statistics.median(figures["seconds"]), "<", 2
+    yield f"Faults named, per cent of {figures['faults']}", 100 * figures["right"] / figures["faults"], ">=", 99
+    yield "Ports named wrongly", figures["wrong"], "<", 1
 
 
 def large(lab):
@@ -202,7 +229,7 @@ def limits(lab):
 
 def main(names):
     missed = False
-    for benchmark in (install, passes, service, large, audit, report, logs, limits):
+    for benchmark in (install, passes, service, rails, blame, large, audit, report, logs, limits):
         if benchmark.__name__ in names or not names:
             with Lab() as lab:
                 for what, figure, comparison, target in benchmark(lab):

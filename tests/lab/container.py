@@ -18,7 +18,7 @@ BOOT = """
 set -e
 for group in {groups}; do echo $$ >$group/cgroup.procs; done
 mount -t tmpfs run /run
-mkdir /run/layers && mount -t tmpfs layers /run/layers && cd /run/layers && mkdir upper work root
+mkdir /run/layers && mount {layers} /run/layers && cd /run/layers && mkdir upper work root
 mount -t overlay root -o lowerdir={image},upperdir=upper,workdir=work root
 if [ -d {seed} ]; then cp -a {seed}/. root/; fi
 exec systemd-nspawn -q -D root --machine={name} --register=no --keep-unit --private-network --console=passive \\
@@ -50,7 +50,9 @@ class Container(Host):
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(text)
 
-    def start(self, systemd=True, wait=True):
+    def start(self, systemd=True, wait=True, on_disk=False):
+        """What the host writes stays in memory, unless it is `on_disk`, where a sync takes its real time."""
+        (self.folder / "layers").mkdir(exist_ok=True)
         for group in self.groups:
             group.mkdir()
             # A new cpuset has no processors, and takes no process until it is given some.
@@ -61,6 +63,7 @@ class Container(Host):
             groups=" ".join(map(str, self.groups)),
             image=IMAGES / self.image,
             seed=self.folder / "seed",
+            layers=f"--bind {self.folder}/layers" if on_disk else "-t tmpfs layers",
             name=self.name,
             shared=self.shared,
             command="--boot" if systemd else "sleep infinity",

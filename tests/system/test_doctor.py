@@ -267,3 +267,15 @@ def test_acs_is_found_and_cleared_on_a_real_root_port(vm):
     )
     vm.sh(f"setpci -s {port} ECAP_ACS+6.w=001d; systemctl is-enabled rdma-agent-acs; systemctl start rdma-agent-acs")
     eventually(lambda: "ReqRedir-" in vm.sh(f"lspci -vvs {port} | grep ACSCtl"))
+
+
+def test_a_host_without_the_agent_is_failed_only_for_a_real_fault(debian):
+    def settings():
+        findings = debian.agent("doctor --json", None).json["findings"]
+        return next(found for found in findings if found["id"] == "settings")
+
+    mlx5.add_adapters(debian, 3)
+    assert settings()["status"] == "warn" and "does not run rdma-agent" in settings()["remedy"]
+    debian.sh("for n in 1 2 3; do ip link set peer$n down; done")
+    assert settings()["status"] == "fail"
+    assert "eth[1-3] link.state" in debian.agent("doctor", 1).out and "eth[1-3]" in debian.agent("check", 1).out

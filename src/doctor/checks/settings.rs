@@ -2,11 +2,25 @@
 
 use crate::doctor::HostFacts;
 use crate::engine::{self, Options, VendorTools};
-use crate::types::{Finding, Status};
+use crate::types::{Finding, Status, paths};
 
 const WHY: &str =
     "One NIC with the wrong MTU, QoS, route or ARP setting stalls every job that uses it.";
 const REMEDY: &str = "Run `rdma-agent apply`; `rdma-agent install` keeps the settings right.";
+
+const WITHOUT_THE_AGENT: &str = "This host does not run rdma-agent, so these only differ from what \
+    it would set. `rdma-agent install --dry-run` shows its changes.";
+
+/// Whether anybody has asked for our settings on this host, by a file or by running the agent.
+fn has_asked_for_settings(facts: &HostFacts) -> bool {
+    let has_file = facts
+        .config
+        .as_ref()
+        .is_ok_and(|config| config.origin.is_some());
+    has_file
+        || facts.root.exists(paths::STATUS)
+        || (facts.root.exists(paths::MEMORY) && facts.root.exists(paths::CHECKER))
+}
 
 pub fn check(facts: &HostFacts) -> Finding {
     let mut finding = Finding::new("settings", WHY);
@@ -26,8 +40,13 @@ pub fn check(facts: &HostFacts) -> Finding {
             return finding;
         }
     };
+    let has_asked = has_asked_for_settings(facts);
     for item in &report.items {
         match item.status {
+            // A dead rail has no action, and fails on any host.
+            Status::Fail if !has_asked && item.action.is_some() => {
+                finding.fault(Status::Warn, item.complaint(), WITHOUT_THE_AGENT);
+            }
             Status::Fail => finding.fault(item.status, item.complaint(), REMEDY),
             Status::Warn | Status::Unknown => finding.see(item.status, item.complaint()),
             Status::Pass | Status::NotApplicable => {}
