@@ -243,6 +243,12 @@ impl Qos {
         self.dscp.map(|dscp| dscp.byte() * 4 + self.ecn_bits.byte())
     }
 
+    /// The priorities with PFC, with bit n for priority n.
+    pub fn pfc_mask(&self) -> Option<u8> {
+        let priorities = self.pfc.as_ref()?;
+        Some(priorities.iter().map(|priority| 1 << priority.byte()).sum())
+    }
+
     /// The priority that RoCE traffic runs on.
     pub fn roce_priority(&self) -> Option<u8> {
         self.priority

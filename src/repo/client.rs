@@ -11,7 +11,7 @@ use super::location::shown;
 use super::mirror;
 use super::trust::{Anchor, Trust};
 use crate::package::VerifiedPackage;
-use crate::sys::{http, retry::Retry};
+use crate::sys::{http, retry::Retry, runtime};
 use crate::types::{Error, Exit, Progress, Result, Sha256, Span};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use std::cmp::Reverse;
@@ -75,7 +75,7 @@ impl<'a> Client<'a> {
     pub fn catalog(&self, mirrors: &[Url], trust: &mut Trust) -> Result<Catalog> {
         let mut retry = self.retry();
         loop {
-            let attempts = http::block_on(async { Ok(self.ask_all(mirrors, trust).await) })?;
+            let attempts = runtime::block_on(async { Ok(self.ask_all(mirrors, trust).await) })?;
             let Some(best) = attempts.first() else {
                 return Err(Error::usage("no repository was named"));
             };
@@ -142,7 +142,7 @@ impl<'a> Client<'a> {
         };
         let mut retry = self.retry();
         loop {
-            match http::block_on(async { Ok(self.find_root(mirrors, hash).await) })? {
+            match runtime::block_on(async { Ok(self.find_root(mirrors, hash).await) })? {
                 Ok(trust) => return Ok(trust),
                 Err(failures) => retry.after(failures)?,
             }
@@ -227,7 +227,7 @@ impl<'a> Client<'a> {
 
     fn read_from(&self, url: &Url, expected: Sha256, limit: u64) -> Result<Vec<u8>> {
         let name = shown(url);
-        let bytes = http::block_on(self.fetcher.read(url, limit))?.map_err(|missing| {
+        let bytes = runtime::block_on(self.fetcher.read(url, limit))?.map_err(|missing| {
             let error = Error::failed(format!("{name} is not there"));
             missing.explain(error.hint("check that all of the repository was uploaded"))
         })?;

@@ -7,7 +7,7 @@
 use super::fetcher::{Fetcher, Stream, too_long};
 use super::location::shown;
 use crate::package::{self, VerifiedPackage};
-use crate::sys::{files, http, pace, retry::Retry};
+use crate::sys::{files, pace, retry::Retry, runtime};
 use crate::types::{Context, Error, Exit, Progress, Result, Sha256};
 use indicatif::HumanBytes;
 use std::fs::File;
@@ -92,7 +92,7 @@ impl<'a> Download<'a> {
 
     fn try_mirror(&self, url: &Url) -> Result<VerifiedPackage> {
         let offset = self.bytes_so_far();
-        let stream = http::block_on(self.fetcher.open(url, offset))?.map_err(|missing| {
+        let stream = runtime::block_on(self.fetcher.open(url, offset))?.map_err(|missing| {
             let message = format!("{} is not there", shown(url));
             missing.explain(Error::failed(message).hint("check the address"))
         })?;
@@ -103,7 +103,7 @@ impl<'a> Download<'a> {
             &self.restarted
         };
 
-        let received = http::block_on(self.receive(url, stream, path));
+        let received = runtime::block_on(self.receive(url, stream, path));
         self.progress.finish();
         if let Err(error) = received {
             if error.exit == Exit::Temporary {

@@ -1,7 +1,7 @@
 //! A publisher's private keys: Ed25519, one file each. It touches only the folder of `--keys`.
 
 use super::role::Role;
-use crate::sys::{files, http};
+use crate::sys::{files, runtime};
 use crate::types::{Context, Error, Result};
 use aws_lc_rs::{rand::SystemRandom, signature::Ed25519KeyPair};
 use std::os::unix::fs::DirBuilderExt;
@@ -40,7 +40,7 @@ impl Key {
 
     pub fn sign(&self, message: &[u8]) -> Result<Signature> {
         // tough's signing is async because it also supports remote keys.
-        let signature = http::block_on(async {
+        let signature = runtime::block_on(async {
             let signed = self.pair.sign(message, &SystemRandom::new()).await;
             signed.map_err(|error| Error::failed(format!("cannot sign: {error}")))
         })?;

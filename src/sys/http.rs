@@ -1,36 +1,23 @@
 //! The two HTTP clients: one for downloads, and one for a cloud's metadata service.
 //!
-//! Nothing else sends an HTTP request. Async code stays here and in `repo`, behind `block_on`.
+//! Nothing else sends an HTTP request.
 
 use super::pace::{self, Pace};
 use super::resolver::HostResolver;
+use super::runtime::block_on;
 use super::{credentials, files};
 use crate::types::{Context, Error, Result, Span, causes, text};
 use reqwest::{
     Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header,
 };
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
-use tokio::runtime::{self, Runtime};
 use tokio::time::{timeout, timeout_at};
 use url::Url;
 
 const MAX_CA_FILE: u64 = 4 << 20;
 const MAX_METADATA_REPLY: usize = 1 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Runs async work to its end on this thread.
-pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    // The process has one runtime, since a pooled connection belongs to the one that opened it.
-    static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
-    match RUNTIME.get_or_init(|| runtime::Builder::new_current_thread().enable_all().build()) {
-        Ok(runtime) => runtime.block_on(work),
-        Err(error) => Err(Error::failed(format!(
-            "cannot start the network runtime: {error}"
-        ))),
-    }
-}
 
 /// How errors name a URL.
 fn masked(url: &Url) -> String {

@@ -18,6 +18,7 @@ pub mod process;
 pub mod resolver;
 pub mod retry;
 mod root;
+pub mod runtime;
 pub mod signals;
 mod socket;
 pub mod systemd;

@@ -34,7 +34,7 @@ async fn look_up(name: &str) -> Result<Vec<IpAddr>, Box<dyn Error + Send + Sync>
 
 /// The error is the cause alone.
 pub fn addresses_of(name: &str) -> Result<Vec<IpAddr>, String> {
-    match super::http::block_on(async { Ok(look_up(name).await) }) {
+    match super::runtime::block_on(async { Ok(look_up(name).await) }) {
         Ok(found) => found.map_err(|error| error.to_string()),
         Err(error) => Err(error.message),
     }

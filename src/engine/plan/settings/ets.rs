@@ -1,6 +1,5 @@
 //! Decides how the link's bandwidth is shared among traffic classes.
 
-use super::pfc;
 use crate::config::Config;
 use crate::config::schema::{self, NicSettings};
 use crate::config::setting::SettingId;
@@ -116,7 +115,7 @@ fn wanted_on(snapshot: &Snapshot, nic: &Nic, port: &Port) -> Option<dcb::Ets> {
         let found = qos::dcb_of(snapshot, port).and_then(|dcb| dcb.ets);
         return Some(wanted_by(section, found.unwrap_or(NEVER_WRITTEN)));
     }
-    let mask = pfc::wanted_mask(&nic.settings).filter(|mask| *mask != 0)?;
+    let mask = nic.settings.qos.pfc_mask().filter(|mask| *mask != 0)?;
     if !port.driver.qos.pfc_needs_ets || !nic.settings.manages(SettingId::Pfc) {
         return None;
     }

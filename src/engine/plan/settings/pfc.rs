@@ -2,7 +2,6 @@
 
 use super::ets;
 use crate::config::Config;
-use crate::config::schema::NicSettings;
 use crate::config::setting::SettingId;
 use crate::engine::memory::Memory;
 use crate::engine::plan::decision::{Decision, Expectation};
@@ -31,11 +30,6 @@ fn describe(mask: u8) -> String {
         return "off".into();
     }
     format!("priority {}", text::join(priorities(mask), ","))
-}
-
-pub fn wanted_mask(settings: &NicSettings) -> Option<u8> {
-    let priorities = settings.qos.pfc.as_ref()?;
-    Some(priorities.iter().map(|priority| 1 << priority.byte()).sum())
 }
 
 /// The global pause that the port gets back when PFC goes off, since PFC took it away.
@@ -114,7 +108,7 @@ impl Setting for Pfc {
         let qos = &nic.settings.qos;
         let mut decisions = Vec::new();
         for port in nic.ethernet_ports() {
-            if let Some(mask) = wanted_mask(&nic.settings) {
+            if let Some(mask) = nic.settings.qos.pfc_mask() {
                 decisions.push(plan_mask(input.snapshot, nic, port, mask));
             }
             if let Some(metres) = qos.cable_length {
