@@ -22,7 +22,7 @@ def start(prepare) -> tuple[Container, dict[str, Container]]:
         cable(admin, name, host)
         host.write("/etc/hosts", NAMES)
         host.write("/root/.ssh/authorized_keys", admin.sh("cat /root/.ssh/id_ed25519.pub"))
-        host.sh(f"echo {name} >/proc/sys/kernel/hostname; echo 127.0.0.1 $(uname -n) >>/etc/hosts")
+        host.sh(f"hostname {name}")
         admin.sh(f"ssh-keyscan -t ed25519 {name} >>/root/.ssh/known_hosts")
     return admin, hosts
 
