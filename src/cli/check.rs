@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print one line, such as a scheduler takes for a drain reason
+    /// Print only one line, for use as a scheduler's drain reason
     #[arg(long)]
     brief: bool,
     /// Keep checking until the host passes, for at most this long (10m if no value is given)

@@ -32,20 +32,20 @@ pub enum Command {
         /// A file, or repo:NAME from the remembered repository [default: the host's own]
         file: Option<PathBuf>,
     },
-    /// Make a configuration the next generation, and take it back if anything gets worse
+    /// Apply a new configuration, and revert it automatically if a setting, gateway or route breaks
     Apply(Box<config_change::ApplyArgs>),
-    /// Keep the generation that waits to be confirmed
+    /// Keep a change made with `config apply --confirm-within`, so that it does not revert
     Confirm(HostArgs),
-    /// Go back to an earlier generation, live values included
+    /// Go back to an earlier configuration, and restore the NIC settings that it had
     Revert(config_change::RevertArgs),
-    /// List the last twenty configurations
+    /// List the last twenty configurations, with their generation numbers
     Generations,
     /// Revert a pending change once its command has died or its time is up
     #[command(hide = true)]
     Guard,
     /// Print the configuration that reproduces this host's live settings
     Capture(Destination),
-    /// Print the configuration that a site's shell scripts suggest, without running them
+    /// Turn the settings in shell scripts into a configuration, without running the scripts
     Import {
         /// Scripts that call mlnx_qos, cma_roce_tos, dcb, ip link or sysctl, or write to sysfs
         #[arg(required = true, value_name = "SCRIPT")]

@@ -23,7 +23,7 @@ pub struct ApplyArgs {
     /// Revert unless `config confirm` follows within this time
     #[arg(long, value_name = "DURATION")]
     confirm_within: Option<Span>,
-    /// Also revert if pings to the gateways, or to these peers, fare worse than before
+    /// Ping the gateways, and these peers, before and after the change, and revert if a path gets worse
     #[arg(long, value_name = "PEERS", require_equals = true)]
     #[arg(num_args = 0..=1, default_missing_value = "")]
     verify: Option<String>,
@@ -38,7 +38,7 @@ pub struct ApplyArgs {
 
 #[derive(clap::Args)]
 pub struct RevertArgs {
-    /// [default: the one before the current one]
+    /// A number from `config generations` [default: the one before the current one]
     generation: Option<u32>,
     /// Also make changes that interrupt jobs which are using a NIC
     #[arg(long)]
@@ -67,7 +67,7 @@ fn reply(context: &Context, configured: &Configured) -> Result<Reply> {
         if let Some(time) = configured.confirm_by {
             page.gap();
             page.line(format!(
-                "It reverts at {time}, unless `rdma-agent config confirm` comes first."
+                "It reverts at {time}, unless you run `rdma-agent config confirm` before then."
             ));
         }
         page.lines(&result.notes);

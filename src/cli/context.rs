@@ -24,11 +24,12 @@ pub struct Shared {
     /// Show the plan and change nothing
     #[arg(long, global = true, display_order = 900)]
     pub dry_run: bool,
-    /// Use this configuration; `install` and `upgrade` copy it to /etc/rdma-agent, and also take
-    /// repo:NAME, a signed one from the repository
+    /// Use this configuration file. `install` and `upgrade` copy it to /etc/rdma-agent, and also accept
+    /// repo:NAME for a configuration from the signed repository
     #[arg(long, global = true, value_name = "FILE", display_order = 900)]
     pub config: Option<PathBuf>,
-    /// Inspect a captured tree instead of this host (read-only commands)
+    /// Read an unpacked support bundle, or another copy of a host's files, instead of this host
+    /// (read-only commands)
     #[arg(long, global = true, value_name = "DIR", display_order = 900)]
     pub sysroot: Option<PathBuf>,
     /// Print no progress and no warnings
@@ -120,7 +121,9 @@ impl Context {
     pub fn refuse_sysroot(&self) -> Result<()> {
         if self.shared.sysroot.is_some() {
             let error = Error::usage("--sysroot works only with commands that just read files");
-            return Err(error.hint("leave it out; --dry-run shows a plan"));
+            return Err(error.hint(
+                "leave out --sysroot; to see what would change on this host, use --dry-run",
+            ));
         }
         Ok(())
     }

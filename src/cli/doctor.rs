@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Apply a remedy, and keep it across reboots; repeatable
+    /// Fix this finding, now and after reboots; repeatable
     #[arg(
         long,
         value_name = "ID",
@@ -44,7 +44,7 @@ fn perform(context: &Context, remedies: &[Remedy], steps: &[Step]) -> Result<Vec
     }
     if problems.is_empty() {
         for step in plan_remedies(context, remedies)? {
-            problems.push(format!("it had no effect to {step}"));
+            problems.push(format!("tried to {step}, but it had no effect"));
         }
     }
     Ok(problems)
@@ -65,7 +65,7 @@ fn apply_remedies(context: &Context, remedies: &[Remedy]) -> Result<Reply> {
         let problems = perform(context, remedies, &steps)?;
         if !problems.is_empty() {
             let error = Error::new(Exit::NeedsPerson, problems.join("; "));
-            failure = Some(error.hint("`rdma-agent doctor` shows where things stand"));
+            failure = Some(error.hint("run `rdma-agent doctor` to see what is still wrong"));
         }
     }
 

@@ -28,7 +28,7 @@ pub struct Args {
     /// NCCL_IB_TIMEOUT: each try lasts 4.096 microseconds times 2 to this power
     #[arg(long, default_value_t = 23, value_parser = clap::value_parser!(u8).range(..=31))]
     timeout: u8,
-    /// NCCL_IB_RETRY_CNT
+    /// NCCL_IB_RETRY_CNT: how many times to retry after a timeout
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u8).range(..=7))]
     retries: u8,
 }

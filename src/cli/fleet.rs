@@ -21,7 +21,8 @@ pub struct HostArgs {
     /// Names and ranges, such as 'gpu[0001-1000],login1'; repeatable; - reads stdin
     #[arg(short = 'w', long = "hosts", value_name = "HOSTS")]
     lists: Vec<String>,
-    /// A file with one host on each line, or a CSV from a console or spreadsheet
+    /// A list of hosts, a CSV, an Ansible inventory, an MPI host file, or the output of sinfo or
+    /// `kubectl get nodes`
     #[arg(long, value_name = "FILE")]
     hosts_file: Vec<PathBuf>,
     /// The CSV's column of hosts, by title or number [default: Hostname, Private IP or the like]
@@ -54,7 +55,7 @@ pub struct SshArgs {
     #[arg(long, short, default_value_t = 64)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
     fanout: u16,
-    /// The time that each host has
+    /// How long to wait for each host's answer
     #[arg(long, value_name = "DURATION", default_value = "30s")]
     timeout: Span,
 }
@@ -89,11 +90,11 @@ pub enum Command {
         #[command(flatten)]
         ssh: SshArgs,
     },
-    /// Print the read-only shell probe, for clush, pdsh, Ansible or srun to run
+    /// Print the audit's read-only shell script, to run on hosts with clush, pdsh, Ansible or srun
     Probe,
-    /// Build the audit from the probe's collected output;
-    /// named hosts that did not reply are unknown
+    /// Make the audit report from the collected output of the `fleet probe` script
     Report {
+        /// Files with the collected output; a host named with -w that is not in them is unknown
         /// [default: stdin]
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,

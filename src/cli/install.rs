@@ -46,13 +46,15 @@ pub struct UpgradeArgs {
     /// Allow a version below the installed one
     #[arg(long)]
     allow_downgrade: bool,
-    /// When migrating a host without live settings, use what the old scripts say
+    /// When replacing the vendor's agent on a host where it has set nothing, take the settings from its
+    /// scripts
     #[arg(long)]
     import_scripts: bool,
-    /// Replace a vendor's agent although its congestion algorithm cannot be loaded after a reboot
+    /// Replace the vendor's agent even if it may run a programmable congestion algorithm, which this
+    /// agent cannot load again after a reboot
     #[arg(long)]
     accept_programmable_cc: bool,
-    /// How long a new version's service must stay up before the change counts
+    /// How long the new version's service must stay up, or else it is rolled back
     #[arg(long, value_name = "DURATION", default_value = SETTLE)]
     settle: Span,
     #[command(flatten)]

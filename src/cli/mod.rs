@@ -65,9 +65,9 @@ struct Cli {
 enum Command {
     /// Install the agent as a native package, or bring it to the given version
     Install(install::InstallArgs),
-    /// Move to a newer version, and go back by itself if that fails
+    /// Upgrade the agent, and roll back automatically if the new version fails
     Upgrade(install::UpgradeArgs),
-    /// Return to the version and configuration from before the last change
+    /// Go back to the previous version of the package, with the configuration it had
     Rollback(install::RollbackArgs),
     /// Stop the service and remove the package
     Uninstall(uninstall::Args),
@@ -79,20 +79,20 @@ enum Command {
     Detect(detect::Args),
     /// Show what `apply` would change
     Plan(settings::Args),
-    /// Make the NICs' settings match the configuration, once
+    /// Set the NICs to match the configuration once, without installing anything
     Apply(settings::Args),
-    /// Judge the managed settings, changing nothing
+    /// Check that the rails are up and their settings match the configuration; changes nothing
     Check(check::Args),
-    /// Send pings from each rail, to prove that packets get through
+    /// Ping from each rail (RDMA NIC), to test cables, routes, MTU and DSCP
     Verify(verify::Args),
     /// Keep the settings right until stopped (this is the service)
     Run(settings::RunArgs),
-    /// Show what drifted or was installed, and when
+    /// Show past installs, configuration changes and repaired settings
     History(history::Args),
-    /// Show, check, capture or import a configuration
+    /// Show, check, apply, revert, capture or import a configuration
     #[command(subcommand)]
     Config(config::Command),
-    /// List the named fabric settings and what the switches must match
+    /// List the ready-made sets of NIC settings, and what each needs from the switches
     Recipes(recipes::Args),
     /// Show which NIC is near which GPU, or print NCCL's topology file
     Topo(topo::Args),
@@ -108,10 +108,10 @@ enum Command {
     /// Check Lustre's or Ceph's RDMA settings
     #[command(subcommand)]
     Storage(storage::Command),
-    /// Audit many hosts, or prove the rails between them
+    /// Audit many hosts, or test the rails between them
     #[command(subcommand)]
     Fleet(fleet::Command),
-    /// Build a deb, an rpm or a container image around this binary
+    /// Package this binary as a deb, an rpm or a container image
     Package(package::Args),
     /// Publish a signed repository
     #[command(subcommand)]

@@ -10,7 +10,7 @@ use serde_json::json;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Stop RDMA traffic: a local interface's on RoCE, another host's on InfiniBand
+    /// Stop RDMA traffic on a local RoCE interface, or on another host's InfiniBand link
     Pause {
         /// A local interface or RDMA device; or an InfiniBand node's name, GUID or LID
         target: String,
@@ -23,7 +23,7 @@ pub enum Command {
         /// The local InfiniBand adapter to send from [default: the first active one]
         #[arg(long, short = 'C', value_name = "DEVICE")]
         ca: Option<String>,
-        /// Its port
+        /// The port of that adapter to send from
         #[arg(long, short = 'P', value_name = "NUMBER")]
         ca_port: Option<u8>,
     },

@@ -19,16 +19,16 @@ use std::path::{Path, PathBuf};
 pub struct Repository {
     /// The repository's folder, which any web server or bucket can serve
     dir: PathBuf,
-    /// The folder of its private keys, which must lie outside it
+    /// The folder for the private keys, which must be outside the repository
     #[arg(long, value_name = "DIR")]
     keys: PathBuf,
-    /// The life of the timestamp and snapshot
+    /// How long hosts accept the repository before it needs `repo refresh`
     #[arg(long, value_name = "DURATION", default_value = "90d")]
     expires: Span,
-    /// The life of the list of packages, when that is signed
+    /// How long the list of packages stays valid, if this command signs it
     #[arg(long, value_name = "DURATION", default_value = "365d")]
     targets_expires: Span,
-    /// The life of the root, when that is signed
+    /// How long the list of keys (the root) stays valid, if this command signs it
     #[arg(long, value_name = "DURATION", default_value = "10y")]
     root_expires: Span,
 }
@@ -44,7 +44,7 @@ pub struct AddArgs {
     /// Publish the configuration under this name instead of its file's; repeatable
     #[arg(long, value_name = "NAME")]
     name: Vec<ConfigName>,
-    /// Where the repository will be served, for the first-boot line
+    /// The URL that hosts will fetch the repository from, for the printed install command
     #[arg(
         long,
         value_name = "URL",
@@ -69,7 +69,7 @@ pub struct ExportArgs {
 pub enum Command {
     /// Make a repository and its keys
     Init(Repository),
-    /// Sign and publish packages and configurations, and print the first-boot line
+    /// Sign and publish packages and configurations, and print the command that installs a new host
     Add(AddArgs),
     /// Withdraw a version
     Yank {
@@ -78,9 +78,9 @@ pub enum Command {
         /// An exact version
         version: VersionRequest,
     },
-    /// Renew the metadata before it expires; the root key is not needed
+    /// Sign the repository again so that it does not expire; the root key is not needed
     Refresh(Repository),
-    /// Replace keys; clients follow by themselves
+    /// Replace signing keys; hosts accept the new ones automatically
     Rotate {
         #[command(flatten)]
         repository: Repository,

@@ -19,7 +19,8 @@ pub struct FormatArg {
 
 #[derive(clap::Args)]
 pub struct RegionArgs {
-    /// What {region} stands for [default: from cloud-init, then the cloud's metadata service]
+    /// The value for {region} in a repository's URL [default: from cloud-init, then the cloud's
+    /// metadata service]
     #[arg(long, value_name = "NAME")]
     region: Option<Region>,
     /// The cloud whose metadata service to ask, where it cannot be identified offline
@@ -43,19 +44,20 @@ impl From<RegionArgs> for RegionSources {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Source")]
 pub struct SourceArgs {
-    /// A signed repository: http, https or a directory. Repeat it for mirrors. It is remembered
+    /// A signed repository: http, https or a directory. Repeat it for mirrors. After an install from
+    /// it, later commands use it by default
     #[arg(long, value_name = "URL")]
     repo: Vec<Location>,
     /// A repository in one file, from `repo bundle`
     #[arg(long, value_name = "FILE", conflicts_with = "repo")]
     bundle: Option<PathBuf>,
-    /// The repository's root of trust, such as its 1.root.json
+    /// The file that names the repository's signing keys, such as its metadata/1.root.json
     #[arg(long, value_name = "FILE", group = "anchor")]
     trust: Option<PathBuf>,
-    /// The SHA-256 of that root, which is then fetched from the repository
+    /// Instead of --trust: the SHA-256 of that file, which is then fetched from the repository
     #[arg(long, value_name = "HEX", group = "anchor")]
     trust_sha256: Option<Sha256>,
-    /// Forget the root that this host trusts, and take the given one
+    /// Stop trusting this host's present repository keys, and trust those of --trust or --trust-sha256
     #[arg(long, requires = "anchor")]
     replace_trust: bool,
     #[command(flatten)]

@@ -49,7 +49,10 @@ impl Args {
                 rows.push(row!["Config", format!("generation {number}, {digest:.12}")]);
             }
             if status.held {
-                rows.push(row!["Hold", "the package manager keeps this version"]);
+                rows.push(row![
+                    "Hold",
+                    "a hold or version lock in the package manager blocks upgrades"
+                ]);
             }
             if let Some(version) = &status.rollback_to {
                 rows.push(row!["Rollback", format!("goes to {version}")]);

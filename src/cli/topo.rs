@@ -23,7 +23,8 @@ pub struct Args {
     /// What to print
     #[arg(long, default_value = "text", ignore_case = true)]
     format: Format,
-    /// Take the pairing from a vendor's topology file [default: the configuration's]
+    /// Read which NIC belongs to which GPU from a vendor's topology file [default: the template in the
+    /// configuration]
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
 }

@@ -17,7 +17,8 @@ pub struct Args {
     /// Also ping these rails of other hosts, by address or name; ADDRESS%eth1 sends only from eth1
     #[arg(value_name = "PEER")]
     peers: Vec<String>,
-    /// Also listen for each rail's switch, for at most this long (35s if no value is given)
+    /// Also compare each rail with what its switch announces by LLDP, listening for at most this long
+    /// (35s if no value is given)
     #[arg(long, value_name = "DURATION", require_equals = true)]
     #[arg(num_args = 0..=1, default_missing_value = "35s")]
     lldp: Option<Span>,

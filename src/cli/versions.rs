@@ -15,7 +15,8 @@ pub struct Args {
     /// Also list packages for other formats and architectures
     #[arg(long)]
     all: bool,
-    /// Store the metadata's dates and withdrawn versions, for the metrics and `status`; needs root
+    /// Save the repository's expiry dates and withdrawn versions on this host, so that the metrics and
+    /// `status` show them; needs root
     #[arg(long, conflicts_with_all = ["repo", "bundle", "anchor"])]
     remember: bool,
     #[command(flatten)]

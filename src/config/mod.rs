@@ -92,7 +92,7 @@ impl Config {
                     &["format"],
                     &format!("format {format} is not one that this release reads"),
                 )
-                .hint("use format = 1, or upgrade"));
+                .hint("set format = 1 in the file, or upgrade rdma-agent"));
         }
         limits::check(&written, &source)?;
         let alone: File = toml::from_str(text).map_err(|error| source.explain(&error))?;

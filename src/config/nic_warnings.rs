@@ -229,7 +229,7 @@ fn cnps_share_the_roce_dscp(settings: &NicSettings) -> Option<Doubt> {
             "{dscp} is also RoCE's DSCP, so congestion notices queue behind the traffic that \
              they should slow down"
         ),
-        hint: "give them a DSCP of their own, usually 48".into(),
+        hint: "give them a DSCP of their own with cnp_dscp, usually 48".into(),
     })
 }
 

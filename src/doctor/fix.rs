@@ -20,7 +20,7 @@ const NAMING_RULE: &str =
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Remedy {
-    /// Each of governor, memlock and udev-naming that has a warning; never acs
+    /// Fix governor, memlock and udev-naming where `doctor` warns of them, but not acs
     All,
     Governor,
     Memlock,

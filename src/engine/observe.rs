@@ -199,7 +199,7 @@ fn why_tools_are_off(root: &Root, options: Options) -> Option<&'static str> {
     if root.is_live() && sys::is_root() && options.vendor_tools == VendorTools::Run {
         return None;
     }
-    Some("this takes the service, or `rdma-agent check` as root on the host")
+    Some("only the running service, or `rdma-agent check` as root on the host, can read this")
 }
 
 fn read_tools_lane(

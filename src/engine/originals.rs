@@ -140,7 +140,10 @@ pub fn keep(due: Vec<&Decision>) -> (Vec<&Decision>, Vec<Attempt>) {
     let (refused, allowed): (Vec<_>, Vec<_>) = due
         .into_iter()
         .partition(|decision| new_original(decision).is_some());
-    let failure = format!("not written, because its present value could not be kept: {error}");
+    let failure = format!(
+        "not written, because its present value could not be kept for \
+         `uninstall --restore`: {error}"
+    );
     let refuse = |decision: &Decision| Attempt {
         decision: decision.clone(),
         failure: Some(failure.clone()),

@@ -50,8 +50,9 @@ impl Earlier {
         // JSON takes any line ends, so the text need not be copied.
         let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
         serde_json::from_str(&text).map_err(|error| {
-            Error::usage(format!("{} is not a saved audit: {error}", path.display()))
-                .hint("--diff takes what `fleet audit --json` printed")
+            Error::usage(format!("{} is not a saved audit: {error}", path.display())).hint(
+                "save one with `rdma-agent fleet audit --json >FILE`, and give that file to --diff",
+            )
         })
     }
 

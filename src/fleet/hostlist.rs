@@ -14,7 +14,7 @@ const MAX_NAME_BYTES: usize = 24 << 20;
 const MAX_WORK: usize = 4_000_000;
 const WORK_UNIT: usize = 64;
 const LARGE_RANGE: usize = 1000;
-const IN_PARTS: &str = "check the ranges for a slip, or audit the fleet in parts";
+const IN_PARTS: &str = "check the ranges for a typing mistake, or audit the fleet in parts";
 
 pub fn too_many() -> Error {
     Error::usage(format!("that is more than {MAX_HOSTS} hosts")).hint(IN_PARTS)

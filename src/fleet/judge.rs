@@ -129,7 +129,7 @@ fn judge_fields(found: &Fields, version: Option<&Version>, target: &Version) -> 
     if found.runs_replaced_binary {
         return because(
             Verdict::Unhealthy,
-            "the service runs a binary that has been replaced",
+            "the service runs a binary that has been replaced; restart the service",
         );
     }
     if found.check != "0" {

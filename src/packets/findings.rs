@@ -6,7 +6,8 @@ use crate::types::{Finding, Status};
 use serde::Serialize;
 
 const WHY_LINK: &str = "A job that uses this rail will hang or fail.";
-const WHY_PATH: &str = "RoCE packets take the same way, with the same size and DSCP.";
+const WHY_PATH: &str =
+    "RoCE packets take the same route as these pings, with the same size and DSCP.";
 pub const LIMITS: &str = "These pings prove the cables, addresses, routes, MTU and DSCP. \
                           They do not prove PFC, ECN, bandwidth or RDMA itself.";
 
@@ -142,7 +143,10 @@ pub fn findings(proof: &Proof, heard: &[Heard]) -> Vec<RailFinding> {
         .iter()
         .all(|found| found.finding.status == Status::NotApplicable)
     {
-        let mut finding = Finding::new("link", "With no rail to send from, nothing is proved.");
+        let mut finding = Finding::new(
+            "link",
+            "There is no rail to send pings from, so nothing was tested.",
+        );
         let remedy = "`rdma-agent plan` shows which NICs are managed, and why others are not.";
         finding.fault(Status::Unknown, "no managed NIC has an address", remedy);
         findings.push(RailFinding { nic: None, finding });

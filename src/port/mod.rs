@@ -85,9 +85,8 @@ pub fn pause(config: &Config, request: &Request, progress: &dyn Progress) -> Res
     let mut new = plan(config, request)?;
     if let Some(duration) = request.duration {
         let Ok(until) = jiff::Timestamp::now().checked_add(duration.0) else {
-            return Err(
-                Error::usage("--for is too long").hint("leave it out for a pause with no end")
-            );
+            return Err(Error::usage("--for is too long")
+                .hint("leave out --for to pause until you run `rdma-agent port resume`"));
         };
         for pause in &mut new {
             pause.until = Some(until);

@@ -72,7 +72,7 @@ pub fn plan(config: &Config, target: &str) -> Result<Option<Pause>> {
     if !survey.is_managed(nic) && !nic.is_rdma_over_ethernet() {
         return refuse(
             "carries no RDMA device",
-            "`rdma-agent detect` lists those that do",
+            "run `rdma-agent detect` to list the interfaces that have an RDMA device",
         );
     }
     if !survey.is_managed(nic) && !survey.management().is_known() {

@@ -76,8 +76,9 @@ fn stored_root_version(datastore: &Path) -> Option<u64> {
 /// Says why tough gave up. If the last fetch failed, that failure is the real cause.
 fn explain(mirror: &Url, refusal: &Refusal, fetch_failure: Option<Error>) -> Error {
     if let Refusal::DatastoreCreate { .. } | Refusal::DatastoreInit { .. } = refusal {
-        return Error::failed(refusal.to_string())
-            .hint("make room in the folder for temporary files");
+        return Error::failed(refusal.to_string()).hint(
+            "free some space in the folder for temporary files, then run the same command again",
+        );
     }
     if let Some(failure) = fetch_failure {
         return failure;
@@ -87,7 +88,7 @@ fn explain(mirror: &Url, refusal: &Refusal, fetch_failure: Option<Error>) -> Err
     match refusal {
         Refusal::ExpiredMetadata { role, .. } => {
             refused(format!("its {role} metadata has expired")).hint(format!(
-                "its publisher renews it with `rdma-agent repo refresh`; also check this host's \
+                "ask its publisher to run `rdma-agent repo refresh`; also check this host's \
                  clock, which reads {}",
                 text::now()
             ))

@@ -126,7 +126,7 @@ impl Publisher<'_> {
     pub fn yank(&self, request: &VersionRequest) -> Result<Yanked> {
         if !request.is_exact() {
             return Err(Error::usage(format!("{request} is not one version"))
-                .hint("name it in full, like 2.0.1"));
+                .hint("give the exact version, such as 2.0.1"));
         }
         let (_lock, mut signer) = self.open()?;
         let mut yanked = yanked_in(&signer.published.targets);

@@ -54,7 +54,7 @@ impl Published {
         if !Self::exists(dir) {
             return Err(
                 Error::usage(format!("{} is not a repository", dir.display()))
-                    .hint("make one with `rdma-agent repo init`"),
+                    .hint("make one with `rdma-agent repo init DIR --keys KEYS`"),
             );
         }
         Ok(())

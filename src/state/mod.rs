@@ -51,7 +51,7 @@ pub fn load<T: DeserializeOwned>(root: &Root, path: impl AsRef<Path>) -> Result<
             .map(Some)
             .map_err(|cause| {
                 Error::failed(format!("cannot read {}: {cause}", path.display()))
-                    .hint("restore the file, or move it away to start afresh")
+                    .hint("restore the file from a backup, or move it away to start afresh")
             }),
     }
 }

@@ -88,7 +88,8 @@ pub fn check(facts: &HostFacts) -> Finding {
     if facts.root.is_live() {
         std::thread::sleep(window.saturating_sub(start.elapsed()));
     } else {
-        let evidence = "some are above zero, and a capture cannot show whether they grow";
+        let evidence = "some are above zero, and a capture cannot show whether they grow; run \
+                        `rdma-agent doctor --counters 10s` on the host";
         finding.see(Status::Unknown, evidence);
     }
     let measured = start.elapsed().max(window);

@@ -88,8 +88,8 @@ fn judge(facts: &HostFacts, device: &PciDevice, finding: &mut Finding) {
                 finding.fault(
                     Status::Fail,
                     format!("{address} has {driver} but no RDMA device"),
-                    "Load the driver's RDMA half, such as mlx5_ib, \
-                     and see that RoCE is enabled in the firmware.",
+                    "Load the driver's RDMA module, as with `modprobe mlx5_ib`, and check that \
+                     RoCE is enabled in the firmware.",
                 );
             }
         }

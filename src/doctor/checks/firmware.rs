@@ -5,8 +5,8 @@ use crate::host::rdma::RdmaDevice;
 use crate::types::{Finding, Status};
 use std::collections::BTreeMap;
 
-const WHY: &str =
-    "Like adapters with different firmware differ in congestion control and in their bugs.";
+const WHY: &str = "Adapters of one model with different firmware differ in congestion control \
+     and in their bugs.";
 
 /// The names of the devices that run each version of the firmware.
 type Versions<'a> = BTreeMap<&'a str, Vec<&'a str>>;
@@ -43,7 +43,7 @@ pub fn check(facts: &HostFacts) -> Finding {
             finding.fault(
                 Status::Warn,
                 evidence,
-                "Look in `dmesg` for the firmware's start.",
+                "Look in `dmesg` for errors from when the adapter's firmware started.",
             );
         }
     }

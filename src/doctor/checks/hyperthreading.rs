@@ -7,7 +7,8 @@ use crate::types::{Finding, Status};
 
 const WHY: &str =
     "Two polling threads on one core halve each other's speed, which shows in latency tests.";
-const REMEDY: &str = "Give each polling thread a core of its own, or turn it off in the BIOS.";
+const REMEDY: &str =
+    "Give each polling thread a core of its own, or turn hyperthreading off in the BIOS.";
 
 fn is_on(root: &Root) -> Option<bool> {
     if let Some(active) = root.text(format!("{CPUS}/smt/active")) {

@@ -3,7 +3,8 @@
 use crate::doctor::HostFacts;
 use crate::types::{Finding, Status};
 
-const WHY: &str = "A link that trained below its best caps the device's bandwidth.";
+const WHY: &str = "A PCIe link with fewer lanes or a lower speed than the device supports limits \
+     its bandwidth.";
 const REMEDY: &str = "Reseat the card, and check the slot and its BIOS settings.";
 
 pub fn check(facts: &HostFacts) -> Finding {

@@ -4,8 +4,8 @@ use crate::doctor::facts::{HostFacts, NO_GPU, NO_RDMA};
 use crate::host::peer_memory::PeerMemory;
 use crate::types::{Finding, Status};
 
-const WHY: &str =
-    "Without it, a NIC cannot reach GPU memory, and every byte is copied through the host.";
+const WHY: &str = "Without nvidia_peermem or dma-buf, a NIC cannot reach GPU memory, and every \
+     byte is copied through the host.";
 
 pub fn check(facts: &HostFacts) -> Finding {
     let mut finding = Finding::new("peer-memory", WHY);

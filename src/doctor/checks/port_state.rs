@@ -60,7 +60,7 @@ fn judge_rate(name: &str, rate: Option<u32>, best: Option<u32>, finding: &mut Fi
     match (rate, best) {
         (Some(rate), Some(best)) if rate < best => finding.fault(
             Status::Warn,
-            format!("{name} runs at {rate} Gb/s, and like ports at {best}"),
+            format!("{name} runs at {rate} Gb/s, and similar ports at {best}"),
             "Check its cable and the switch port's speed.",
         ),
         (Some(rate), _) => finding.see(Status::Pass, format!("ports are active at {rate} Gb/s")),

@@ -99,8 +99,8 @@ impl Explainer {
         let verdict = verdict::judge(evidence, &hosts, &reports);
         if evidence.is_partial {
             self.notes.push(
-                "There were too many different errors to weigh them all, so the later ones were \
-                 only counted. Give the logs of one run at a time."
+                "There were too many different errors, so the later ones were counted but not \
+                 used to find suspects. Give the logs of one run at a time."
                     .into(),
             );
         }

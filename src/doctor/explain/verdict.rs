@@ -283,7 +283,7 @@ impl<'a> Case<'a> {
             "The errors do not name their peers. Run `rdma-agent fleet verify` on the job's hosts."
         } else if self.has(Role::Wait) {
             "A collective timed out with no RDMA error beside it, which does not show a network \
-             fault. Look at the ranks that are silent."
+             fault. Look at the ranks that logged no timeout."
         } else if self.evidence.sightings.is_empty() {
             return None;
         } else {

@@ -154,7 +154,8 @@ pub fn read(root: &Root, port: &PortRef, options: Options) -> Reading<RdmaCmDefa
     match read_files(&dir).ok().or_else(|| recorded(port)) {
         Some(defaults) => Reading::Value(defaults),
         None => Reading::NeedsRoot(
-            "reading it takes a new folder in configfs, which only `apply` and the service make"
+            "reading it takes a new folder in configfs, which only `apply` and the service \
+             make; run `sudo rdma-agent apply`, or start the service"
                 .into(),
         ),
     }

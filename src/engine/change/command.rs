@@ -65,7 +65,8 @@ fn open(terms: Terms) -> Result<Opened> {
 
 fn pending_error(pending: &Pending) -> Error {
     Error::temporary(pending.describe()).hint(format!(
-        "`rdma-agent config confirm` keeps it, and `config revert {}` takes it back",
+        "run `rdma-agent config confirm` to keep it, or `rdma-agent config revert {}` \
+         to undo it",
         pending.old.number
     ))
 }

@@ -78,7 +78,7 @@ impl Port {
             return Some("only NVIDIA/Mellanox adapters have this");
         }
         if self.is_virtual_function {
-            return Some("a virtual function leaves this to its physical function");
+            return Some("this is set on the physical function, not on a virtual function");
         }
         None
     }

@@ -125,8 +125,8 @@ impl Selection {
             return None;
         }
         Some(expected.unknown(
-            "left alone until a default route shows the management path; or name that path in \
-             [nics] management",
+            "left alone until a default route shows the management path; or name the \
+             management interface in [nics] management",
         ))
     }
 

@@ -73,7 +73,9 @@ pub fn choose(state: &HostState, refused: &[Version]) -> Result<Option<Return>> 
     transaction.action = Action::Rollback;
     transaction.going_back = Some("it was asked for".into());
     let Some(restore_point) = transaction.from.clone() else {
-        return Err(nothing_to_return_to("this is the first that was installed"));
+        return Err(nothing_to_return_to(
+            "this is the first version that was installed here",
+        ));
     };
     let old = &restore_point.release.version;
     if refused.contains(old) {

@@ -124,7 +124,10 @@ impl<'a> Candidate<'a> {
             "{location} is {}, but {misfit}",
             identity.file_name()
         ))
-        .hint("give --package the file that fits"))
+        .hint(
+            "give --package a file for this host's package format and architecture; \
+             `rdma-agent detect` shows them",
+        ))
     }
 
     fn of_repository(session: &Session<'a>, request: &Request) -> Result<Self> {

@@ -63,7 +63,7 @@ fn lost_settings(conf: &Conf) -> Sections {
 }
 
 fn syntax_finding(conf: &Conf) -> Finding {
-    let why = "Ceph skips a key or section that it does not know without a word, \
+    let why = "Ceph silently skips a key or section that it does not know, \
                and does not start with a line that it cannot parse.";
     let mut finding = Finding::new("ceph-syntax", why);
     for misreading in &conf.misreadings {

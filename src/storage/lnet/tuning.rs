@@ -135,7 +135,7 @@ fn check_loading(values: &mut Values, misreadings: &[Misreading]) -> Finding {
 }
 
 fn check_clamping(values: &mut Values) -> Finding {
-    let why = "The module changes these without a word, and sysfs still shows what was asked for.";
+    let why = "The module silently changes these values, and sysfs still shows what was asked for.";
     let mut finding = Finding::new("lnet-clamped", why);
     let peer = peer_credits(values);
     for (name, lowest, highest) in [

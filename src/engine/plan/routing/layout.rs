@@ -230,7 +230,8 @@ impl Builder<'_> {
                 .find(|their| their.destination == route.destination)
             {
                 conflict = Some(format!(
-                    "table {table} is adopted, so its route {their} is not replaced"
+                    "table {table} is adopted, so its route {their} is not replaced; if that \
+                     route is wrong, delete it with `ip route del`"
                 ));
             } else if let Some(rule) = self
                 .other_user()

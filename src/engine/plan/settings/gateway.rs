@@ -36,7 +36,8 @@ fn plan_gateway(
     Expectation::of_nic(&nic.target, setting, "answering").judge(reading, |expected, neighbour| {
         if *neighbour == Neighbour::Static {
             return expected.not_applicable(format!(
-                "{gateway} has a static link address, so it is never asked"
+                "{gateway} has a static entry in `ip neigh`, so the agent cannot test whether \
+                 it answers"
             ));
         }
         match answer(

@@ -38,7 +38,7 @@ fn judge(expected: Expectation, found: PeerMemory, policy: Policy) -> Decision {
         },
         (PeerMemory::Missing, Policy::Check) => expected.warn(
             shown,
-            "GPUDirect RDMA is off; [gpudirect] peermem = \"load\" loads the module",
+            "GPUDirect RDMA is off; set [gpudirect] peermem = \"load\" to load nvidia_peermem",
         ),
         (PeerMemory::Missing, Policy::Require) => expected.unfixable(shown),
         (PeerMemory::Missing, Policy::Load) => {

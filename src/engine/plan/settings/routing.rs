@@ -190,7 +190,8 @@ impl Setting for Routing {
                     .map(|expected| expected.needs_root("a captured tree holds no routes"))
                     .into();
             }
-            let why = "our range is used up; widen [routing] tables and priorities";
+            let why = "the agent's range is used up; widen [routing] tables and priorities in the \
+                       configuration";
             return both
                 .map(|expected| expected.unfixable("none").with_note(why))
                 .into();

@@ -84,7 +84,7 @@ impl Setting for TopologyFile {
             && found.is_some_and(|text| !is_ours(text))
             && !input.config.file.topology.overwrite
         {
-            let why = "someone else wrote it; [topology] overwrite = true replaces it";
+            let why = "someone else wrote it; set [topology] overwrite = true to replace it";
             return vec![expected().not_applicable(why)];
         }
         Vec::from_iter(plan_file(found, &state.derived))
