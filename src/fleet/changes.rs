@@ -6,9 +6,10 @@ use crate::types::{Error, Exit, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
-const MAX_SAVED_AUDIT: u64 = 256 << 20;
+const MAX_SAVED_AUDIT: u64 = 1 << 30;
 
 /// Hosts that went from one verdict and version to another.
 /// `None` stands for a host that an audit does not have.
@@ -45,11 +46,20 @@ fn standing(verdict: impl Display, version: Option<impl Display>) -> String {
 
 impl Earlier {
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes =
-            files::read(path, MAX_SAVED_AUDIT).map_err(|error| error.with_exit(Exit::Usage))?;
-        // JSON takes any line ends, so the text need not be copied.
-        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-        serde_json::from_str(&text).map_err(|error| {
+        let file = files::open(path).map_err(|error| error.with_exit(Exit::Usage))?;
+        if file
+            .metadata()
+            .is_ok_and(|about| about.len() > MAX_SAVED_AUDIT)
+        {
+            return Err(Error::usage(format!(
+                "{} is larger than the limit of 1 GiB",
+                path.display()
+            ))
+            .hint("audit the fleet in parts"));
+        }
+        // Most of the file is facts that a comparison skips, so it is never held as a whole.
+        let text = encoding_rs_io::DecodeReaderBytes::new(file.take(MAX_SAVED_AUDIT));
+        serde_json::from_reader(BufReader::new(text)).map_err(|error| {
             Error::usage(format!("{} is not a saved audit: {error}", path.display())).hint(
                 "save one with `rdma-agent fleet audit --json >FILE`, and give that file to --diff",
             )

@@ -3,7 +3,7 @@
 use crate::sys::files;
 use crate::sys::process::{self, Output, Program};
 use crate::types::{Context, Error, Exit, Result, Span};
-use nix::unistd::{User, getuid};
+use nix::unistd::getuid;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -30,6 +30,19 @@ pub struct Ssh<'a> {
     config: NamedTempFile,
 }
 
+/// ssh takes it from the user database, and not from HOME. A static binary cannot load that
+/// database's modules, such as LDAP's, so another program is asked.
+fn home_folder() -> Option<String> {
+    let getent = Program::new("getent").args(["passwd", &getuid().to_string()]);
+    getent
+        .output()
+        .ok()?
+        .stdout
+        .split(':')
+        .nth(5)
+        .map(Into::into)
+}
+
 /// The first value of an option counts, so ours stand before the user's.
 fn config_text(options: &Options) -> Result<Vec<u8>> {
     let seconds = options.timeout.0.as_secs().max(1);
@@ -40,9 +53,8 @@ fn config_text(options: &Options) -> Result<Vec<u8>> {
         let own = files::read(file, MAX_CONFIG).map_err(|error| error.with_exit(Exit::Usage))?;
         return Ok([text.into_bytes(), own].concat());
     }
-    if let Ok(Some(user)) = User::from_uid(getuid()) {
-        text += &format!("Include \"{}/.ssh/config\"\n", user.dir.display());
-    }
+    let home = home_folder().unwrap_or("~".into());
+    text += &format!("Include \"{home}/.ssh/config\"\n");
     Ok((text + "Include /etc/ssh/ssh_config\n").into())
 }
 

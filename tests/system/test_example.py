@@ -22,6 +22,5 @@ def test_the_worked_example(prepare):
             admin.sh("ip -n switch link set gpu3-5 nomaster")
         script = re.sub(r"^(.*?) +# exits 1$", r"code=0; \1 || code=$?; test $code = 1", block, flags=re.MULTILINE)
         said = admin.sh(f"set -o pipefail; export HOME=/root; cd\n{script}")
-        print(block, said, sep="\n")
     assert re.findall(r"```text\n(.*?)```", page, re.DOTALL)[-1] in said
     assert all(host.sh("cat /sys/class/net/eth8/mtu") == "9000" for host in hosts.values())
