@@ -25,7 +25,7 @@ pub struct HostArgs {
     /// `kubectl get nodes`
     #[arg(long, value_name = "FILE")]
     hosts_file: Vec<PathBuf>,
-    /// The CSV's column of hosts, by title or number [default: Hostname, Private IP or the like]
+    /// The table's column of hosts, by title or number [default: Hostname, Private IP or the like]
     #[arg(long, value_name = "TITLE")]
     column: Option<String>,
 }

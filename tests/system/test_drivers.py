@@ -114,10 +114,11 @@ def test_iwarp_takes_no_roce_settings_and_a_virtual_functions_job_defers_pfc(vm)
         ln -sfn /run/copy/${{link##*/}} /run/devices/${{link##*/}}; mount --bind /run/devices /sys/bus/pci/devices
         systemd-run -q --unit job {PINGPONG}; until rdma resource show qp | grep -q RC; do sleep 0.2; done
     """)
-    config = "recipe = 'lossless'\nnics.exclude = ['eth1']"
+    # sysfs does not say which interface soft iWARP is on, so the two are named apart.
+    config = "recipe = 'lossless'\nnics.include = ['eth2', 'eth3', 'siw3']"
     items = apply(vm, config, 75)
     assert "queue pair" in items["eth2", "qos.pfc"]["note"]
-    assert items["eth3", "qos.pfc"]["action"] == "changed" and "iWARP" in items["eth3", "qos.roce_mode"]["note"]
+    assert items["eth3", "qos.pfc"]["action"] == "changed" and "iWARP" in items["siw3", "nics.selection"]["note"]
     said = vm.agent("env").text
     assert "Left out siw3" in said and "siw3:1" not in said
 

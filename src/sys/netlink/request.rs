@@ -6,6 +6,7 @@ use netlink_packet_core::{
 };
 use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
 use nix::libc;
+use std::cell::Cell;
 use std::io;
 use std::net::IpAddr;
 use std::ops::ControlFlow;
@@ -13,7 +14,13 @@ use std::ops::ControlFlow;
 const HEADER: usize = 16;
 pub(super) const RECEIVE_BUFFER: usize = 32 << 10;
 
-/// One socket for each request, so that no reply is ever taken for another's.
+thread_local! {
+    /// A routing socket with nothing left to read. Opening one costs more than most requests do.
+    static SPARE_SOCKET: Cell<Option<Socket>> = const { Cell::new(None) };
+}
+
+/// A socket serves again only if its reply was read to the end, so that no reply is ever taken for
+/// another request's.
 pub(super) struct Request {
     protocol: isize,
     kind: u16,
@@ -81,11 +88,21 @@ impl Request {
         ))
     }
 
-    /// Hands each reply's payload to `visit`. False if the kernel's list changed meanwhile.
-    pub(super) fn each(&self, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> io::Result<bool> {
+    fn socket(&self) -> io::Result<Socket> {
+        if self.protocol == NETLINK_ROUTE
+            && let Some(spare) = SPARE_SOCKET.take()
+        {
+            return Ok(spare);
+        }
         let socket = Socket::new(self.protocol)?;
         // From Linux 4.20 this makes the kernel filter dumps. Callers filter too.
         let _ = socket.set_netlink_get_strict_chk(true);
+        Ok(socket)
+    }
+
+    /// Hands each reply's payload to `visit`. False if the kernel's list changed meanwhile.
+    pub(super) fn each(&self, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> io::Result<bool> {
+        let socket = self.socket()?;
         let mut packet = [&[0; HEADER][..], &self.payload].concat();
         let length = packet.len() as u32;
         let mut header = NetlinkBuffer::new(&mut packet);
@@ -103,6 +120,9 @@ impl Request {
             for (kind, flags, payload) in messages(&received) {
                 consistent &= flags & NLM_F_DUMP_INTR == 0;
                 if matches!(kind, NLMSG_ERROR | NLMSG_DONE) {
+                    if self.protocol == NETLINK_ROUTE {
+                        SPARE_SOCKET.set(Some(socket));
+                    }
                     return match number(payload).map_or(0, u32::cast_signed) {
                         code if code < 0 => Err(io::Error::from_raw_os_error(-code)),
                         _ => Ok(consistent),

@@ -45,6 +45,7 @@ static int set_pfc(struct net_device *dev, struct ieee_pfc *pfc)
 static int get_ets(struct net_device *dev, struct ieee_ets *ets)
 {
 	*ets = lab_port(dev)->ets;
+	ets->ets_cap = 8;
 	return 0;
 }
 
