@@ -4,7 +4,7 @@ use crate::types::{Context, Result};
 use regex_lite::Regex;
 
 const PRIVATE_KEY: &str = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*-----|\z)";
-const URL_LOGIN: &str = r#"://[^/\s"']*@"#;
+const URL_LOGIN: &str = r#"://[^/\s"]*@"#;
 const URL_QUERY: &str = r#"(://[^\s"'?]+\?)[^\s"']+"#;
 const AUTHORIZATION: &str = r"(?i)\b(bearer|basic) [A-Za-z0-9._~+/=-]{8,}";
 const ASSIGNMENT: &str = concat!(
@@ -53,6 +53,7 @@ mod tests {
         for text in [
             "\"https://user:hunter2@mirror/x\"",
             "https://bucket/x?X-Signature=hunter2",
+            "https://user:hunter2'x@mirror/x",
             "export HF_TOKEN='hunter2 hunter2'",
             "{\"password\": \"hunter2\"}",
             "key = hunter2==",

@@ -39,7 +39,7 @@ def test_every_real_os_release_gives_the_right_format_or_a_refusal(tmp_path, dat
     distro = detected(Tree(tmp_path))["distro"]
     assert distro["package_format"] == (None if name in NEITHER else "deb" if name.startswith(DEB) else "rpm")
     assert (distro["name"] in (distro["refusal"] or "")) == (name in NEITHER + TOO_OLD)
-    assert distro["tested"] == (name in ("debian_11", "debian_12"))
+    assert distro["tested"] == (name in ("debian_11", "debian_12", "debian_13"))
 
 
 @pytest.mark.parametrize(
