@@ -1,5 +1,7 @@
 """QoS on Debian's own mlx5 DCB code, on stand-ins with ice's and bnxt's rules, and on real iWARP."""
 
+import pytest
+
 from lab import CONFIG, UNIT
 from lab.host import eventually
 from lab.vm import PINGPONG
@@ -56,6 +58,7 @@ def test_on_mlx5s_own_code_lossless_converges_and_is_restored(vm):
     assert registers(vm) == start
 
 
+@pytest.mark.usefixtures("full")
 def test_the_pause_that_the_first_release_lost_comes_back(vm, released):
     old = released.on(vm)
     vm.write(CONFIG, "qos.pfc = [3]")
@@ -65,6 +68,7 @@ def test_the_pause_that_the_first_release_lost_comes_back(vm, released):
     assert {"pfc": "00", "pause": "11"}.items() <= registers(vm)["eth1"].items()
 
 
+@pytest.mark.usefixtures("full")
 def test_intel_broadcom_and_pensando_each_get_their_own_treatment(vm):
     vm.sh(f"""
         echo eth1 driver ice >{MODULE}/command; echo eth2 driver bnxt_en >{MODULE}/command
@@ -103,6 +107,7 @@ def test_intel_broadcom_and_pensando_each_get_their_own_treatment(vm):
     assert count(vm, "writes") == before
 
 
+@pytest.mark.usefixtures("full")
 def test_iwarp_takes_no_roce_settings_and_a_virtual_functions_job_defers_pfc(vm):
     vm.sh("rdma link del mlx5_3; modprobe siw; rdma link add siw3 type siw netdev eth3")
     # QEMU's NIC has no virtual functions. eth2 gets one in sysfs, with eth1's RDMA device.
@@ -131,6 +136,7 @@ def test_iwarp_takes_no_roce_settings_and_a_virtual_functions_job_defers_pfc(vm)
     assert all(line.startswith("warning: ") for line in warnings.splitlines())
 
 
+@pytest.mark.usefixtures("full")
 def test_doctor_and_the_metrics_see_each_drivers_counters_grow(vm):
     vm.sh(f"echo eth2 driver ice >{MODULE}/command; echo eth3 driver bnxt_en >{MODULE}/command")
     vm.write(CONFIG, "recipe = 'lossless'\nservice.prometheus_textfile = '/run/rdma.prom'")
