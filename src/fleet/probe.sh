@@ -67,6 +67,7 @@ hardware() {
         case $line in 0x06* | 0x08*) continue ;; *) class=$line ;; esac
         first_line "$device/vendor" && vendor=$line
         first_line "$device/device"
+    # shellcheck disable=SC2195 # The name in capitals is replaced by the drivers' PCI ids.
         case $vendor:$class:$line in
         0x10de:0x03* | 0x1002:0x0302* | 0x1002:0x0380* | 0x1002:0x12* | 0x19e5:0x12* | 0x1da3:0x12*)
             accelerators=$((accelerators + 1))
