@@ -134,7 +134,9 @@ def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(v
         if version == "1.0.2" or request.config.getoption("--full"):
             vm.reboot()
         eventually(lambda: vm.succeeds("rdma-agent check"))
-        assert [witness(vm, number) for number in range(4)] == before, vm.sh(f"cat {CONFIG}")
+        # The agent sets who owns DCBX. It leaves the driver's list of DCBX versions, which a boot resets.
+        after = [witness(vm, number).replace("host cee ieee", "host ieee") for number in range(4)]
+        assert after == before, vm.sh(f"cat {CONFIG}")
         assert "via 10.1.0.1" in vm.sh("ip route show table 101") and vm.unit(LEGACY_UNIT) == "inactive (dead)"
         vm.agent("uninstall --purge")
         vm.sh("for n in 1 2 3; do ip rule del from 10.$n.0.2; ip route flush table 10$n; done")
