@@ -149,12 +149,9 @@ fn assert_same_lookups(simulated: &Snapshot, destinations: &[IpAddr]) {
             .filter(|peer| peer.is_ipv4() == source.is_ipv4())
         {
             let query = Query::between(source, destination);
+            // For IPv4 the kernel calls every table `main` in its answer, so tables are not compared.
             let hops = |routes: Vec<route::Route>| {
-                BTreeSet::from_iter(
-                    routes
-                        .iter()
-                        .map(|hop| (hop.table, hop.interface, hop.gateway)),
-                )
+                BTreeSet::from_iter(routes.iter().map(|hop| (hop.interface, hop.gateway)))
             };
             assert_eq!(
                 hops(simulated.lookup(query)),
