@@ -62,7 +62,7 @@ def test_network_manager_keeps_our_rules_and_its_gateway_is_found(prepare, clien
         return "via 10.1.0.254" in said and "mtu 4200" in said
 
     assert is_right()
-    for command in ("nmcli device reapply eth1", "systemctl restart NetworkManager; nm-online -s", "nmcli con up rail"):
+    for command in ("nmcli device reapply eth1", "systemctl restart NetworkManager; sleep 3", "nmcli con up rail"):
         host.sh(f"{command}; sleep 1")
         eventually(lambda: is_right() and host.succeeds("rdma-agent check"))
 
