@@ -75,7 +75,9 @@ mod tests {
     fn folded(text: &str, column: Option<&str>) -> String {
         let hosts = parse("f", text, column).unwrap_or_else(|error| panic!("{error} in {text}"));
         let folded = hostlist::fold(hosts.iter().map(String::as_str));
-        assert_eq!(hostlist::expand(&folded).unwrap().len(), hosts.len());
+        let mut again = Vec::new();
+        hostlist::expand_into(&mut again, &folded).unwrap();
+        assert_eq!(again.len(), hosts.len());
         folded
     }
 
