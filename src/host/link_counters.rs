@@ -6,14 +6,13 @@ use super::counters::Counter;
 use super::driver::{Driver, Trouble};
 use crate::sys::netlink::{dcb, fec};
 use crate::sys::{Root, ethtool};
+use crate::types::priorities_in;
 
 /// In a driver's file, this stands for each priority that has PFC.
 const PRIORITY: &str = "{priority}";
 
 fn names_to_watch(driver: &Driver, pfc_mask: u8) -> Vec<Counter> {
-    let lossless: Vec<_> = (0..8)
-        .filter(|priority| pfc_mask >> priority & 1 == 1)
-        .collect();
+    let lossless = priorities_in(pfc_mask);
     let mut watched = Vec::new();
     for (&trouble, names) in &driver.link_counters {
         // Without PFC, dropping is how a port deals with congestion.

@@ -1,21 +1,16 @@
-//! Renders the Prometheus textfile: health, drift and RDMA error counters, which it reads.
+//! Chooses what the Prometheus textfile holds. It reads the agent's state, and writes nothing.
 
+use super::counter_metrics::{link_families, port_errors};
 use super::item::{Action, Item};
-use super::pause_storms::{PauseStorms, Readings};
+use super::pause_storms::PauseStorms;
+use super::prometheus::{Samples, family, labels, single};
 use super::summary::Report;
 use crate::engine::back_off::FIGHT_NOTE;
-use crate::host::driver::Trouble;
-use crate::host::rdma::PortRef;
-use crate::host::{counters, link_counters};
 use crate::repo::Trust;
 use crate::state::generations::Generations;
 use crate::sys::Root;
 use crate::types::{Exit, Status, text};
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
-
-/// Each sample's labels, and its value.
-type Samples = Vec<(String, u64)>;
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Metrics {
@@ -23,109 +18,11 @@ pub struct Metrics {
     storms: PauseStorms,
 }
 
-fn labels(pairs: &[(&str, &str)]) -> String {
-    let mut written = Vec::new();
-    for (name, value) in pairs {
-        let escaped = text::printable(value)
-            .replace('\\', "\\\\")
-            .replace('"', "\\\"");
-        written.push(format!("{name}=\"{escaped}\""));
-    }
-    format!("{{{}}}", written.join(","))
-}
-
 fn item_labels(item: &Item) -> String {
     labels(&[
         ("nic", item.nic.as_deref().unwrap_or_default()),
         ("setting", &item.setting),
     ])
-}
-
-fn family(name: &str, help: &str, samples: Samples) -> String {
-    let kind = if name.ends_with("_total") {
-        "counter"
-    } else {
-        "gauge"
-    };
-    let mut lines = format!("# HELP rdma_agent_{name} {help}\n# TYPE rdma_agent_{name} {kind}\n");
-    for (labels, value) in samples {
-        lines.push_str(&format!("rdma_agent_{name}{labels} {value}\n"));
-    }
-    lines
-}
-
-fn single(value: u64) -> Samples {
-    vec![(String::new(), value)]
-}
-
-fn port_errors(root: &Root) -> Samples {
-    let mut samples = Samples::new();
-    for port in PortRef::all(root) {
-        let number = port.port.to_string();
-        for (counter, value) in counters::read(root, &port) {
-            let pairs = [
-                ("device", &*port.device),
-                ("port", &number),
-                ("counter", &counter.name),
-            ];
-            samples.push((labels(&pairs), value));
-        }
-    }
-    samples
-}
-
-/// Pauses have families of their own, since some are normal and an error never is.
-fn link_families(root: &Root, report: &Report, storms: &mut PauseStorms) -> String {
-    let (mut errors, mut paused, mut frames) = (Samples::new(), Samples::new(), Samples::new());
-    // A VLAN and its parent share their ports, and a sample may stand only once.
-    let ports: BTreeSet<_> = report.nics.iter().flat_map(|nic| &nic.ports).collect();
-    let mut readings = Readings::new();
-    for &port in &ports {
-        for (counter, value) in link_counters::read(root, port) {
-            readings.insert((port.clone(), counter.clone()), value);
-            let kind = text::name_of(counter.trouble);
-            let pairs = [
-                ("nic", &**port),
-                ("counter", &counter.name),
-                ("kind", &kind),
-            ];
-            match counter.trouble {
-                Trouble::PausedMicroseconds => paused.push((labels(&pairs[..2]), value)),
-                Trouble::PauseFrames => frames.push((labels(&pairs[..2]), value)),
-                _ => errors.push((labels(&pairs), value)),
-            }
-        }
-    }
-    storms.update(Instant::now(), readings);
-    let storming = ports.iter().map(|&port| {
-        (
-            labels(&[("nic", port)]),
-            u64::from(storms.ports.contains(port)),
-        )
-    });
-    [
-        family(
-            "link_pause_storm",
-            "1 if the port's pause counters show a storm.",
-            storming.collect(),
-        ),
-        family(
-            "link_errors_total",
-            "The Ethernet port's error counters.",
-            errors,
-        ),
-        family(
-            "link_paused_microseconds_total",
-            "How long the port has been paused.",
-            paused,
-        ),
-        family(
-            "link_pause_frames_total",
-            "Pause frames, where the driver counts no time.",
-            frames,
-        ),
-    ]
-    .concat()
 }
 
 fn is_contested(item: &Item) -> bool {

@@ -3,10 +3,12 @@
 //! It writes the history, the congestion log and the metrics file, and no setting.
 
 pub mod congestion_log;
+mod counter_metrics;
 pub mod history;
 mod item;
 pub mod metrics;
 mod pause_storms;
+mod prometheus;
 mod status_file;
 mod summary;
 
