@@ -6,6 +6,7 @@
 
 mod misreading;
 mod modprobe;
+mod networks;
 mod options;
 mod parameters;
 mod service;

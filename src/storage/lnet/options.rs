@@ -209,50 +209,6 @@ pub fn line(module: &str, values: &Values) -> String {
     line
 }
 
-/// One entry of `networks`, such as `o2ib1(ib0,ib1)[0,1]`. The square brackets name CPU partitions.
-#[derive(Clone)]
-pub struct Net {
-    pub name: String,
-    pub interfaces: Vec<String>,
-}
-
-impl Net {
-    fn parse(entry: &str) -> Self {
-        let name = entry.split(['(', '[']).next().unwrap_or_default();
-        let (_, after_name) = entry.split_once('(').unwrap_or_default();
-        let listed = after_name.split(')').next().unwrap_or_default();
-        let mut interfaces = Vec::new();
-        for item in listed.split(',') {
-            let interface = item.split('[').next().unwrap_or_default().trim();
-            // The commas of `ib0[0,1]` leave pieces that are no names.
-            if interface.starts_with(char::is_alphabetic) {
-                interfaces.push(interface.into());
-            }
-        }
-        Self {
-            name: name.trim().into(),
-            interfaces,
-        }
-    }
-}
-
-/// The entries of `networks`, which commas outside all brackets separate.
-pub fn networks(list: &str) -> Vec<Net> {
-    let mut depth = 0usize;
-    let entries = list.split(move |letter: char| {
-        match letter {
-            '(' | '[' => depth += 1,
-            ')' | ']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        letter == ',' && depth == 0
-    });
-    entries
-        .map(Net::parse)
-        .filter(|net| !net.name.is_empty())
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -404,7 +360,7 @@ mod tests {
         #[test]
         fn any_text_is_read(text in ANY_TEXT) {
             for list in read(&text).lnet.values() {
-                proptest::prop_assert!(networks(list).iter().all(|net| !net.name.is_empty()));
+                proptest::prop_assert!(crate::storage::lnet::networks::networks(list).iter().all(|net| !net.name.is_empty()));
             }
         }
     }

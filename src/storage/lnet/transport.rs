@@ -1,7 +1,8 @@
 //! Checks that LNet's networks use RDMA where they can, on interfaces that have an address.
 
 use super::modprobe::MAX_VALUE;
-use super::options::{self, Net, Options};
+use super::networks::{Net, networks};
+use super::options::Options;
 use super::yaml::Interface;
 use crate::storage::host::Host;
 use crate::types::{Finding, Status};
@@ -130,7 +131,7 @@ pub fn check_options(host: &Host, options: &mut Options) -> [Finding; 2] {
     if let Some(list) = options.lnet.get_mut("networks")
         && list.len() <= MAX_VALUE
     {
-        let nets = options::networks(list);
+        let nets = networks(list);
         for net in &nets {
             if let Some(new) = review.check(net, &nets, default_interface) {
                 // The first interface tells this entry from others of the same name.

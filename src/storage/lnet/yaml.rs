@@ -1,7 +1,8 @@
 //! Reads the networks out of /etc/lnet.conf and of what `lnetctl` prints, and writes corrections
 //! in the same form.
 
-use super::options::{Net, Values};
+use super::networks::Net;
+use super::options::Values;
 use crate::types::yaml::{self, Node};
 
 const TUNABLES: [&str; 4] = [
