@@ -2,7 +2,7 @@
 //!
 //! A switch can send anything, so its text is made printable, and no length is believed.
 
-use crate::types::text;
+use crate::types::{priorities_in, text};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -58,13 +58,7 @@ impl Announcement {
             [0x00, 0x12, 0x0f, 4, high, low] => {
                 self.largest_frame = Some(u16::from_be_bytes([high, low]));
             }
-            [0x00, 0x80, 0xc2, 11, _flags, mask] => {
-                self.pfc = Some(
-                    (0..8)
-                        .filter(|priority| mask >> priority & 1 == 1)
-                        .collect(),
-                );
-            }
+            [0x00, 0x80, 0xc2, 11, _flags, mask] => self.pfc = Some(priorities_in(mask)),
             [0x00, 0x80, 0xc2, 12, _reserved, ref entries @ ..] => {
                 for &[first, high, dscp] in entries.as_chunks().0 {
                     if first & 7 == SELECTS_BY_DSCP && high == 0 && dscp < 64 {

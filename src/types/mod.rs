@@ -21,7 +21,7 @@ pub use error::{Context, Error, Exit, Result, causes};
 pub use finding::Finding;
 pub use pci_address::PciAddress;
 pub use progress::Progress;
-pub use ranged::{Dscp, Priority, Ranged};
+pub use ranged::{Dscp, Priority, Ranged, priorities_in};
 pub use status::Status;
 pub(crate) use text_form::serde_as_text;
 pub use version::{Version, VersionRequest};

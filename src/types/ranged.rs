@@ -6,6 +6,13 @@ use std::fmt;
 pub type Dscp = Ranged<0, 63>;
 pub type Priority = Ranged<0, 7>;
 
+/// The priorities of a mask that has bit n for priority n.
+pub fn priorities_in(mask: u8) -> Vec<u8> {
+    (0..8)
+        .filter(|priority| mask >> priority & 1 == 1)
+        .collect()
+}
+
 /// A whole number known to lie within `MIN..=MAX`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "i64", into = "u32")]

@@ -22,6 +22,15 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> 
     texts.join(separator)
 }
 
+/// Joins the first `most` items, and counts the rest: "a, b, and 3 more".
+pub fn join_first<T: Display>(items: &[T], most: usize, separator: &str) -> String {
+    let shown = join(items.iter().take(most), separator);
+    if items.len() <= most {
+        return shown;
+    }
+    format!("{shown}{separator}and {} more", items.len() - most)
+}
+
 /// "1 NIC", "2 NICs".
 pub fn count(number: usize, noun: &str) -> String {
     match number {

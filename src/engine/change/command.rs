@@ -260,13 +260,7 @@ fn reverts_now(error: Error) -> Error {
 
 fn keep(all: &mut Generations, pending: Pending, progress: &dyn Progress) -> Result<()> {
     record::commit(all, pending.new.clone()).map_err(reverts_now)?;
-    record::tell_history(
-        &pending.old,
-        &pending.new,
-        "done",
-        &pending.new.source,
-        progress,
-    );
+    record::tell_kept(&pending, progress);
     Ok(())
 }
 

@@ -182,13 +182,7 @@ fn consider_edit(
     } else if let Err(error) = try_out(all, &mut pending, &old_config, &file, progress) {
         return reject(all, pending, old_config, &error, progress);
     }
-    record::tell_history(
-        &pending.old,
-        &pending.new,
-        "done",
-        &pending.new.source,
-        progress,
-    );
+    record::tell_kept(&pending, progress);
     pending.new.checkpoint = pending.checkpoints.pop();
     all.commit(pending.new);
     // On a new machine, the generation before came with the image and has never worked here.
@@ -210,13 +204,7 @@ pub fn reject(
         &going_back::restore_live_values(&pending, progress),
         progress,
     );
-    record::tell_history(
-        &pending.new,
-        &pending.old,
-        "reverted",
-        &error.message,
-        progress,
-    );
+    record::tell_reverted(&pending, &error.message, progress);
     let reason = format!("{} was tried and taken back: {error}", paths::CONFIG);
     all.commit(pending.old);
     all.rejected = Some(Rejected {

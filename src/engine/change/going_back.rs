@@ -140,7 +140,7 @@ pub fn go_back(
     }
     failures.extend(problems.into_iter().map(|error| error.message));
     if failures.is_empty() {
-        record::tell_history(&pending.new, &pending.old, "reverted", reason, progress);
+        record::tell_reverted(&pending, reason, progress);
         return Ok(());
     }
     let message = format!(
@@ -148,7 +148,7 @@ pub fn go_back(
         pending.old.number,
         text::join(&failures, "; ")
     );
-    record::tell_history(&pending.new, &pending.old, "failed", &message, progress);
+    record::tell_failed_revert(&pending, &message, progress);
     Err(Error::new(Exit::NeedsPerson, message)
         .hint("`rdma-agent history` shows what each setting was before"))
 }

@@ -1,11 +1,10 @@
 //! The gate of `config apply --verify`: it pings before and after, and asks what got worse.
 
+use super::trial::rejection;
 use crate::config::Config;
 use crate::engine::rails::rails;
 use crate::packets::{Peer, Proof, worse};
 use crate::types::{Error, Result};
-
-const FAULTS_NAMED: usize = 3;
 
 pub struct PacketGate<'a> {
     peers: &'a [Peer],
@@ -14,7 +13,7 @@ pub struct PacketGate<'a> {
 
 impl<'a> PacketGate<'a> {
     pub fn look_before(old: &Config, new: &Config, peers: &'a [Peer]) -> Result<Self> {
-        if Proof::plan(rails(new)?, peers).paths.is_empty() && peers.is_empty() {
+        if peers.is_empty() && Proof::plan(rails(new)?, peers).paths.is_empty() {
             return Err(
                 Error::usage("nothing was changed, because no rail has a gateway to ping")
                     .hint("name peers on the rails, as in --verify=10.1.0.9,10.2.0.9"),
@@ -40,14 +39,10 @@ impl<'a> PacketGate<'a> {
             return Ok(());
         }
         // A link that has only just come up may lose its first packets, so it gets a second try.
-        let mut worse = self.what_got_worse(new)?;
+        let worse = self.what_got_worse(new)?;
         if worse.is_empty() {
             return Ok(());
         }
-        let hidden = worse.split_off(worse.len().min(FAULTS_NAMED)).len();
-        if hidden > 0 {
-            worse.push(format!("and {hidden} more"));
-        }
-        Err(Error::failed(worse.join("; ")))
+        Err(rejection(&worse))
     }
 }

@@ -2,7 +2,7 @@
 //! configuration's lock.
 
 use crate::config::Config;
-use crate::state::generations::{Generation, Generations};
+use crate::state::generations::{Generation, Generations, Pending};
 use crate::state::history::{self, Entry, Kind};
 use crate::sys::{Root, files, lock::Lock};
 use crate::types::{Progress, Result, Span, paths, text};
@@ -78,7 +78,25 @@ pub fn commit(all: &mut Generations, generation: Generation) -> Result<()> {
     all.save()
 }
 
-pub fn tell_history(
+pub fn tell_kept(change: &Pending, progress: &dyn Progress) {
+    tell_history(
+        &change.old,
+        &change.new,
+        "done",
+        &change.new.source,
+        progress,
+    );
+}
+
+pub fn tell_reverted(change: &Pending, reason: &str, progress: &dyn Progress) {
+    tell_history(&change.new, &change.old, "reverted", reason, progress);
+}
+
+pub fn tell_failed_revert(change: &Pending, reason: &str, progress: &dyn Progress) {
+    tell_history(&change.new, &change.old, "failed", reason, progress);
+}
+
+fn tell_history(
     from: &Generation,
     to: &Generation,
     outcome: &str,

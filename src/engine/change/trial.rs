@@ -25,21 +25,17 @@ pub struct Trial<'a> {
     pub progress: &'a dyn Progress,
 }
 
-fn rejection(worse: &[&Item]) -> Error {
-    let named = worse
-        .iter()
-        .take(FAULTS_NAMED)
-        .map(|item| match &item.note {
-            Some(note) if !item.complaint().contains(note) => {
-                format!("{} ({note})", item.complaint())
-            }
-            _ => item.complaint(),
-        });
-    let mut message = text::join(named, "; ");
-    if worse.len() > FAULTS_NAMED {
-        message += &format!("; and {} more", worse.len() - FAULTS_NAMED);
+/// The error of a gate, which names the first few faults.
+pub fn rejection(faults: &[String]) -> Error {
+    Error::failed(text::join_first(faults, FAULTS_NAMED, "; "))
+}
+
+fn fault_of(item: &Item) -> String {
+    let complaint = item.complaint();
+    match &item.note {
+        Some(note) if !complaint.contains(note) => format!("{complaint} ({note})"),
+        _ => complaint,
     }
-    Error::failed(message)
 }
 
 impl Trial<'_> {
@@ -84,7 +80,8 @@ impl Trial<'_> {
             // A write that was refused or undone would only do its harm again.
             let has_failed_write = worse.iter().any(|item| item.action == Some(Action::Failed));
             if has_failed_write || started.elapsed() >= patience {
-                return Err(rejection(&worse));
+                let faults: Vec<_> = worse.into_iter().map(fault_of).collect();
+                return Err(rejection(&faults));
             }
             std::thread::sleep(POLL);
         }

@@ -4,6 +4,7 @@ use super::request::{Request, attribute, encode_attribute};
 use netlink_packet_core::NLA_F_NESTED;
 use netlink_sys::protocols::NETLINK_GENERIC;
 use nix::libc;
+use std::sync::LazyLock;
 
 const GENERIC_HEADER: usize = 4;
 const GET_FEC: u8 = 29;
@@ -13,6 +14,9 @@ const HEADER_FLAGS: u16 = 3;
 const FLAG_STATISTICS: u32 = 4;
 const ATTR_STATISTICS: u16 = 5;
 const UNCORRECTABLE_BLOCKS: u16 = 3;
+
+/// The family is built into the kernel, so its number holds until the next boot.
+static FAMILY: LazyLock<Option<u16>> = LazyLock::new(ethtool_family);
 
 /// The attributes of the reply.
 fn ask(family: u16, command: u8, attributes: Vec<u8>) -> Option<Vec<u8>> {
@@ -39,7 +43,7 @@ pub fn uncorrectable_blocks(netdev: &str) -> Option<u64> {
         encode_attribute(HEADER_FLAGS, FLAG_STATISTICS.to_ne_bytes()),
     ];
     let header = encode_attribute(ATTR_HEADER | NLA_F_NESTED, header.concat());
-    let reply = ask(ethtool_family()?, GET_FEC, header)?;
+    let reply = ask((*FAMILY)?, GET_FEC, header)?;
     let counts = attribute(attribute(&reply, ATTR_STATISTICS)?, UNCORRECTABLE_BLOCKS)?;
     // The total comes first, and then a count for each lane.
     counts.first_chunk().copied().map(u64::from_ne_bytes)

@@ -21,8 +21,8 @@ pub(super) const PROTOCOL: RouteProtocol = RouteProtocol::Kernel;
 pub(super) const HEADER: usize = 12;
 pub(super) const RTA_VIA: u16 = 18;
 pub(super) const RTA_NH_ID: u16 = 30;
-/// The length of `struct rtnexthop`.
 const METRIC_MTU: u16 = 2;
+/// The length of `struct rtnexthop`.
 const HOP_HEADER: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

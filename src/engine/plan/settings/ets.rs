@@ -12,7 +12,7 @@ use crate::engine::snapshot::Snapshot;
 use crate::engine::write::Write;
 use crate::host::driver::QosWrite;
 use crate::sys::netlink::dcb::{self, TSA_ETS, TSA_STRICT, TSA_VENDOR};
-use crate::types::text;
+use crate::types::{priorities_in, text};
 use std::collections::BTreeSet;
 
 /// mlx5 swaps the first two classes until it is told otherwise.
@@ -135,7 +135,7 @@ pub fn obstacle_to_pfc(snapshot: &Snapshot, nic: &Nic, port: &Port, mask: u8) ->
                    adapter holds; set [qos.ets]";
         return Some(why.into());
     }
-    let lossless = (0..8).filter(|priority| mask & (1 << priority) != 0);
+    let lossless = priorities_in(mask).into_iter().map(usize::from);
     let classes: BTreeSet<_> = lossless.map(|priority| ets.prio_tc[priority]).collect();
     let most = dcb.pfc?.capability;
     if classes.len() > usize::from(most) {

@@ -13,23 +13,17 @@ use crate::engine::write::Write;
 use crate::host::driver::QosWrite;
 use crate::sys::ethtool::Pause;
 use crate::sys::netlink::dcb;
-use crate::types::text;
+use crate::types::{priorities_in, text};
 
 const DEFAULT_CABLE_METRES: u16 = 7;
 
 pub struct Pfc;
 
-fn priorities(mask: u8) -> Vec<u8> {
-    (0..8)
-        .filter(|priority| mask & (1 << priority) != 0)
-        .collect()
-}
-
 fn describe(mask: u8) -> String {
     if mask == 0 {
         return "off".into();
     }
-    format!("priority {}", text::join(priorities(mask), ","))
+    format!("priority {}", text::join(priorities_in(mask), ","))
 }
 
 /// The global pause that the port gets back when PFC goes off, since PFC took it away.
@@ -132,7 +126,7 @@ impl Setting for Pfc {
             return;
         };
         if pfc.enabled != 0 {
-            keys.set("qos.pfc", priorities(pfc.enabled));
+            keys.set("qos.pfc", priorities_in(pfc.enabled));
         }
         let in_metres = nic
             .ports

@@ -18,12 +18,10 @@ const MOST_SHOWN: usize = 12;
 pub struct Routing;
 
 fn listed<T: Display>(things: &[T]) -> String {
-    let shown = text::join(things.iter().take(MOST_SHOWN), ", ");
-    match things.len() {
-        0 => "none".into(),
-        1..=MOST_SHOWN => shown,
-        all => format!("{shown} and {} more", all - MOST_SHOWN),
+    if things.is_empty() {
+        return "none".into();
     }
+    text::join_first(things, MOST_SHOWN, ", ")
 }
 
 fn decide<T: Display>(
