@@ -11,6 +11,7 @@ mod doctor;
 mod env;
 mod explain;
 mod findings;
+mod first_boot;
 mod fleet;
 mod fleet_output;
 mod fleet_summary;

@@ -4,11 +4,12 @@
 //! They change a repository's folder and its keys, and never the host that they run on.
 
 use super::context::{Context, Reply};
+use super::first_boot;
 use super::page::{Page, row};
 use crate::config::warnings;
 use crate::repo::bundle::Bundle;
 use crate::repo::export::Export;
-use crate::repo::publish::{Added, Binary, ConfigChange, Publisher, Signing};
+use crate::repo::publish::{Added, ConfigChange, Publisher, Signing};
 use crate::repo::{ConfigFile, ConfigName, Expiry, Lifetimes, Role};
 use crate::types::{Error, Result, Span, VersionRequest, text};
 use serde::Serialize;
@@ -48,7 +49,7 @@ pub struct AddArgs {
     #[arg(
         long,
         value_name = "URL",
-        default_value = "https://mirror.example/rdma-agent"
+        default_value = first_boot::EXAMPLE_URL
     )]
     url: String,
 }
@@ -167,7 +168,7 @@ fn add(context: &Context, args: &AddArgs) -> Result<Reply> {
     let first_boot: Vec<_> = added
         .binaries
         .iter()
-        .map(|binary| first_boot_line(&args.url, binary, &added.signing))
+        .map(|binary| first_boot::line(&args.url, binary, &added.signing))
         .collect();
     let details = json!({
         "added": added.names,
@@ -179,6 +180,11 @@ fn add(context: &Context, args: &AddArgs) -> Result<Reply> {
         draw_added(context, page, &added);
         for (binary, line) in added.binaries.iter().zip(&first_boot) {
             page.list(&format!("First boot on {}", binary.architecture), [line]);
+        }
+        if let Some(edit) = first_boot::needed_edit(&args.url)
+            && !first_boot.is_empty()
+        {
+            page.line(edit);
         }
     })
 }
@@ -214,29 +220,6 @@ fn draw_added(context: &Context, page: &mut Page, added: &Added) {
             "{action} the configuration that hosts take with --config {reference}"
         ));
     }
-}
-
-/// A shell line that downloads the installer, checks its hash, and installs from the repository.
-///
-/// It names a version, so that a host that boots later does not get a release before its fleet.
-fn first_boot_line(url: &str, binary: &Binary, signing: &Signing) -> String {
-    const INSTALLER: &str = "/root/rdma-agent";
-    let url = url.trim_end_matches('/');
-    let install = match &binary.installs {
-        Some(version) => format!("install {version}"),
-        None => "install".into(),
-    };
-    format!(
-        "curl -fsS --retry 10 --retry-connrefused --speed-limit 1024 --speed-time 30 \
-         -o {INSTALLER} {binary_url} && \
-         echo '{binary_sha256}  {INSTALLER}' | sha256sum -c - && \
-         chmod +x {INSTALLER} && \
-         {INSTALLER} {install} --repo {repository} --trust-sha256 {root_sha256}",
-        binary_url = text::shell_word(&format!("{url}/{}", binary.path)),
-        binary_sha256 = binary.sha256,
-        repository = text::shell_word(url),
-        root_sha256 = signing.root_sha256,
-    )
 }
 
 fn yank(context: &Context, repository: &Repository, version: &VersionRequest) -> Result<Reply> {
