@@ -20,9 +20,10 @@ MACHINE = """
 """
 
 
+# Without `norandmaps`, QEMU translates a program's code again each time that it starts.
 BOOT_OPTIONS = (
-    "console=ttyS0 loglevel=5 systemd.show_status=no rw mitigations=off modprobe.blacklist=kvm_amd,cfg80211,ahci"
-    " systemd.mask=systemd-logind.service"
+    "console=ttyS0 loglevel=5 systemd.show_status=no rw mitigations=off norandmaps init_on_alloc=0 audit=0"
+    " modprobe.blacklist=cfg80211"
 )
 PINGPONG = "ibv_rc_pingpong -d mlx5_1 -g 1 -s 512"
 
