@@ -162,7 +162,7 @@ impl Generator {
             "§test§ && nic=§nic§ || mtu=§mtu§",
             "IFS=: read -r nic mtu <<<§nic§:§mtu§",
         ];
-        let compound = [
+        let mut compound = vec![
             "for nic in §list§; do\n§body§\ndone",
             "for nic in §list§\ndo\n§test§ && continue\n§body§\ndone",
             "for nic in §list§; do\n§body§\nif §test§; then break; fi\n§set§\ndone",
@@ -177,10 +177,14 @@ impl Generator {
             "(\n§body§\n§test§ && exit\n§set§\n)",
             "{\n§body§\n} >/dev/null",
         ];
+        // The import assumes that no unknown result ends a script, so the host must decide nothing.
+        if self.decider == Decider::Script {
+            compound.push("(\nset -e\n§body§\n§set§\n)");
+        }
         let mut lines = Vec::new();
         for _ in 0..self.rng.usize(1..4) {
             let nests = depth < 2 && self.rng.bool();
-            lines.push(self.pick(if nests { &compound } else { &plain }, depth));
+            lines.push(self.pick(if nests { &compound[..] } else { &plain }, depth));
         }
         // A body of comments alone is not valid.
         lines.join("\n") + "\n:"

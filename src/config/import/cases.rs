@@ -55,6 +55,14 @@ fn a_loop_over_names_sets_only_those() {
 }
 
 #[test]
+fn a_counter_that_starts_at_zero_does_not_end_a_script_under_set_e() {
+    let script = "set -e
+        nics=(rail0 rail1)
+        for ((n = 0; n < ${#nics[@]}; n++)); do ip link set ${nics[n]} mtu 9000; done";
+    assert_imports(script, "nic.rail0.link.mtu=9000;nic.rail1.link.mtu=9000");
+}
+
+#[test]
 fn a_function_sets_the_nic_that_it_is_given() {
     let script = r#"make_lossless() {
           local port=$1

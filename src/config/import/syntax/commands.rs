@@ -215,7 +215,8 @@ impl Parser<'_> {
                 body: self.loop_body()?,
             };
             return Ok(Command::Sequence(vec![
-                start,
+                // A start such as `n = 0` counts as false, and `!` keeps `set -e` from acting on that.
+                Command::Not(start.into()),
                 Command::While(repeated.into()),
             ]));
         }
