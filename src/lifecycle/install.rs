@@ -14,8 +14,10 @@ use crate::config::Config;
 use crate::engine::{self, Item};
 use crate::state::journal::{Action, Transaction};
 use crate::sys::{Root, files};
-use crate::types::{Context, Result, paths};
+use crate::types::{Context, Result, Status, paths, text};
 use std::path::Path;
+
+const FAULTS_SHOWN: usize = 3;
 
 pub fn install(request: &Request, options: Options) -> Result<Outcome> {
     if request.if_needed && !observe::host::has_use_for_an_agent() {
@@ -83,6 +85,21 @@ fn with_signed_config(session: &Session, request: &Request) -> Result<Choices> {
     Ok(choices)
 }
 
+/// Without this, a plan for a file that matches no NIC would look like one for a correct host.
+fn warn_of_lasting_faults(session: &Session, items: &[Item]) {
+    let mut faults = Vec::new();
+    for item in items {
+        if item.status == Status::Fail && item.action.is_none() {
+            faults.push(item.complaint());
+        }
+    }
+    if !faults.is_empty() {
+        let faults = text::join_first(&faults, FAULTS_SHOWN, "; ");
+        let message = format!("`check` would still fail afterwards: {faults}");
+        session.progress.warn(&message);
+    }
+}
+
 /// What the service's first pass would write. The package's plan stands even without this.
 fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
     let root = Root::live();
@@ -92,6 +109,7 @@ fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
     };
     match config.and_then(|config| engine::preview(&root, &config, engine::Options::default())) {
         Ok(mut report) => {
+            warn_of_lasting_faults(session, &report.items);
             report.items.retain(|item| item.action.is_some());
             report.items
         }

@@ -57,6 +57,12 @@ pub fn uninstall(removal: Removal, options: Options) -> Result<Outcome> {
     }
 
     outcome.changed = !outcome.steps.is_empty();
+    if plan.from.is_some() && files::is_present(paths::CONFIG) {
+        outcome.notes.push(format!(
+            "{} and the history are kept. `uninstall --purge` deletes them.",
+            paths::CONFIG
+        ));
+    }
     outcome.backup = executor.rescue;
     if outcome.backup.is_none() && files::is_present(paths::RESCUE_DIR) {
         outcome.notes.push(format!(

@@ -101,6 +101,10 @@ impl Switch {
         let mut steps = vec![Step::OpenPackage(new.clone())];
         if let Some(config) = &self.config {
             steps.push(Step::WriteConfig(config.clone()));
+            // What was in force before a removal is nothing for the new service to fall back on.
+            if self.transaction.action == Action::Install {
+                steps.push(Step::Delete(paths::LAST_GOOD_CONFIG.into()).best_effort());
+            }
         }
         if new.ours {
             steps.push(Step::RememberManagementPath);
