@@ -244,6 +244,7 @@ def test_an_unpacked_bundle_gives_the_live_findings_and_holds_no_secret(untuned,
     assert agent("detect", "--json", "--sysroot", unpacked).json == untuned.agent("detect --json").json
 
 
+@pytest.mark.usefixtures("full")
 def test_acs_is_found_and_cleared_on_a_real_root_port(vm):
     gpu = vm.add_gpu("slot5")
     port = vm.sh(f"basename $(realpath /sys/bus/pci/devices/{gpu}/..)")

@@ -3,6 +3,8 @@
 import os
 import re
 
+import pytest
+
 from lab import CONFIG, LEGACY_UNIT, SYSOP, UNIT, packages
 from lab.host import eventually
 from lab.vm import PINGPONG
@@ -123,7 +125,8 @@ def test_a_bond_gets_qos_on_its_members_and_routes_on_itself(vm):
     assert "106 (as a pass read it" in vm.agent("check -v").out
 
 
-def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(vm, request):
+@pytest.mark.usefixtures("full")
+def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(vm):
     for version in ("1.0.2", "1.1.10", "1.1.11"):
         vm.write(f"{SYSOP}/qos.sh", QOS)
         vm.install_plainly(packages.vendor("deb", version))
@@ -131,8 +134,7 @@ def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(v
         assert all(words in before[1] for words in ("5:on", "40:5", "tos 160", "table 101"))
         vm.agent("install --settle 0 --require-healthy")
         assert [witness(vm, number) for number in range(4)] == before and vm.sh(f"cat {WRITES}") == writes
-        if version == "1.0.2" or request.config.getoption("--full"):
-            vm.reboot()
+        vm.reboot()
         eventually(lambda: vm.succeeds("rdma-agent check"))
         # The agent sets who owns DCBX. It leaves the driver's list of DCBX versions, which a boot resets.
         after = [witness(vm, number).replace("host cee ieee", "host ieee") for number in range(4)]

@@ -94,6 +94,7 @@ def test_all_links_of_a_host_are_paused_in_a_real_622_node_fabric(simulate, data
     assert {fabric.physical_state(admin, pause) for pause in pauses} == {"Polling"}
 
 
+@pytest.mark.usefixtures("full")
 def test_a_roce_pause_stops_traffic_and_the_service_leaves_it_paused(vm):
     vm.write(CONFIG, "recipe = 'lossless'")
     vm.agent("install")
