@@ -158,7 +158,8 @@ fn draw_related(page: &mut Page, related: &[Finding], detail: Detail) {
     if !passed.is_empty() && findings::status_of(related) == Status::Pass {
         let ids = text::join(passed.iter().map(|finding| finding.id), ", ");
         page.line(format!(
-            "No fault in {ids}. Look at the peers, then at the switches."
+            "No fault in {ids}. Look at the peers, then at the switches: \
+             `rdma-agent fleet verify` tries the paths between them."
         ));
     }
 }

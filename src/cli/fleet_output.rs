@@ -7,7 +7,7 @@ use crate::fleet::audit::Audit;
 use crate::fleet::changes::Earlier;
 use crate::fleet::{Verdict, export};
 use crate::sys::{Root, files};
-use crate::types::{Error, Result};
+use crate::types::{Error, Result, text};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -90,6 +90,12 @@ impl OutputArgs {
     pub fn deliver(&self, context: &Context, mut audit: Audit) -> Result<Reply> {
         if let Some(config) = self.wanted_config()? {
             audit.compare_config(config.digest());
+            if let Some(count) = audit.counts.get(&Verdict::NotNeeded) {
+                context.progress.warn(&format!(
+                    "not compared: {} with no agent, no accelerator and no RDMA device",
+                    text::count(*count, "host")
+                ));
+            }
         }
         let audit = &audit;
         let mut csv = None;

@@ -66,6 +66,12 @@ fn general_hint(line: &str) -> String {
 
 /// What was probably meant, for a cause like "unknown key `a`, expected one of `b`, `c`".
 fn suggestion(cause: &str) -> Option<String> {
+    if cause.starts_with("duplicate key") {
+        return Some("the file has this key or section twice; merge the two".into());
+    }
+    if cause.starts_with("missing comma") {
+        return Some("look for a missing comma, quote or ] on this line or the one before".into());
+    }
     let rest = cause.strip_prefix("unknown ")?;
     let quoted: Vec<_> = rest.split('`').skip(1).step_by(2).collect();
     let (typed, expected) = quoted.split_first()?;
@@ -92,4 +98,20 @@ fn right_section_for(typed: &str) -> Option<String> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Config;
+
+    #[test]
+    fn the_hint_does_not_blame_an_innocent_line() {
+        for (text, words) in [
+            ("[link]\nmtu = 9000\n[link]\n", "twice"),
+            ("[nics]\ninclude = [\"eth1]\nexpect = 8\n", "the one before"),
+        ] {
+            let error = Config::parse(text, None).unwrap_err();
+            assert!(format!("{:?}", error.hint).contains(words), "{error:?}");
+        }
+    }
 }

@@ -203,7 +203,7 @@ fn restorations(config: &Config) -> Result<Vec<Restoration>> {
     }
     if !clearing.as_ref().is_ok_and(|(_, writes)| writes.is_empty()) {
         found.push(Restoration {
-            item: Item::to_change(None, "routing", "ours", "none of ours"),
+            item: Item::to_change(None, "routing", "ours", "how it was without the agent"),
             writes: clearing,
         });
     }

@@ -36,7 +36,8 @@ impl Verdict {
     /// What to do about hosts with this verdict, if anything.
     pub fn advice(self, target: &Version) -> Option<String> {
         Some(match self {
-            Self::Current | Self::NotNeeded => return None,
+            Self::Current => return None,
+            Self::NotNeeded => "These have no agent, no accelerator and no RDMA device. Nothing to do.".into(),
             Self::Unknown => "Try `ssh HOST true`, remove the cause, and audit these again.".into(),
             Self::Legacy => "Migrate these first. Copy this binary to each, and run `sudo ./rdma-agent install`.".into(),
             Self::Unhealthy => "On each, run `sudo rdma-agent doctor`. It names the fault and its remedy.".into(),

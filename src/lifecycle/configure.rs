@@ -119,6 +119,10 @@ pub fn apply(request: &Request, options: Options) -> Result<Configured> {
     outcome.source = config.origin;
     outcome.from.clone_from(&version);
     outcome.version = version;
+    if outcome.changed && request.verify.is_some() {
+        let note = "The pings of --verify found no path worse than before.";
+        outcome.notes.push(note.into());
+    }
     if outcome.version.is_none() {
         let note = "No service keeps these settings until `rdma-agent install` has run.";
         outcome.notes.push(note.into());
@@ -133,7 +137,12 @@ pub fn apply(request: &Request, options: Options) -> Result<Configured> {
 /// It does not wait for the lifecycle's lock, since the time to confirm is short.
 pub fn confirm(options: Options) -> Result<Configured> {
     let terms = terms(options)?;
-    Ok(report(change::confirm(terms)?, terms))
+    let mut configured = report(change::confirm(terms)?, terms);
+    if configured.outcome.changed {
+        let note = "It is confirmed, and will not revert.";
+        configured.outcome.notes.push(note.into());
+    }
+    Ok(configured)
 }
 
 pub fn revert(request: &Revert, options: Options) -> Result<Configured> {

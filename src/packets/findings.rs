@@ -51,7 +51,9 @@ pub fn describe(path: &Path) -> String {
     format!("{} to {}: {what}", path.nic, name_of_target(path))
 }
 
-fn remedy(path: &Path) -> &'static str {
+fn remedy(path: &Path, all: &[Path]) -> &'static str {
+    let is_good_gateway =
+        |other: &Path| other.role == Role::Gateway && other.outcome == Outcome::Ok;
     match (path.outcome, path.role) {
         (Outcome::Ok, _) => "",
         (Outcome::Untried, _) => "Run it as root, on a rail that is up.",
@@ -60,6 +62,10 @@ fn remedy(path: &Path) -> &'static str {
         }
         (Outcome::NoNeighbour, _) => "Check the address, the cable, and the switch port's VLAN.",
         (Outcome::SmallMtu, _) => "Raise the MTU of each port on the way, or lower [link] mtu.",
+        (Outcome::NoAnswer, Role::Gateway) if all.iter().any(is_good_gateway) => {
+            "Other gateways answer, so suspect this rail's cable or switch port. \
+             To be sure, name a peer: `rdma-agent verify ADDRESS`."
+        }
         (_, Role::Gateway) => {
             "A switch may ignore, limit or re-mark pings to itself. \
              To be sure, name a peer: `rdma-agent verify ADDRESS`."
@@ -74,7 +80,7 @@ fn remedy(path: &Path) -> &'static str {
     }
 }
 
-fn of_path(path: &Path) -> Finding {
+fn of_path(path: &Path, all: &[Path]) -> Finding {
     let id = match path.role {
         Role::Gateway => "gateway",
         Role::Peer => "peer",
@@ -83,7 +89,7 @@ fn of_path(path: &Path) -> Finding {
     if path.outcome == Outcome::Ok {
         finding.see(Status::Pass, describe(path));
     } else {
-        finding.fault(path.status(), describe(path), remedy(path));
+        finding.fault(path.status(), describe(path), remedy(path, all));
     }
     finding
 }
@@ -115,7 +121,7 @@ pub fn findings(proof: &Proof, heard: &[Heard]) -> Vec<RailFinding> {
     let has_peers = proof.paths.iter().any(|path| path.role == Role::Peer);
     for rail in &proof.rails {
         let paths = proof.paths.iter().filter(|path| path.nic == rail.nic);
-        let mut own: Vec<_> = paths.map(of_path).collect();
+        let mut own: Vec<_> = paths.map(|path| of_path(path, &proof.paths)).collect();
         if own.is_empty() {
             let mut finding = of_idle_rail(rail);
             // Whoever names peers asks about the rails that lead to them.
@@ -166,6 +172,14 @@ mod tests {
         };
         let found = findings(&proof, &[]);
         found.iter().map(|found| found.finding.status).collect()
+    }
+
+    #[test]
+    fn a_silent_gateway_is_excused_only_if_none_answers() {
+        let silent = || Path::example(1, Role::Gateway, Outcome::NoAnswer);
+        let good = Path::example(2, Role::Gateway, Outcome::Ok);
+        assert!(remedy(&silent(), &[silent()]).contains("may ignore"));
+        assert!(remedy(&silent(), &[silent(), good]).contains("suspect this rail"));
     }
 
     #[test]

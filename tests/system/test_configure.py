@@ -75,7 +75,7 @@ def test_an_unconfirmed_change_reverts_and_a_confirmed_one_stays(node):
     node.agent("config apply /in/good.toml --confirm-within 1s")
     eventually(lambda: is_settled(node))
     assert state(node) == before and "not confirmed in time" in node.agent("history").out
-    assert "no configuration waits" in node.agent("config confirm", 1).err
+    assert "no configuration waits to be confirmed: generation 2 was reverted" in node.agent("config confirm", 1).err
 
     node.agent("config apply /in/good.toml --confirm-within 10m")
     node.sh(f"systemctl restart {UNIT}")
@@ -88,6 +88,16 @@ def test_an_unconfirmed_change_reverts_and_a_confirmed_one_stays(node):
     assert current(node) == 2 and is_settled(node)
     assert node.agent("fleet report /tmp/reply --differs-from /in/good.toml").out == ""
     assert node.agent("fleet report /tmp/reply --differs-from /in/old.toml", 1).out.strip() == node.sh("uname -n")
+
+
+def test_a_new_install_warns_of_a_typo_and_never_falls_back_on_the_removed_configuration(node):
+    node.agent("config apply /in/good.toml")
+    assert "are kept" in node.agent("uninstall --restore").out and mtu(node) == 1500
+    node.write("/tmp/typo.toml", "[nics]\ninclude = ['eht*']\n")
+    assert "would still fail afterwards: nics.include" in node.agent("install --config /tmp/typo.toml --dry-run").err
+    assert node.agent("install --config /in/good.toml --dry-run").err.count("warning") == 0
+    assert "nics.include" in node.agent("install --config /tmp/typo.toml --require-healthy", 1).text
+    assert mtu(node) == 1500
 
 
 def test_a_reboot_before_the_confirmation_reverts(vm):

@@ -264,12 +264,23 @@ fn keep(all: &mut Generations, pending: Pending, progress: &dyn Progress) -> Res
     Ok(())
 }
 
+fn nothing_to_confirm() -> Error {
+    let message = "no configuration waits to be confirmed";
+    let Some(revert) = record::last_change_if_reverted() else {
+        return Error::failed(message).hint("`rdma-agent history` shows the latest changes");
+    };
+    Error::failed(format!(
+        "{message}: {} was reverted at {}",
+        revert.from, revert.time
+    ))
+    .hint("`rdma-agent history` says why; to try again, run `config apply` again")
+}
+
 pub fn confirm(terms: Terms) -> Result<Changed> {
     let Opened { _lock, mut all, .. } = open(terms)?;
     // Success here would tell a script that a change is kept which may have been reverted.
     let Some(pending) = all.pending.clone() else {
-        return Err(Error::failed("no configuration waits to be confirmed")
-            .hint("`rdma-agent history` shows whether one was kept or reverted"));
+        return Err(nothing_to_confirm());
     };
     let generation = pending.new.number;
     if terms.may_write {

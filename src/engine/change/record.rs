@@ -8,6 +8,8 @@ use crate::sys::{Root, files, lock::Lock};
 use crate::types::{Progress, Result, Span, paths, text};
 use std::path::Path;
 
+const REVERTED: &str = "reverted";
+
 pub fn lock(wait: Span, progress: &dyn Progress) -> Result<Lock> {
     Lock::transient(paths::CONFIG_LOCK, wait, progress)
 }
@@ -78,6 +80,15 @@ pub fn commit(all: &mut Generations, generation: Generation) -> Result<()> {
     all.save()
 }
 
+pub fn last_change_if_reverted() -> Option<Entry> {
+    let mut entries = history::read(&Root::live()).into_iter();
+    let last = entries.rfind(|entry| entry.kind == Kind::Configuration)?;
+    if last.outcome != REVERTED {
+        return None;
+    }
+    Some(last)
+}
+
 pub fn tell_kept(change: &Pending, progress: &dyn Progress) {
     tell_history(
         &change.old,
@@ -89,7 +100,7 @@ pub fn tell_kept(change: &Pending, progress: &dyn Progress) {
 }
 
 pub fn tell_reverted(change: &Pending, reason: &str, progress: &dyn Progress) {
-    tell_history(&change.new, &change.old, "reverted", reason, progress);
+    tell_history(&change.new, &change.old, REVERTED, reason, progress);
 }
 
 pub fn tell_failed_revert(change: &Pending, reason: &str, progress: &dyn Progress) {
