@@ -129,7 +129,23 @@ class Walk:
         self.host.install_plainly(packages.vendor(self.host.format, self.chance.choice(["1.0.2", "1.1.11"])))
         self.host.sh("umount /sys/class/infiniband")
         self.change_package("migration", f"install {self.packages[self.version]} --settle 0 --config /in/old.toml")
+        history = self.host.agent("history").out
+        if "rolled back" in history:
+            print(history)
+            self.host.assert_runs(f"{self.version}-1")
+            self.start_without_the_vendors_settings()
         self.require("old")
+
+    def start_without_the_vendors_settings(self):
+        """If rpm fails on what a killed rpm left, the rerun goes by way of the vendor's package, whose script runs."""
+        self.host.agent("uninstall --purge --restore")
+        self.host.sh("""
+            for n in 1 2; do
+                ip link set eth$n mtu 1500; ip route flush table 10$n || true
+                while ip rule del table 10$n; do :; done
+            done
+        """)
+        self.host.agent(f"install {self.packages[self.version]} --config /in/old.toml")
 
     def step(self):
         weights = {self.upgrade_and_roll_back: 4, self.reinstall: 2, self.migrate: 1, self.apply_bad: 1}
