@@ -96,7 +96,7 @@ def test_a_new_install_warns_of_a_typo_and_never_falls_back_on_the_removed_confi
     node.write("/tmp/typo.toml", "[nics]\ninclude = ['eht*']\n")
     assert "would still fail afterwards: nics.include" in node.agent("install --config /tmp/typo.toml --dry-run").err
     assert node.agent("install --config /in/good.toml --dry-run").err.count("warning") == 0
-    assert "nics.include" in node.agent("install --config /tmp/typo.toml --require-healthy", 1).text
+    assert "nics.include" in node.agent("install --config /tmp/typo.toml --require-healthy", 5).text
     assert mtu(node) == 1500
 
 
