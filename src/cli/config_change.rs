@@ -8,7 +8,7 @@ use super::{outcome, settings};
 use crate::engine::change;
 use crate::lifecycle::configure::{self, Configured, Request, Revert};
 use crate::packets::Peer;
-use crate::types::{Result, Span};
+use crate::types::{Result, Span, text};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -65,9 +65,11 @@ fn reply(context: &Context, configured: &Configured) -> Result<Reply> {
             page.table(&[], outcome::health_rows(health));
         }
         if let Some(time) = configured.confirm_by {
+            let seconds = time.duration_since(text::now()).as_secs();
+            let left = Span::seconds(seconds.try_into().unwrap_or_default());
             page.gap();
             page.line(format!(
-                "It reverts at {time}, unless you run `rdma-agent config confirm` before then."
+                "It reverts in {left}, at {time}, unless you run `rdma-agent config confirm` first."
             ));
         }
         page.lines(&result.notes);

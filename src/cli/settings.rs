@@ -43,10 +43,12 @@ fn item_row(item: &Item, nics: &str, as_plan: bool) -> Vec<Cell> {
         }
         _ => Cell::of_status(item.status),
     };
+    // An arrow promises a write, so a fault that the agent cannot correct gets none.
+    let is_planned = as_plan && item.action.is_some();
     let value = match (&item.was, item.status) {
         (Some(was), Status::Pass) => format!("{was} -> {}", item.found),
-        (_, Status::Fail) if as_plan => format!("{} -> {}", item.found, item.wanted),
-        (_, Status::Fail) => format!("{}, not {}", item.found, item.wanted),
+        (_, Status::Fail) if is_planned => format!("{} -> {}", item.found, item.wanted),
+        (_, Status::Fail) => item.difference(),
         _ => item.found.clone(),
     };
     let detail = match &item.note {
@@ -101,6 +103,7 @@ pub fn draw(page: &mut Page, context: &Context, report: &Report, as_plan: bool) 
     );
     page.gap();
     page.lines(&report.notes);
+    page.lines(report.skipped_qos());
 }
 
 fn count(report: &Report, action: Action) -> usize {

@@ -110,6 +110,9 @@ fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
     match config.and_then(|config| engine::preview(&root, &config, engine::Options::default())) {
         Ok(mut report) => {
             warn_of_lasting_faults(session, &report.items);
+            for sentence in report.skipped_qos() {
+                session.progress.warn(&sentence);
+            }
             report.items.retain(|item| item.action.is_some());
             report.items
         }

@@ -43,6 +43,16 @@ def test_the_first_install_shows_its_changes_to_the_network(debian):
     assert "eth1,eth2" in shown and "1500 -> 4200" in shown and mtu(debian) == 1500
 
 
+def test_a_plan_promises_neither_qos_that_a_nic_lacks_nor_a_link_that_is_down(debian):
+    add_rails(debian).sh("ip link set eth1 down")
+    debian.write("/tmp/new.toml", "recipe = 'lossless'\n[nics]\ninclude = ['eth1', 'eth2']\n")
+    left_out = "QoS is left out on eth1, eth2: the driver has no DCB."
+    assert left_out in debian.agent("install --config /tmp/new.toml --dry-run").err
+    plan = debian.agent("plan --config /tmp/new.toml").out
+    assert left_out in plan and "1500 -> 4200" in plan
+    assert "down, not up" in plan and "-> up" not in plan
+
+
 @pytest.mark.parametrize("way", ["config apply", "install --config", "upgrade --config"])
 def test_a_bad_gateway_is_reverted(node, way):
     before = state(node)
@@ -77,7 +87,8 @@ def test_an_unconfirmed_change_reverts_and_a_confirmed_one_stays(node):
     assert state(node) == before and "not confirmed in time" in node.agent("history").out
     assert "no configuration waits to be confirmed: generation 2 was reverted" in node.agent("config confirm", 1).err
 
-    node.agent("config apply /in/good.toml --confirm-within 10m")
+    said = node.agent("config apply /in/good.toml --confirm-within 10m").out
+    assert "It reverts in 10m" in said or "It reverts in 9m" in said
     node.sh(f"systemctl restart {UNIT}")
     assert mtu(node) == 4200 and "unconfirmed" in node.agent("status").out
     for command in ("config apply /in/old.toml", "uninstall"):

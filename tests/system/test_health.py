@@ -80,7 +80,7 @@ def test_a_configuration_that_the_host_does_not_meet_drains_the_node(node):
     node.agent("install")
     for config, words in [
         ("[nics]\nexpect = 3", "nics.count is 2"),
-        ("[nics]\ninclude = ['ens*']", "nics.include is unmatched"),
+        ("[nics]\ninclude = ['ens*']", "nics.include is unmatched: no usable NIC is named ens*"),
         ("[nics]\nmanagement = ['eno1']", "nics.management is unmatched"),
     ]:
         node.sh(f"systemctl stop {UNIT}; mkdir -p /etc/rdma-agent")

@@ -6,6 +6,9 @@ use crate::engine::snapshot::Reading;
 use crate::engine::write::Write;
 use std::fmt::Display;
 
+/// What is found for a name or a pattern of the configuration that matches nothing.
+pub const UNMATCHED: &str = "unmatched";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Timing {
     Now,

@@ -17,7 +17,7 @@ mod unnumbered;
 
 #[cfg(test)]
 pub use decision::Expectation;
-pub use decision::{Change, Decision, Verdict};
+pub use decision::{Change, Decision, UNMATCHED, Verdict};
 pub use management::Management;
 pub use nic::{Nic, Port};
 pub use planner::{Plan, capture, plan};

@@ -1,6 +1,6 @@
 //! Decides which NICs are managed, and says why the others are not. This module is pure.
 
-use super::decision::{Decision, Expectation};
+use super::decision::{Decision, Expectation, UNMATCHED};
 use super::management::{Certainty, Management};
 use super::nic::{Nic, Port};
 use crate::config::Config;
@@ -137,7 +137,7 @@ impl Selection {
                 config.file.nics.management.join(", "),
             );
             let why = "[nics] management matches no interface; `ip link` lists them";
-            return Some(expected.unfixable("unmatched").with_note(why));
+            return Some(expected.unfixable(UNMATCHED).with_note(why));
         }
         let rival = self.management.rival.as_ref()?;
         let path = self.management.netdevs.join(", ");

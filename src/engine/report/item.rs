@@ -1,6 +1,6 @@
 //! One setting of one device, in the form that `--json` and the status file have.
 
-use crate::engine::plan::Verdict;
+use crate::engine::plan::{UNMATCHED, Verdict};
 use crate::engine::verify::Outcome;
 use crate::types::Status;
 use serde::{Deserialize, Serialize};
@@ -113,10 +113,18 @@ impl Item {
         }
     }
 
+    /// Such as "1500, not 4200". A pattern is not a value to be had, so it reads otherwise.
+    pub fn difference(&self) -> String {
+        if self.found == UNMATCHED {
+            return format!("{UNMATCHED}: no usable NIC is named {}", self.wanted);
+        }
+        format!("{}, not {}", self.found, self.wanted)
+    }
+
     /// One line that says what is the matter.
     pub fn complaint(&self) -> String {
         match (self.status, &self.note) {
-            (Status::Fail, _) => format!("{} is {}, not {}", self.label(), self.found, self.wanted),
+            (Status::Fail, _) => format!("{} is {}", self.label(), self.difference()),
             (_, Some(note)) => format!("{}: {note}", self.label()),
             (_, None) => format!("{} is {}", self.label(), self.found),
         }

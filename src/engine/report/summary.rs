@@ -10,10 +10,12 @@ use crate::engine::verify::Outcome;
 use crate::host::rdma::rdma_mtu;
 use crate::types::{Exit, PciAddress, Status, text};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 /// Schedulers cut a drain reason that is longer.
 const LONGEST_COMPLAINT: usize = 160;
+const NICS_NAMED: usize = 8;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ManagedNic {
@@ -126,6 +128,34 @@ impl Report {
         Status::worst(self.items.iter().map(|item| item.status))
     }
 
+    /// Names the NICs that take none of the QoS that was asked for, in one sentence for each reason.
+    /// Their items are shown only with -v, so a plan would otherwise seem to include the QoS.
+    pub fn skipped_qos(&self) -> Vec<String> {
+        let mut items_by_nic: BTreeMap<&str, Vec<&Item>> = BTreeMap::new();
+        for item in &self.items {
+            if let Some(nic) = &item.nic
+                && item.setting.starts_with("qos.")
+            {
+                items_by_nic.entry(nic).or_default().push(item);
+            }
+        }
+        let mut nics_by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (nic, items) in items_by_nic {
+            let is_skipped = items
+                .iter()
+                .all(|item| item.status == Status::NotApplicable);
+            if is_skipped && let Some(why) = items.iter().find_map(|item| item.note.as_ref()) {
+                nics_by_reason.entry(why).or_default().push(nic);
+            }
+        }
+        let mut sentences = Vec::new();
+        for (why, nics) in nics_by_reason {
+            let nics = text::join_first(&nics, NICS_NAMED, ", ");
+            sentences.push(format!("QoS is left out on {nics}: {why}."));
+        }
+        sentences
+    }
+
     /// Like the exit code of `status`, but temporary when all that is wrong waits for jobs to end.
     pub fn exit_after_writing(&self) -> Exit {
         let mut failed = self.items.iter().filter(|item| item.status == Status::Fail);
@@ -175,5 +205,40 @@ impl Report {
             return format!("{settings} right on the NPUs");
         }
         "no NIC to manage".into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn item(nic: &str, setting: &str, status: Status, note: &str) -> Item {
+        Item {
+            status,
+            note: Some(note.into()),
+            ..Item::to_change(Some(nic.into()), setting, "", "")
+        }
+    }
+
+    #[test]
+    fn names_only_the_nics_that_take_no_qos_at_all() {
+        let report = Report::default().with(vec![
+            item("eth1", "link.mtu", Status::Pass, "RDMA MTU 4096"),
+            item("eth1", "qos.pfc", Status::NotApplicable, "no DCB"),
+            item("eth1", "qos.tos", Status::NotApplicable, "no RoCE"),
+            item("eth2", "qos.pfc", Status::NotApplicable, "no DCB"),
+            item(
+                "eth3",
+                "qos.cable_length",
+                Status::NotApplicable,
+                "not mlx5",
+            ),
+            item("eth3", "qos.pfc", Status::Pass, ""),
+            item("eth4", "link.mtu", Status::NotApplicable, "InfiniBand"),
+        ]);
+        assert_eq!(
+            report.skipped_qos(),
+            ["QoS is left out on eth1, eth2: no DCB."]
+        );
     }
 }

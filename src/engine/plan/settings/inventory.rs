@@ -6,7 +6,7 @@ use crate::config::glob;
 use crate::config::setting::SettingId;
 use crate::engine::device::Device;
 use crate::engine::memory::{Memory, SeenRail};
-use crate::engine::plan::decision::{Decision, Expectation};
+use crate::engine::plan::decision::{Decision, Expectation, UNMATCHED};
 use crate::engine::plan::nic::Nic;
 use crate::engine::plan::selection::Selection;
 use crate::engine::plan::setting::{Input, Setting};
@@ -89,7 +89,7 @@ fn plan_include(input: Input) -> Option<Decision> {
     if unmatched.len() == patterns.len() || matches_only_management {
         let why =
             "[nics] include matches no NIC that can be managed; `rdma-agent detect` lists them";
-        return Some(expected.unfixable("unmatched").with_note(why));
+        return Some(expected.unfixable(UNMATCHED).with_note(why));
     }
     // One file may serve machine types that name their NICs differently, each with its own glob.
     let missing = text::join(
@@ -119,7 +119,7 @@ fn plan_sections(input: Input) -> Option<Decision> {
     }
     Some(
         Expectation::of_host(SettingId::NicSections, "matched")
-            .warn("unmatched", format!("{sections} matches no NIC")),
+            .warn(UNMATCHED, format!("{sections} matches no NIC")),
     )
 }
 
