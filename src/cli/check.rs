@@ -2,7 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::page::Cell;
-use super::settings::{self, Judged};
+use super::report::{self, Judged};
 use crate::engine;
 use crate::types::{Exit, Result, Span};
 use std::time::{Duration, Instant};
@@ -30,10 +30,18 @@ impl Args {
             .filter(|_| root.is_live())
             .map_or(Duration::ZERO, |wait| wait.0);
         let mut announced = String::new();
+        // A named file is read once, since it may be a pipe. The host's own may change meanwhile.
+        let mut named = None;
+        if context.shared.config.is_some() {
+            named = Some(context.config(&root)?);
+        }
         let report = loop {
-            let config = match engine::check::config_of_pod(&root) {
-                Some(config) if context.shared.config.is_none() => config,
-                _ => context.config(&root)?,
+            let config = match named
+                .clone()
+                .or_else(|| engine::check::config_of_pod(&root))
+            {
+                Some(config) => config,
+                None => context.config(&root)?,
             };
             let mut report = engine::check::check(&root, &config, options)?;
             engine::old_installer::excuse_unseen_faults(&root, &mut report);
@@ -48,7 +56,7 @@ impl Args {
         };
         let reply = context.reply(&Judged::from(&report), |page| {
             if !self.brief {
-                settings::draw(page, context, &report, false);
+                report::draw(page, context, &report, false);
             }
             // Installers and audits quote the last line.
             page.line(Cell::from(report.brief()).toned(report.status()));

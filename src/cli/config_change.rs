@@ -4,17 +4,17 @@ use super::context::{Context, Reply};
 use super::install::HostArgs;
 use super::page::{Cell, row};
 use super::source::SourceArgs;
-use super::{outcome, settings};
+use super::{outcome, report};
 use crate::engine::change;
+use crate::host;
 use crate::lifecycle::configure::{self, Configured, Request, Revert};
 use crate::packets::Peer;
-use crate::types::{Result, Span, text};
+use crate::types::{Result, SHORT_DIGEST, Span, text};
 use serde_json::json;
 use std::path::PathBuf;
 
 /// No service is started, so none has to settle.
 const NO_SETTLING: Span = Span::seconds(0);
-const SHORT_DIGEST: usize = 12;
 
 #[derive(clap::Args)]
 pub struct ApplyArgs {
@@ -59,7 +59,7 @@ fn reply(context: &Context, configured: &Configured) -> Result<Reply> {
             format!("Nothing to do: generation {number} is in force.")
         };
         page.line(Cell::from(headline).bold());
-        settings::draw_changes(page, &result.items);
+        report::draw_changes(page, &result.items);
         if let Some(health) = &result.health {
             page.gap();
             page.table(&[], outcome::health_rows(health));
@@ -115,14 +115,15 @@ pub fn guard(context: &Context) -> Result<Reply> {
 }
 
 pub fn generations(context: &Context) -> Result<Reply> {
-    let all = change::generations(&context.root()?)?;
+    let root = context.root()?;
+    let all = change::generations(&root)?;
+    let in_force = all.in_force(&host::boot_id(&root));
+    let current = in_force.map(|generation| generation.number);
     let mut listed = all.kept.clone();
-    let mut current = all.current;
-    if let Some(pending) = &all.pending {
-        current = Some(pending.in_force(&pending.boot_id).number);
-        if all.find(pending.new.number).is_none() {
-            listed.push(pending.new.clone());
-        }
+    if let Some(pending) = &all.pending
+        && all.find(pending.new.number).is_none()
+    {
+        listed.push(pending.new.clone());
     }
     let mut entries = Vec::new();
     let mut rows = Vec::new();
@@ -142,7 +143,7 @@ pub fn generations(context: &Context) -> Result<Reply> {
                 generation.number
             ),
             generation.time,
-            format!("{:.SHORT_DIGEST$}", generation.digest.to_string()),
+            format!("{:.SHORT_DIGEST$}", generation.digest),
             &generation.source
         ]);
     }

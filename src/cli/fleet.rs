@@ -216,7 +216,7 @@ fn audit(
     output: &OutputArgs,
 ) -> Result<Reply> {
     let names = hosts.into_names_to_ask()?;
-    let earlier = output.earlier()?;
+    let comparisons = output.comparisons()?;
     if context.shared.dry_run {
         return list_hosts(context, &names);
     }
@@ -227,7 +227,8 @@ fn audit(
         &ssh.into_options(),
         context.progress,
     )?;
-    output.deliver(context, Audit::of(asked, target, earlier.as_ref()))
+    let audit = Audit::of(asked, target, comparisons.earlier.as_ref());
+    output.deliver(context, audit, &comparisons)
 }
 
 fn report(
@@ -238,7 +239,7 @@ fn report(
     output: &OutputArgs,
 ) -> Result<Reply> {
     let expected = hosts.names()?;
-    let earlier = output.earlier()?;
+    let comparisons = output.comparisons()?;
     let target = target.target(context)?;
     if files.is_empty() {
         files.push(input::STDIN.into());
@@ -250,7 +251,8 @@ fn report(
             .cannot(format_args!("read {}", input::name(file)))?;
     }
     let collected = collection.into_hosts(&expected)?;
-    output.deliver(context, Audit::of(collected, target, earlier.as_ref()))
+    let audit = Audit::of(collected, target, comparisons.earlier.as_ref());
+    output.deliver(context, audit, &comparisons)
 }
 
 impl Command {

@@ -7,7 +7,7 @@ use crate::fleet::audit::Audit;
 use crate::fleet::changes::Earlier;
 use crate::fleet::{Verdict, export};
 use crate::sys::{Root, files};
-use crate::types::{Error, Result, text};
+use crate::types::{Error, Result, Sha256, text};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -36,6 +36,13 @@ pub struct OutputArgs {
     diff: Option<PathBuf>,
 }
 
+/// What an audit is compared with. Each file is read once, since it may be a pipe.
+#[derive(Default)]
+pub struct Comparisons {
+    pub earlier: Option<Earlier>,
+    config: Option<Sha256>,
+}
+
 fn write_file(context: &Context, path: &Path, content: String) -> Result<()> {
     if context.shared.dry_run {
         context
@@ -54,25 +61,21 @@ impl OutputArgs {
         self.csv.as_deref() == Some(Path::new("-"))
     }
 
-    /// Checks these flags, and reads the audit to compare with. Call it before the hosts are
+    /// Checks these flags, and reads the files to compare with. Call it before the hosts are
     /// asked, so that a slip costs no audit.
-    pub fn earlier(&self) -> Result<Option<Earlier>> {
+    pub fn comparisons(&self) -> Result<Comparisons> {
         if self.prints_csv() && (!self.list.is_empty() || self.differs_from.is_some()) {
             let error = Error::usage("a list of hosts and --csv would both print");
             return Err(error.hint("give --csv a file name"));
         }
-        self.wanted_config()?;
-        match &self.diff {
-            Some(path) => Ok(Some(Earlier::read(path)?)),
-            None => Ok(None),
+        let mut comparisons = Comparisons::default();
+        if let Some(path) = &self.differs_from {
+            comparisons.config = Some(Config::load(&Root::live(), Some(path))?.digest());
         }
-    }
-
-    fn wanted_config(&self) -> Result<Option<Config>> {
-        match &self.differs_from {
-            Some(path) => Config::load(&Root::live(), Some(path)).map(Some),
-            None => Ok(None),
+        if let Some(path) = &self.diff {
+            comparisons.earlier = Some(Earlier::read(path)?);
         }
+        Ok(comparisons)
     }
 
     fn save(&self, context: &Context, audit: &Audit) -> Result<()> {
@@ -87,9 +90,14 @@ impl OutputArgs {
         Ok(())
     }
 
-    pub fn deliver(&self, context: &Context, mut audit: Audit) -> Result<Reply> {
-        if let Some(config) = self.wanted_config()? {
-            audit.compare_config(config.digest());
+    pub fn deliver(
+        &self,
+        context: &Context,
+        mut audit: Audit,
+        comparisons: &Comparisons,
+    ) -> Result<Reply> {
+        if let Some(digest) = comparisons.config {
+            audit.compare_config(digest);
             if let Some(count) = audit.counts.get(&Verdict::NotNeeded) {
                 context.progress.warn(&format!(
                     "not compared: {} with no agent, no accelerator and no RDMA device",

@@ -4,7 +4,7 @@ use super::page::{Cell, Detail, Page, row};
 use crate::fleet::audit::{ADVICE_ON_OUTLIERS, ADVICE_ON_PENDING, Audit, ConfigGroup, Group};
 use crate::fleet::changes::Change;
 use crate::fleet::outliers::Outlier;
-use crate::types::text;
+use crate::types::{SHORT_DIGEST, text};
 
 /// How much of each list is shown.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ fn draw_configs(page: &mut Page, configs: &[ConfigGroup], limits: Limits) {
     let mut rows = Vec::new();
     for group in configs.iter().take(limits.rows) {
         rows.push(row![
-            format!("  {:.12}", group.digest),
+            format!("  {:.SHORT_DIGEST$}", group.digest),
             group.pending.as_deref().unwrap_or("in force"),
             limits.shorten(&group.folded)
         ]);

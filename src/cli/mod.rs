@@ -26,6 +26,7 @@ mod page;
 mod port;
 mod recipes;
 mod repo;
+mod report;
 mod settings;
 mod source;
 mod status;
@@ -37,8 +38,10 @@ mod uninstall;
 mod verify;
 mod versions;
 
+use crate::sys::credentials;
 use crate::types::{Error, Exit, Result, paths};
-use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, Parser, Subcommand};
 use context::{Context, Reply, Shared};
 use nix::sys::stat::{Mode, umask};
 use std::ffi::OsString;
@@ -173,6 +176,21 @@ fn usage_error(error: &clap::Error) -> Error {
     Error::usage(paragraph.join(" ")).hint("add --help to the command")
 }
 
+/// clap repeats the argument that it refuses, and a mistyped address may still hold a good token.
+fn without_credentials(mut error: clap::Error) -> clap::Error {
+    for kind in [
+        ContextKind::InvalidValue,
+        ContextKind::InvalidArg,
+        ContextKind::InvalidSubcommand,
+    ] {
+        if let Some(ContextValue::String(argument)) = error.get(kind) {
+            let masked = credentials::masked(argument);
+            error.insert(kind, ContextValue::String(masked));
+        }
+    }
+    error
+}
+
 /// Answers a command line that runs no command: it is wrong, or asks for help or the version.
 fn answer_for_clap(error: &clap::Error, arguments: &[OsString]) -> Exit {
     let exit = match error.kind() {
@@ -193,7 +211,7 @@ pub fn main() -> Exit {
     let arguments = arguments();
     let Cli { command, shared } = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(error) => return answer_for_clap(&source::without_credentials(error), &arguments),
+        Err(error) => return answer_for_clap(&without_credentials(error), &arguments),
     };
     let context = Context::new(shared, || manuals::render(&Cli::command()));
     let result = command.run(&context);

@@ -105,7 +105,7 @@ fn draw(page: &mut Page, outcome: &Outcome) {
         }
         if !outcome.items.is_empty() {
             page.heading("The service would then make these changes");
-            super::settings::draw_changes(page, &outcome.items);
+            super::report::draw_changes(page, &outcome.items);
         }
     } else {
         let mut rows = outcome.health.as_ref().map(health_rows).unwrap_or_default();

@@ -4,9 +4,8 @@
 use crate::host::{cloud::Cloud, distro::Format, region::Region, region::RegionSources};
 use crate::lifecycle::source::Flags;
 use crate::repo::{Anchor, Location};
-use crate::sys::{credentials, http};
+use crate::sys::http;
 use crate::types::{Result, Sha256, Span};
-use clap::error::{ContextKind, ContextValue};
 use std::path::PathBuf;
 use url::Url;
 
@@ -93,19 +92,4 @@ impl SourceArgs {
             retry_for: self.retry_for,
         })
     }
-}
-
-/// clap repeats the argument that it refuses, and a mistyped address may still hold a good token.
-pub fn without_credentials(mut error: clap::Error) -> clap::Error {
-    for kind in [
-        ContextKind::InvalidValue,
-        ContextKind::InvalidArg,
-        ContextKind::InvalidSubcommand,
-    ] {
-        if let Some(ContextValue::String(argument)) = error.get(kind) {
-            let masked = credentials::masked(argument);
-            error.insert(kind, ContextValue::String(masked));
-        }
-    }
-    error
 }

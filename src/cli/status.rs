@@ -4,7 +4,7 @@ use super::context::{Context, Reply};
 use super::page::{Cell, row};
 use super::{outcome, source::FormatArg};
 use crate::lifecycle;
-use crate::types::{Result, Status, paths};
+use crate::types::{Result, SHORT_DIGEST, Status, paths};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,8 +45,10 @@ impl Args {
                 rows.extend(outcome::health_rows(health));
             }
             if let (Some(number), Some(digest)) = (status.generation, status.config_digest) {
-                let digest = digest.to_string();
-                rows.push(row!["Config", format!("generation {number}, {digest:.12}")]);
+                rows.push(row![
+                    "Config",
+                    format!("generation {number}, {digest:.SHORT_DIGEST$}")
+                ]);
             }
             if status.held {
                 rows.push(row![

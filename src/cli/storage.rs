@@ -45,7 +45,10 @@ pub enum Ceph {
 /// How many bits a second a unit such as `G`, `Gbps` or `Gbit/s` stands for.
 fn scale_of(unit: &str) -> Option<f64> {
     // A capital B means bytes, which would be wrong by a factor of eight.
-    if unit.ends_with("B/s") {
+    if ["B", "Bps", "B/s"]
+        .iter()
+        .any(|bytes| unit.ends_with(bytes))
+    {
         return None;
     }
     let unit = unit.to_lowercase();
@@ -118,5 +121,15 @@ impl Command {
         };
         let reply = context.reply(&advice, |page| draw(page, &advice, context.shared.detail()))?;
         Ok(reply.exiting(findings::status_of(&advice.findings).exit()))
+    }
+}
+
+#[test]
+fn a_rate_in_bytes_is_refused() {
+    for bits in ["100", "100G", "100Gb", "100 Gbps", "100gbit/s", "100GBit/s"] {
+        assert_eq!(bits_per_second(bits), Ok(1e11), "{bits}");
+    }
+    for bytes in ["25GB", "25GBps", "25GB/s"] {
+        assert!(bits_per_second(bytes).is_err(), "{bytes}");
     }
 }

@@ -47,8 +47,9 @@ impl Args {
         if !self.all {
             let manager = lifecycle::manager_of_host(self.format.package_format)?;
             offers = catalog.for_this_host(manager.format()).collect();
-            if let Ok(Some(package)) = manager.installed() {
-                installed = Some(package.identity.version);
+            match manager.installed() {
+                Ok(package) => installed = package.map(|package| package.identity.version),
+                Err(error) => context.progress.warn(&error.message),
             }
         }
 

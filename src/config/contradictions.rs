@@ -4,16 +4,15 @@
 
 use super::glob;
 use super::mistakes::Source;
-use super::schema::{Congestion, File, NicSettings, Nics, Qos, Routing, Service, Topology};
+use super::schema::{
+    Congestion, File, KERNEL_TABLES, NicSettings, Nics, Qos, Routing, Service, Topology,
+};
 use super::values::{Algorithm, Gateway, Scheduling, Trust};
 use crate::types::{Result, Span};
 use serde_json::Value;
 use std::net::IpAddr;
-use std::ops::RangeInclusive;
 use std::path::Path;
 
-/// The routing tables `default`, `main` and `local`.
-const KERNEL_TABLES: RangeInclusive<u32> = 253..=255;
 const BUILT_IN_DCQCN_SLOT: u32 = 15;
 
 /// What is wrong, and the key to blame for it.
@@ -58,6 +57,12 @@ pub fn check_nic_section(
         .map_err(|fault| source.at_key(&["nic", pattern, fault.section, fault.key], &fault.cause))
 }
 
+/// The section and the cause of what cannot be applied in one NIC's settings.
+pub fn find_in(settings: &NicSettings) -> Option<(&'static str, String)> {
+    let fault = check_nic(settings).err()?;
+    Some((fault.section, fault.cause))
+}
+
 fn check_host(file: &File) -> Result<(), Fault> {
     check_patterns(&file.nics)?;
     check_host_routing(&file.routing)?;
@@ -95,9 +100,12 @@ fn check_host_routing(routing: &Routing) -> Result<(), Fault> {
     if !routing.priorities.is_sorted() {
         return fault("routing", "priorities", "priorities takes [first, last]");
     }
-    if routing.table.is_some() || routing.priority.is_some() {
-        let cause = "table and priority are for one NIC, under [nic.NAME.routing]";
+    let cause = "table and priority are for one NIC, under [nic.NAME.routing]";
+    if routing.table.is_some() {
         return fault("routing", "table", cause);
+    }
+    if routing.priority.is_some() {
+        return fault("routing", "priority", cause);
     }
     Ok(())
 }

@@ -115,8 +115,13 @@ impl Config {
         contradictions::check_file(&config.file, &config.base, &source)?;
         for pattern in config.file.nic.keys() {
             let written = &config.written["nic"][pattern];
-            let settings = config.overridden(&[pattern])?;
-            contradictions::check_nic_section(pattern, written, &settings, &source)?;
+            let check = |settings: &NicSettings| {
+                contradictions::check_nic_section(pattern, written, settings, &source)
+            };
+            // One NIC's section may build on a glob's. If it clashes with one, that is a warning.
+            if check(&config.overridden(&[pattern])?).is_err() {
+                check(&config.settings_of_section(pattern))?;
+            }
         }
         Ok(config)
     }
@@ -138,6 +143,15 @@ impl Config {
             self.overridden(&patterns)
                 .unwrap_or_else(|_| self.base.clone())
         }
+    }
+
+    /// What `[nic.PATTERN]` leads to. For an exact name, that takes in the globs that match it.
+    fn settings_of_section(&self, pattern: &str) -> NicSettings {
+        if glob::is_exact(pattern) {
+            return self.for_nic(&[pattern.into()]);
+        }
+        let settings = self.overridden(&[pattern]);
+        settings.unwrap_or_else(|_| self.base.clone())
     }
 
     fn overridden(&self, patterns: &[&str]) -> Result<NicSettings> {

@@ -6,7 +6,7 @@ use super::schema::{NicSettings, Qos};
 use super::setting::SettingId;
 use super::values::{DcbxOwner, Gateway, Number, Scheduling, Trust};
 use crate::host::rdma::{ROCE_HEADER_BYTES, rdma_mtu};
-use crate::types::{Dscp, Priority, text};
+use crate::types::{Dscp, Priority, text, usual_priority};
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
@@ -71,7 +71,7 @@ fn cnp_priority(settings: &NicSettings) -> Option<u8> {
         return named;
     };
     let mapped = mapped_priority(&settings.qos, dscp);
-    Some(mapped.or(named).unwrap_or(dscp.byte() >> 3))
+    Some(mapped.or(named).unwrap_or(usual_priority(dscp.byte())))
 }
 
 fn has(priorities: &BTreeSet<Priority>, wanted: u8) -> bool {

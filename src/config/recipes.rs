@@ -1,6 +1,7 @@
 //! Recipes: named sets of settings that match a kind of fabric. The files of `recipes/` are built
 //! into the binary, so this module does no I/O.
 
+use super::values::unknown_name;
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 use serde_json::Value;
@@ -42,10 +43,13 @@ pub fn find(name: &str) -> Result<Recipe, String> {
         if recipe.name.eq_ignore_ascii_case(name) {
             return Ok(recipe);
         }
-        known.push(format!("`{}`", recipe.name));
+        known.push(recipe.name);
     }
-    let known = known.join(", ");
-    Err(format!("unknown recipe `{name}`, expected one of {known}"))
+    Err(unknown_name(
+        "recipe",
+        name,
+        known.iter().map(String::as_str),
+    ))
 }
 
 #[cfg(test)]

@@ -7,17 +7,21 @@ use super::setting::{SettingId, SettingName};
 use super::values::{
     Algorithm, DcbxOwner, DcqcnParameter, Gateway, Number, Peermem, Scheduling, Switch, Trust,
 };
-use crate::types::{Dscp, PciAddress, Priority, Ranged, Span};
+use crate::types::{Dscp, PciAddress, Priority, Ranged, Span, usual_priority};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 pub type Mtu = Ranged<576, 65535>;
 pub type Slot = Ranged<0, 15>;
 type Table = Ranged<1, { u32::MAX }>;
-type RulePriority = Ranged<1, 32765>;
+pub type RulePriority = Ranged<1, 32765>;
+
+/// The routing tables `default`, `main` and `local`.
+pub const KERNEL_TABLES: RangeInclusive<u32> = 253..=255;
 
 /// Declares a table whose keys are all optional and whose misspelt keys are errors.
 macro_rules! section {
@@ -253,7 +257,7 @@ impl Qos {
     pub fn roce_priority(&self) -> Option<u8> {
         self.priority
             .map(Priority::byte)
-            .or(self.dscp.map(|dscp| dscp.byte() >> 3))
+            .or(self.dscp.map(|dscp| usual_priority(dscp.byte())))
     }
 
     pub fn effective_trust(&self) -> Option<Trust> {

@@ -59,10 +59,10 @@ impl Switch {
     ];
 }
 
-pub(super) fn unknown_name(
+pub(super) fn unknown_name<'a>(
     kind: &str,
     typed: &str,
-    known: impl Iterator<Item = &'static str>,
+    known: impl Iterator<Item = &'a str>,
 ) -> String {
     format!(
         "unknown {kind} `{typed}`, expected one of {}",

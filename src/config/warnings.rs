@@ -5,7 +5,7 @@
 
 use super::schema::{NicSettings, Nics};
 use super::setting::SettingId;
-use super::{Config, glob, nic_warnings};
+use super::{Config, contradictions, glob, nic_warnings};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fmt;
@@ -37,8 +37,10 @@ pub fn of(config: &Config) -> Vec<Warning> {
     let shared = for_settings(&config.base);
     warnings.extend(shared.iter().cloned());
     for pattern in config.file.nic.keys() {
-        let mut own = for_settings(&settings_of_section(config, pattern));
+        let settings = config.settings_of_section(pattern);
+        let mut own = for_settings(&settings);
         own.retain(|warning| !shared.contains(warning));
+        own.extend(clash_of_sections(&settings));
         own.extend(excluded_section(&config.file.nics, pattern));
         for warning in own {
             let nic = Some(pattern.clone());
@@ -46,15 +48,6 @@ pub fn of(config: &Config) -> Vec<Warning> {
         }
     }
     warnings
-}
-
-fn settings_of_section(config: &Config, pattern: &str) -> NicSettings {
-    if is_exact(pattern) {
-        // This also takes in the sections whose globs match the name.
-        return config.for_nic(&[pattern.into()]);
-    }
-    let settings = config.overridden(&[pattern]);
-    settings.unwrap_or_else(|_| config.base.clone())
 }
 
 fn for_settings(settings: &NicSettings) -> Vec<Warning> {
@@ -74,13 +67,9 @@ fn warning(key: &'static str, message: String, hint: impl Into<String>) -> Warni
     }
 }
 
-fn is_exact(pattern: &str) -> bool {
-    !pattern.contains(['*', '?', '['])
-}
-
 /// Whether `name` is one NIC's name, and one of the patterns picks it.
 fn is_picked_by(patterns: &[String], name: &str) -> bool {
-    is_exact(name) && glob::any_matches(patterns, &[name.into()])
+    glob::is_exact(name) && glob::any_matches(patterns, &[name.into()])
 }
 
 fn included_in_vain(nics: &Nics) -> Vec<Warning> {
@@ -106,7 +95,7 @@ fn included_in_vain(nics: &Nics) -> Vec<Warning> {
 fn expect_against_include(nics: &Nics) -> Option<Warning> {
     let expected = nics.expect?.get() as usize;
     let include = nics.include.as_ref()?;
-    if !include.iter().all(|pattern| is_exact(pattern)) {
+    if !include.iter().all(|pattern| glob::is_exact(pattern)) {
         return None;
     }
     let names: BTreeSet<_> = include
@@ -145,6 +134,16 @@ fn too_few_tables(config: &Config) -> Option<Warning> {
         "routing.tables",
         format!("the range has room for {tables} of the {expected} NICs that are expected"),
         "widen it, since each NIC needs a table of its own",
+    ))
+}
+
+/// Each section is valid alone, so a stored configuration with such a clash must still load.
+fn clash_of_sections(settings: &NicSettings) -> Option<Warning> {
+    let (section, cause) = contradictions::find_in(settings)?;
+    Some(warning(
+        section,
+        cause,
+        "this comes about together with another section that matches the NIC; change one of them",
     ))
 }
 
@@ -197,6 +196,16 @@ mod tests {
         assert_warns(key, "[qos];priority=5;pfc=[3]", "[qos];priority=5;pfc=[]");
         let remapped = warned("[qos];dscp=26;pfc=[3];dscp_map={26=4}");
         assert_eq!(remapped, ["qos.pfc", "qos.dscp_map"]);
+    }
+
+    #[test]
+    fn a_nics_section_is_judged_together_with_the_globs_that_match_it() {
+        let algorithm = "[nic.'eth*'.congestion];algorithm='programmable';slot=0;";
+        let parameters = "[nic.eth1.congestion];parameters={1=2}";
+        assert_eq!(warned(&format!("{algorithm}{parameters}")), [""; 0]);
+        assert!(Config::parse(&parameters.replace(';', "\n"), None).is_err());
+        let clash = "[nic.'eth*'.qos];trust='pcp';[nic.eth1.qos];dscp_map={40=5}";
+        assert_eq!(warned(clash), ["eth1 qos"]);
     }
 
     #[test]

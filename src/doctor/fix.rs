@@ -5,7 +5,7 @@
 use super::checks::acs::{self, AcsState};
 use super::checks::governor::{self, CPUS, FILE, WANTED};
 use super::{HostFacts, examine, read};
-use crate::host::rdma;
+use crate::host::{pci, rdma};
 use crate::sys::{files, systemd};
 use crate::types::{Context, Error, Result, Status, paths, text};
 use std::os::unix::fs::FileExt;
@@ -168,7 +168,8 @@ fn plan_acs(facts: &HostFacts) -> Result<Vec<Step>> {
             }
         }
     }
-    if steps.is_empty() {
+    // A run that was cut short may have left the unit without its link.
+    if steps.is_empty() && !facts.root.exists(paths::ACS_UNIT) {
         return Ok(steps);
     }
     steps.extend(plan_file(facts, paths::ACS_UNIT, &acs_unit())?);
@@ -200,7 +201,7 @@ fn remedies_for_warnings(facts: &HostFacts) -> Vec<Remedy> {
 pub fn plan(facts: &HostFacts, asked: &[Remedy]) -> Result<Vec<Step>> {
     // These two depend on which devices the host has.
     if asked.contains(&Remedy::All) || asked.contains(&Remedy::Acs) {
-        read::require_listable(facts.root, "/sys/bus/pci/devices")?;
+        read::require_listable(facts.root, pci::BUS)?;
         read::require_listable(facts.root, rdma::CLASS)?;
     }
     let mut wanted = asked.to_vec();

@@ -1,12 +1,12 @@
 //! Judges the host now, and adds what only the service knows or can read. It changes no setting.
 
-use super::back_off::FIGHT_NOTE;
 use super::change;
 use super::options::{Lane, Options};
 use super::pass;
 use super::report::{Action, Item, Published, Report};
 use crate::config::Config;
-use crate::state::generations::Generations;
+use crate::host;
+use crate::state::generations::{Generation, Generations, Rejected};
 use crate::sys::Root;
 use crate::types::{Result, Span, Status, paths, text};
 
@@ -29,24 +29,36 @@ pub fn config_of_pod(root: &Root) -> Option<Config> {
     change::last_good(root)
 }
 
-/// After a rejected edit the host is judged by the generation that is in force, so that a bad
-/// file drains no working node.
 pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
     let generations = Generations::load(root).unwrap_or_default();
-    let (Some(rejected), Some(current)) = (&generations.rejected, generations.current()) else {
-        let mut report = check_against(root, config, options)?;
-        if let Some(pending) = &generations.pending {
-            report.items.push(warning("pending", pending.describe()));
+    let rejected = generations.rejected.as_ref();
+    let rejected = rejected.filter(|rejected| rejected.digest == config.digest());
+    // `config apply` may be giving a rejected file another try, and then that file is in force.
+    let in_force = generations.in_force(&host::boot_id(root));
+    let mut report = match (rejected, in_force) {
+        (Some(rejected), Some(in_force)) if in_force.digest != rejected.digest => {
+            check_after_rejection(root, config, options, rejected, in_force)?
         }
-        return Ok(report);
+        _ => check_against(root, config, options)?,
     };
-    if rejected.digest != config.digest() {
-        return check_against(root, config, options);
+    if let Some(pending) = &generations.pending {
+        report.items.push(warning("pending", pending.describe()));
     }
-    let mut report = check_against(root, &Config::parse(&current.text, None)?, options)?;
+    Ok(report)
+}
+
+/// Judges the host by the generation that is in force, so that a bad file drains no working node.
+fn check_after_rejection(
+    root: &Root,
+    config: &Config,
+    options: Options,
+    rejected: &Rejected,
+    in_force: &Generation,
+) -> Result<Report> {
+    let mut report = check_against(root, &Config::parse(&in_force.text, None)?, options)?;
     let why = format!(
         "{}; generation {} stays in force",
-        rejected.reason, current.number
+        rejected.reason, in_force.number
     );
     let rejection = warning(REJECTED, why);
     report
@@ -147,10 +159,7 @@ fn add_repair_troubles(report: &mut Report, service: &[Item]) {
         let is_fought_over = item.status == Status::Pass
             && theirs.status == Status::Warn
             && theirs.found == item.found
-            && theirs
-                .note
-                .as_ref()
-                .is_some_and(|note| note.starts_with(FIGHT_NOTE));
+            && theirs.is_contested();
         let is_stuck = item.status == Status::Fail
             && matches!(theirs.action, Some(Action::BackedOff | Action::Failed));
         if is_fought_over || is_stuck {

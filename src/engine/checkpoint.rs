@@ -194,7 +194,8 @@ impl Checkpoint {
         if self.values.is_empty() {
             return Ok(Vec::new());
         }
-        let _lock = execute::lock(Lane::Kernel, progress)?;
+        let undo = self.values.iter().flat_map(Original::undo);
+        let _locks = execute::lock_for_undoing(undo, progress)?;
         let defaults = Config::parse("", None)?;
         let snapshot = observe::outline(&Root::live())?;
         let selection = Selection::make(&snapshot, &defaults, Options::default());

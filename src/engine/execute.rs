@@ -1,4 +1,4 @@
-//! Performs a plan's writes, through `access`. It never chooses what to write.
+//! Performs a plan's writes. It never chooses what to write.
 
 use super::access::firmware::Adapter;
 use super::access::{dcb, dcqcn, rdma_cm, sysctl};
@@ -28,6 +28,23 @@ pub fn lock(lane: Lane, progress: &dyn Progress) -> Result<Lock> {
         Lane::Tools => paths::TOOL_PASS_LOCK,
     };
     Lock::take(path, LOCK_WAIT, progress)
+}
+
+/// Takes the locks for making `undo`, so that no pass under way writes over a value that is back.
+/// A vendor's tool that hangs must not block the way back, so its lane's lock may be left out.
+pub fn lock_for_undoing(
+    undo: impl IntoIterator<Item = Write>,
+    progress: &dyn Progress,
+) -> Result<Vec<Lock>> {
+    let mut locks = Vec::new();
+    if undo.into_iter().any(|write| write.lane() == Lane::Tools) {
+        match lock(Lane::Tools, progress) {
+            Ok(lock) => locks.push(lock),
+            Err(error) => progress.warn(&format!("{error}; going on without it")),
+        }
+    }
+    locks.push(lock(Lane::Kernel, progress)?);
+    Ok(locks)
 }
 
 /// Makes each change in turn. A failure ends only its own setting.

@@ -2,7 +2,7 @@
 //!
 //! This module only reads.
 
-use super::survey::Survey;
+use super::survey::{PortUse, Survey};
 use crate::config::{Config, glob};
 use crate::host::nvswitch::{self, Bridge};
 use crate::host::rdma::{PortRef, RdmaDevice, RdmaPort};
@@ -155,14 +155,9 @@ fn rail(
     port: &RdmaPort,
 ) -> Option<Rail> {
     let wanted = &config.file.nics;
-    let is_this_port = |own: &PortRef| own.device == device.name && own.port == port.port;
-    let nic = survey
-        .all_nics()
-        .find(|nic| nic.link.lower.is_none() && nic.target.rdma.iter().any(is_this_port));
-    let mut names = nic.map(|nic| nic.names.clone()).unwrap_or_default();
-    names.extend(device.pci.iter().map(|pci| pci.address.to_string()));
-    names.push(device.name.clone());
-    if !wanted.picks(&names) {
+    let usage = PortUse::of(Some(survey), config, device, port);
+    let nic = usage.nic;
+    if !usage.is_picked {
         return None;
     }
     if !wanted.allow_management && nic.is_some_and(|nic| survey.management().carries(nic)) {
@@ -176,10 +171,10 @@ fn rail(
             transport: port.transport,
         },
         is_infiniband: port.is_infiniband(),
-        tos: config.for_nic(&names).qos.tos(),
+        tos: usage.tos,
         state: port.state.clone(),
         manages_nvswitches: bridge.has(device),
-        is_excluded: glob::any_matches(&wanted.exclude_from_jobs, &names),
+        is_excluded: glob::any_matches(&wanted.exclude_from_jobs, &usage.names),
     })
 }
 

@@ -1,8 +1,8 @@
 //! Keeps the host's network settings right.
 //!
 //! A pass observes the host into a `Snapshot`, plans with a pure function, executes the plan's
-//! writes, and verifies them by observing and planning again. Only `access` touches the kernel
-//! and the vendors' tools. docs/architecture.md has the picture.
+//! writes, and verifies them by observing and planning again. `access` holds what is particular
+//! to each kernel interface and vendor's tool. docs/architecture.md has the picture.
 
 mod access;
 mod back_off;
@@ -24,6 +24,7 @@ mod plan;
 mod properties;
 mod rails;
 mod report;
+mod restore;
 mod safety_net;
 pub mod service;
 #[cfg(test)]
@@ -37,8 +38,8 @@ mod write;
 
 pub use checkpoint::Checkpoint;
 pub use options::{Lane, Options, VendorTools};
-pub use originals::{planned_restore, restore};
 pub use pass::{apply, preview};
 pub use rails::rails;
 pub use report::{Action, Item, Published, Report};
-pub use survey::{Survey, remember_management};
+pub use restore::{planned_restore, restore};
+pub use survey::{PortUse, Survey, remember_management};

@@ -1,18 +1,13 @@
-//! Keeps the values that were found before our first write, and puts them back on request.
+//! Keeps the values that were found before our first write, in originals.jsonl.
 
-use super::access::{hardware, routes};
 use super::device::{Device, Subject};
-use super::execute::{self, Attempt};
-use super::observe;
-use super::options::{Lane, Options};
-use super::plan::{self, Change, Decision, Selection};
-use super::report::Item;
+use super::execute::Attempt;
+use super::plan::{Change, Decision, Selection};
 use super::write::Write;
-use crate::config::Config;
 use crate::config::setting::SettingId;
 use crate::state;
-use crate::sys::{Root, ethtool::Pause, files, netlink::route::Family};
-use crate::types::{Progress, Result, paths};
+use crate::sys::{Root, ethtool::Pause, netlink::route::Family};
+use crate::types::paths;
 use serde::{Deserialize, Serialize};
 
 /// One line of originals.jsonl.
@@ -85,6 +80,17 @@ impl Original {
         Some(narrowed).filter(|narrowed| !narrowed.undo.is_empty())
     }
 
+    /// Release 2.0.0 turned global pause off with PFC, and did not store it.
+    pub fn add_forgotten_pause(&mut self, selection: &Selection) {
+        if self.undo == [Write::Pfc(0)]
+            && self.written.is_empty()
+            && let Some(port) = selection.port_with_id(&self.nic)
+            && port.driver.qos.pause_is_on_at_first
+        {
+            self.pause = Some(Pause::ON);
+        }
+    }
+
     /// The writes that put the value back.
     pub fn undo(&self) -> Vec<Write> {
         let mut writes = self.undo.clone();
@@ -154,90 +160,6 @@ pub fn keep(due: Vec<&Decision>) -> (Vec<&Decision>, Vec<Attempt>) {
 /// The oldest comes first.
 pub fn load() -> Vec<Original> {
     state::records(&Root::live(), paths::ORIGINALS)
-}
-
-/// One value to put back, or the reason why it cannot be.
-struct Restoration {
-    item: Item,
-    writes: Result<(Device, Vec<Write>), String>,
-}
-
-/// What `restore` does, the last change first.
-fn restorations(config: &Config) -> Result<Vec<Restoration>> {
-    let root = Root::live();
-    let mut snapshot = observe::outline(&root)?;
-    let selection = Selection::make(&snapshot, config, Options::default());
-    let mut found = Vec::new();
-    for mut original in load().into_iter().rev() {
-        // Release 2.0.0 turned global pause off with PFC, and did not store it.
-        if original.undo == [Write::Pfc(0)]
-            && original.written.is_empty()
-            && let Some(port) = selection.port_with_id(&original.nic)
-            && port.driver.qos.pause_is_on_at_first
-        {
-            original.pause = Some(Pause::ON);
-        }
-        let item = |name| Item::to_change(name, &original.setting, "ours", &original.value);
-        if let Some(device) = original.device(&selection) {
-            found.push(Restoration {
-                item: item(device.name()),
-                writes: Ok((device, original.undo())),
-            });
-        } else if !hardware::is_unplugged(&root, &original.nic) {
-            let why = "the NIC is not in this network namespace; end the pod that holds it, or \
-                       leave out --restore";
-            found.push(Restoration {
-                item: item(Some(original.nic.clone())),
-                writes: Err(why.into()),
-            });
-        }
-    }
-    let mut clearing = Ok((Device::Host, Vec::new()));
-    for record in plan::records(&snapshot, config, &snapshot.memory.slots) {
-        routes::read_table(record.table, &mut snapshot);
-        match (plan::clearing(&snapshot, &record, &[]), &mut clearing) {
-            (Ok(change), Ok((_, writes))) => writes.extend(change.writes),
-            (Ok(_), Err(_)) => {}
-            (Err(why), _) => clearing = Err(why),
-        }
-    }
-    if !clearing.as_ref().is_ok_and(|(_, writes)| writes.is_empty()) {
-        found.push(Restoration {
-            item: Item::to_change(None, "routing", "ours", "how it was without the agent"),
-            writes: clearing,
-        });
-    }
-    Ok(found)
-}
-
-pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
-    Ok(restorations(config)?
-        .into_iter()
-        .map(|restoration| restoration.item)
-        .collect())
-}
-
-/// Goes on past errors, and returns them. The records are deleted only if there was none.
-pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> {
-    let _lock = execute::lock(Lane::Kernel, progress)?;
-    let timeout = config.file.service.tool_timeout;
-    let mut failures = Vec::new();
-    for Restoration { item, writes } in restorations(config)? {
-        let result = match writes {
-            Ok((device, writes)) => {
-                execute::perform_all(&device, &writes, timeout).map_err(|error| error.message)
-            }
-            Err(why) => Err(why),
-        };
-        match result {
-            Ok(()) => progress.step(&format!("{} is back to {}", item.label(), item.wanted)),
-            Err(why) => failures.push(format!("{}: {why}", item.label())),
-        }
-    }
-    if failures.is_empty() {
-        files::remove(paths::ORIGINALS)?;
-    }
-    Ok(failures)
 }
 
 #[test]

@@ -107,7 +107,7 @@ pub fn run(
     for held in limiter.hold_back(&mut plan.decisions, limits, Instant::now(), &suspects) {
         history::record_back_off(&held, progress);
     }
-    remember(lane, &plan.memory, &snapshot, progress);
+    let mut remembered = remember(lane, &plan.memory, &snapshot);
 
     let mut outcomes;
     if plan.due().next().is_none() {
@@ -125,11 +125,16 @@ pub fn run(
                 .retain(|decision| decision.subject.setting.is_qos());
             attempts = write(&root, config, lane, &snapshot, &plan, limiter);
             links::wait_until_back(&root, &snapshot.network, &bounced);
+            // The memory now names this boot, so a new plan would no longer count as its first.
+            let options = Options {
+                disrupt: plan::may_disrupt(&snapshot, config, options),
+                ..options
+            };
             (snapshot, plan) = prepare(&root, config, options, lane)?;
             plan.decisions.retain(|decision| {
                 !decision.subject.setting.is_qos() && !is_backed_off(&planned, decision)
             });
-            remember(lane, &plan.memory, &snapshot, progress);
+            remembered = remembered.and(remember(lane, &plan.memory, &snapshot));
         }
         attempts.extend(write(&root, config, lane, &snapshot, &plan, limiter));
         // A person is told at once whether the gateways of new routes answer.
@@ -143,15 +148,18 @@ pub fn run(
             },
             lane,
         )?;
-        remember(lane, &plan.memory, &snapshot, progress);
+        remembered = remembered.and(remember(lane, &plan.memory, &snapshot));
         outcomes = verify::verify(&planned, attempts, std::mem::take(&mut plan.decisions));
         history::record_writes(&outcomes, progress);
     }
     limiter.review(&mut outcomes, limits, &suspects);
-    Ok(Report {
-        gateways: watch_gateways(&snapshot, &plan),
-        ..Report::of(&plan.selection, &outcomes)
-    })
+    let mut report = Report::of(&plan.selection, &outcomes);
+    report.gateways = watch_gateways(&snapshot, &plan);
+    if let Err(error) = remembered {
+        let note = format!("What this pass learnt of the host will be forgotten: {error}.");
+        report.notes.push(note);
+    }
+    Ok(report)
 }
 
 fn is_backed_off(planned: &[Decision], decision: &Decision) -> bool {
@@ -212,11 +220,9 @@ fn watch_gateways(snapshot: &Snapshot, plan: &Plan) -> Vec<WatchedGateway> {
 }
 
 /// Only the kernel lane stores the memory, so that the two lanes never write over each other.
-fn remember(lane: Lane, memory: &Memory, snapshot: &Snapshot, progress: &dyn Progress) {
-    if lane == Lane::Kernel
-        && *memory != snapshot.memory
-        && let Err(error) = memory.save()
-    {
-        progress.detail(&error.message);
+fn remember(lane: Lane, memory: &Memory, snapshot: &Snapshot) -> Result<()> {
+    if lane != Lane::Kernel || *memory == snapshot.memory {
+        return Ok(());
     }
+    memory.save()
 }

@@ -7,6 +7,7 @@ use super::options::Options;
 use super::plan::{Management, Nic, Selection};
 use crate::config::Config;
 use crate::host::network::Network;
+use crate::host::rdma::{PortRef, RdmaDevice, RdmaPort};
 use crate::sys::Root;
 use crate::types::Result;
 
@@ -37,6 +38,52 @@ impl Survey {
 
     pub fn management(&self) -> &Management {
         &self.selection.management
+    }
+
+    /// The interface or bond that an RDMA port belongs to, unless only a VLAN on that is managed.
+    fn nic_on(&self, device: &RdmaDevice, port: &RdmaPort) -> Option<&Nic> {
+        let is_this_port = |own: &PortRef| own.device == device.name && own.port == port.port;
+        self.all_nics()
+            .filter(|nic| nic.target.rdma.iter().any(is_this_port))
+            .filter(|nic| nic.link.lower.is_none() || self.is_managed(nic))
+            .min_by_key(|nic| (!self.is_managed(nic), nic.link.lower.is_some()))
+    }
+}
+
+/// What the configuration says of one RDMA port.
+pub struct PortUse<'a> {
+    pub nic: Option<&'a Nic>,
+    /// All that a pattern can match.
+    pub names: Vec<String>,
+    /// Whether `[nics] include` and `exclude` let it through.
+    pub is_picked: bool,
+    pub tos: Option<u8>,
+}
+
+impl<'a> PortUse<'a> {
+    /// Without a survey, the port has only the names that its device shows.
+    pub fn of(
+        survey: Option<&'a Survey>,
+        config: &Config,
+        device: &RdmaDevice,
+        port: &RdmaPort,
+    ) -> Self {
+        let nic = survey.and_then(|survey| survey.nic_on(device, port));
+        let mut names = nic.map(|nic| nic.names.clone()).unwrap_or_default();
+        names.extend(port.netdev.clone());
+        names.extend(device.pci.iter().map(|pci| pci.address.to_string()));
+        names.push(device.name.clone());
+        // A VLAN is picked and configured by its own name only.
+        let deciding = match nic {
+            Some(vlan) if vlan.link.lower.is_some() => &vlan.names,
+            _ => &names,
+        };
+        Self {
+            nic,
+            is_picked: config.file.nics.picks(deciding),
+            tos: config.for_nic(deciding).qos.tos(),
+            names,
+        }
     }
 }
 

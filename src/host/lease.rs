@@ -10,7 +10,8 @@ const KEYED_FOLDERS: [&str; 2] = ["/run/systemd/netif/leases", "/run/NetworkMana
 const NETWORK_MANAGER: &str = "/var/lib/NetworkManager";
 const LEASE_FOLDERS: [&str; 3] = ["/var/lib/dhcp", "/var/lib/dhclient", NETWORK_MANAGER];
 
-/// The router that came with `address`, even where the client installed no route to it.
+/// The router of the link's lease, even where the client installed no route to it. Where a file
+/// may hold many leases, `address` picks one.
 pub fn router(root: &Root, link: &Link, address: IpAddr) -> Option<IpAddr> {
     for folder in KEYED_FOLDERS {
         if let Some(text) = root.text(format!("{folder}/{}", link.index))

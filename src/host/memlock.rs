@@ -2,18 +2,10 @@
 //! that it registers. It reads PAM's and systemd's files, and /proc.
 
 use super::system::processes;
+use super::systemd_files::systemd_files;
 use crate::sys::Root;
-use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
-
-/// Where systemd's files are. A later folder overrides an earlier one.
-const SYSTEMD_DIRS: [&str; 4] = [
-    "/lib/systemd",
-    "/usr/lib/systemd",
-    "/run/systemd",
-    "/etc/systemd",
-];
+use std::path::PathBuf;
 
 /// A value, and the file that sets it.
 #[derive(Clone)]
@@ -62,19 +54,7 @@ pub fn of_services(root: &Root) -> Option<Setting> {
 
 /// The value of `key` in one of systemd's files, such as `system/slurmd.service`, or its drop-ins.
 pub fn systemd_setting(root: &Root, name: &str, key: &str) -> Option<Setting> {
-    let main_file = SYSTEMD_DIRS
-        .iter()
-        .map(|dir| Path::new(dir).join(name))
-        .rfind(|file| root.exists(file));
-    // Drop-ins apply in the order of their names, and one hides its namesakes in earlier folders.
-    let mut drop_ins = BTreeMap::new();
-    for dir in SYSTEMD_DIRS {
-        for file in root.drop_ins(format!("{dir}/{name}.d")) {
-            drop_ins.insert(file.file_name().map(ToOwned::to_owned), file);
-        }
-    }
-    let mut files = Vec::from_iter(main_file);
-    files.extend(drop_ins.into_values());
+    let files = systemd_files(root, name);
     last_setting(root, &files, |line| match line.split_once('=') {
         Some((own_key, value)) if own_key.trim() == key => Some(value.trim().to_owned()),
         _ => None,

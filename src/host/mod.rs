@@ -24,6 +24,7 @@ pub mod peer_memory;
 pub mod rdma;
 pub mod region;
 mod system;
+pub mod systemd_files;
 pub mod volatile;
 
 pub use system::{architecture, boot_id, is_virtual_machine, processes, uptime_seconds};

@@ -4,6 +4,8 @@
 use super::volatile;
 use crate::sys::Root;
 
+const NCCL_CONF: &str = "/etc/nccl.conf";
+
 pub struct Variable {
     pub value: String,
     pub origin: String,
@@ -12,13 +14,17 @@ pub struct Variable {
 /// Each place that sets `name`, with the one that wins first.
 pub fn definitions(root: &Root, name: &str) -> Vec<Variable> {
     let mut definitions = Vec::new();
-    if let Some(value) = assigned_value(&volatile::job_environment(root), name) {
+    if let Some(value) = assigned_values(&volatile::job_environment(root), name).pop() {
         let origin = "the environment".into();
         definitions.push(Variable { value, origin });
     }
     for origin in files_that_set_variables(root) {
-        let text = root.text(&origin).unwrap_or_default();
-        if let Some(value) = assigned_value(&text, name) {
+        let mut values = assigned_values(&root.text(&origin).unwrap_or_default(), name);
+        // NCCL reads its own file without overwriting, where a shell lets the last line win.
+        if origin == NCCL_CONF {
+            values.truncate(1);
+        }
+        if let Some(value) = values.pop() {
             definitions.push(Variable { value, origin });
         }
     }
@@ -27,25 +33,27 @@ pub fn definitions(root: &Root, name: &str) -> Vec<Variable> {
 
 fn files_that_set_variables(root: &Root) -> Vec<String> {
     let mut files = Vec::new();
-    for script in root.list("/etc/profile.d") {
+    // A login runs the scripts in the order of their names, so the last one wins.
+    for script in root.list("/etc/profile.d").into_iter().rev() {
         if script.ends_with(".sh") {
             files.push(format!("/etc/profile.d/{script}"));
         }
     }
     files.push("/etc/environment".into());
-    files.push("/etc/nccl.conf".into());
+    files.push(NCCL_CONF.into());
     files
 }
 
-/// The value in the first line like `NAME=value` or `export NAME="value" # remark`.
-fn assigned_value(text: &str, name: &str) -> Option<String> {
+/// The value in each line like `NAME=value` or `export NAME="value" # remark`.
+fn assigned_values(text: &str, name: &str) -> Vec<String> {
     let prefix = format!("{name}=");
+    let mut values = Vec::new();
     for line in text.lines() {
         let assignment = line.trim().trim_start_matches("export").trim_start();
         if let Some(rest) = assignment.strip_prefix(&prefix) {
             let value = rest.split(" #").next().unwrap_or_default();
-            return Some(value.trim().trim_matches(['"', '\'']).to_owned());
+            values.push(value.trim().trim_matches(['"', '\'']).to_owned());
         }
     }
-    None
+    values
 }

@@ -3,6 +3,7 @@
 //! Its functions look like InfiniBand adapters with active ports, and reach no other host. NVIDIA
 //! marks them in their Vital Product Data (VPD), which only root can read.
 
+use super::accelerator::Vendor;
 use super::pci::{MELLANOX, PciDevice};
 use super::rdma::RdmaDevice;
 use crate::sys::Root;
@@ -13,7 +14,6 @@ use std::sync::{Mutex, PoisonError};
 pub const PURPOSE: &str = "manages the NVSwitches and reaches no other host";
 
 const MARK: &[u8] = b"SMDL=SW_MNG";
-const NVIDIA: u32 = 0x10de;
 /// The PCI ids of the B200's and the B300's chips.
 const HGX_GPUS: [RangeInclusive<u32>; 2] = [0x2900..=0x29ff, 0x3180..=0x31ff];
 /// An InfiniBand adapter with cables has one function or two.
@@ -59,12 +59,13 @@ fn is_infiniband(root: &Root, function: &PciDevice) -> bool {
 
 fn has_hgx_gpu(root: &Root) -> bool {
     let is_hgx = |gpu: &PciDevice| HGX_GPUS.iter().any(|ids| ids.contains(&gpu.device));
-    PciDevice::made_by(root, NVIDIA).iter().any(is_hgx)
+    PciDevice::made_by(root, Vendor::Nvidia as u32)
+        .iter()
+        .any(is_hgx)
 }
 
 fn is_same_device(one: &PciDevice, other: &PciDevice) -> bool {
-    let (one, other) = (one.address, other.address);
-    (one.domain, one.bus, one.device) == (other.domain, other.bus, other.device)
+    one.address.card() == other.address.card()
 }
 
 impl Bridge {

@@ -5,6 +5,9 @@ use crate::sys::Root;
 use crate::types::PciAddress;
 use std::path::{Path, PathBuf};
 
+/// The folder that has a link to every PCI function.
+pub const BUS: &str = "/sys/bus/pci/devices";
+
 pub const MELLANOX: u32 = 0x15b3;
 
 const NETWORK_CLASS: u32 = 0x02;
@@ -65,7 +68,7 @@ impl PciDevice {
     }
 
     fn matching(root: &Root, is_wanted: impl Fn(&Path) -> bool) -> Vec<Self> {
-        let bus = Path::new("/sys/bus/pci/devices");
+        let bus = Path::new(BUS);
         let mut devices = Vec::new();
         for name in root.list(bus) {
             let dir = bus.join(name);

@@ -79,6 +79,8 @@ pub struct HostState {
     pub present: Option<Present>,
     pub journal: Journal,
     pub config_file: ConfigFile,
+    /// Where the configuration file points, if it is a link.
+    pub config_link: Option<PathBuf>,
     /// The folders that a change of package writes to, and that are read-only.
     pub read_only: Vec<PathBuf>,
     /// The digest of the configuration that the running service uses.

@@ -1,8 +1,8 @@
 //! What a transaction sets out to do. This module holds data only.
 //!
 //! The journal stores the intent and never the steps, so that another release can finish the
-//! work. A new kind of transaction is a variant here, with its arm in `plan::plan_for` and in
-//! each function of `ledger`. The runner in `transaction` needs no change.
+//! work. A new kind of transaction is a variant here, with its arm in `plan::plan_for`, in each
+//! function of `ledger`, and where `transaction::resume` reads the journal.
 
 use crate::state::journal::{RestorePoint, Transaction};
 

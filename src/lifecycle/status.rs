@@ -68,11 +68,8 @@ fn add_configuration(root: &Root, status: &mut Status) {
         Ok(all) => all,
         Err(error) => return status.problems.push(error.message),
     };
-    let mut in_force = all.current();
-    if let Some(pending) = &all.pending {
-        in_force = Some(pending.in_force(&host::boot_id(root)));
-        status.config_pending = Some(pending.describe());
-    }
+    let in_force = all.in_force(&host::boot_id(root));
+    status.config_pending = all.pending.as_ref().map(|pending| pending.describe());
     status.generation = in_force.map(|generation| generation.number);
     status.config_digest = in_force.map(|generation| generation.digest);
     if root.is_live() && Published::of_running_pod().is_some() {

@@ -13,6 +13,9 @@ pub struct ConfigWrite {
     pub text: String,
     pub origin: Option<String>,
     pub replaces: ReplacedConfig,
+    /// Where the present file points, if it is a link. The journal does not store this, so after
+    /// an interruption the way back leads to a copy.
+    pub replaces_link: Option<PathBuf>,
 }
 
 /// Enough of the installed package to tell whether another program has changed it.
@@ -97,6 +100,8 @@ pub enum Step {
     ReloadUnits,
     /// Disables and stops the unit of the package that left, unless the new package has it too.
     RetireUnit(String),
+    /// Disables and stops a unit if its file is gone. Another vendor may have one of that name.
+    RetireOrphanUnit(&'static str),
     /// Deletes the hook that restarts the unit of 1.0.x, unless the new package has that unit.
     RetireHook,
     /// Puts back other people's files that the old package's removal script deleted.
@@ -201,6 +206,9 @@ impl ConfigWrite {
     fn describe(&self) -> String {
         let origin = self.origin.as_deref().unwrap_or("the defaults");
         let line = format!("write {} from {origin}", paths::CONFIG);
+        if let Some(target) = &self.replaces_link {
+            return format!("{line}, in place of the link to {}", target.display());
+        }
         if self.replaces == ReplacedConfig::Nothing {
             return line;
         }

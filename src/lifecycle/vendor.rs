@@ -3,7 +3,7 @@
 
 use crate::package::manager::Installed;
 use crate::sys::{Root, files, systemd::Unit};
-use crate::types::{Result, paths};
+use crate::types::{Result, paths, text};
 use std::path::{Path, PathBuf};
 
 const HOOK: &str = "/etc/networkd-dispatcher/routable.d/50-ifup-hooks";
@@ -36,26 +36,50 @@ fn restarts_old_unit(line: &str) -> bool {
             .any(|word| [paths::LEGACY_UNIT, paths::PACKAGE].contains(word))
 }
 
+/// The commands of a script, without the keywords that lead up to them. A separator between quotes
+/// splits a command too, which at worst makes harmless words look like work.
+fn commands_of(script: &str) -> Vec<String> {
+    const KEYWORDS: [&str; 6] = ["if", "then", "else", "elif", "do", "!"];
+    let mut commands = Vec::new();
+    for line in script.lines().map(str::trim) {
+        let is_case_label = line.ends_with(')') && !line.contains(char::is_whitespace);
+        if line.starts_with('#') || is_case_label {
+            continue;
+        }
+        for command in line
+            .replace(">&", ">")
+            .replace("&>", ">")
+            .split([';', '&', '|'])
+        {
+            let words = command.split_whitespace();
+            let words = words.skip_while(|word| KEYWORDS.contains(word));
+            commands.push(text::join(words, " "));
+        }
+    }
+    commands
+}
+
 /// Whether the script restarts the old unit and does no other work.
 fn only_restarts_old_unit(script: &str) -> bool {
-    const SCAFFOLDING: [&str; 16] = [
-        "if", "then", "else", "elif", "fi", "case", "esac", ";;", "for", "do", "done", "sleep",
-        "exit", "set", "echo", "logger",
+    const SCAFFOLDING: [&str; 14] = [
+        "[", "[[", "test", "true", "fi", "case", "esac", "for", "done", "sleep", "exit", "set",
+        "echo", "logger",
     ];
-    let is_scaffolding = |line: &str| {
-        let first = line.split_whitespace().next().unwrap_or("#");
-        first.starts_with('#')
-            || (first == line.trim() && first.ends_with(')'))
-            || (SCAFFOLDING.contains(&first) && !line.contains('>'))
-    };
-    let mut work = script
-        .lines()
-        .filter(|line| {
-            !line.trim_start().starts_with('#')
-                && (restarts_old_unit(line) || !is_scaffolding(line))
-        })
-        .peekable();
-    work.peek().is_some() && work.all(restarts_old_unit)
+    let mut restarts = false;
+    for command in commands_of(script) {
+        let Some(first) = command.split(' ').next().filter(|word| !word.is_empty()) else {
+            continue;
+        };
+        if command.contains("$(") || command.contains('`') {
+            return false;
+        }
+        if restarts_old_unit(&command) {
+            restarts = true;
+        } else if !SCAFFOLDING.contains(&first) || command.contains('>') {
+            return false;
+        }
+    }
+    restarts
 }
 
 /// The networkd-dispatcher hook, if it goes with the old unit.
@@ -129,6 +153,21 @@ mod tests {
         assert!(!only_restarts_old_unit(&format!(
             "#!/bin/sh\n{restart}\nip route add 10.0.0.0/8 dev eth0\n"
         )));
+        for harmless in [
+            format!("[ $IFACE = eth1 ] && {restart} >/dev/null 2>&1 || true"),
+            format!("case $IFACE in\neth1|eth2)\n{restart}\n;;\nesac"),
+        ] {
+            assert!(only_restarts_old_unit(&harmless), "{harmless}");
+        }
+        for work in [
+            format!("{restart}; ip route add 10.0.0.0/8 dev eth0"),
+            format!("sleep 1 && dhclient eth1\n{restart}"),
+            format!("if mount /data; then {restart}; fi"),
+            format!("echo 1 | tee /proc/sys/net/ipv4/ip_forward\n{restart}"),
+            format!("echo $(dhclient eth1)\n{restart}"),
+        ] {
+            assert!(!only_restarts_old_unit(&work), "{work}");
+        }
         assert!(!only_restarts_old_unit(&format!(
             "#!/bin/sh\n# {restart}\n"
         )));

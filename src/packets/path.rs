@@ -3,7 +3,7 @@
 //! This module is pure.
 
 use super::Rail;
-use crate::types::Status;
+use crate::types::{Status, dscp_of};
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
 
@@ -81,7 +81,7 @@ impl Path {
     }
 
     pub fn dscp(&self) -> Option<u8> {
-        self.traffic_class.map(|byte| byte >> 2)
+        self.traffic_class.map(dscp_of)
     }
 
     pub fn is_silent(&self) -> bool {

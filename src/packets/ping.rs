@@ -3,6 +3,7 @@
 use super::{Outcome, Path};
 use crate::sys::icmp::Pinger;
 use crate::sys::netlink::neighbour::{self, Neighbour};
+use crate::types::dscp_of;
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
@@ -102,7 +103,7 @@ impl Sender {
         };
         let delay = median.delay;
         path.delay_microseconds = delay.as_micros().try_into().ok();
-        path.dscp_returned = median.traffic_class.map(|byte| byte >> 2);
+        path.dscp_returned = median.traffic_class.map(dscp_of);
 
         let full_size = path.mtu.min(LARGEST_IP_PACKET);
         let mut full = self.burst(FULL_PACKETS, full_size, PATIENCE);

@@ -1,5 +1,6 @@
 //! A managed NIC, with what it takes to send from it. This module is plain data.
 
+use crate::types::dscp_of;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
@@ -54,7 +55,7 @@ pub struct Rail {
 
 impl Rail {
     pub fn dscp(&self) -> Option<u8> {
-        self.traffic_class.map(|byte| byte >> 2)
+        self.traffic_class.map(dscp_of)
     }
 
     pub fn is_on_link(&self, target: IpAddr) -> bool {

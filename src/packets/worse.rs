@@ -17,6 +17,10 @@ fn damage(path: &Path) -> u8 {
     }
 }
 
+fn was_tried(path: &Path) -> bool {
+    path.outcome != Outcome::Untried
+}
+
 /// A rail's gateway is the same path even if its address has changed.
 fn counterpart<'a>(path: &Path, others: &'a Proof) -> Option<&'a Path> {
     others.paths.iter().find(|other| {
@@ -32,7 +36,7 @@ fn counterpart<'a>(path: &Path, others: &'a Proof) -> Option<&'a Path> {
 pub fn what_got_worse(before: &Proof, after: &Proof) -> Vec<String> {
     let mut worse = Vec::new();
     for path in &after.paths {
-        let is_worse = match counterpart(path, before) {
+        let is_worse = match counterpart(path, before).filter(|old| was_tried(old)) {
             Some(old) if path.outcome == Outcome::Untried => damage(old) < SILENT,
             Some(old) => damage(path) > damage(old),
             // A path that nobody tried before may have been silent all along.
@@ -44,7 +48,7 @@ pub fn what_got_worse(before: &Proof, after: &Proof) -> Vec<String> {
     }
     for old in &before.paths {
         let is_still_managed = after.rails.iter().any(|rail| rail.nic == old.nic);
-        let has_worked = old.role == Role::Peer && damage(old) < SILENT;
+        let has_worked = old.role == Role::Peer && was_tried(old) && damage(old) < SILENT;
         if is_still_managed && has_worked && counterpart(old, after).is_none() {
             worse.push(format!("{} has lost its route to {}", old.nic, old.target));
         }
@@ -68,7 +72,7 @@ mod tests {
 
     #[test]
     fn an_old_fault_neither_blocks_a_change_nor_hides_a_new_one() {
-        use Outcome::{DscpChanged, NoAnswer, Ok, SmallMtu};
+        use Outcome::{DscpChanged, NoAnswer, Ok, SmallMtu, Untried};
         assert!(is_worse(Role::Gateway, Some(Ok), Some(SmallMtu)));
         assert!(!is_worse(Role::Gateway, Some(SmallMtu), Some(SmallMtu)));
         assert!(is_worse(Role::Peer, Some(SmallMtu), Some(NoAnswer)));
@@ -76,5 +80,8 @@ mod tests {
         assert!(is_worse(Role::Peer, Some(Ok), Some(DscpChanged)));
         assert!(is_worse(Role::Peer, Some(Ok), None));
         assert!(!is_worse(Role::Peer, None, Some(NoAnswer)));
+        for after in [Some(Untried), Some(NoAnswer), None] {
+            assert!(!is_worse(Role::Peer, Some(Untried), after));
+        }
     }
 }

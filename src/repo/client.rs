@@ -210,18 +210,12 @@ impl<'a> Client<'a> {
         let limit = wanted.size.unwrap_or(limit).min(limit);
         let mut retry = self.retry();
         loop {
-            let mut failures: Vec<Error> = Vec::new();
-            for url in &wanted.urls {
-                if let Some(failure) = failures.last() {
-                    let warning = format!("{failure}; using another mirror");
-                    self.progress.warn(&warning);
-                }
-                match self.read_from(url, wanted.sha256, limit) {
-                    Ok(bytes) => return Ok(bytes),
-                    Err(failure) => failures.push(failure),
-                }
+            match retry.round(&wanted.urls, |url| {
+                self.read_from(url, wanted.sha256, limit)
+            }) {
+                Ok(bytes) => return Ok(bytes),
+                Err(failures) => retry.after(failures)?,
             }
-            retry.after(failures)?;
         }
     }
 

@@ -58,17 +58,10 @@ impl<'a> Download<'a> {
         }
         let mut furthest = self.bytes_so_far();
         loop {
-            let mut failures: Vec<Error> = Vec::new();
-            for url in &self.wanted.urls {
-                if let Some(failure) = failures.last() {
-                    let warning = format!("{failure}; using another mirror");
-                    self.progress.warn(&warning);
-                }
-                match self.try_mirror(url) {
-                    Ok(package) => return self.finish(package),
-                    Err(failure) => failures.push(failure),
-                }
-            }
+            let failures = match retry.round(&self.wanted.urls, |url| self.try_mirror(url)) {
+                Ok(package) => return self.finish(package),
+                Err(failures) => failures,
+            };
             // A link that keeps breaking gets there in the end, as long as it makes real progress.
             // A few bytes in each round do not count, or they would hold us for ever.
             if self.bytes_so_far() >= furthest + pace::QUOTA {

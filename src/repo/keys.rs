@@ -81,6 +81,11 @@ impl KeyDir {
     }
 
     /// Loads the key that `root` names for the role.
+    /// Whether the key's file is here, sound or not.
+    pub fn has(&self, role: Role, root: &Root) -> bool {
+        only_key_id(role, root).is_ok_and(|id| files::is_present(self.file(role, id)))
+    }
+
     pub fn load(&self, role: Role, root: &Root) -> Result<Key> {
         let id = only_key_id(role, root)?;
         let path = self.file(role, id);

@@ -64,7 +64,7 @@ impl Signer {
     }
 
     pub fn has_key(&self, role: Role) -> bool {
-        self.keys.load(role, &self.published.root).is_ok()
+        self.keys.has(role, &self.published.root)
     }
 
     /// Lists a file in the targets, in place of any other with that name.

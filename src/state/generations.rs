@@ -151,6 +151,14 @@ impl Generations {
         self.find(self.current?)
     }
 
+    /// Like `current`, but a change that is under way counts.
+    pub fn in_force(&self, boot_id: &str) -> Option<&Generation> {
+        match &self.pending {
+            Some(pending) => Some(pending.in_force(boot_id)),
+            None => self.current(),
+        }
+    }
+
     pub fn next_number(&self) -> u32 {
         self.kept
             .last()

@@ -1,7 +1,7 @@
 //! The operating system: files, processes, threads, netlink, HTTP and systemd.
 //!
-//! These are thin tools that know nothing of RDMA or packages. No other module starts a process or
-//! speaks netlink.
+//! These are thin tools that know nothing of RDMA or packages. Other modules start processes and
+//! speak netlink only through them.
 
 pub mod archive;
 pub mod credentials;

@@ -26,6 +26,26 @@ impl<'a> Retry<'a> {
         }
     }
 
+    /// Tries each mirror in turn, until one works. The error has the failure of each.
+    pub fn round<M, T>(
+        &self,
+        mirrors: &[M],
+        attempt: impl Fn(&M) -> Result<T>,
+    ) -> Result<T, Vec<Error>> {
+        let mut failures: Vec<Error> = Vec::new();
+        for mirror in mirrors {
+            if let Some(failure) = failures.last() {
+                let warning = format!("{failure}; using another mirror");
+                self.progress.warn(&warning);
+            }
+            match attempt(mirror) {
+                Ok(found) => return Ok(found),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        Err(failures)
+    }
+
     /// Takes the failures of one round, one for each mirror. If one of them is temporary and time
     /// is left, it pauses and returns `Ok`. Otherwise it returns them all as one error.
     pub fn after(&mut self, failures: Vec<Error>) -> Result<()> {

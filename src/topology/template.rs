@@ -6,7 +6,7 @@ use super::dialect;
 use super::model::{BRIDGE_CLASS, Device, Function, ID_NAMES, Locality, Topology};
 use crate::host::pci;
 use crate::sys::files;
-use crate::types::{Error, Exit, PciAddress, Result, text};
+use crate::types::{Error, Exit, Result, text};
 use roxmltree::{Document, Node};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -135,14 +135,10 @@ fn entry_for<'a>(device: &Device, entries: &'a [Entry]) -> Option<&'a Entry> {
             .iter()
             .find(|entry| entry.function.address == address)
     };
-    let first_function = PciAddress {
-        function: 0,
-        ..device.function.address
-    };
     let has_its_name =
         |entry: &&Entry| device.nets.iter().any(|net| entry.nets.contains(&net.name));
     at(device.function.address)
-        .or_else(|| at(first_function))
+        .or_else(|| at(device.function.address.card()))
         .or_else(|| entries.iter().find(has_its_name))
 }
 

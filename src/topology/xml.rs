@@ -223,10 +223,7 @@ fn device_element(device: &Device, siblings: &[Branch], names: NicNames) -> Vec<
 }
 
 fn is_same_nic(one: &Device, other: &Device) -> bool {
-    let slot = |device: &Device| {
-        let address = device.function.address;
-        (address.domain, address.bus, address.device)
-    };
+    let slot = |device: &Device| device.function.address.card();
     one.accelerator.is_none() && other.accelerator.is_none() && slot(one) == slot(other)
 }
 

@@ -3,6 +3,9 @@
 use sha2::Digest;
 use std::{fmt, io, str::FromStr};
 
+/// How many digits of a digest a table shows.
+pub const SHORT_DIGEST: usize = 12;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Sha256(pub [u8; 32]);
 
@@ -31,7 +34,7 @@ impl FromStr for Sha256 {
 
 impl fmt::Display for Sha256 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        f.pad(&hex::encode(self.0))
     }
 }
 

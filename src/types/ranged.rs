@@ -6,6 +6,16 @@ use std::fmt;
 pub type Dscp = Ranged<0, 63>;
 pub type Priority = Ranged<0, 7>;
 
+/// The two low bits of a traffic class are for ECN.
+pub fn dscp_of(traffic_class: u8) -> u8 {
+    traffic_class >> 2
+}
+
+/// The priority that NICs give a DSCP unless they are told otherwise.
+pub fn usual_priority(dscp: u8) -> u8 {
+    dscp >> 3
+}
+
 /// The priorities of a mask that has bit n for priority n.
 pub fn priorities_in(mask: u8) -> Vec<u8> {
     (0..8)

@@ -1,6 +1,7 @@
 //! Turns YAML, and so also JSON, into a tree of texts. It does no I/O.
 
 use saphyr_parser::{Event, Parser};
+use std::collections::HashSet;
 use std::rc::Rc;
 
 /// The parser holds about 300 bytes for each value of a list in brackets, until the list ends.
@@ -15,6 +16,7 @@ pub struct Node {
     pub children: Vec<(String, Rc<Node>)>,
     /// How many values stand below it, counting those of an alias each time.
     size: usize,
+    is_mapping: bool,
 }
 
 impl Node {
@@ -35,22 +37,42 @@ impl Node {
 struct Open {
     node: Node,
     anchor: usize,
-    is_mapping: bool,
     /// The key that waits for its value.
     key: Option<String>,
+    /// The mappings that `<<` has named.
+    merged: Vec<Rc<Node>>,
 }
 
 impl Open {
     fn add(&mut self, child: Rc<Node>) {
-        if self.is_mapping && self.key.is_none() {
+        if self.node.is_mapping && self.key.is_none() {
             self.key = Some(child.text.clone());
             return;
         }
         self.node.size += child.size + 1;
         match self.key.take().unwrap_or_default() {
-            key if key == "<<" => self.node.children.extend_from_slice(&child.children),
-            key => self.node.children.push((key, child)),
+            key if key != "<<" => self.node.children.push((key, child)),
+            _ if child.is_mapping => self.merged.push(child),
+            _ => {
+                let mappings = child.children.iter().map(|(_, mapping)| Rc::clone(mapping));
+                self.merged.extend(mappings);
+            }
         }
+    }
+
+    /// A mapping's own keys win over merged ones, and so do those of an earlier merge.
+    fn close(mut self) -> Node {
+        if self.merged.is_empty() {
+            return self.node;
+        }
+        let own = self.node.children.iter().map(|(key, _)| key.clone());
+        let mut keys: HashSet<_> = own.collect();
+        for (key, child) in self.merged.iter().flat_map(|mapping| &mapping.children) {
+            if keys.insert(key.clone()) {
+                self.node.children.push((key.clone(), Rc::clone(child)));
+            }
+        }
+        self.node
     }
 }
 
@@ -81,12 +103,13 @@ pub fn parse(text: &str) -> Result<Node, String> {
                     return Err(format!("it is nested more than {MAX_DEPTH} deep"));
                 }
                 outer.push(std::mem::take(&mut current));
-                (current.anchor, current.is_mapping) = (anchor, is_mapping);
+                (current.anchor, current.node.is_mapping) = (anchor, is_mapping);
                 continue;
             }
             Event::MappingEnd | Event::SequenceEnd => {
                 let closed = std::mem::replace(&mut current, outer.pop().unwrap_or_default());
-                (Rc::new(closed.node), closed.anchor)
+                let anchor = closed.anchor;
+                (Rc::new(closed.close()), anchor)
             }
             Event::Scalar(text, _, anchor, _) => {
                 let node = Node {
@@ -122,6 +145,15 @@ mod tests {
         assert_eq!(merged.get("k").unwrap().text, "1");
         let items = Vec::from_iter(merged.items_of("l").map(|item| &item.text));
         assert_eq!(items, ["2", "3"]);
+    }
+
+    #[test]
+    fn a_mappings_own_key_wins_and_then_that_of_the_earlier_merge() {
+        let text = "a: &a {k: 1, l: 1}\nb: &b {l: 2, m: 2}\nc: {<<: [*a, *b], k: 3}\n";
+        let tree = parse(text).unwrap();
+        let merged = tree.children[0].1.get("c").unwrap();
+        let values = ["k", "l", "m"].map(|key| &*merged.get(key).unwrap().text);
+        assert_eq!((values, merged.children.len()), (["3", "1", "2"], 3));
     }
 
     #[test]

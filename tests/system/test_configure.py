@@ -63,6 +63,13 @@ def test_a_bad_gateway_is_reverted(node, way):
     assert node.agent("status --json").json["problems"] == []
 
 
+def test_a_linked_file_is_a_link_again_after_a_failed_install(node):
+    node.sh(f"ln -sf /in/old.toml {CONFIG}")
+    assert "in place of the link" in node.agent("install --config /in/bad.toml --dry-run").out
+    node.agent("install --config /in/bad.toml", 4)
+    assert node.sh(f"readlink {CONFIG}") == "/in/old.toml"
+
+
 def test_a_bad_edit_is_taken_back_and_stays_out_of_force(node):
     before = node.sh(NETWORK)
     node.sh(f"cp /in/bad.toml {CONFIG}; systemctl reload {UNIT}")
@@ -98,6 +105,7 @@ def test_an_unconfirmed_change_reverts_and_a_confirmed_one_stays(node):
     node.agent("config confirm")
     assert current(node) == 2 and is_settled(node)
     assert node.agent("fleet report /tmp/reply --differs-from /in/good.toml").out == ""
+    assert node.sh("cat /in/good.toml | rdma-agent fleet report /tmp/reply --differs-from /dev/stdin") == ""
     assert node.agent("fleet report /tmp/reply --differs-from /in/old.toml", 1).out.strip() == node.sh("uname -n")
 
 

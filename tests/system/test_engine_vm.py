@@ -124,6 +124,14 @@ def test_a_bond_gets_qos_on_its_members_and_routes_on_itself(vm):
         assert "mkdir" not in vm.sh(f"strace -f -e trace=mkdir,mkdirat /in/rdma-agent {command} 2>&1 >/dev/null")
     assert "106 (as a pass read it" in vm.agent("check -v").out
 
+    vm.sh("ip link add link bond0 name bond0.7 type vlan id 7; ip addr add 10.7.0.2/24 dev bond0.7")
+    for name in ("bond0", "eth2", "bond0.7"):
+        vm.write(CONFIG, f"recipe = 'lossless'\n[nics]\ninclude = ['{name}']\n[nic.'{name}'.qos]\ndscp = 24")
+        environment = vm.agent("env").out
+        assert "mlx5_bond_0:1" in environment and "NCCL_IB_TC=98" in environment
+        ports = next(one for one in vm.agent("doctor --json", None).json["findings"] if one["id"] == "port-state")
+        assert "selects no port" not in str(ports)
+
 
 @pytest.mark.usefixtures("full")
 def test_each_vendor_version_migrates_with_its_settings_intact_across_a_reboot(vm):

@@ -69,6 +69,10 @@ def test_each_ceph_fault_is_found_with_the_corrected_line(storage):
         ("106", "26", "ceph-traffic-class", "ms_async_rdma_dscp = 106"),
     ]:
         assert check(storage, "ceph", CEPH.replace(old, new)) == ({fault: "fail"}, line and f"[global]\n{line}")
+    pci = storage.sh("basename $(realpath /sys/class/infiniband/mlx5_1/device)")
+    storage.write(CONFIG, f"recipe = 'lossless'\n[nic.'{pci}'.qos]\ndscp = 24")
+    assert check(storage, "ceph", CEPH) == ({"ceph-traffic-class": "fail"}, "[global]\nms_async_rdma_dscp = 98")
+    storage.write(CONFIG, "recipe = 'lossless'")
     storage.write(f"{OSD_UNIT}.d/small.conf", "[Service]\nLimitMEMLOCK=64K\n")
     storage.sh("echo '1: DOWN' >/sys/class/infiniband/mlx5_1/ports/1/state")
     assert check(storage, "ceph", CEPH)[0] == {"ceph-device": "fail", "ceph-memlock": "fail"}

@@ -51,6 +51,25 @@ def test_rollback_restores_version_and_configuration_offline_after_expiry(host, 
     assert done == [("install", VERSION_LISTED), ("upgrade", NEWER_LISTED), ("rollback", VERSION_LISTED)]
 
 
+def test_a_refused_package_that_a_rollback_needs_stays_in_the_cache(debian):
+    old = packages.vendor("deb", "1.1.10")
+    debian.agent(f"install {by_hash(debian, old)} --settle 0")
+    upgrade(debian, packages.vendor("deb", "1.1.11"))
+    assert "was asked for" in debian.agent(f"install 1.0.2 {by_hash(debian, old)}", 2).err
+    debian.agent("rollback")
+    debian.assert_runs("1.1.10-0")
+
+
+def test_the_way_back_from_a_downgrade_retires_the_old_unit(host):
+    host.agent("install")
+    upgrade(host, packages.vendor(host.format, "1.0.2"), "--allow-downgrade")
+    assert host.unit(LEGACY_UNIT) == "active (exited) enabled"
+    host.agent("rollback")
+    host.assert_runs(VERSION_LISTED)
+    assert host.unit(LEGACY_UNIT) == "inactive (dead)"
+    assert host.sh(f"find /etc/systemd/system -name {LEGACY_UNIT}") == ""
+
+
 def test_downgrades_and_withdrawn_versions_need_a_flag(debian, tmp_path, serve):
     repository = Repository(tmp_path, packages.ours("deb"), packages.ours("deb", NEWER))
     debian.agent(f"install {repository.flags(serve(debian, repository.dir))}")

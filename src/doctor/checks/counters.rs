@@ -81,9 +81,9 @@ pub fn check(facts: &HostFacts) -> Finding {
         return finding.or_else(Status::NotApplicable, "no port has error counters");
     }
     let window = match facts.counter_window {
-        Some(asked) => asked.0.max(SHORTEST_WINDOW),
-        None if is_worth_a_second_look(&before) => SHORTEST_WINDOW,
-        None => return finding.or_else(Status::Pass, "no port has counted an error"),
+        Some(asked) if facts.root.is_live() => asked.0.max(SHORTEST_WINDOW),
+        _ if is_worth_a_second_look(&before) => SHORTEST_WINDOW,
+        _ => return finding.or_else(Status::Pass, "no port has counted an error"),
     };
     if facts.root.is_live() {
         std::thread::sleep(window.saturating_sub(start.elapsed()));

@@ -1,5 +1,6 @@
-//! The list of checks, with one file for each. A check reads the host only through `Root`, so it
-//! works on a capture too, and a support bundle holds every file that it reads.
+//! The list of checks, with one file for each. A check reads files only through `Root`, so it works
+//! on a capture too, and a support bundle holds every file that it reads. It asks the kernel or a
+//! tool only on the live host.
 
 pub mod acs;
 mod counters;

@@ -1,7 +1,7 @@
 //! Checks that each port in use is active, and as fast as the other ports of its model.
 
-use crate::config::glob;
 use crate::doctor::facts::{HostFacts, NO_RDMA};
+use crate::engine::{PortUse, Survey};
 use crate::host::nvswitch::Bridge;
 use crate::host::rdma::{RdmaDevice, RdmaPort};
 use crate::types::{Finding, Status};
@@ -33,26 +33,6 @@ impl Port<'_> {
             .iter()
             .filter(|other| other.port.is_active() && self.is_like(other));
         alike.filter_map(|other| other.port.gigabits()).max()
-    }
-
-    /// Whether `[nics]` leaves it out, under any of its names.
-    fn is_unused(&self, facts: &HostFacts) -> bool {
-        let Ok(config) = &facts.config else {
-            return false;
-        };
-        let mut names = vec![self.device.name.clone()];
-        names.extend(self.port.netdev.clone());
-        if let Some(pci) = &self.device.pci {
-            names.push(pci.address.to_string());
-        }
-        let nics = &config.file.nics;
-        if glob::any_matches(&nics.exclude, &names) {
-            return true;
-        }
-        match &nics.include {
-            Some(include) => !glob::any_matches(include, &names),
-            None => false,
-        }
     }
 }
 
@@ -110,9 +90,14 @@ pub fn check(facts: &HostFacts) -> Finding {
     if ports.is_empty() {
         return finding.or_else(Status::NotApplicable, NO_RDMA);
     }
-    for port in &ports {
-        if !port.is_unused(facts) {
-            judge(port, &ports, &mut finding);
+    let config = facts.config.as_ref().ok();
+    let survey = config.and_then(|config| Survey::take(facts.root, config).ok());
+    for own in &ports {
+        let is_picked = config.is_none_or(|config| {
+            PortUse::of(survey.as_ref(), config, own.device, own.port).is_picked
+        });
+        if is_picked {
+            judge(own, &ports, &mut finding);
         }
     }
     finding.or_else(Status::NotApplicable, "the configuration selects no port")

@@ -28,15 +28,18 @@ pub fn check(facts: &HostFacts) -> Finding {
         vendor_tools: VendorTools::Skip,
         ..Options::default()
     };
-    let checked = match &facts.config {
-        Ok(config) => engine::check::check(facts.root, config, options),
-        Err(error) => Err(error.clone()),
-    };
-    let report = match checked {
-        Ok(report) => report,
+    let config = match &facts.config {
+        Ok(config) => config,
         Err(error) => {
             let remedy = "`rdma-agent config check` shows the mistake.";
             finding.fault(Status::Fail, &error.message, remedy);
+            return finding;
+        }
+    };
+    let report = match engine::check::check(facts.root, config, options) {
+        Ok(report) => report,
+        Err(error) => {
+            finding.see(Status::Unknown, error.message);
             return finding;
         }
     };

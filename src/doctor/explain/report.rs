@@ -23,8 +23,7 @@ pub struct Report<'a> {
 impl Report<'_> {
     /// Whether the host was alive, and missed another.
     pub fn is_complaint(&self) -> bool {
-        matches!(self.role, Role::Path | Role::PeerLeft | Role::Wait)
-            && self.peer != Some(self.host)
+        self.role.misses_a_peer() && self.peer != Some(self.host)
     }
 }
 

@@ -39,6 +39,13 @@ pub enum Role {
     Note,
 }
 
+impl Role {
+    /// Whether the writer was alive, and missed another process.
+    pub fn misses_a_peer(self) -> bool {
+        matches!(self, Self::Path | Self::PeerLeft | Self::Wait)
+    }
+}
+
 /// One way in which a program writes the error.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -44,8 +44,11 @@ fn nccl_process(text: &str) -> Option<(&str, u32)> {
     if before.ends_with('\\') {
         host = host.get(1..)?;
     }
-    let is_date = host.starts_with("20") && host.as_bytes().get(4) == Some(&b'-');
-    (is_name(host) && !is_date).then_some((host, pid.parse().ok()?))
+    (is_name(host) && !is_date(host)).then_some((host, pid.parse().ok()?))
+}
+
+fn is_date(word: &str) -> bool {
+    word.starts_with("20") && word.as_bytes().get(4) == Some(&b'-')
 }
 
 /// `gpu-02:21870:0` from UCX, or `gpu-02:21870` from Open MPI.
@@ -55,8 +58,7 @@ fn ucx_process(inside: &str) -> Option<(&str, u32)> {
     let is_source_file = [".py", ".c", ".cc", ".cpp", ".cu", ".h", ".go", ".rs"]
         .iter()
         .any(|ending| host.ends_with(ending));
-    let is_date = host.starts_with("20") && host.as_bytes().get(4) == Some(&b'-');
-    (is_name(host) && !is_source_file && !is_date).then_some((host, pid.trim().parse().ok()?))
+    (is_name(host) && !is_source_file && !is_date(host)).then_some((host, pid.trim().parse().ok()?))
 }
 
 /// Whether the first word of a line, which had a colon, is pdsh's host rather than a program.

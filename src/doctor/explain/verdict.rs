@@ -103,16 +103,14 @@ impl<'a> Case<'a> {
             return true;
         }
         // An error whose writer is unknown may be the one that ended this very process.
-        let provokes = |role| matches!(role, Role::Path | Role::PeerLeft | Role::Wait);
         let all = self
             .evidence
             .sightings
             .iter()
-            .filter(|seen| provokes(seen.error.role()));
-        let of_known_hosts = self
-            .reports
-            .iter()
-            .filter(|report| provokes(report.role) && !self.hosts.all[report.host].is_nameless);
+            .filter(|seen| seen.error.role().misses_a_peer());
+        let of_known_hosts = self.reports.iter().filter(|report| {
+            report.role.misses_a_peer() && !self.hosts.all[report.host].is_nameless
+        });
         all.count() == of_known_hosts.count()
             && (self.pattern.edges.is_empty() || self.pattern.is_explained_by(&[exit.host]))
     }

@@ -6,7 +6,7 @@ use crate::host::accelerator::{Accelerator, Vendor};
 use crate::host::driver::Driver;
 use crate::host::network::{self, Network};
 use crate::host::nvswitch::Bridge;
-use crate::host::pci::{MELLANOX, PciDevice};
+use crate::host::pci::{BUS, MELLANOX, PciDevice};
 use crate::host::rdma::{self, PortRef};
 use crate::sys::{Root, ethtool};
 use crate::types::PciAddress;
@@ -14,7 +14,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const ETHERNET_CLASS: u32 = 0x0200;
-const PCI_BUS: &str = "/sys/bus/pci/devices";
 
 fn pci_of_rdma_port(root: &Root, port: &PortRef) -> Option<PciDevice> {
     PciDevice::owning(root, format!("{}/{}/device", rdma::CLASS, port.device))
@@ -109,10 +108,10 @@ pub fn functions_of_interest(root: &Root) -> Vec<PciDevice> {
     let rdma_drivers = Driver::all().iter().filter(|driver| driver.always_rdma);
     vendors.extend(rdma_drivers.map(|driver| driver.vendor));
     let mut found = Vec::new();
-    for name in root.list(PCI_BUS) {
-        let vendor = root.hex(format!("{PCI_BUS}/{name}/vendor"));
+    for name in root.list(BUS) {
+        let vendor = root.hex(format!("{BUS}/{name}/vendor"));
         if vendor.is_some_and(|vendor| vendors.contains(&vendor)) {
-            found.extend(PciDevice::owning(root, format!("{PCI_BUS}/{name}")));
+            found.extend(PciDevice::owning(root, format!("{BUS}/{name}")));
         }
     }
     found
@@ -158,7 +157,7 @@ pub fn adapters(root: &Root, functions: &[PciDevice]) -> Vec<Adapter> {
 /// The folder of the PCI function that a `Target::id` names, if it names one.
 fn function_dir(id: &str) -> Option<PathBuf> {
     let address: PciAddress = id.split('/').next()?.parse().ok()?;
-    Some(Path::new(PCI_BUS).join(address.to_string()))
+    Some(Path::new(BUS).join(address.to_string()))
 }
 
 /// Whether a pod or a guest holds the interface of a NIC that has none here.

@@ -2,6 +2,7 @@
 
 use crate::engine::plan::Nic;
 use crate::engine::snapshot::Reading;
+use crate::host::pci;
 use crate::sys::{Root, netlink};
 use crate::types::PciAddress;
 use std::path::Path;
@@ -9,7 +10,7 @@ use std::path::Path;
 /// The RDMA devices of a function's virtual functions, which lose their link with it. The error
 /// names one whose jobs cannot be seen from here.
 fn devices_of_virtual_functions(root: &Root, pci: PciAddress) -> Result<Vec<String>, String> {
-    let function = Path::new("/sys/bus/pci/devices").join(pci.to_string());
+    let function = Path::new(pci::BUS).join(pci.to_string());
     let mut devices = Vec::new();
     for name in root.list(&function) {
         if !name.starts_with("virtfn") {

@@ -60,10 +60,7 @@ pub fn read_shared_tables(nics: &[Nic], snapshot: &mut Snapshot) {
 pub fn read_tables_in_use(nic: &Nic, snapshot: &mut Snapshot) {
     let addresses = snapshot.network.addresses_of(nic.link.index);
     for rule in snapshot.network.rules().to_vec() {
-        if !rule.selective
-            && !rule.skips_default
-            && addresses.iter().any(|address| rule.is_for(address.addr()))
-        {
+        if rule.takes_all_from(&addresses) {
             read_table(rule.table, snapshot);
         }
     }

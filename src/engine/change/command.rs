@@ -1,5 +1,6 @@
 //! `config apply`, `confirm` and `revert`. They write config.toml, the record and the settings.
 
+use super::gate::Before;
 use super::going_back::{add_later_writes, go_back, go_back_if_over, switch_service, way_back};
 use super::packet_gate::PacketGate;
 use super::trial::Trial;
@@ -13,7 +14,7 @@ use crate::host;
 use crate::packets::Peer;
 use crate::state::generations::{Generation, Generations, OldFile, Pending, Phase};
 use crate::sys::{Root, lock::Lock};
-use crate::types::{Error, Exit, Progress, Result, Span, paths, text};
+use crate::types::{Error, Exit, Progress, Result, Span, Status, paths, text};
 
 const LONGEST_CONFIRMATION: Span = Span::seconds(7 * 24 * 3600);
 const ASKED_FOR: &str = "`config revert` asked for it";
@@ -119,13 +120,22 @@ fn refuse_if_jobs_are_in_the_way(items: &[Item]) -> Result<()> {
     .hint("run it again when they have ended, or add --disrupt"))
 }
 
-fn as_made(mut items: Vec<Item>) -> Vec<Item> {
-    for item in &mut items {
+/// The planned items as they stand after the writes. The gate lets a write fail where the setting
+/// was failing already, and such an item must not be called changed.
+fn as_made(mut planned: Vec<Item>, after: &[Item]) -> Vec<Item> {
+    for item in &mut planned {
+        let failed = after
+            .iter()
+            .find(|tried| tried.is_same_setting(item) && tried.action == Some(Action::Failed));
+        if let Some(failed) = failed {
+            *item = failed.clone();
+            continue;
+        }
         item.was = Some(std::mem::replace(&mut item.found, item.wanted.clone()));
-        item.status = crate::types::Status::Pass;
+        item.status = Status::Pass;
         item.action = Some(Action::Changed);
     }
-    items
+    planned
 }
 
 fn unconfirmed(within: Span) -> Result<Phase> {
@@ -154,6 +164,16 @@ fn begin(all: &mut Generations, pending: &Pending) -> Result<()> {
     guard::start()?;
     all.pending = Some(pending.clone());
     all.save()
+}
+
+/// Puts the new configuration into force, and returns the items of its last pass.
+fn try_out(trial: &Trial, before: &Before, packet_gate: Option<PacketGate>) -> Result<Vec<Item>> {
+    switch_service(trial.new.digest())?;
+    let after = trial.run(before)?;
+    if let Some(gate) = packet_gate {
+        gate.judge(trial.new)?;
+    }
+    Ok(after)
 }
 
 pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
@@ -229,17 +249,17 @@ pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
         go_back(&mut all, pending, &error.message, progress)?;
         return Err(error.hint("nothing was changed; remove the cause and run the command again"));
     }
-    let tried = switch_service(new.digest())
-        .and_then(|()| trial.run(&before))
-        .and_then(|()| packet_gate.map_or(Ok(()), |gate| gate.judge(new)));
-    if let Err(error) = tried {
-        let number = pending.old.number;
-        go_back(&mut all, pending, &error.message, progress)?;
-        let message = format!("{error}; went back to generation {number}");
-        return Err(Error::new(Exit::RolledBack, message)
-            .hint("correct the configuration; --dry-run shows what it changes"));
-    }
-    changed.items = as_made(changed.items);
+    let after = match try_out(&trial, &before, packet_gate) {
+        Ok(after) => after,
+        Err(error) => {
+            let number = pending.old.number;
+            go_back(&mut all, pending, &error.message, progress)?;
+            let message = format!("{error}; went back to generation {number}");
+            return Err(Error::new(Exit::RolledBack, message)
+                .hint("correct the configuration; --dry-run shows what it changes"));
+        }
+    };
+    changed.items = as_made(changed.items, &after);
     let Some(within) = terms.confirm_within else {
         keep(&mut all, pending, progress)?;
         return Ok(changed);
@@ -362,7 +382,7 @@ pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
             begin(&mut all, &pending)?;
         }
         go_back(&mut all, pending, ASKED_FOR, terms.progress)?;
-        items = as_made(items);
+        items = as_made(items, &[]);
     }
     Ok(Changed {
         generation,
@@ -370,4 +390,19 @@ pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
         items,
         confirm_by: None,
     })
+}
+
+#[test]
+fn a_write_that_failed_is_not_called_changed() {
+    let planned = vec![
+        Item::to_change(None, "link.mtu", "1500", "4200"),
+        Item::to_change(None, "qos.pfc", "off", "3"),
+    ];
+    let refused = Item {
+        action: Some(Action::Failed),
+        ..planned[1].clone()
+    };
+    let made = as_made(planned, std::slice::from_ref(&refused));
+    assert_eq!((made[0].status, &*made[0].found), (Status::Pass, "4200"));
+    assert_eq!(made[1], refused);
 }

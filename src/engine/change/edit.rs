@@ -177,8 +177,12 @@ fn consider_edit(
     let last_boot = Memory::load(&root).boot_id;
     let is_at_boot = !is_reload && last_boot != pending.boot_id;
     if is_at_boot {
-        let checkpoint = Checkpoint::take(&file, &[Lane::Kernel]).and_then(|one| one.to_stored());
-        pending.checkpoints.extend(checkpoint);
+        match Checkpoint::take(&file, &[Lane::Kernel]).and_then(|one| one.to_stored()) {
+            Ok(checkpoint) => pending.checkpoints.push(checkpoint),
+            Err(error) => progress.warn(&format!(
+                "{error}; a revert will not bring back what the old configuration left unmanaged"
+            )),
+        }
     } else if let Err(error) = try_out(all, &mut pending, &old_config, &file, progress) {
         return reject(all, pending, old_config, &error, progress);
     }
@@ -235,5 +239,6 @@ fn try_out(
     pending.checkpoints = vec![Checkpoint::take(new, trial.lanes)?.to_stored()?];
     all.pending = Some(pending.clone());
     all.save()?;
-    trial.run(&before)
+    trial.run(&before)?;
+    Ok(())
 }

@@ -66,7 +66,9 @@ pub fn what_got_worse<'a>(before: &Before, after: &'a [Item]) -> Vec<&'a Item> {
             }
             continue;
         }
-        if item.status != Status::Fail || item.action == Some(Action::Deferred) {
+        // A write can fail and leave its setting unreadable, so that the status is only unknown.
+        let is_failing = item.status == Status::Fail || item.action == Some(Action::Failed);
+        if !is_failing || item.action == Some(Action::Deferred) {
             continue;
         }
         // A rail that only the new configuration manages may have been dead all along.
@@ -114,6 +116,19 @@ mod tests {
         };
         let refused = [Item::to_change(None, "link.mtu", "1500", "9999")];
         assert_eq!(what_got_worse(&before, &refused).len(), 1);
+    }
+
+    #[test]
+    fn a_failed_write_counts_even_if_its_setting_can_no_longer_be_read() {
+        let before = Before {
+            by_old: vec![item("congestion.slot", Status::Pass)],
+            by_new: Vec::new(),
+        };
+        let unreadable = [Item {
+            action: Some(Action::Failed),
+            ..item("congestion.slot", Status::Unknown)
+        }];
+        assert_eq!(what_got_worse(&before, &unreadable).len(), 1);
     }
 
     #[test]

@@ -19,5 +19,5 @@ pub(super) use after_boot::{Judgement, Patience, judge};
 pub use command::{Changed, Terms, apply, confirm, refuse_while_pending, revert};
 pub(super) use edit::{Choice, choose};
 pub use guard::guard;
-pub use record::generations;
 pub(super) use record::last_good;
+pub use record::{file_or_last_good, generations};

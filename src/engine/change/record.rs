@@ -23,6 +23,11 @@ pub fn last_good(root: &Root) -> Option<Config> {
     Config::load(root, Some(&root.locate(paths::LAST_GOOD_CONFIG).ok()?)).ok()
 }
 
+/// A service whose file is broken goes on with the last good one.
+pub fn file_or_last_good(root: &Root) -> Result<Config> {
+    Config::load(root, None).or_else(|error| last_good(root).ok_or(error))
+}
+
 pub fn next_generation(all: &Generations, config: &Config) -> Generation {
     Generation {
         number: all.next_number(),

@@ -54,8 +54,8 @@ impl Trial<'_> {
         })
     }
 
-    /// The error says what got worse.
-    pub fn run(&self, before: &Before) -> Result<()> {
+    /// Returns the items of the last pass. The error says what got worse.
+    pub fn run(&self, before: &Before) -> Result<Vec<Item>> {
         let started = Instant::now();
         let options = Options {
             ask_gateways: true,
@@ -70,7 +70,7 @@ impl Trial<'_> {
             }
             let worse = gate::what_got_worse(before, &items);
             if worse.is_empty() {
-                return Ok(());
+                return Ok(items);
             }
             let patience = if worse.iter().any(|item| gate::is_about_the_link(item)) {
                 LINK_PATIENCE

@@ -18,6 +18,7 @@ mod unnumbered;
 #[cfg(test)]
 pub use decision::Expectation;
 pub use decision::{Change, Decision, UNMATCHED, Verdict};
+pub use deferral::may_disrupt;
 pub use management::Management;
 pub use nic::{Nic, Port};
 pub use planner::{Plan, capture, plan};

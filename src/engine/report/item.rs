@@ -1,5 +1,6 @@
 //! One setting of one device, in the form that `--json` and the status file have.
 
+use crate::engine::back_off::FIGHT_NOTE;
 use crate::engine::plan::{UNMATCHED, Verdict};
 use crate::engine::verify::Outcome;
 use crate::types::Status;
@@ -103,6 +104,12 @@ impl Item {
 
     pub fn is_same_setting(&self, other: &Self) -> bool {
         self.nic == other.nic && self.setting == other.setting
+    }
+
+    /// Whether the service has found that something else keeps changing the setting.
+    pub fn is_contested(&self) -> bool {
+        let note = self.note.as_deref().unwrap_or_default();
+        note.starts_with(FIGHT_NOTE)
     }
 
     /// Such as "eth1 link.mtu".

@@ -5,7 +5,6 @@ use super::item::{Action, Item};
 use super::pause_storms::PauseStorms;
 use super::prometheus::{Samples, family, labels, single};
 use super::summary::Report;
-use crate::engine::back_off::FIGHT_NOTE;
 use crate::repo::Trust;
 use crate::state::generations::Generations;
 use crate::sys::Root;
@@ -23,11 +22,6 @@ fn item_labels(item: &Item) -> String {
         ("nic", item.nic.as_deref().unwrap_or_default()),
         ("setting", &item.setting),
     ])
-}
-
-fn is_contested(item: &Item) -> bool {
-    let note = item.note.as_deref().unwrap_or_default();
-    note.starts_with(FIGHT_NOTE)
 }
 
 fn last_revert(root: &Root) -> u64 {
@@ -103,7 +97,7 @@ impl Metrics {
                     report
                         .items
                         .iter()
-                        .filter(|item| is_contested(item))
+                        .filter(|item| item.is_contested())
                         .count() as u64,
                 ),
             ),

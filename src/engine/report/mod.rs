@@ -1,6 +1,7 @@
 //! Tells people and programs what a pass found.
 //!
-//! It writes the history, the congestion log and the metrics file, and no setting.
+//! It writes the history and the congestion log, and no setting. The service writes the status
+//! file and the metrics file, whose content is made here.
 
 pub mod congestion_log;
 mod counter_metrics;

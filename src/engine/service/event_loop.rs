@@ -152,6 +152,7 @@ impl Service<'_> {
         self.limiter = RepairLimiter::default();
         self.next_pass = Instant::now();
         self.next_tool_pass = Instant::now();
+        self.wants_second_look = true;
     }
 
     fn pass(&mut self) {

@@ -83,6 +83,10 @@ impl<'a> Publisher<'a> {
         for (item, old) in &changed {
             self.log(item, *old);
         }
+        // The next pass may be a whole interval away, and the metrics must not miss this until then.
+        if !changed.is_empty() {
+            self.metrics_due = Instant::now();
+        }
         congestion_log::record(changed.into_iter().map(|(item, _)| item), self.progress);
         self.metrics.count(&report);
         self.tools = Some(report.items);

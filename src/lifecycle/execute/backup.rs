@@ -8,7 +8,7 @@ use crate::lifecycle::{observe, vendor};
 use crate::package::{self, manager::Installed, manager::PackageManager};
 use crate::state::journal::{Release, ReplacedConfig, RestorePoint};
 use crate::sys::{archive, files};
-use crate::types::{Progress, Result, paths, text};
+use crate::types::{Progress, Result, paths};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,9 @@ use std::path::{Path, PathBuf};
 const AGENT_STATE: [&str; 3] = [paths::CONFIG, paths::MEMORY, paths::LAST_GOOD_CONFIG];
 
 fn time_stamp() -> String {
-    text::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string()
+    jiff::Timestamp::now()
+        .strftime("%Y%m%dT%H%M%S%.3fZ")
+        .to_string()
 }
 
 fn owned_files(installed: &Installed) -> Vec<PathBuf> {
@@ -187,6 +189,9 @@ pub fn take_back_config(config: &ConfigWrite) -> Result<()> {
     // The write did not happen, was taken back already, or someone has edited the file since.
     if !observe::host::config_file().holds(&config.text) {
         return Ok(());
+    }
+    if let Some(target) = &config.replaces_link {
+        return files::replace_with_link(Path::new(paths::CONFIG), target);
     }
     match config.replaces {
         ReplacedConfig::File => files::copy(paths::DISPLACED_CONFIG, paths::CONFIG, files::PUBLIC),

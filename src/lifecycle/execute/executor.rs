@@ -198,6 +198,12 @@ impl<'a> Executor<'a> {
                     unit::stop(old)?;
                 }
             }
+            Step::RetireOrphanUnit(name) => {
+                if observe::removal::is_orphan(name) {
+                    unit::disable(name)?;
+                    unit::stop(name)?;
+                }
+            }
             Step::RetireHook => {
                 if self.placed_unit()? != Some(paths::LEGACY_UNIT)
                     && let Some(hook) = vendor::retirable_hook()

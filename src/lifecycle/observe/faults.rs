@@ -11,7 +11,6 @@ use crate::state::journal::Fault;
 use crate::sys::{Root, process::Program};
 use crate::types::{Exit, Result, paths};
 use serde::Deserialize;
-use std::path::Path;
 
 /// The part of `check --json` that every release prints.
 #[derive(Deserialize)]
@@ -48,9 +47,7 @@ fn by_own_check(carried_config: Option<&str>) -> Result<Vec<Fault>> {
     let root = Root::live();
     let config = match carried_config {
         Some(text) => Config::parse(text, None)?,
-        // A service whose file is broken goes on with the last good one.
-        None => Config::load(&root, None)
-            .or_else(|_| Config::load(&root, Some(Path::new(paths::LAST_GOOD_CONFIG))))?,
+        None => engine::change::file_or_last_good(&root)?,
     };
     let mut items = Vec::new();
     let options = engine::Options {

@@ -23,6 +23,7 @@ pub fn state(session: &Session) -> Result<HostState> {
         present,
         journal: session.journal.clone(),
         config_file: config_file(),
+        config_link: std::fs::read_link(paths::CONFIG).ok(),
         running_config: Published::of_running_service().map(|service| service.config_digest),
         start_policy: StartPolicy::Allowed,
     })

@@ -45,7 +45,7 @@ pub fn state(
             (state.programmable, state.unreadable_firmware) =
                 capture::programmable_algorithms(&given)?;
         }
-        state.live = Some(live_settings(&given, &unit)?);
+        state.live = Some(live_settings(session, &given, &unit)?);
     }
     if is_legacy || choices.import_scripts {
         state.scripts = read_scripts(&old.package);
@@ -71,7 +71,7 @@ fn finished_unit(session: &Session, old: &Present) -> Result<Unit> {
     }
 }
 
-fn live_settings(given: &Config, unit: &Unit) -> Result<LiveSettings> {
+fn live_settings(session: &Session, given: &Config, unit: &Unit) -> Result<LiveSettings> {
     let captured = capture::capture(given)?;
     let mut live = LiveSettings {
         config: Config::parse(&captured.text, Some("the live settings"))?,
@@ -85,7 +85,7 @@ fn live_settings(given: &Config, unit: &Unit) -> Result<LiveSettings> {
         return Ok(live);
     }
     let options = engine::Options {
-        may_create_folders: true,
+        may_create_folders: session.may_write(),
         ..engine::Options::default()
     };
     for item in engine::preview(&Root::live(), given, options)?.items {

@@ -48,7 +48,7 @@ pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalSt
 }
 
 pub fn config_or_defaults() -> Result<Config> {
-    Config::load(&Root::live(), None).or_else(|_| Config::parse("", None))
+    engine::change::file_or_last_good(&Root::live()).or_else(|_| Config::parse("", None))
 }
 
 fn with_state(name: &'static str) -> (&'static str, UnitState) {
@@ -68,7 +68,7 @@ fn runs_or_is_enabled(name: &str) -> bool {
 }
 
 /// A unit with no file left is nobody's, so it is what an earlier removal left behind.
-fn is_orphan(name: &str) -> bool {
+pub fn is_orphan(name: &str) -> bool {
     Unit::query(name).is_ok_and(|unit| unit.file.is_none()) && runs_or_is_enabled(name)
 }
 

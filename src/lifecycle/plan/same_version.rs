@@ -34,6 +34,7 @@ pub fn config_write(state: &HostState, config: Option<&Config>) -> Option<Config
             ConfigFile::Holds(_) => ReplacedConfig::File,
             ConfigFile::Absent | ConfigFile::Unreadable => ReplacedConfig::Nothing,
         },
+        replaces_link: state.config_link.clone(),
     })
 }
 

@@ -64,6 +64,7 @@ impl Switch {
             replaces: transaction
                 .replaced_config
                 .unwrap_or(ReplacedConfig::Nothing),
+            replaces_link: None,
         });
         Self {
             previous: transaction.from.as_ref().map(Previous::of),
@@ -182,6 +183,10 @@ impl Switch {
             steps.push(Step::ReloadUnits);
         }
         steps.push(Step::RetireUnit(paths::UNIT.into()));
+        let leaving = &self.transaction.to;
+        if !leaving.ours && leaving.version.is_legacy() {
+            steps.push(Step::RetireOrphanUnit(paths::LEGACY_UNIT));
+        }
         // The sheltered files are newer than the restore point's.
         steps.push(Step::ReturnShelteredFiles);
         steps.push(Step::RestoreFiles);

@@ -48,6 +48,15 @@ fn download(
     )
 }
 
+/// The cache names a file by its hash, so the download may be the very package that a rollback
+/// needs. A dry run downloads into a temporary folder.
+fn discard_download(session: &Session) -> Result<()> {
+    if !session.may_write() {
+        return Ok(());
+    }
+    cache::prune(&session.journal, None)
+}
+
 impl<'a> Candidate<'a> {
     fn at_hand(package: VerifiedPackage, source: String) -> Self {
         Self {
@@ -119,7 +128,7 @@ impl<'a> Candidate<'a> {
         } else {
             return Ok(Self::at_hand(package, location.to_string()));
         };
-        files::remove(package.path())?;
+        discard_download(session)?;
         Err(Error::usage(format!(
             "{location} is {}, but {misfit}",
             identity.file_name()
@@ -287,7 +296,7 @@ impl<'a> Candidate<'a> {
                     dir,
                 )?;
                 if package.identity != offer.identity {
-                    files::remove(package.path())?;
+                    discard_download(session)?;
                     let (signed, found) =
                         (offer.identity.file_name(), package.identity.file_name());
                     return Err(Error::untrusted(format!(

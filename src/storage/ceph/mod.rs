@@ -106,6 +106,9 @@ impl Checker<'_> {
         for view in &views {
             review.check(view);
         }
+        if !views.iter().any(|view| view.is_for_all()) {
+            review.note_own_sections_only();
+        }
         Ok(review)
     }
 

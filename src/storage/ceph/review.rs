@@ -3,11 +3,12 @@
 
 use super::settings::{self, DEVICE, GID, PORT, Sections, TRAFFIC_CLASS, View};
 use crate::config::Config;
+use crate::engine::{PortUse, Survey};
 use crate::host::gid::Gid;
 use crate::host::rdma::{PortRef, RdmaDevice, RdmaPort};
 use crate::storage::host::Host;
 use crate::sys::Root;
-use crate::types::{Finding, Status, text};
+use crate::types::{Finding, Status, dscp_of, text};
 use ipnet::IpNet;
 
 const RDMA: &str = "async+rdma";
@@ -17,6 +18,7 @@ pub struct Review<'a> {
     root: &'a Root,
     host: &'a Host,
     config: Option<&'a Config>,
+    survey: Option<Survey>,
     transport: Finding,
     device: Finding,
     address: Finding,
@@ -35,17 +37,13 @@ fn parse_networks(list: &str) -> Option<Vec<IpNet>> {
     words.map(|word| word.parse().ok()).collect()
 }
 
-/// The two low bits of a traffic class are for ECN.
-fn dscp_of(traffic_class: u8) -> u8 {
-    traffic_class >> 2
-}
-
 impl<'a> Review<'a> {
     pub fn new(root: &'a Root, host: &'a Host, config: Option<&'a Config>) -> Self {
         Self {
             root,
             host,
             config,
+            survey: config.and_then(|config| Survey::take(root, config).ok()),
             transport: Finding::new(
                 "ceph-transport",
                 "Any other value leaves replication on TCP, or stops the daemon.",
@@ -91,12 +89,17 @@ impl<'a> Review<'a> {
             transport: port.transport,
         };
         self.check_gid(view, &roce_port);
-        self.check_traffic_class(view, &roce_port);
+        self.check_traffic_class(view, device, port);
     }
 
     fn correct(&mut self, view: &View, key: &'static str, value: impl ToString) {
         let section = view.section_for(key);
         settings::set(&mut self.corrections, section, key, &value.to_string());
+    }
+
+    pub fn note_own_sections_only(&mut self) {
+        let evidence = "only the OSDs with ms_ settings in a section of their own were checked";
+        self.transport.see(Status::Pass, evidence);
     }
 
     /// No setting is in force if Ceph refuses the file.
@@ -281,14 +284,9 @@ impl<'a> Review<'a> {
         self.correct(view, GID, right.index);
     }
 
-    /// The traffic class that the agent's configuration gives this port.
-    fn configured_class(&self, port: &PortRef) -> Option<u8> {
-        let names: Vec<_> = port.netdev.iter().chain([&port.device]).cloned().collect();
-        self.config?.for_nic(&names).qos.tos()
-    }
-
-    fn check_traffic_class(&mut self, view: &View, port: &PortRef) {
-        let Some(configured) = self.configured_class(port) else {
+    fn check_traffic_class(&mut self, view: &View, device: &RdmaDevice, port: &RdmaPort) {
+        let class_of = |config| PortUse::of(self.survey.as_ref(), config, device, port).tos;
+        let Some(configured) = self.config.and_then(class_of) else {
             self.class.see(
                 Status::NotApplicable,
                 "the agent's configuration sets no DSCP",

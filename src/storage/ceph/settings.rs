@@ -89,6 +89,11 @@ impl Settings {
 }
 
 impl<'a> View<'a> {
+    /// Whether it stands for every OSD, and not for one that has a section of its own.
+    pub fn is_for_all(&self) -> bool {
+        self.section == "osd"
+    }
+
     /// The value, and the section that it stands in.
     fn find(&self, key: &str) -> Option<(&'a str, &'a str)> {
         let mut layers = self.layers.iter();
@@ -99,7 +104,7 @@ impl<'a> View<'a> {
     pub fn section_for(&self, key: &str) -> &'a str {
         match self.find(key) {
             Some((_, section)) => section,
-            None if self.section == "osd" => "global",
+            None if self.is_for_all() => "global",
             None => self.section,
         }
     }

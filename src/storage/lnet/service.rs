@@ -1,9 +1,9 @@
 //! Tells whether lnet.service starts LNet without the networks in modprobe's files.
 
 use super::options::Values;
+use crate::host::systemd_files::systemd_files;
 use crate::sys::Root;
 use crate::types::{Finding, Status};
-use std::path::PathBuf;
 
 const UNITS: &str = "/etc/systemd/system";
 const UNIT: &str = "lnet.service";
@@ -20,10 +20,7 @@ fn is_enabled(root: &Root) -> bool {
 
 /// Sites change the unit so that it does use them.
 fn loads_module_networks(root: &Root) -> bool {
-    let mut files = root.drop_ins(format!("{UNITS}/{UNIT}.d"));
-    let places = [UNITS, "/usr/lib/systemd/system", "/lib/systemd/system"];
-    let units = places.map(|place| PathBuf::from(format!("{place}/{UNIT}")));
-    files.extend(units.into_iter().find(|unit| root.exists(unit)));
+    let files = systemd_files(root, &format!("system/{UNIT}"));
     let loads = |line: &str| {
         line.starts_with("ExecStart")
             && (line.contains("configure --all")

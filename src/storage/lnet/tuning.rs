@@ -103,8 +103,10 @@ fn check_loading(values: &mut Values, misreadings: &[Misreading]) -> Finding {
     for (name, value) in values.clone() {
         if !PARAMETERS.contains(&name.as_str()) {
             correct_unknown(values, &name, value, &mut finding);
-            continue;
         }
+    }
+    // This comes second, so that the value of a misspelt name is checked too.
+    for (name, value) in values.clone() {
         // This is the one parameter that is no number.
         if name == "ipif_name" {
             continue;

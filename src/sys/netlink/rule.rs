@@ -78,6 +78,12 @@ pub fn rules() -> io::Result<Vec<Rule>> {
 }
 
 impl Rule {
+    /// Whether it sends all that comes from one of these addresses to its table.
+    pub fn takes_all_from(&self, addresses: &[IpNet]) -> bool {
+        let is_for_one = addresses.iter().any(|address| self.is_for(address.addr()));
+        is_for_one && !self.selective && !self.skips_default
+    }
+
     pub fn new(priority: u32, source: IpNet, table: u32) -> Self {
         Self {
             priority,

@@ -4,23 +4,20 @@
 
 use super::slots::TableRange;
 use crate::config::Config;
+use crate::config::schema::{KERNEL_TABLES, RulePriority};
 use crate::engine::plan::nic::Nic;
 use crate::engine::snapshot::Snapshot;
 use serde_json::{Value, json};
-
-const KERNEL_TABLES: std::ops::RangeInclusive<u32> = 253..=255;
-const CONFIGURABLE_PRIORITIES: std::ops::RangeInclusive<u32> = 1..=32765;
 
 pub fn capture(snapshot: &Snapshot, config: &Config, nic: &Nic) -> Vec<(String, Value)> {
     let mut keys = Vec::new();
     let mut set = |key: &str, value| keys.push((key.to_owned(), value));
     let addresses = snapshot.network.addresses_of(nic.link.index);
-    let rule = snapshot.network.rules().iter().find(|rule| {
-        !rule.selective
-            && !rule.skips_default
-            && !KERNEL_TABLES.contains(&rule.table)
-            && addresses.iter().any(|address| rule.is_for(address.addr()))
-    });
+    let rule = snapshot
+        .network
+        .rules()
+        .iter()
+        .find(|rule| rule.takes_all_from(&addresses) && !KERNEL_TABLES.contains(&rule.table));
     let Some(rule) = rule else {
         return Vec::new();
     };
@@ -29,7 +26,7 @@ pub fn capture(snapshot: &Snapshot, config: &Config, nic: &Nic) -> Vec<(String, 
     };
     if TableRange::of(config).slot_of(rule.table).is_none() {
         set("routing.table", json!(rule.table));
-        if CONFIGURABLE_PRIORITIES.contains(&rule.priority) {
+        if RulePriority::try_from(i64::from(rule.priority)).is_ok() {
             set("routing.priority", json!(rule.priority));
         }
     }

@@ -10,7 +10,7 @@ use crate::engine::snapshot::{Reading, Snapshot};
 use crate::engine::write::Write;
 use crate::engine::write::{RDMA_CM_MODE, RDMA_CM_TOS};
 
-use crate::types::Span;
+use crate::types::{Span, dscp_of};
 
 const ROCE_V2: &str = "RoCE v2";
 
@@ -29,7 +29,7 @@ pub fn live_tos(snapshot: &Snapshot, nic: &Nic) -> Option<u8> {
 /// The NIC rewrites the ECN bits, so only the DSCP is compared.
 fn judge_tos(expected: Expectation, found: Option<u8>, wanted: u8, change: Change) -> Decision {
     match found {
-        Some(tos) if tos >> 2 == wanted >> 2 => expected.correct(tos),
+        Some(tos) if dscp_of(tos) == dscp_of(wanted) => expected.correct(tos),
         Some(tos) => expected.change(tos, change),
         None => expected.change("unset", change),
     }
@@ -92,7 +92,7 @@ impl Setting for TrafficClass {
 
     fn capture(&self, snapshot: &Snapshot, _config: &Config, nic: &Nic, keys: &mut Captured) {
         if let Some(tos) = live_tos(snapshot, nic) {
-            keys.set("qos.dscp", tos >> 2);
+            keys.set("qos.dscp", dscp_of(tos));
             keys.set("qos.ecn_bits", tos & 3);
         }
     }

@@ -14,17 +14,13 @@ use crate::engine::snapshot::Snapshot;
 use crate::engine::write::Write;
 use crate::host::driver::{DscpEntries, QosWrite};
 use crate::sys::netlink::dcb::{Dcb, DscpMap};
-use crate::types::text;
+use crate::types::{dscp_of, text, usual_priority};
 use std::collections::BTreeMap;
 
 const ALL_DSCPS: u8 = 64;
 const MOST_SHOWN: usize = 6;
 
 pub struct Trust;
-
-fn usual_priority(dscp: u8) -> u8 {
-    dscp >> 3
-}
 
 fn wanted_map(settings: &NicSettings) -> Option<DscpMap> {
     let qos = &settings.qos;
@@ -172,7 +168,7 @@ impl Setting for Trust {
             return;
         };
         let is_whole = dcb.dscp_map.len() == usize::from(ALL_DSCPS);
-        let roce_dscp = traffic_class::live_tos(snapshot, nic).map(|tos| tos >> 2);
+        let roce_dscp = traffic_class::live_tos(snapshot, nic).map(dscp_of);
         for &(dscp, priority) in &dcb.dscp_map {
             if Some(dscp) == roce_dscp {
                 keys.set("qos.priority", priority);
