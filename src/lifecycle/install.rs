@@ -87,16 +87,20 @@ fn with_signed_config(session: &Session, request: &Request) -> Result<Choices> {
 
 /// Without this, a plan for a file that matches no NIC would look like one for a correct host.
 fn warn_of_lasting_faults(session: &Session, items: &[Item]) {
-    let mut faults = Vec::new();
-    for item in items {
-        if item.status == Status::Fail && item.action.is_none() {
-            faults.push(item.complaint());
+    for (status, warning) in [
+        (Status::Fail, "`check` would still fail afterwards"),
+        (Status::Unknown, "the plan leaves out what cannot be read"),
+    ] {
+        let mut faults = Vec::new();
+        for item in items {
+            if item.status == status && item.action.is_none() {
+                faults.push(item.complaint());
+            }
         }
-    }
-    if !faults.is_empty() {
-        let faults = text::join_first(&faults, FAULTS_SHOWN, "; ");
-        let message = format!("`check` would still fail afterwards: {faults}");
-        session.progress.warn(&message);
+        if !faults.is_empty() {
+            let faults = text::join_first(&faults, FAULTS_SHOWN, "; ");
+            session.progress.warn(&format!("{warning}: {faults}"));
+        }
     }
 }
 

@@ -44,10 +44,11 @@ def test_the_first_install_shows_its_changes_to_the_network(debian):
 
 
 def test_a_plan_promises_neither_qos_that_a_nic_lacks_nor_a_link_that_is_down(debian):
-    add_rails(debian).sh("ip link set eth1 down")
-    debian.write("/tmp/new.toml", "recipe = 'lossless'\n[nics]\ninclude = ['eth1', 'eth2']\n")
-    left_out = "QoS is left out on eth1, eth2: the driver has no DCB."
-    assert left_out in debian.agent("install --config /tmp/new.toml --dry-run").err
+    add_rails(debian).sh("ip link set eth1 down; ip link add plain type veth peer other; ip link set plain up")
+    debian.write("/tmp/new.toml", "recipe = 'lossless'\n[nics]\ninclude = ['eth1', 'eth2', 'plain']\n")
+    left_out = "QoS is left out on plain: the driver has no DCB."
+    warned = debian.agent("install --config /tmp/new.toml --dry-run").err
+    assert left_out in warned and "what cannot be read: eth1 qos.dcbx: the driver has no DCB" in warned
     plan = debian.agent("plan --config /tmp/new.toml").out
     assert left_out in plan and "1500 -> 4200" in plan
     assert "down, not up" in plan and "-> up" not in plan
