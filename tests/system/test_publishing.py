@@ -84,11 +84,13 @@ def test_keys_are_private_and_refresh_needs_no_root_key(tmp_path):
     assert {key.stat().st_mode & 0o777 for key in repository.keys.iterdir()} == {0o600}
     assert "inside" in agent("repo", "init", tmp_path / "r", "--keys", tmp_path / "r/keys", code=2).err
     assert "already" in repository.do("init", code=1).err
-    next(repository.keys.glob("targets-*")).write_text("damaged")
-    assert "targets-" in repository.do("refresh", code=1).err
-    for role in ("root", "targets"):
-        next(repository.keys.glob(f"{role}-*")).unlink()
-        repository.do("refresh")
+    next(repository.keys.glob("root-*")).unlink()
+    repository.do("refresh")
+    targets_key = next(repository.keys.glob("targets-*"))
+    targets_key.write_text("damaged")
+    assert targets_key.name in repository.do("refresh", code=1).err
+    targets_key.unlink()
+    repository.do("refresh")
     assert "root key" in repository.do("rotate", code=1).err
     assert "expires" in repository.do("refresh", "--expires", "3d").err
 

@@ -190,7 +190,9 @@ def test_generated_ceph_files_agree_with_ceph(tree, dice, rounds):
             assert findings["ceph-transport"]["status"] == "fail"
             continue
         transport = theirs[TYPE] or theirs["ms_type"]
-        assert findings["ceph-transport"]["evidence"] == [f"the cluster network uses {transport}"], repr(text)
+        assert [line for line in findings["ceph-transport"]["evidence"] if "were checked" not in line] == [
+            f"the cluster network uses {transport}"
+        ], repr(text)
         device = f"this host has no RDMA device {theirs[DEVICE]}" if theirs[DEVICE] else "mlx5_0:1 is ACTIVE"
         assert findings["ceph-device"]["evidence"][0] == device, repr(text)
         corrected = ceph_reads(saved(tree, "\n".join([text, "", *suggested, ""])))
