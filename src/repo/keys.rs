@@ -80,12 +80,12 @@ impl KeyDir {
         files::write(self.file(role, &key.id), files::PRIVATE, &key.der)
     }
 
-    /// Loads the key that `root` names for the role.
     /// Whether the key's file is here, sound or not.
     pub fn has(&self, role: Role, root: &Root) -> bool {
         only_key_id(role, root).is_ok_and(|id| files::is_present(self.file(role, id)))
     }
 
+    /// Loads the key that `root` names for the role.
     pub fn load(&self, role: Role, root: &Root) -> Result<Key> {
         let id = only_key_id(role, root)?;
         let path = self.file(role, id);

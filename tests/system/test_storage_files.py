@@ -190,9 +190,9 @@ def test_generated_ceph_files_agree_with_ceph(tree, dice, rounds):
             assert findings["ceph-transport"]["status"] == "fail"
             continue
         transport = theirs[TYPE] or theirs["ms_type"]
-        assert [line for line in findings["ceph-transport"]["evidence"] if "were checked" not in line] == [
-            f"the cluster network uses {transport}"
-        ], repr(text)
+        uses = f"the cluster network uses {transport}"
+        own_sections = "only the OSDs with ms_ settings in a section of their own were checked"
+        assert findings["ceph-transport"]["evidence"] in ([uses], [uses, own_sections]), repr(text)
         device = f"this host has no RDMA device {theirs[DEVICE]}" if theirs[DEVICE] else "mlx5_0:1 is ACTIVE"
         assert findings["ceph-device"]["evidence"][0] == device, repr(text)
         corrected = ceph_reads(saved(tree, "\n".join([text, "", *suggested, ""])))

@@ -194,14 +194,12 @@ impl<'a> Executor<'a> {
             Step::ReloadUnits => unit::reload()?,
             Step::RetireUnit(old) => {
                 if self.placed_unit()? != Some(old) {
-                    unit::disable(old)?;
-                    unit::stop(old)?;
+                    unit::retire(old)?;
                 }
             }
             Step::RetireOrphanUnit(name) => {
                 if observe::removal::is_orphan(name) {
-                    unit::disable(name)?;
-                    unit::stop(name)?;
+                    unit::retire(name)?;
                 }
             }
             Step::RetireHook => {

@@ -80,3 +80,8 @@ pub fn disable(name: &str) -> Result<()> {
     }
     Ok(())
 }
+
+pub fn retire(name: &str) -> Result<()> {
+    disable(name)?;
+    stop(name)
+}
