@@ -3,7 +3,8 @@
 use super::context::{Context, Reply};
 use super::page::Cell;
 use super::report::{self, Judged};
-use crate::engine;
+use crate::agent::check;
+use crate::agent::engine;
 use crate::types::{Exit, Result, Span};
 use std::time::{Duration, Instant};
 
@@ -36,15 +37,12 @@ impl Args {
             named = Some(context.config(&root)?);
         }
         let report = loop {
-            let config = match named
-                .clone()
-                .or_else(|| engine::check::config_of_pod(&root))
-            {
+            let config = match named.clone().or_else(|| check::config_of_pod(&root)) {
                 Some(config) => config,
                 None => context.config(&root)?,
             };
-            let mut report = engine::check::check(&root, &config, options)?;
-            engine::old_installer::excuse_unseen_faults(&root, &mut report);
+            let mut report = check::check(&root, &config, options)?;
+            crate::installer::old_installer::excuse_unseen_faults(&root, &mut report);
             if report.status().exit() == Exit::Done || start.elapsed() >= patience {
                 break report;
             }

@@ -3,9 +3,9 @@
 
 use super::page::{Detail, Page};
 use super::terminal::{self, Terminal, Verbosity};
-use crate::config::Config;
-use crate::lifecycle::signed_config;
-use crate::package::Manuals;
+use crate::agent::config::Config;
+use crate::installer::package::Manuals;
+use crate::installer::repo::signed_config;
 use crate::sys::{self, Root};
 use crate::types::{Context as _, Error, Exit, Progress, Result};
 use serde::Serialize;

@@ -4,8 +4,8 @@
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
 use super::source::{FormatArg, RegionArgs};
-use crate::host::region::{Region, RegionSources};
 use crate::host::{self, accelerator::Accelerator, cloud::Cloud, distro::Distro, rdma::RdmaDevice};
+use crate::installer::region::{Region, RegionSources};
 use crate::types::{Result, Status, text};
 use serde_json::json;
 

@@ -2,8 +2,8 @@
 
 use super::context::{Context, Reply};
 use super::{explain, findings};
-use crate::doctor::fix::{self, Remedy, Step};
-use crate::doctor::{self, HostFacts};
+use crate::diagnose::doctor::fix::{self, Remedy, Step};
+use crate::diagnose::doctor::{self, HostFacts};
 use crate::sys::Root;
 use crate::types::{Error, Exit, Result, Span};
 use serde_json::json;

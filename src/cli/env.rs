@@ -1,7 +1,7 @@
 //! The `env` command, which prints the variables for a job. It only reads.
 
 use super::context::{Context, Reply};
-use crate::engine::job_environment::{self, JobOptions};
+use crate::diagnose::job_variables::{self, JobOptions};
 use crate::types::{Result, text};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -41,7 +41,7 @@ impl Args {
             retries: self.retries,
             gid_index: self.gid_index,
         };
-        let environment = job_environment::environment(&root, &context.config(&root)?, &options)?;
+        let environment = job_variables::environment(&root, &context.config(&root)?, &options)?;
         for note in &environment.notes {
             context.progress.step(note);
         }

@@ -3,9 +3,9 @@
 use super::context::{Context, Reply};
 use super::page::{Cell, Detail, Page, row};
 use super::{findings, input};
-use crate::doctor::explain::source::{self, Content};
-use crate::doctor::explain::{Event, Explainer, Explanation, Suspect};
-use crate::doctor::{self, HostFacts};
+use crate::diagnose::doctor::{self, HostFacts};
+use crate::diagnose::explain::source::{self, Content};
+use crate::diagnose::explain::{Event, Explainer, Explanation, Suspect};
 use crate::types::{Context as _, Error, Finding, Result, Status, text};
 use serde::Serialize;
 use std::io::ErrorKind;

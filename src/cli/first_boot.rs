@@ -1,6 +1,6 @@
 //! Writes the shell line that installs the agent on a new host. This module is pure.
 
-use crate::repo::publish::{Binary, Signing};
+use crate::installer::repo::publish::{Binary, Signing};
 use crate::types::text;
 
 pub const EXAMPLE_URL: &str = "https://mirror.example/rdma-agent";

@@ -5,7 +5,7 @@ use super::context::{Context, Reply};
 use super::fleet_output::OutputArgs;
 use super::{fleet_verify, input};
 use crate::fleet::{PROBE, audit::Audit, collected::Collection, hostlist, hosts_file, ssh};
-use crate::lifecycle::source::Flags;
+use crate::installer::repo::source::Flags;
 use crate::types::{Context as _, Error, Result, Span, Version};
 use serde_json::json;
 use std::collections::HashSet;

@@ -2,7 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::fleet_summary;
-use crate::config::Config;
+use crate::agent::config::Config;
 use crate::fleet::audit::Audit;
 use crate::fleet::changes::Earlier;
 use crate::fleet::{Verdict, export};

@@ -2,9 +2,9 @@
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Detail, Page, row};
+use crate::agent::packets::findings::LIMITS;
 use crate::fleet::hostlist;
 use crate::fleet::verify::{FleetProof, PortResult, picture};
-use crate::packets::findings::LIMITS;
 use crate::sys::files;
 use crate::types::{Result, Status, text};
 use serde::Serialize;

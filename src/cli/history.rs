@@ -3,7 +3,7 @@
 use super::alike;
 use super::context::{Context, Reply};
 use super::page::{Cell, row};
-use crate::state::history;
+use crate::agent::history;
 use crate::types::{Result, Span, text};
 use serde_json::json;
 

@@ -3,9 +3,10 @@
 use super::context::{Context, Reply};
 use super::outcome;
 use super::source::{FormatArg, SourceArgs};
-use crate::config::Config;
-use crate::lifecycle::{self, Choices, Command, Options, Outcome, Request, Yanked, source::Flags};
-use crate::repo::Location;
+use crate::agent::config::Config;
+use crate::installer::lifecycle::{self, Choices, Command, Options, Outcome, Request, Yanked};
+use crate::installer::repo::source::Flags;
+use crate::installer::repo::{Location, signed_config};
 use crate::sys::Root;
 use crate::types::{Error, Exit, Result, Sha256, Span, VersionRequest};
 
@@ -123,7 +124,7 @@ impl UpgradeArgs {
     fn converge(self, context: &Context, command: Command, scope: Scope) -> Result<Reply> {
         let options = self.host.options(context, self.settle)?;
         let config_argument = context.shared.config.as_deref();
-        let signed_config = config_argument.and_then(lifecycle::signed_config::name_in);
+        let signed_config = config_argument.and_then(signed_config::name_in);
         let config = match (&self.recipe, &context.shared.config) {
             (Some(_), Some(_)) => {
                 return Err(Error::usage("--recipe and --config exclude each other")

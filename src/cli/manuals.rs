@@ -1,6 +1,6 @@
 //! Renders the man page and the shell completions that go into our packages. It writes no file.
 
-use crate::package::Manuals;
+use crate::installer::package::Manuals;
 use crate::types::{Context, Result, paths};
 use clap::{Arg, Command};
 use clap_complete::Shell;

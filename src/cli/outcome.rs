@@ -2,8 +2,8 @@
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
-use crate::lifecycle::{Health, Migration, Outcome};
-use crate::state::journal::Action;
+use crate::installer::lifecycle::journal::Action;
+use crate::installer::lifecycle::{Health, Migration, Outcome};
 use crate::types::{Error, Result, Status, paths};
 
 pub fn health_rows(health: &Health) -> Vec<Vec<Cell>> {

@@ -3,7 +3,7 @@
 
 use super::context::{Context, Reply};
 use crate::host::distro::Format;
-use crate::package::{self, Manuals};
+use crate::installer::package::{self, Manuals};
 use crate::types::{Context as _, Result, Sha256, Version};
 use serde::Serialize;
 use serde_json::json;

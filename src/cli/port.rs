@@ -2,8 +2,8 @@
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
-use crate::port::{self, Request};
-use crate::state::pauses::{Pause, Place, Sender};
+use crate::agent::pauses::{Pause, Place, Sender};
+use crate::diagnose::port::{self, Request};
 use crate::sys::Root;
 use crate::types::{Error, Result, Span};
 use serde_json::json;

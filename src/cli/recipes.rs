@@ -2,7 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::page::row;
-use crate::config::{Config, recipes};
+use crate::agent::config::{Config, recipes};
 use crate::types::{Error, Result};
 use serde_json::json;
 

@@ -6,11 +6,11 @@
 use super::context::{Context, Reply};
 use super::first_boot;
 use super::page::{Page, row};
-use crate::config::warnings;
-use crate::repo::bundle::Bundle;
-use crate::repo::export::Export;
-use crate::repo::publish::{Added, ConfigChange, Publisher, Signing};
-use crate::repo::{ConfigFile, ConfigName, Expiry, Lifetimes, Role};
+use crate::agent::config::warnings;
+use crate::installer::repo::bundle::Bundle;
+use crate::installer::repo::export::Export;
+use crate::installer::repo::publish::{Added, ConfigChange, Publisher, Signing};
+use crate::installer::repo::{ConfigFile, ConfigName, Expiry, Lifetimes, Role};
 use crate::types::{Error, Result, Span, VersionRequest, text};
 use serde::Serialize;
 use serde_json::json;

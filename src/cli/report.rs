@@ -3,7 +3,7 @@
 use super::alike;
 use super::context::Context;
 use super::page::{Cell, Page, row};
-use crate::engine::{Action, Item, Report};
+use crate::agent::engine::{Action, Item, Report};
 use crate::types::{Status, text};
 use serde::Serialize;
 

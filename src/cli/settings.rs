@@ -2,8 +2,9 @@
 
 use super::context::{Context, Reply};
 use super::report::{Judged, draw};
-use crate::engine::service::Place;
-use crate::engine::{self, Action, Options, Report};
+use crate::agent::engine::{self, Action, Options, Report};
+use crate::agent::service::{self, Place};
+use crate::installer::repo::Trust;
 use crate::sys::Root;
 use crate::types::{Error, Result, Status, text};
 
@@ -87,7 +88,8 @@ impl RunArgs {
                 .map_or_else(|| Args { disrupt: false }.plan(context), Err);
         }
         let place = if self.pod { Place::Pod } else { Place::Host };
-        engine::service::run(place, context.shared.config.as_deref(), context.progress)?;
+        let file = context.shared.config.as_deref();
+        service::run(place, file, Trust::expiries_for_metrics, context.progress)?;
         context.reply(&(), |_| ())
     }
 }

@@ -1,10 +1,12 @@
 //! The groups of flags that say where packages come from, which several commands share. It reads
 //! the file of `--trust`, and nothing else.
 
-use crate::host::{cloud::Cloud, distro::Format, region::Region, region::RegionSources};
-use crate::lifecycle::source::Flags;
-use crate::repo::{Anchor, Location};
-use crate::sys::http;
+use crate::host::cloud::Cloud;
+use crate::host::distro::Format;
+use crate::installer::download::http;
+use crate::installer::region::{Region, RegionSources};
+use crate::installer::repo::source::Flags;
+use crate::installer::repo::{Anchor, Location};
 use crate::types::{Result, Sha256, Span};
 use std::path::PathBuf;
 use url::Url;

@@ -3,7 +3,7 @@
 use super::context::{Context, Reply};
 use super::page::{Cell, row};
 use super::{outcome, source::FormatArg};
-use crate::lifecycle;
+use crate::installer::lifecycle;
 use crate::types::{Result, SHORT_DIGEST, Status, paths};
 
 #[derive(clap::Args)]

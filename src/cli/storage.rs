@@ -3,8 +3,8 @@
 use super::context::{Context, Reply};
 use super::page::{Detail, Page};
 use super::{findings, input};
-use crate::storage::lnet::LongLink;
-use crate::storage::{self, Advice, File};
+use crate::diagnose::storage::lnet::LongLink;
+use crate::diagnose::storage::{self, Advice, File};
 use crate::types::{Result, Span};
 use std::path::PathBuf;
 

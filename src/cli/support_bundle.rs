@@ -1,7 +1,7 @@
 //! The `support-bundle` command. It reads the host, and writes only the bundle.
 
 use super::context::{Context, Reply};
-use crate::doctor::bundle::Bundle;
+use crate::diagnose::doctor::bundle::Bundle;
 use crate::sys::{self, Root};
 use crate::types::{Result, text};
 use serde_json::json;

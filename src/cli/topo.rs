@@ -2,8 +2,8 @@
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
-use crate::config::schema;
-use crate::topology::{Branch, Distance, Topology, svg, xml};
+use crate::agent::config::schema;
+use crate::agent::topology::{Branch, Distance, Topology, svg, xml};
 use crate::types::{Result, Status, text};
 use serde_json::json;
 use std::path::PathBuf;

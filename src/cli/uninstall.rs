@@ -2,7 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::{install::HostArgs, outcome};
-use crate::lifecycle::{self, Data, Removal, Settings};
+use crate::installer::lifecycle::{self, Data, Removal, Settings};
 use crate::types::{Result, Span};
 
 #[derive(clap::Args)]

@@ -3,10 +3,10 @@
 use super::context::{Context, Reply};
 use super::findings;
 use super::page::{Cell, Detail, Page, row};
-use crate::engine;
-use crate::packets::findings::{LIMITS, RailFinding};
-use crate::packets::switch::{self, Heard};
-use crate::packets::{self, Path, Peer, Proof, Role};
+use crate::agent::engine;
+use crate::agent::packets::findings::{LIMITS, RailFinding};
+use crate::agent::packets::switch::{self, Heard};
+use crate::agent::packets::{self, Path, Peer, Proof, Role};
 use crate::sys::Root;
 use crate::types::{Result, Span, Status};
 use serde::Serialize;

@@ -4,8 +4,8 @@
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
 use super::source::{FormatArg, SourceArgs};
-use crate::lifecycle;
-use crate::repo::Offer;
+use crate::installer::lifecycle;
+use crate::installer::repo::Offer;
 use crate::types::{Result, Version, text};
 use indicatif::HumanBytes;
 use serde_json::json;

@@ -1,8 +1,7 @@
 //! Read-only facts about a host: this one, or a captured tree.
 //!
-//! Facts come from files that are read through a `Root`. A few modules also ask a tool or the
-//! cloud's metadata service, and say so. The one exception to "read-only" is `npu`, whose vendor
-//! tool both reads and sets.
+//! Facts come from files that are read through a `Root`. A few modules also ask a tool, and say
+//! so. The one exception to "read-only" is `npu`, whose vendor tool both reads and sets.
 
 pub mod accelerator;
 pub mod cloud;
@@ -22,7 +21,6 @@ pub mod nvswitch;
 pub mod pci;
 pub mod peer_memory;
 pub mod rdma;
-pub mod region;
 mod system;
 pub mod systemd_files;
 pub mod volatile;

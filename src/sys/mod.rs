@@ -1,4 +1,4 @@
-//! The operating system: files, processes, threads, netlink, HTTP and systemd.
+//! The operating system: files, state files, processes, threads, netlink and systemd.
 //!
 //! These are thin tools that know nothing of RDMA or packages. Other modules start processes and
 //! speak netlink only through them.
@@ -9,18 +9,16 @@ mod draft;
 pub mod ethernet;
 pub mod ethtool;
 pub mod files;
-pub mod http;
 pub mod icmp;
 pub mod lock;
 pub mod netlink;
-pub mod pace;
 pub mod process;
 pub mod resolver;
-pub mod retry;
 mod root;
 pub mod runtime;
 pub mod signals;
 mod socket;
+pub mod state_file;
 pub mod systemd;
 mod threads;
 mod user;

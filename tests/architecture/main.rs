@@ -1,4 +1,4 @@
-//! Rules for the shape of the source: planners do no I/O, and imports form no circle.
+//! Rules for the shape of the source: planners do no I/O, and imports point down and form no circle.
 //! Each rule is also run on small bad examples, to show that it can fail.
 #![cfg(test)]
 
@@ -39,6 +39,65 @@ fn no_modules_import_each_other_in_a_circle() {
     assert!(report.is_empty(), "{report}");
 }
 
+/// As docs/architecture.md lists them. Each imports only from those after it.
+const LAYERS: [&str; 9] = [
+    "cli",
+    "fleet",
+    "diagnose",
+    "installer",
+    "script_import",
+    "agent",
+    "host",
+    "sys",
+    "types",
+];
+
+fn upward_imports(source: &Source) -> Vec<String> {
+    let layer = |path: &[String]| {
+        LAYERS
+            .iter()
+            .position(|name| path.get(1).is_some_and(|top| top == name))
+    };
+    let mut found = Vec::new();
+    for mention in source.mentions() {
+        if mention.target[0] == "crate"
+            && let (Some(from), Some(to)) = (layer(&mention.module), layer(&mention.target))
+            && to < from
+        {
+            found.push(format!(
+                "{} names {}",
+                mention.module.join("::"),
+                mention.target.join("::")
+            ));
+        }
+    }
+    found
+}
+
+#[test]
+fn no_import_points_upward() {
+    assert_eq!(upward_imports(&this_crate()), [""; 0]);
+    let upward = example("mod cli { pub struct Page; } mod sys { use crate::cli::Page; }");
+    assert_eq!(
+        upward_imports(&upward),
+        ["crate::sys names crate::cli::Page"]
+    );
+}
+
+#[test]
+fn every_folder_is_a_layer() {
+    let entries = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).unwrap();
+    for entry in entries
+        .map(Result::unwrap)
+        .filter(|entry| entry.path().is_dir())
+    {
+        assert!(
+            LAYERS.contains(&entry.file_name().to_str().unwrap()),
+            "{entry:?}"
+        );
+    }
+}
+
 fn io_in_planner(planner: &str) -> Vec<String> {
     let source = example(&format!(
         "mod sys {{
@@ -54,11 +113,11 @@ fn io_in_planner(planner: &str) -> Vec<String> {
                 fn dump() {{ Channel::open(); let _: Channel; }}
             }}
         }}
-        mod engine {{
+        mod agent {{ mod engine {{
             use crate::sys::Root;
             mod access {{ pub fn mtu() {{}} }}
             mod plan {{ mod mtu {{ {planner} }} }}
-        }}"
+        }} }}"
     ));
     Vec::from_iter(purity::find(&source))
 }

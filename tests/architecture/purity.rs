@@ -4,14 +4,17 @@
 use crate::source::{Mention, Source};
 use std::collections::{BTreeMap, BTreeSet};
 
-pub const PLANNERS: [&str; 2] = ["crate::engine::plan", "crate::lifecycle::plan"];
+pub const PLANNERS: [&str; 2] = [
+    "crate::agent::engine::plan",
+    "crate::installer::lifecycle::plan",
+];
 
 /// These, and all that lies below them, read or change the world.
 const IO: &[&str] = &[
-    "crate::engine::access",
-    "crate::engine::execute",
-    "crate::engine::observe",
-    "crate::lifecycle::execute",
+    "crate::agent::engine::access",
+    "crate::agent::engine::execute",
+    "crate::agent::engine::observe",
+    "crate::installer::lifecycle::execute",
     "crate::sys::files",
     "crate::sys::process",
     "crate::sys::root",

@@ -201,7 +201,7 @@ impl Source {
         let mut source = Self {
             modules: BTreeMap::new(),
         };
-        source.add_file(vec!["crate".into()], &files("main.rs").unwrap(), files);
+        source.add_file(vec!["crate".into()], &files("lib.rs").unwrap(), files);
         source
     }
 

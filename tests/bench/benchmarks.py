@@ -148,7 +148,7 @@ def rails(lab):
 
 def blame(_lab):
     """The simulated fabric is in the unit tests, so this times unoptimised code."""
-    command = ["cargo", "test", "--locked", "--bins", "benchmark_of_the_analysis", "--", "--ignored", "--nocapture"]
+    command = ["cargo", "test", "--locked", "--lib", "benchmark_of_the_analysis", "--", "--ignored", "--nocapture"]
     figures = json.loads(local(*command, cwd=CHECKOUT, timeout=1800).out.split("figures: ")[1].splitlines()[0])
     yield "fleet verify's analysis of 10,000 hosts, s", statistics.median(figures["seconds"]), "<", 2
     yield f"Faults named, per cent of {figures['faults']}", 100 * figures["right"] / figures["faults"], ">=", 99

@@ -38,7 +38,7 @@ def test_the_network_still_works(debian, shape):
 
 def unit_test_binary():
     built = local(
-        "cargo", "test", "--locked", "--no-run", "--bins", "--message-format=json", cwd=CHECKOUT, timeout=1800
+        "cargo", "test", "--locked", "--no-run", "--lib", "--message-format=json", cwd=CHECKOUT, timeout=1800
     )
     messages = [json.loads(line) for line in built.out.splitlines()]
     return next(Path(message["executable"]) for message in messages if message.get("executable"))

@@ -6,7 +6,7 @@
 
 use super::edge::{self, Edge, Fault};
 use super::mesh::{FleetRail, Member, commonest};
-use crate::packets::{Outcome, Path, Rail, Role};
+use crate::agent::packets::{Outcome, Path, Rail, Role};
 use std::collections::HashMap;
 
 /// This many ports with one fault, on neighbouring hosts, point to their switch.

@@ -3,7 +3,7 @@
 //! This module is pure.
 
 use super::mesh::{FleetRail, Member};
-use crate::packets::{Outcome, Path, Role};
+use crate::agent::packets::{Outcome, Path, Role};
 use crate::types::Status;
 use serde::Serialize;
 

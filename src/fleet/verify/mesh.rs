@@ -2,8 +2,8 @@
 //!
 //! This module is pure.
 
+use crate::agent::packets::{Peer, Proof, Rail, RailState};
 use crate::fleet::hostlist::order;
-use crate::packets::{Peer, Proof, Rail, RailState};
 use ipnet::IpNet;
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;

@@ -10,7 +10,7 @@ pub mod picture;
 mod result;
 mod rounds;
 #[cfg(test)]
-mod simulation;
+mod tests;
 
 pub use result::{FleetProof, PortResult};
 pub use rounds::verify;

@@ -2,7 +2,7 @@
 
 use super::result::HostReport;
 use super::{FleetProof, PortResult};
-use crate::packets::findings::LIMITS;
+use crate::agent::packets::findings::LIMITS;
 use crate::types::text::{self, markup_safe};
 
 fn row(cells: &[&str]) -> String {

@@ -3,9 +3,9 @@
 use super::blame::{Blame, Inquiry, NOTABLE_LOSSY_SHARE};
 use super::edge::{Edge, Fault};
 use super::mesh::{self, FleetRail, Member};
+use crate::agent::packets::Path;
+use crate::agent::packets::findings::describe;
 use crate::fleet::hostlist;
-use crate::packets::Path;
-use crate::packets::findings::describe;
 use crate::types::{Status, text};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,9 +2,9 @@
 
 use super::FleetProof;
 use super::mesh::{self, Member};
+use crate::agent::packets::{MAX_PEERS, Proof, RailState};
 use crate::fleet::hostlist;
 use crate::fleet::ssh::{self, Options, Ssh};
-use crate::packets::{MAX_PEERS, Proof, RailState};
 use crate::sys;
 use crate::types::{Progress, Result, text};
 use serde::Deserialize;

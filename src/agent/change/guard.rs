@@ -1,0 +1,45 @@
+//! Takes a change back when its command dies or its time is up.
+//!
+//! The guard is a process of its own, outside the operator's login. The service cannot do this
+//! job, since it may not write to /etc.
+
+use super::generations::Generations;
+use super::{going_back, record};
+use crate::sys::{Root, process::Program, signals, systemd};
+use crate::types::{Context, Progress, Result, Span};
+use std::time::Duration;
+
+const ARGUMENTS: [&str; 2] = ["config", "guard"];
+const LOCK_WAIT: Span = Span::seconds(24 * 3600);
+const POLL: Duration = Duration::from_millis(250);
+
+/// Call this while holding the configuration's lock, which the guard waits for.
+pub fn start() -> Result<()> {
+    let program = std::env::current_exe().cannot("find this program")?;
+    if !systemd::is_running() {
+        return Program::new(program).args(ARGUMENTS).detach();
+    }
+    Program::new("systemd-run")
+        .args(["--quiet", "--collect", "--no-block"])
+        .args(["--property=Restart=on-abnormal"])
+        .args(["--description=Revert an unfinished rdma-agent configuration"])
+        .args([program])
+        .args(ARGUMENTS)
+        .run()
+        .map(drop)
+}
+
+/// Ends once nothing is pending.
+pub fn guard(progress: &dyn Progress) -> Result<()> {
+    signals::survive_hangup()?;
+    loop {
+        let lock = record::lock(LOCK_WAIT, progress)?;
+        let mut all = Generations::load(&Root::live())?;
+        going_back::go_back_if_over(&mut all, progress)?;
+        if all.pending.is_none() {
+            return Ok(());
+        }
+        drop(lock);
+        std::thread::sleep(POLL);
+    }
+}

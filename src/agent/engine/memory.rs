@@ -1,0 +1,142 @@
+//! What the engine must know again after a restart or a reboot, which it keeps in engine.json.
+
+use crate::sys::Root;
+use crate::sys::ethtool::Pause;
+use crate::sys::netlink::{route::Route, rule::Rule};
+use crate::sys::state_file;
+use crate::types::{Result, paths};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+/// NICs are named by `Target::id` throughout.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    pub machine_id: String,
+    /// The last boot in which a pass ran.
+    pub boot_id: String,
+    /// The ports of the management path.
+    pub management: Vec<String>,
+    /// The evidence disagreed, so `management` holds every port that may be on the path.
+    pub management_is_in_doubt: bool,
+    /// Each NIC's place within our range of tables and priorities.
+    pub slots: BTreeMap<String, u32>,
+    /// The configured MTU that each NIC last had, which tells drift from a new value.
+    pub mtu: BTreeMap<String, u32>,
+    /// Each port's global pause as it was before PFC turned it off.
+    pub pause_before_pfc: BTreeMap<String, Pause>,
+    /// The rails that have been seen working.
+    pub rails: BTreeMap<String, SeenRail>,
+    /// Each NIC's gateways that have ever answered, and how each did the last time.
+    pub gateways: BTreeMap<String, BTreeMap<IpAddr, Answer>>,
+    /// `None` in a file that release 2.0.0 wrote.
+    pub this_boot: Option<BootMemory>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SeenRail {
+    /// What it was called, so that it can be named and matched once it is gone.
+    pub names: Vec<String>,
+    pub had_ipv4: bool,
+    pub had_ipv6: bool,
+    pub is_virtual_function: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Answering,
+    Silent,
+}
+
+/// What is true only until the next boot, since the kernel forgets it then.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BootMemory {
+    pub tables: Vec<TableRecord>,
+    /// The NICs whose tables are still as release 2.0.0 made them.
+    pub inherited_tables: BTreeSet<String>,
+    /// The host-wide ARP values that we found before we raised them, by file name.
+    pub arp_before_us: BTreeMap<String, u32>,
+    /// Why the host-wide ARP values are unsafe. Guests come and go, so this stays once it is set.
+    pub arp_danger: Option<String>,
+}
+
+/// What we have put where, so that it can be removed after the configuration has changed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TableRecord {
+    pub nic: String,
+    pub table: u32,
+    pub priority: u32,
+    /// Of an adopted table, only `added_routes` are ours.
+    pub is_adopted: bool,
+    pub added_routes: Vec<Route>,
+    /// Our rules that their table and priority alone do not show to be ours.
+    pub added_rules: Vec<Rule>,
+    /// The subnets and gateways as they were last seen in force, which tells a repair from a change.
+    pub in_force: String,
+}
+
+impl TableRecord {
+    pub fn owns_rule(&self, rule: &Rule) -> bool {
+        self.is_usual(rule) || self.added_rules.contains(rule)
+    }
+
+    /// Whether the rule has the table and the priority of this place in our range.
+    pub fn is_usual(&self, rule: &Rule) -> bool {
+        !self.is_adopted
+            && !rule.selective
+            && rule.table == self.table
+            && rule.priority == self.priority
+    }
+
+    pub fn owns_route(&self, route: &Route) -> bool {
+        !self.is_adopted
+            || self
+                .added_routes
+                .iter()
+                .any(|added| added.is_same_path(route))
+    }
+}
+
+impl Memory {
+    /// Starts afresh if the file is damaged, or came in an image from another machine.
+    pub fn load(root: &Root) -> Self {
+        let machine_id = root.text("/etc/machine-id").unwrap_or_default();
+        match state_file::load::<Self>(root, paths::MEMORY) {
+            Ok(Some(memory)) if memory.machine_id == machine_id => memory,
+            _ => Self {
+                machine_id,
+                ..Self::default()
+            },
+        }
+    }
+
+    pub fn save(&self) -> Result<()> {
+        state_file::save(paths::MEMORY, self)
+    }
+
+    /// What is remembered of the boot that has this id.
+    pub fn of_boot(&self, boot_id: &str) -> BootMemory {
+        if self.boot_id != boot_id {
+            return BootMemory::default();
+        }
+        self.this_boot.clone().unwrap_or_else(|| BootMemory {
+            inherited_tables: self.slots.keys().cloned().collect(),
+            ..BootMemory::default()
+        })
+    }
+
+    /// Returns `None` if that gateway has never answered on that NIC.
+    pub fn answer_of(&self, nic: &str, gateway: IpAddr) -> Option<Answer> {
+        self.gateways.get(nic)?.get(&gateway).copied()
+    }
+}
+
+#[test]
+fn every_released_format_opens_whole() {
+    state_file::assert_opens_whole::<Memory>("engine.json");
+}

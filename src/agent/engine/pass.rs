@@ -1,0 +1,228 @@
+//! One pass: observe, plan, execute and verify, in that order.
+//!
+//! Besides the settings, a pass writes engine.json, originals.jsonl and the history.
+
+use super::access::{links, neighbours, suspects};
+use super::back_off::RepairLimiter;
+use super::execute::Attempt;
+use super::memory::Memory;
+use super::options::{Lane, Options};
+use super::plan::{self, Decision, Plan, Verdict};
+use super::report::{Published, Report, WatchedGateway, congestion_log, history};
+use super::safety_net::SafetyNet;
+use super::snapshot::Snapshot;
+use super::verify::{self, Outcome};
+use super::{execute, observe, originals};
+use crate::agent::config::Config;
+use crate::sys::Root;
+use crate::types::{Error, Progress, Result, paths};
+use std::time::Instant;
+
+/// Observes and plans one lane.
+pub fn prepare(
+    root: &Root,
+    config: &Config,
+    options: Options,
+    lane: Lane,
+) -> Result<(Snapshot, Plan)> {
+    let mut snapshot = observe::lane(root, config, options, lane)?;
+    let mut plan = plan::plan(&snapshot, config, options, lane);
+    let waiting = plan.nics_with_deferred_changes();
+    if !waiting.is_empty() {
+        observe::jobs(root, &waiting, &mut snapshot);
+        plan = plan::plan(&snapshot, config, options, lane);
+    }
+    Ok((snapshot, plan))
+}
+
+/// Reports what `apply` would do, and writes nothing.
+pub fn preview(root: &Root, config: &Config, options: Options) -> Result<Report> {
+    preview_lanes(root, config, options, &Lane::BOTH)
+}
+
+pub fn preview_lanes(
+    root: &Root,
+    config: &Config,
+    options: Options,
+    lanes: &[Lane],
+) -> Result<Report> {
+    let (_, mut kernel) = prepare(root, config, options, Lane::Kernel)?;
+    if lanes.contains(&Lane::Tools) {
+        let (_, tools) = prepare(root, config, options, Lane::Tools)?;
+        kernel.decisions.extend(tools.decisions);
+    }
+    let outcomes: Vec<_> = kernel.decisions.into_iter().map(Outcome::from).collect();
+    Ok(Report::of(&kernel.selection, &outcomes))
+}
+
+/// Makes one pass over both lanes, for a person.
+pub fn apply(config: &Config, options: Options, progress: &dyn Progress) -> Result<Report> {
+    if let Some(service) = Published::of_running_service()
+        && service.config_digest != config.digest()
+    {
+        Published::refuse_if_a_pod_runs("edit the pod's ConfigMap instead")?;
+        if let Some(refusal) = service.config_error {
+            let message = format!("the service keeps the last good configuration: {refusal}");
+            return Err(Error::failed(message)
+                .hint("correct the file and reload, or run `rdma-agent config revert`"));
+        }
+        let message =
+            "the service is running with a different configuration, and would undo this one";
+        let hint = format!(
+            "put it in {} and run `systemctl reload {}`",
+            paths::CONFIG,
+            paths::UNIT
+        );
+        return Err(Error::failed(message).hint(hint));
+    }
+    let mut limiter = RepairLimiter::default();
+    let kernel = run(config, Lane::Kernel, options, &mut limiter, progress)?;
+    let tools = run(config, Lane::Tools, options, &mut limiter, progress)?;
+    congestion_log::record(
+        tools.items.iter().filter(|item| item.action.is_some()),
+        progress,
+    );
+    Ok(kernel.with(tools.items))
+}
+
+/// Makes one pass over one lane.
+pub fn run(
+    config: &Config,
+    lane: Lane,
+    options: Options,
+    limiter: &mut RepairLimiter,
+    progress: &dyn Progress,
+) -> Result<Report> {
+    let _lock = execute::lock(lane, progress)?;
+    let root = Root::live();
+    let limits = &config.file.service;
+    let suspects = || suspects::running(&root);
+
+    let options = Options {
+        may_create_folders: true,
+        ..options
+    };
+
+    let (mut snapshot, mut plan) = prepare(&root, config, options, lane)?;
+    for held in limiter.hold_back(&mut plan.decisions, limits, Instant::now(), &suspects) {
+        history::record_back_off(&held, progress);
+    }
+    let mut remembered = remember(lane, &plan.memory, &snapshot);
+
+    let mut outcomes;
+    if plan.due().next().is_none() {
+        outcomes = std::mem::take(&mut plan.decisions)
+            .into_iter()
+            .map(Outcome::from)
+            .collect();
+    } else {
+        let planned = plan.decisions.clone();
+        let mut attempts = Vec::new();
+        let bounced = plan.bounced_interfaces();
+        if !bounced.is_empty() {
+            // A bounce can cost a NIC its addresses and routes, so the rest is planned again.
+            plan.decisions
+                .retain(|decision| decision.subject.setting.is_qos());
+            attempts = write(&root, config, lane, &snapshot, &plan, limiter);
+            links::wait_until_back(&root, &snapshot.network, &bounced);
+            // The memory now names this boot, so a new plan would no longer count as its first.
+            let options = Options {
+                disrupt: plan::may_disrupt(&snapshot, config, options),
+                ..options
+            };
+            (snapshot, plan) = prepare(&root, config, options, lane)?;
+            plan.decisions.retain(|decision| {
+                !decision.subject.setting.is_qos() && !is_backed_off(&planned, decision)
+            });
+            remembered = remembered.and(remember(lane, &plan.memory, &snapshot));
+        }
+        attempts.extend(write(&root, config, lane, &snapshot, &plan, limiter));
+        // A person is told at once whether the gateways of new routes answer.
+        let ask_gateways = plan.has_new_routing && !options.unattended;
+        (snapshot, plan) = prepare(
+            &root,
+            config,
+            Options {
+                ask_gateways,
+                ..options
+            },
+            lane,
+        )?;
+        remembered = remembered.and(remember(lane, &plan.memory, &snapshot));
+        outcomes = verify::verify(&planned, attempts, std::mem::take(&mut plan.decisions));
+        history::record_writes(&outcomes, progress);
+    }
+    limiter.review(&mut outcomes, limits, &suspects);
+    let mut report = Report::of(&plan.selection, &outcomes);
+    report.gateways = watch_gateways(&snapshot, &plan);
+    if let Err(error) = remembered {
+        let note = format!("What this pass learnt of the host will be forgotten: {error}.");
+        report.notes.push(note);
+    }
+    Ok(report)
+}
+
+fn is_backed_off(planned: &[Decision], decision: &Decision) -> bool {
+    planned
+        .iter()
+        .any(|held| held.verdict == Verdict::BackedOff && held.subject.is_same(&decision.subject))
+}
+
+/// Makes the changes that are due, and takes them all back if they change how the host is reached.
+fn write(
+    root: &Root,
+    config: &Config,
+    lane: Lane,
+    snapshot: &Snapshot,
+    plan: &Plan,
+    limiter: &mut RepairLimiter,
+) -> Vec<Attempt> {
+    let limits = &config.file.service;
+    let (due, refused) = originals::keep(plan.due().collect());
+    let safety_net = match lane {
+        Lane::Kernel => SafetyNet::before(root, snapshot, plan),
+        Lane::Tools => SafetyNet::default(),
+    };
+    let mut attempts = execute::execute(&due, limits.tool_timeout);
+    if let Some(harm) = safety_net.harm(&snapshot.network) {
+        execute::undo(&mut attempts, &harm, limits.tool_timeout);
+        // Each try cuts the connection for a moment, so the next one waits for a whole window.
+        for decision in due
+            .iter()
+            .filter(|decision| decision.subject.setting.is_routing())
+        {
+            limiter.exhaust(decision, limits, Instant::now());
+        }
+    }
+    attempts.extend(refused);
+    attempts
+}
+
+/// Lists the gateways, and has the kernel ask those that have never answered. A later pass finds
+/// the answer.
+fn watch_gateways(snapshot: &Snapshot, plan: &Plan) -> Vec<WatchedGateway> {
+    let mut gateways = Vec::new();
+    for nic in &plan.selection.managed {
+        let interface = nic.link.index;
+        for (&address, reading) in &snapshot.interface(interface).gateways {
+            let answer = plan.memory.answer_of(&nic.target.id, address);
+            if let (None, Some(state)) = (answer, reading.value()) {
+                neighbours::ask((interface, address), *state);
+            }
+            gateways.push(WatchedGateway {
+                interface,
+                address,
+                answer,
+            });
+        }
+    }
+    gateways
+}
+
+/// Only the kernel lane stores the memory, so that the two lanes never write over each other.
+fn remember(lane: Lane, memory: &Memory, snapshot: &Snapshot) -> Result<()> {
+    if lane != Lane::Kernel || *memory == snapshot.memory {
+        return Ok(());
+    }
+    memory.save()
+}

@@ -1,0 +1,55 @@
+//! Finds the interfaces that answer ARP for an address which is not their own. This module is pure.
+//!
+//! A host-wide `arp_ignore` would cut off the uplink or the guest behind such an interface.
+
+use super::selection::Selection;
+use crate::agent::engine::snapshot::Snapshot;
+use crate::sys::netlink::link::Link;
+use crate::sys::netlink::route::Family;
+
+/// Whether the interface carries IPv4 traffic and has no IPv4 address.
+pub fn is_unnumbered(snapshot: &Snapshot, link: &Link) -> bool {
+    if !link.uses_arp || snapshot.network.has_address(link.index, Family::V4) {
+        return false;
+    }
+    let shared = snapshot
+        .shared_tables
+        .values()
+        .filter_map(|table| table.value())
+        .flatten();
+    let mut routes = shared
+        .chain(&snapshot.paths.default_v4)
+        .chain(snapshot.paths.vrf_defaults.iter().flatten());
+    routes.any(|route| route.interface == link.index && route.family() == Family::V4)
+}
+
+/// Whether it may be unnumbered by a route that was not read.
+fn may_be_unnumbered(snapshot: &Snapshot, selection: &Selection, link: &Link) -> bool {
+    snapshot.partly_read.contains(&Family::V4)
+        && link.up
+        && link.uses_arp
+        && link.master.is_none()
+        && !snapshot.network.has_address(link.index, Family::V4)
+        && selection
+            .managed
+            .iter()
+            .all(|nic| nic.link.index != link.index)
+}
+
+/// Why the host-wide values are unsafe on this host, if they are.
+pub fn host_wide_arp_danger(snapshot: &Snapshot, selection: &Selection) -> Option<String> {
+    for link in &snapshot.network.links {
+        if is_unnumbered(snapshot, link) || may_be_unnumbered(snapshot, selection, link) {
+            return Some(format!("{} has no IPv4 address of its own", link.name));
+        }
+        if (link.name == "lo" || link.is_kind("dummy"))
+            && snapshot.network.has_address(link.index, Family::V4)
+        {
+            return Some(format!(
+                "other interfaces answer for the address on {}",
+                link.name
+            ));
+        }
+    }
+    None
+}

@@ -1,0 +1,52 @@
+//! The world-readable file in which the service publishes its last pass. This module reads it.
+
+use super::summary::Report;
+use crate::sys::Root;
+use crate::sys::state_file;
+use crate::types::{Error, Result, Sha256, paths};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Published {
+    pub time: jiff::Timestamp,
+    pub pid: u32,
+    #[serde(default)]
+    pub in_pod: bool,
+    pub config_digest: Sha256,
+    /// Why the configuration file was refused, while the last good one is in force.
+    pub config_error: Option<String>,
+    pub report: Report,
+}
+
+impl Published {
+    pub fn load(root: &Root) -> Option<Self> {
+        state_file::load(root, paths::STATUS).ok().flatten()
+    }
+
+    pub fn of_running_pod() -> Option<Self> {
+        Self::of_running_service().filter(|service| service.in_pod)
+    }
+
+    /// For a command that would change the settings or the records behind a pod's back.
+    pub fn refuse_if_a_pod_runs(hint: &str) -> Result<()> {
+        if Self::of_running_pod().is_some() {
+            return Err(Error::failed("a Kubernetes pod manages this host").hint(hint));
+        }
+        Ok(())
+    }
+
+    /// A killed service leaves its file behind, and that file does not count.
+    pub fn of_running_service() -> Option<Self> {
+        let root = Root::live();
+        Self::load(&root).filter(|published| {
+            // Another process may have the number by now.
+            let arguments = root.bytes(format!("/proc/{}/cmdline", published.pid));
+            match arguments {
+                Ok(arguments) => arguments
+                    .split(|byte| *byte == 0)
+                    .any(|word| word == b"run"),
+                Err(_) => root.exists(format!("/proc/{}", published.pid)),
+            }
+        })
+    }
+}

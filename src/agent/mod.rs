@@ -1,0 +1,11 @@
+//! The settings of one host: what they should be, making them so, and keeping them so.
+
+pub mod change;
+pub mod check;
+pub mod config;
+pub mod engine;
+pub mod history;
+pub mod packets;
+pub mod pauses;
+pub mod service;
+pub mod topology;

@@ -1,0 +1,87 @@
+//! Asks which paths a change of configuration has made worse. This module is pure.
+
+use super::findings::describe;
+use super::{Outcome, Path, Proof, Role};
+use crate::types::Status;
+
+const SILENT: u8 = 3;
+
+/// How badly the path is broken, where 0 is not at all.
+fn damage(path: &Path) -> u8 {
+    if path.is_silent() {
+        return SILENT;
+    }
+    match path.outcome {
+        Outcome::SmallMtu => 2,
+        _ => u8::from(path.status() == Status::Fail),
+    }
+}
+
+fn was_tried(path: &Path) -> bool {
+    path.outcome != Outcome::Untried
+}
+
+/// A rail's gateway is the same path even if its address has changed.
+fn counterpart<'a>(path: &Path, others: &'a Proof) -> Option<&'a Path> {
+    others.paths.iter().find(|other| {
+        let is_same_target = match path.role {
+            Role::Gateway => other.target.is_ipv4() == path.target.is_ipv4(),
+            Role::Peer => other.target == path.target,
+        };
+        other.nic == path.nic && other.role == path.role && is_same_target
+    })
+}
+
+/// A sentence for each path that is worse after the change.
+pub fn what_got_worse(before: &Proof, after: &Proof) -> Vec<String> {
+    let mut worse = Vec::new();
+    for path in &after.paths {
+        let is_worse = match counterpart(path, before).filter(|old| was_tried(old)) {
+            Some(old) if path.outcome == Outcome::Untried => damage(old) < SILENT,
+            Some(old) => damage(path) > damage(old),
+            // A path that nobody tried before may have been silent all along.
+            None => path.outcome == Outcome::SmallMtu,
+        };
+        if is_worse {
+            worse.push(describe(path));
+        }
+    }
+    for old in &before.paths {
+        let is_still_managed = after.rails.iter().any(|rail| rail.nic == old.nic);
+        let has_worked = old.role == Role::Peer && was_tried(old) && damage(old) < SILENT;
+        if is_still_managed && has_worked && counterpart(old, after).is_none() {
+            worse.push(format!("{} has lost its route to {}", old.nic, old.target));
+        }
+    }
+    worse
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::packets::Rail;
+
+    fn is_worse(role: Role, before: Option<Outcome>, after: Option<Outcome>) -> bool {
+        let proof = |outcome: Option<Outcome>| Proof {
+            rails: vec![Rail::example(1)],
+            paths: Vec::from_iter(outcome.map(|outcome| Path::example(1, role, outcome))),
+            untried: Vec::new(),
+        };
+        !what_got_worse(&proof(before), &proof(after)).is_empty()
+    }
+
+    #[test]
+    fn an_old_fault_neither_blocks_a_change_nor_hides_a_new_one() {
+        use Outcome::{DscpChanged, NoAnswer, Ok, SmallMtu, Untried};
+        assert!(is_worse(Role::Gateway, Some(Ok), Some(SmallMtu)));
+        assert!(!is_worse(Role::Gateway, Some(SmallMtu), Some(SmallMtu)));
+        assert!(is_worse(Role::Peer, Some(SmallMtu), Some(NoAnswer)));
+        assert!(!is_worse(Role::Gateway, Some(Ok), Some(DscpChanged)));
+        assert!(is_worse(Role::Peer, Some(Ok), Some(DscpChanged)));
+        assert!(is_worse(Role::Peer, Some(Ok), None));
+        assert!(!is_worse(Role::Peer, None, Some(NoAnswer)));
+        for after in [Some(Untried), Some(NoAnswer), None] {
+            assert!(!is_worse(Role::Peer, Some(Untried), after));
+        }
+    }
+}

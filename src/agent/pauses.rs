@@ -1,0 +1,88 @@
+//! Reads and writes the list of paused ports. Each is recorded before it is touched, since a
+//! paused host cannot be found again.
+
+use crate::sys::{Root, files, netlink::route::Route, netlink::saved::Saved};
+use crate::types::{Result, paths};
+use serde::{Deserialize, Serialize};
+
+/// The local adapter and port that send management packets; by default the first active one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sender {
+    pub ca: Option<String>,
+    pub ca_port: Option<u8>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SwitchPort {
+    pub switch: String,
+    pub switch_guid: String,
+    pub switch_lid: u16,
+    pub switch_port: u8,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "fabric", rename_all = "lowercase")]
+pub enum Place {
+    Roce {
+        netdev: String,
+        /// A reboot ends the pause.
+        boot_id: String,
+        /// Those of the main table that taking the interface down removes.
+        routes: Vec<Route>,
+        /// All that it removes, with every attribute. Release 2.0.0 kept only `routes`.
+        #[serde(default)]
+        saved: Saved,
+    },
+    Infiniband {
+        #[serde(flatten)]
+        port: SwitchPort,
+        #[serde(flatten)]
+        sender: Sender,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub id: String,
+    pub target: String,
+    /// All else that it may be resumed by: a host's name, GUIDs and LID, or an RDMA device.
+    pub aliases: Vec<String>,
+    #[serde(flatten)]
+    pub place: Place,
+    pub since: jiff::Timestamp,
+    pub until: Option<jiff::Timestamp>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    pauses: Vec<Pause>,
+}
+
+pub fn load(root: &Root) -> Result<Vec<Pause>> {
+    let mut pauses = crate::sys::state_file::load::<Stored>(root, paths::PAUSES)?
+        .unwrap_or_default()
+        .pauses;
+    pauses.retain(|pause| match &pause.place {
+        Place::Roce { boot_id, .. } => *boot_id == crate::host::boot_id(root),
+        Place::Infiniband { .. } => true,
+    });
+    Ok(pauses)
+}
+
+pub fn save(pauses: &[Pause]) -> Result<()> {
+    if pauses.is_empty() {
+        files::remove(paths::PAUSES)
+    } else {
+        crate::sys::state_file::save(
+            paths::PAUSES,
+            &Stored {
+                pauses: pauses.into(),
+            },
+        )
+    }
+}
+
+#[test]
+fn every_released_format_opens_whole() {
+    crate::sys::state_file::assert_opens_whole::<Stored>("pauses.json");
+}

@@ -1,0 +1,140 @@
+//! Chooses what the Prometheus textfile holds. It reads the agent's state, and writes nothing.
+
+use super::counters::{link_families, port_errors};
+use super::pause_storms::PauseStorms;
+use super::prometheus::{Samples, family, labels, single};
+use crate::agent::change::generations::Generations;
+use crate::agent::engine::report::Report;
+use crate::agent::engine::report::{Action, Item};
+use crate::sys::Root;
+use crate::types::{Exit, Status, text};
+use std::collections::BTreeMap;
+
+/// When one part of the repository's metadata expires, as this host last saw it.
+pub struct RepositoryExpiry {
+    pub repository: String,
+    pub role: String,
+    pub expires: jiff::Timestamp,
+}
+
+/// The installer keeps those dates, and they change while the service runs.
+pub type ReadExpiries = fn(&Root) -> Vec<RepositoryExpiry>;
+
+pub struct Metrics {
+    read_expiries: ReadExpiries,
+    repairs: BTreeMap<String, u64>,
+    storms: PauseStorms,
+}
+
+fn item_labels(item: &Item) -> String {
+    labels(&[
+        ("nic", item.nic.as_deref().unwrap_or_default()),
+        ("setting", &item.setting),
+    ])
+}
+
+fn last_revert(root: &Root) -> u64 {
+    let time = Generations::load(root).unwrap_or_default().reverted_at;
+    time.map_or(0, |time| time.as_second().cast_unsigned())
+}
+
+fn repository_expiries(expiries: &[RepositoryExpiry]) -> Samples {
+    let mut samples = Samples::new();
+    for expiry in expiries {
+        let pairs = [("repository", &*expiry.repository), ("role", &expiry.role)];
+        samples.push((labels(&pairs), expiry.expires.as_second().cast_unsigned()));
+    }
+    samples
+}
+
+impl Metrics {
+    pub fn new(read_expiries: ReadExpiries) -> Self {
+        Self {
+            read_expiries,
+            repairs: BTreeMap::new(),
+            storms: PauseStorms::default(),
+        }
+    }
+
+    pub fn count(&mut self, pass: &Report) {
+        for item in pass
+            .items
+            .iter()
+            .filter(|item| item.action == Some(Action::Changed))
+        {
+            *self.repairs.entry(item_labels(item)).or_default() += 1;
+        }
+    }
+
+    pub fn render(&mut self, root: &Root, report: &Report, config_error: Option<&str>) -> String {
+        let is_healthy = report.status().exit() == Exit::Done;
+        let now = text::now().as_second().cast_unsigned();
+        let settings = report
+            .items
+            .iter()
+            .filter(|item| item.status != Status::NotApplicable)
+            .map(|item| (item_labels(item), u64::from(item.status <= Status::Warn)))
+            .collect();
+        let repairs = self.repairs.clone().into_iter().collect();
+        [
+            family(
+                "healthy",
+                "1 if `rdma-agent check` would exit 0.",
+                single(is_healthy.into()),
+            ),
+            family(
+                "managed_nics",
+                "NICs that the agent manages.",
+                single(report.nics.len() as u64),
+            ),
+            family(
+                "last_pass_timestamp_seconds",
+                "When the last pass ended.",
+                single(now),
+            ),
+            family(
+                "setting_ok",
+                "0 if the setting is wrong or unknown.",
+                settings,
+            ),
+            family(
+                "repairs_total",
+                "Changes written since the service started.",
+                repairs,
+            ),
+            family(
+                "contested_settings",
+                "Settings that another program keeps undoing.",
+                single(
+                    report
+                        .items
+                        .iter()
+                        .filter(|item| item.is_contested())
+                        .count() as u64,
+                ),
+            ),
+            family(
+                "config_rejected",
+                "1 if the configuration file is invalid, or was tried and taken back.",
+                single(config_error.is_some().into()),
+            ),
+            family(
+                "config_reverted_timestamp_seconds",
+                "When a change by `config apply` was last taken back, or 0.",
+                single(last_revert(root)),
+            ),
+            family(
+                "repository_expiry_timestamp_seconds",
+                "When the repository metadata that this host last saw expires.",
+                repository_expiries(&(self.read_expiries)(root)),
+            ),
+            family(
+                "port_errors_total",
+                "The RDMA port's own error counters.",
+                port_errors(root),
+            ),
+            link_families(root, report, &mut self.storms),
+        ]
+        .concat()
+    }
+}

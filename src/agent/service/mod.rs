@@ -1,0 +1,15 @@
+//! The service, which makes a pass on every relevant event, and a slow periodic one for what has
+//! no event. It writes settings and files under /run and /var, and never under /etc.
+
+mod configuration;
+mod event_loop;
+mod gateway_watch;
+mod metrics;
+mod pod;
+mod publisher;
+mod tool_lane;
+mod turn;
+
+pub use event_loop::run;
+pub use metrics::RepositoryExpiry;
+pub use turn::Place;

@@ -1,0 +1,161 @@
+//! Tells the world what the passes found, through the status file, systemd, the logs and Prometheus.
+
+use super::configuration::Configuration;
+use super::metrics::{Metrics, ReadExpiries};
+use super::turn::Place;
+use crate::agent::config::setting::SettingId;
+use crate::agent::engine::report::{Action, Item, Published, Report, congestion_log, history};
+use crate::sys::state_file;
+use crate::sys::{Root, files, systemd};
+use crate::types::{Progress, Result, Status, paths, text};
+use std::time::{Duration, Instant};
+
+/// Reading counters costs firmware commands, so a burst of passes does not repeat it.
+const METRICS_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Publisher<'a> {
+    pub kernel: Report,
+    place: Place,
+    tools: Option<Vec<Item>>,
+    metrics: Metrics,
+    metrics_due: Instant,
+    progress: &'a dyn Progress,
+    last_complaint: Option<String>,
+}
+
+/// The items that say something else than in the pass before, each with what it said then.
+fn changed_items<'a>(items: &'a [Item], earlier: &'a [Item]) -> Vec<(&'a Item, Option<&'a Item>)> {
+    let mut changed = Vec::new();
+    for (position, item) in items.iter().enumerate() {
+        // Passes list items in the same order, so the search nearly always ends at once.
+        let mut candidates = earlier.get(position).into_iter().chain(earlier);
+        let old = candidates.find(|old| old.is_same_setting(item));
+        let is_as_before =
+            old.is_some_and(|old| old.status == item.status && old.found == item.found);
+        if item.was.is_some() || !is_as_before {
+            changed.push((item, old));
+        }
+    }
+    changed
+}
+
+impl<'a> Publisher<'a> {
+    pub fn new(place: Place, read_expiries: ReadExpiries, progress: &'a dyn Progress) -> Self {
+        Self {
+            kernel: Report::default(),
+            place,
+            tools: None,
+            metrics: Metrics::new(read_expiries),
+            metrics_due: Instant::now(),
+            progress,
+            last_complaint: None,
+        }
+    }
+
+    pub fn has_tools(&self) -> bool {
+        self.tools.is_some()
+    }
+
+    /// What the tools read under another configuration says nothing about this one.
+    pub fn forget_tools(&mut self) {
+        if let Some(items) = &mut self.tools {
+            items.clear();
+        }
+    }
+
+    pub fn take_kernel(&mut self, report: Report, configuration: &Configuration) {
+        for (item, old) in changed_items(&report.items, &self.kernel.items) {
+            self.log(item, old);
+        }
+        if report.notes != self.kernel.notes {
+            for note in &report.notes {
+                self.progress.step(note);
+            }
+        }
+        self.metrics.count(&report);
+        self.kernel = report;
+        self.publish(configuration);
+    }
+
+    pub fn take_tools(&mut self, report: Report, configuration: &Configuration) {
+        let earlier = self.tools.take().unwrap_or_default();
+        let changed = changed_items(&report.items, &earlier);
+        for (item, old) in &changed {
+            self.log(item, *old);
+        }
+        // The next pass may be a whole interval away, and the metrics must not miss this until then.
+        if !changed.is_empty() {
+            self.metrics_due = Instant::now();
+        }
+        congestion_log::record(changed.into_iter().map(|(item, _)| item), self.progress);
+        self.metrics.count(&report);
+        self.tools = Some(report.items);
+        self.publish(configuration);
+    }
+
+    fn log(&self, item: &Item, old: Option<&Item>) {
+        if let Some(was) = &item.was {
+            return self
+                .progress
+                .step(&format!("{}: {was} -> {}", item.label(), item.found));
+        }
+        // The pass itself has told of these.
+        if matches!(item.action, Some(Action::Failed | Action::BackedOff)) {
+            return;
+        }
+        if item.action == Some(Action::Deferred) {
+            let note = item.note.as_deref().unwrap_or_default();
+            self.progress.warn(&format!("{}; {note}", item.complaint()));
+        } else if item.status >= Status::Warn {
+            self.progress.warn(&item.complaint());
+        } else if let Some(old) = old
+            && old.status == Status::Pass
+            && item.setting == SettingId::Gid.to_string()
+        {
+            history::record_gid_move(old, item, self.progress);
+        }
+    }
+
+    fn publish(&mut self, configuration: &Configuration) {
+        let report = self
+            .kernel
+            .clone()
+            .with(self.tools.clone().unwrap_or_default());
+        let mut status = text::printable(&report.brief());
+        if configuration.error.is_some() {
+            status.push_str("; the configuration file is refused");
+        }
+        systemd::notify(&format!("STATUS={status}"));
+        let metrics_written = self.write_metrics(configuration, &report);
+        let published = Published {
+            time: text::now(),
+            pid: std::process::id(),
+            in_pod: self.place == Place::Pod,
+            config_digest: configuration.current.digest(),
+            config_error: configuration.error.clone(),
+            report,
+        };
+        if let Err(error) = state_file::save(paths::STATUS, &published).and(metrics_written)
+            && self.last_complaint.as_ref() != Some(&error.message)
+        {
+            self.progress.warn(&error.message);
+            self.last_complaint = Some(error.message);
+        }
+    }
+
+    fn write_metrics(&mut self, configuration: &Configuration, report: &Report) -> Result<()> {
+        let Some(path) = &configuration.current.file.service.prometheus_textfile else {
+            return Ok(());
+        };
+        if Instant::now() < self.metrics_due {
+            return Ok(());
+        }
+        self.metrics_due = Instant::now() + METRICS_PAUSE;
+        files::write(
+            path,
+            files::PUBLIC,
+            self.metrics
+                .render(&Root::live(), report, configuration.error.as_deref()),
+        )
+    }
+}

@@ -1,0 +1,3 @@
+mod cases;
+pub mod examples;
+mod jobs;

@@ -1,0 +1,5 @@
+//! HTTP, retries and the least speed. It knows nothing of repositories or signatures.
+
+pub mod http;
+pub mod pace;
+pub mod retry;

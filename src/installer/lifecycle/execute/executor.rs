@@ -1,0 +1,278 @@
+//! The one place where a `Step` or a `Gate` becomes an action on the host.
+
+use super::unit::{self, Started};
+use super::{backup, gates, package, settings};
+use crate::agent::config::Config;
+use crate::agent::engine;
+use crate::installer::lifecycle::gate::Gate;
+use crate::installer::lifecycle::health::Health;
+use crate::installer::lifecycle::intent::Saved;
+use crate::installer::lifecycle::journal::RestorePoint;
+use crate::installer::lifecycle::request::Data;
+use crate::installer::lifecycle::resolve::cache;
+use crate::installer::lifecycle::session::Session;
+use crate::installer::lifecycle::step::{Restart, Step};
+use crate::installer::lifecycle::{observe, vendor};
+use crate::installer::package::VerifiedPackage;
+use crate::installer::package::manager::{Installed, PACKAGE_FOLDERS, PackageLock, PackageManager};
+use crate::sys::{Root, files};
+use crate::types::{Error, Progress, Result, paths};
+use std::path::{Path, PathBuf};
+
+/// How the host is doing after a plan has run.
+pub struct Finished {
+    pub health: Health,
+    pub notes: Vec<String>,
+    /// The errors of best-effort steps.
+    pub failures: Vec<Error>,
+    /// The archive of the restore point, if the change has one.
+    pub backup: Option<PathBuf>,
+}
+
+/// The package that `Step::InstallPackage` has put in place, and its unit.
+struct Placed {
+    package: Installed,
+    unit: Option<&'static str>,
+}
+
+/// Runs steps, and holds what one step leaves for a later one.
+pub struct Executor<'a> {
+    manager: &'static dyn PackageManager,
+    progress: &'a dyn Progress,
+    /// `None` for a plan that does not change the package.
+    lock: Option<&'a PackageLock<'a>>,
+    pub saved: Saved,
+    /// The archive that `Step::RescueFiles` wrote.
+    pub rescue: Option<PathBuf>,
+    /// The errors of best-effort steps.
+    pub failures: Vec<Error>,
+    opened: Option<VerifiedPackage>,
+    placed: Option<Placed>,
+    started: Option<Started>,
+    /// The last reading, until the next step outdates it.
+    health: Option<Health>,
+}
+
+fn needed<'v, T>(value: Option<&'v T>, what: &str) -> Result<&'v T> {
+    value.ok_or_else(|| {
+        Error::failed(format!("a step of the plan needs {what}, which is missing"))
+            .hint("this is a fault in rdma-agent; please report it")
+    })
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(session: &Session<'a>, lock: Option<&'a PackageLock<'a>>) -> Self {
+        Self {
+            manager: session.manager,
+            progress: session.progress,
+            lock,
+            saved: Saved::default(),
+            rescue: None,
+            failures: Vec::new(),
+            opened: None,
+            placed: None,
+            started: None,
+            health: None,
+        }
+    }
+
+    /// Stops at the first step that fails.
+    pub fn run(&mut self, steps: &[Step]) -> Result<()> {
+        for step in steps {
+            self.health = None;
+            self.perform(step)?;
+        }
+        Ok(())
+    }
+
+    pub fn run_gates(&mut self, gates: &[Gate]) -> Result<()> {
+        // A service that was left stopped on purpose has nothing to prove.
+        let Some(Started::Running(name, unit)) = &self.started else {
+            return Ok(());
+        };
+        for gate in gates {
+            match gate {
+                Gate::ServiceStaysUp(time) => gates::watch_service(name, unit, *time)?,
+                Gate::ConfigIsInForce => gates::require_config_in_force()?,
+                Gate::NothingGetsWorse(patience) => {
+                    let before = self.restore_point()?;
+                    let health =
+                        gates::require_nothing_worse(&self.installed()?, before, *patience)?;
+                    self.health = Some(health);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_placed_package(&self) -> bool {
+        self.placed.is_some()
+    }
+
+    pub fn finish(&mut self) -> Result<Finished> {
+        let health = match self.health.take() {
+            Some(health) => health,
+            None => observe::package::health(&self.installed()?)?,
+        };
+        let mut notes = Vec::new();
+        if let Some(Started::No(reason)) = &self.started {
+            notes.push(reason.clone());
+        }
+        if self.has_placed_package() {
+            notes.extend(package::spare_binary_note());
+        }
+        let restore_point = self.saved.restore_point.as_ref();
+        Ok(Finished {
+            health,
+            notes,
+            failures: std::mem::take(&mut self.failures),
+            backup: restore_point.map(|point| point.backup.clone()),
+        })
+    }
+
+    fn installed(&self) -> Result<Installed> {
+        if let Some(placed) = &self.placed {
+            return Ok(placed.package.clone());
+        }
+        self.manager
+            .installed()?
+            .ok_or_else(package::changed_meanwhile)
+    }
+
+    fn lock(&self) -> Result<&'a PackageLock<'a>> {
+        needed(self.lock, "the package manager's lock")
+    }
+
+    fn restore_point(&self) -> Result<&RestorePoint> {
+        needed(self.saved.restore_point.as_ref(), "a restore point")
+    }
+
+    fn placed_unit(&self) -> Result<Option<&'static str>> {
+        Ok(needed(self.placed.as_ref(), "an installed package")?.unit)
+    }
+
+    fn perform(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::RequireSamePackage(observed) => package::require_same(self.manager, observed)?,
+            Step::RequireSpace(path, bytes) => files::require_space(path, *bytes)?,
+            Step::RequireFile(path) => drop(files::open(path)?),
+            Step::KeepRestorePoint(wanted) => {
+                let point = backup::take(self.manager, &self.installed()?, wanted, self.progress)?;
+                self.saved.restore_point = Some(point);
+            }
+            Step::KeepLiveSettings(config) => {
+                self.saved.checkpoint = Some(settings::take_checkpoint(config.as_deref())?);
+            }
+            Step::WriteProposal(text) => files::write(paths::PROPOSED_CONFIG, files::PUBLIC, text)?,
+            Step::SetConfigAside => backup::set_config_aside()?,
+
+            Step::OpenPackage(release) => {
+                self.opened = Some(cache::package_of(release, self.manager.format())?);
+            }
+            Step::WriteConfig(config) => backup::write_config(&config.text)?,
+            Step::RememberManagementPath => {
+                // The new release may read a configuration that this one cannot.
+                if let Ok(config) = Config::load(&Root::live(), None) {
+                    engine::remember_management(&config)?;
+                }
+            }
+            Step::KeepSpareBinary => package::keep_spare_binary()?,
+            Step::InstallPackage(placement) => {
+                let file = needed(self.opened.as_ref(), "a verified package")?;
+                let package =
+                    package::install(self.manager, self.lock()?, file, placement, self.progress)?;
+                if package.is_legacy() {
+                    // Only a reloaded systemd can say whose file the unit of 1.0.x is.
+                    unit::reload()?;
+                }
+                let unit = vendor::unit_of(&package)?;
+                self.placed = Some(Placed { package, unit });
+                self.started = None;
+            }
+            Step::ShelterFiles => backup::shelter(self.manager)?,
+            Step::ReturnShelteredFiles => backup::restore_missing(Path::new(paths::SHELTER))?,
+            Step::ReloadUnits => unit::reload()?,
+            Step::RetireUnit(old) => {
+                if self.placed_unit()? != Some(old) {
+                    unit::retire(old)?;
+                }
+            }
+            Step::RetireOrphanUnit(name) => {
+                if observe::removal::is_orphan(name) {
+                    unit::retire(name)?;
+                }
+            }
+            Step::RetireHook => {
+                if self.placed_unit()? != Some(paths::LEGACY_UNIT)
+                    && let Some(hook) = vendor::retirable_hook()
+                {
+                    files::remove(hook)?;
+                }
+            }
+            Step::RestoreUnownedFiles => backup::restore_unowned_files(self.restore_point()?)?,
+            Step::SetUnit(wanted, restart) => {
+                if let Some(name) = self.placed_unit()? {
+                    self.started = Some(unit::ensure_state(name, *wanted, *restart)?);
+                }
+            }
+            Step::StartUnit(name, wanted) | Step::RestartUnit(name, wanted) => {
+                self.started = Some(unit::ensure_state(name, *wanted, Restart::Always)?);
+            }
+
+            Step::OpenPreviousPackage => {
+                let release = self.restore_point()?.release.clone();
+                self.opened = Some(cache::package_of(&release, self.manager.format())?);
+                self.progress
+                    .step(&format!("going back to {}", release.version));
+            }
+            Step::StopUnit(name) => unit::stop(name)?,
+            Step::RestoreLiveSettings => {
+                if let Some(saved) = &self.saved.checkpoint {
+                    settings::restore_checkpoint(saved, self.progress)?;
+                }
+            }
+            Step::TakeBackConfig(config) => backup::take_back_config(config)?,
+            Step::RestoreState => backup::restore_state(self.restore_point()?)?,
+            Step::RestoreFiles => backup::restore_files(self.restore_point()?)?,
+            Step::WaitForCheck(patience) => {
+                if matches!(self.started, Some(Started::Running(..))) {
+                    self.health = Some(gates::wait_for_check(&self.installed()?, *patience)?);
+                }
+            }
+
+            Step::RescueFiles(found) => self.rescue = Some(backup::rescue(found, self.progress)?),
+            Step::ReturnRescuedFiles => {
+                if let Some(rescue) = &self.rescue {
+                    backup::restore_missing(rescue)?;
+                }
+            }
+            Step::ReturnUnit(name, before) => {
+                drop(unit::ensure_state(name, *before, Restart::IfNeeded)?)
+            }
+            Step::Delete(path) => files::remove(path)?,
+            Step::DisableUnit(name) => unit::disable(name)?,
+            Step::RestoreSettings(_) => settings::restore_originals(self.progress)?,
+            Step::RemovePackage { purge, data, .. } => {
+                let variable = match data {
+                    Data::Keep => "RDMA_AGENT_KEEP_DATA",
+                    Data::Purge => "RDMA_AGENT_PURGE",
+                };
+                self.manager
+                    .remove(self.lock()?, *purge, &[(variable, "1")])?;
+            }
+            Step::DeleteLeftovers(data, _) => {
+                for path in observe::removal::leftovers(*data) {
+                    self.perform(&Step::Delete(path).best_effort())?;
+                }
+            }
+            Step::DeleteEmptyFolders(folders) => files::remove_if_empty(folders),
+            Step::SyncToDisk => files::sync_file_systems(&PACKAGE_FOLDERS)?,
+            Step::BestEffort(step) => {
+                if let Err(error) = self.perform(step) {
+                    self.failures.push(error);
+                }
+            }
+        }
+        Ok(())
+    }
+}

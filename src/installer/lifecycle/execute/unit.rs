@@ -1,0 +1,87 @@
+//! Enables, starts and stops units, through `systemctl` and the links in /etc/systemd/system.
+
+use crate::installer::lifecycle::journal::UnitState;
+use crate::installer::lifecycle::step::Restart;
+use crate::installer::lifecycle::{observe, unit_state};
+use crate::sys::files;
+use crate::sys::systemd::{self, Unit, systemctl};
+use crate::types::{Error, Exit, Result, Span};
+
+const START_DEADLINE: Span = Span::seconds(120);
+
+pub enum Started {
+    Running(&'static str, Unit),
+    /// Holds a sentence that says why not.
+    No(String),
+}
+
+pub fn is_down(name: &str, how: &str) -> Error {
+    Error::new(Exit::NeedsPerson, format!("{name} {how}"))
+        .hint(format!("`journalctl -u {name}` shows why"))
+}
+
+fn restart_and_wait(name: &str) -> Result<Unit> {
+    // A vendor's unit may have a start limit. Nothing to reset is an error too, and harmless.
+    let _ = systemctl(&["reset-failed", name]);
+    if let Err(error) = systemctl(&["restart", "--no-block", name]) {
+        return Err(is_down(name, &format!("did not start: {error}")));
+    }
+    let how = match Unit::once_settled(name, START_DEADLINE)? {
+        Some(unit) if unit.is_active() => return Ok(unit),
+        Some(unit) => format!("did not start: it is {}", unit.describe()),
+        None => format!("did not start within {START_DEADLINE}"),
+    };
+    Err(is_down(name, &how))
+}
+
+pub fn ensure_state(name: &'static str, wanted: UnitState, restart: Restart) -> Result<Started> {
+    let mut unit = Unit::query(name)?;
+    if !unit.is_masked() && unit.is_enabled() != wanted.enabled {
+        systemctl(&[if wanted.enabled { "enable" } else { "disable" }, name])?;
+    }
+    let policy = observe::host::start_policy(name);
+    if let Some(reason) = unit_state::why_not_started(name, &unit, wanted, policy) {
+        // A vendor's script starts its unit without asking.
+        if !wanted.active && !unit.is_masked() && !unit.is_stopped() {
+            systemctl(&["stop", name])?;
+        }
+        return Ok(Started::No(reason));
+    }
+    if restart == Restart::Always || !unit.is_active() || unit.runs_replaced_binary() {
+        unit = restart_and_wait(name)?;
+    }
+    Ok(Started::Running(name, unit))
+}
+
+pub fn reload() -> Result<()> {
+    if systemd::is_running() {
+        systemctl(&["daemon-reload"])?;
+    }
+    Ok(())
+}
+
+/// Works also for a unit whose file is gone.
+pub fn stop(name: &str) -> Result<()> {
+    if !systemd::is_running() || Unit::query(name)?.is_stopped() {
+        return Ok(());
+    }
+    let stopping = systemctl(&["stop", name]);
+    let _ = systemctl(&["reset-failed", name]);
+    if !Unit::query(name)?.is_stopped() {
+        stopping?;
+    }
+    Ok(())
+}
+
+/// Removes the links itself, as `systemctl disable` cannot once the unit's file is gone.
+pub fn disable(name: &str) -> Result<()> {
+    for link in systemd::enabling_links(name) {
+        files::remove(link)?;
+    }
+    Ok(())
+}
+
+pub fn retire(name: &str) -> Result<()> {
+    disable(name)?;
+    stop(name)
+}

@@ -1,0 +1,200 @@
+//! The `install` and `upgrade` commands: observe the host, resolve the package, plan, and run
+//! the plan.
+
+use super::host_state::{HostState, VendorState};
+use super::journal::{Action, Transaction};
+use super::outcome::Outcome;
+use super::plan::{self, install::Target};
+use super::request::{Choices, Request};
+use super::resolve::cache;
+use super::resolve::candidate::{Candidate, THIS_BINARY};
+use super::session::{Options, Session};
+use super::{observe, transaction};
+use crate::agent::config::Config;
+use crate::agent::engine::{self, Item};
+use crate::installer::repo::signed_config::{self, Remember};
+use crate::sys::{Root, files};
+use crate::types::{Context, Result, Status, paths, text};
+use std::path::Path;
+
+const FAULTS_SHOWN: usize = 3;
+
+pub fn install(request: &Request, options: Options) -> Result<Outcome> {
+    if request.if_needed && !observe::host::has_use_for_an_agent() {
+        return Ok(Outcome {
+            action: Action::Skip,
+            ..Outcome::default()
+        });
+    }
+    let mut session = Session::open(options)?;
+    if session.may_write() {
+        real_run(&mut session, request)
+    } else {
+        dry_run(&mut session, request)
+    }
+}
+
+fn finishing_line(pending: &Transaction) -> String {
+    format!("finish {}, which was interrupted", pending.describe())
+}
+
+fn dry_run(session: &mut Session, request: &Request) -> Result<Outcome> {
+    let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
+    let mut outcome = converge(session, request, scratch.path())?;
+    if let Some(pending) = &session.journal.pending {
+        outcome.steps.insert(0, finishing_line(pending));
+    }
+    Ok(outcome)
+}
+
+fn real_run(session: &mut Session, request: &Request) -> Result<Outcome> {
+    let resumed = transaction::resume(session)?;
+    let mut outcome = match converge(session, request, Path::new(paths::CACHE_DIR)) {
+        Ok(outcome) => outcome,
+        Err(error) => {
+            files::remove_if_empty(&[paths::CACHE_DIR, paths::BACKUP_DIR, paths::STATE_DIR]);
+            return Err(error);
+        }
+    };
+    // If finishing the interrupted change was all there was to do, that is what to report.
+    if let Some((pending, finished)) = resumed
+        && !outcome.changed
+    {
+        outcome.steps.push(finishing_line(&pending));
+        outcome.action = pending.action;
+        outcome.changed = true;
+        outcome.from = pending.from.map(|point| point.release.version);
+        outcome.backup = finished.backup;
+        outcome.notes = finished.notes;
+    }
+    Ok(outcome)
+}
+
+fn with_signed_config(session: &Session, request: &Request) -> Result<Choices> {
+    let mut choices = request.choices.clone();
+    if let Some(name) = &request.signed_config {
+        // The repository itself is remembered later, once it has served a package.
+        let remember = if session.may_write() {
+            Remember::NewestSeen
+        } else {
+            Remember::Nothing
+        };
+        let config = signed_config::fetch(&request.source, name, remember, session.progress)?;
+        choices.config = Some(config);
+    }
+    Ok(choices)
+}
+
+/// Without this, a plan for a file that matches no NIC would look like one for a correct host.
+fn warn_of_lasting_faults(session: &Session, items: &[Item]) {
+    for (status, warning) in [
+        (Status::Fail, "`check` would still fail afterwards"),
+        (Status::Unknown, "the plan leaves out what cannot be read"),
+    ] {
+        let mut faults = Vec::new();
+        for item in items {
+            if item.status == status && item.action.is_none() {
+                faults.push(item.complaint());
+            }
+        }
+        if !faults.is_empty() {
+            let faults = text::join_first(&faults, FAULTS_SHOWN, "; ");
+            session.progress.warn(&format!("{warning}: {faults}"));
+        }
+    }
+}
+
+/// What the service's first pass would write. The package's plan stands even without this.
+fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
+    let root = Root::live();
+    let config = match &choices.config {
+        Some(config) => Ok(config.clone()),
+        None => Config::load(&root, None),
+    };
+    match config.and_then(|config| engine::preview(&root, &config, engine::Options::default())) {
+        Ok(mut report) => {
+            warn_of_lasting_faults(session, &report.items);
+            for sentence in report.skipped_qos() {
+                session.progress.warn(&sentence);
+            }
+            report.items.retain(|item| item.action.is_some());
+            report.items
+        }
+        Err(error) => {
+            let message = format!("cannot show the changes to the network: {error}");
+            session.progress.warn(&message);
+            Vec::new()
+        }
+    }
+}
+
+/// `dir` takes the package file.
+fn converge(session: &mut Session, request: &Request, dir: &Path) -> Result<Outcome> {
+    let choices = &with_signed_config(session, request)?;
+    let mut state = observe::host::state(session)?;
+    plan::install::require_something_to_upgrade(&state, choices)?;
+    let candidate = Candidate::find(session, request, state.present.as_ref(), dir)?;
+
+    if let Some(present) = &state.present
+        && candidate.is_whole_in(present)
+    {
+        candidate.remember(session)?;
+        if let Some(unit) = present.health.unit
+            && plan::same_version::start_is_due(&state, present, choices)
+        {
+            state.start_policy = observe::host::start_policy(unit);
+        }
+        let mut plan = plan::same_version::plan(&state, present, choices)?;
+        plan.source = Some(candidate.source);
+        if session.may_write() && !plan.forward.is_empty() {
+            return Ok(Outcome::done(
+                &plan,
+                transaction::run(session, None, &plan)?,
+            ));
+        }
+        let mut outcome = Outcome::planned(&plan);
+        outcome.health = Some(present.health.clone());
+        if outcome.is_plan() && present.package.ours {
+            outcome.items = network_changes(session, choices);
+        }
+        return Ok(outcome);
+    }
+
+    plan::install::allow_change(&state, choices, &candidate.version)?;
+    let package = candidate.fetch(session, request, dir)?;
+    let target = Target {
+        release: cache::release_of(&package, candidate.source),
+        file_name: package.identity.file_name(),
+        installed_size: package.installed_size,
+    };
+    change_package(session, &state, choices, &target)
+}
+
+fn change_package(
+    session: &mut Session,
+    state: &HostState,
+    choices: &Choices,
+    target: &Target,
+) -> Result<Outcome> {
+    let mut vendor = VendorState::default();
+    if let Some(old) = &state.present
+        && plan::install::action_for(state, &target.release) == Action::Migrate
+    {
+        vendor = observe::migration::state(session, choices, old, &target.release)?;
+    } else if choices.config.is_none() && target.release.source == THIS_BINARY {
+        // Another release may read a file that this one cannot, but this one would not start.
+        Config::load(&Root::live(), None)?;
+    }
+    let plan = plan::install::plan(state, &vendor, choices, target, session.options.settle)?;
+    if !session.may_write() {
+        let mut outcome = Outcome::planned(&plan);
+        // A migration's report has its own list of differences.
+        if target.release.ours && plan.migration.is_none() {
+            outcome.items = network_changes(session, choices);
+        }
+        return Ok(outcome);
+    }
+    let lock = session.lock_packages()?;
+    let finished = transaction::run(session, Some(&lock), &plan)?;
+    Ok(Outcome::done(&plan, finished))
+}

@@ -1,0 +1,158 @@
+//! The journal holds what is installed, what was before it, and the change of version that is
+//! under way. This module reads and writes that one file.
+
+use crate::sys::{Root, credentials};
+use crate::types::{Result, Sha256, Status, Version, paths};
+use serde::{Deserialize, Deserializer, Serialize};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Release {
+    pub version: Version,
+    pub ours: bool,
+    /// Also names its file in the cache.
+    pub sha256: Sha256,
+    #[serde(deserialize_with = "without_credentials")]
+    pub source: String,
+}
+
+/// Release 2.0.0 stored an address's user name, which may be a token.
+fn without_credentials<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
+    Ok(credentials::masked_list(&String::deserialize(source)?))
+}
+
+/// What the operator wants of the service.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct UnitState {
+    pub enabled: bool,
+    pub active: bool,
+}
+
+/// An item of `check` that fails or is unknown. Its fields are named as in `check --json`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub nic: Option<String>,
+    pub setting: String,
+    pub status: Status,
+}
+
+/// All that it takes to go back.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RestorePoint {
+    pub release: Release,
+    /// The unit that the package ran, if it had one of its own.
+    pub unit: Option<String>,
+    pub backup: PathBuf,
+    /// The members of the backup that the package did not own.
+    pub unowned: Vec<PathBuf>,
+    pub check_passed: bool,
+    /// What was wrong before the change. It is absent only if release 2.0.0 began the change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub faults_before: Option<Vec<Fault>>,
+}
+
+impl RestorePoint {
+    pub fn has_unowned(&self, path: &Path) -> bool {
+        self.unowned.iter().any(|unowned| unowned == path)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Install,
+    Upgrade,
+    Downgrade,
+    Migrate,
+    Repair,
+    Rollback,
+    Reconfigure,
+    Start,
+    Uninstall,
+    Skip,
+    /// Also stands for an action of a later release.
+    #[default]
+    #[serde(other)]
+    None,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReplacedConfig {
+    Nothing,
+    /// It is kept as the displaced configuration.
+    File,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Transaction {
+    pub action: Action,
+    pub started: jiff::Timestamp,
+    pub to: Release,
+    pub from: Option<RestorePoint>,
+    pub unit: UnitState,
+    /// The configuration to write before the switch.
+    pub config: Option<String>,
+    /// What writing `config` replaces. `None` if the file holds that text already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_config: Option<ReplacedConfig>,
+    /// The engine's record of the live values that the new configuration overwrites. It is kept
+    /// as plain JSON, so that a release that cannot read it can still read the journal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<serde_json::Value>,
+    /// Set, to the reason, once `to` is given up and `from` is being put back.
+    pub going_back: Option<String>,
+}
+
+impl Transaction {
+    /// Such as "the installation of 2.0.1-1".
+    pub fn describe(&self) -> String {
+        match (&self.from, &self.going_back, self.action) {
+            (Some(from), Some(_), _) => format!("the return to {}", from.release.version),
+            (_, _, Action::Repair) => format!("the repair of {}", self.to.version),
+            _ => format!("the installation of {}", self.to.version),
+        }
+    }
+
+    /// Whether someone has since installed a third version by hand, which ends this transaction.
+    pub fn is_overtaken_by(&self, installed: Option<&Version>) -> bool {
+        let Some(installed) = installed else {
+            return false;
+        };
+        let previous = self.from.as_ref().map(|from| &from.release.version);
+        *installed != self.to.version && previous != Some(installed)
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Journal {
+    pub pending: Option<Transaction>,
+    /// What we installed last. The package database has the last word on the version.
+    pub current: Option<Release>,
+    pub previous: Option<RestorePoint>,
+    /// `current` came back by a rollback, so another has nothing to do.
+    pub rolled_back: bool,
+}
+
+impl Journal {
+    pub fn load(root: &Root) -> Result<Self> {
+        crate::sys::state_file::load(root, paths::JOURNAL).map(Option::unwrap_or_default)
+    }
+
+    pub fn save(&self) -> Result<()> {
+        crate::sys::state_file::save(paths::JOURNAL, self)
+    }
+
+    /// `current`, unless someone has installed another version since.
+    pub fn release_of(&self, version: &Version) -> Option<&Release> {
+        self.current
+            .as_ref()
+            .filter(|current| current.version == *version)
+    }
+}
+
+#[test]
+fn every_released_format_opens_whole() {
+    crate::sys::state_file::assert_opens_whole::<Journal>("journal.json");
+}

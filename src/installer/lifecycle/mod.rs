@@ -1,0 +1,45 @@
+//! Installs, upgrades, migrates, rolls back and removes the agent's package.
+//!
+//! Each command goes through the same four phases:
+//!
+//! 1. `observe` reads the host into a `HostState`.
+//! 2. `resolve` turns the request into a verified package.
+//! 3. `plan` computes a `Plan` from those values. A dry run stops here.
+//! 4. `transaction` journals the plan's intent, has `execute` run its steps and gates, and then
+//!    commits or reverts.
+
+pub mod configure;
+mod execute;
+mod exposed_credentials;
+mod gate;
+mod health;
+mod host_state;
+mod install;
+mod intent;
+pub mod journal;
+mod ledger;
+mod observe;
+mod outcome;
+mod plan;
+mod request;
+mod resolve;
+mod rollback;
+mod session;
+mod status;
+mod step;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod uninstall;
+mod unit_state;
+mod vendor;
+
+pub use health::Health;
+pub use install::install;
+pub use outcome::Outcome;
+pub use plan::Migration;
+pub use request::{Choices, Command, Data, Removal, Request, Settings, Yanked};
+pub use rollback::rollback;
+pub use session::{Options, manager_of_host};
+pub use status::status;
+pub use uninstall::uninstall;

@@ -1,0 +1,66 @@
+//! Reads the `HostState`. It changes nothing, and starts no process but those that
+//! `observe::package` needs, because a repeated `install` must stay quick.
+
+use super::package;
+use crate::agent::engine::Published;
+use crate::host::{accelerator::Accelerator, pci::PciDevice, rdma::RdmaDevice};
+use crate::installer::lifecycle::host_state::{ConfigFile, HostState};
+use crate::installer::lifecycle::session::Session;
+use crate::installer::lifecycle::unit_state::StartPolicy;
+use crate::installer::package::manager::{Installed, PACKAGE_FOLDERS};
+use crate::sys::{Root, files, systemd};
+use crate::types::{Result, paths, text};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub fn state(session: &Session) -> Result<HostState> {
+    let present = package::present(session.manager)?;
+    let service = present.as_ref().map(|present| &present.health.service);
+    Ok(HostState {
+        now: text::now(),
+        runs_replaced_binary: service.is_some_and(|service| service.runs_replaced_binary()),
+        read_only: read_only_folders(present.as_ref().map(|present| &present.package)),
+        present,
+        journal: session.journal.clone(),
+        config_file: config_file(),
+        config_link: std::fs::read_link(paths::CONFIG).ok(),
+        running_config: Published::of_running_service().map(|service| service.config_digest),
+        start_policy: StartPolicy::Allowed,
+    })
+}
+
+pub fn read_only_folders(package: Option<&Installed>) -> Vec<PathBuf> {
+    let mut folders = BTreeSet::from(PACKAGE_FOLDERS.map(Path::new));
+    if let Some(package) = package {
+        // dpkg also lists folders, such as /usr, whose own parents it does not write to.
+        let plain_files = package.files.iter().filter(|file| file.path.is_file());
+        folders.extend(plain_files.filter_map(|file| file.path.parent()));
+    }
+    folders.retain(|folder| files::is_read_only(folder));
+    folders.into_iter().map(Into::into).collect()
+}
+
+pub fn config_file() -> ConfigFile {
+    match Root::live().bytes(paths::CONFIG) {
+        Ok(bytes) => ConfigFile::Holds(bytes),
+        Err(_) if files::is_present(paths::CONFIG) => ConfigFile::Unreadable,
+        Err(_) => ConfigFile::Absent,
+    }
+}
+
+pub fn start_policy(unit: &str) -> StartPolicy {
+    if !systemd::is_running() {
+        StartPolicy::NoSystemd
+    } else if systemd::start_is_forbidden(unit) {
+        StartPolicy::Forbidden
+    } else {
+        StartPolicy::Allowed
+    }
+}
+
+pub fn has_use_for_an_agent() -> bool {
+    let root = Root::live();
+    let is_of_use =
+        |device: &PciDevice| device.is_rdma_adapter() || Accelerator::of(&root, device).is_some();
+    !RdmaDevice::all(&root).is_empty() || PciDevice::all(&root).iter().any(is_of_use)
+}

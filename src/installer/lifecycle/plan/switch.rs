@@ -1,0 +1,322 @@
+//! The steps, gates and revert of a change of package. A new change, a resumed one and a
+//! rollback all get theirs here. This module reads and writes nothing.
+
+use super::value::Plan;
+use crate::installer::lifecycle::gate::Gate;
+use crate::installer::lifecycle::intent::Intent;
+use crate::installer::lifecycle::journal::{
+    Action, ReplacedConfig, RestorePoint, Transaction, UnitState,
+};
+use crate::installer::lifecycle::request::Data;
+use crate::installer::lifecycle::step::{
+    ConfigWrite, OnFailure, OnIncomplete, Placement, Restart, Step,
+};
+use crate::installer::package::manager::Purge;
+use crate::types::{Span, Version, paths};
+
+/// The release that a change replaces. A dry run knows this much without making a backup.
+pub struct Previous {
+    pub version: Version,
+    pub ours: bool,
+    pub unit: Option<String>,
+    pub check_passed: bool,
+}
+
+impl Previous {
+    pub fn of(point: &RestorePoint) -> Self {
+        Self {
+            version: point.release.version.clone(),
+            ours: point.release.ours,
+            unit: point.unit.clone(),
+            check_passed: point.check_passed,
+        }
+    }
+}
+
+pub struct Switch {
+    pub transaction: Transaction,
+    pub previous: Option<Previous>,
+    pub config: Option<ConfigWrite>,
+    /// How the plan names the new package, and the one that the revert installs.
+    pub new_label: String,
+    pub previous_label: String,
+    /// How long the new service must stay up.
+    pub settle: Span,
+}
+
+/// The plan that finishes an intent from the journal, whichever release wrote it.
+pub fn plan_for(intent: Intent, settle: Span) -> Plan {
+    match intent {
+        Intent::Package(transaction) => Switch::of(transaction, settle).plan(),
+    }
+}
+
+/// Our own scripts restart the service. Nobody knows whether a vendor's do.
+fn set_unit(wanted: UnitState, package_is_ours: bool) -> Step {
+    if package_is_ours {
+        Step::SetUnit(wanted, Restart::IfNeeded)
+    } else {
+        Step::SetUnit(wanted, Restart::Always)
+    }
+}
+
+impl Switch {
+    pub fn of(transaction: Transaction, settle: Span) -> Self {
+        let config = transaction.config.clone().map(|text| ConfigWrite {
+            text,
+            origin: Some("the journal".into()),
+            replaces: transaction
+                .replaced_config
+                .unwrap_or(ReplacedConfig::Nothing),
+            replaces_link: None,
+        });
+        Self {
+            previous: transaction.from.as_ref().map(Previous::of),
+            config,
+            new_label: format!("{} from the cache", transaction.to.version),
+            previous_label: "the previous version from the cache".into(),
+            transaction,
+            settle,
+        }
+    }
+
+    pub fn plan(self) -> Plan {
+        let previous = self.previous.as_ref().map(|old| old.version.clone());
+        Plan {
+            action: self.transaction.action,
+            from: previous.clone(),
+            to: Some(self.transaction.to.version.clone()),
+            source: Some(self.transaction.to.source.clone()),
+            forward: self.forward_steps(),
+            gates: self.gates(),
+            revert: self.revert_steps(),
+            reverts_to: previous,
+            intent: Some(Intent::Package(self.transaction)),
+            ..Plan::default()
+        }
+    }
+
+    /// A vendor's agent gives no sign of having finished its first pass, so a check gets time.
+    fn check_patience(&self) -> Span {
+        Span(self.settle.0 * 3)
+    }
+
+    fn forward_steps(&self) -> Vec<Step> {
+        let (new, unit) = (&self.transaction.to, self.transaction.unit);
+        let mut steps = vec![Step::OpenPackage(new.clone())];
+        if let Some(config) = &self.config {
+            steps.push(Step::WriteConfig(config.clone()));
+            // What was in force before a removal is nothing for the new service to fall back on.
+            if self.transaction.action == Action::Install {
+                steps.push(Step::Delete(paths::LAST_GOOD_CONFIG.into()).best_effort());
+            }
+        }
+        if new.ours {
+            steps.push(Step::RememberManagementPath);
+        } else {
+            steps.push(Step::KeepSpareBinary);
+        }
+        let only_ours = new.ours && self.previous.as_ref().is_none_or(|old| old.ours);
+        steps.push(Step::ShelterFiles);
+        steps.push(Step::InstallPackage(Placement {
+            label: self.new_label.clone(),
+            unit,
+            on_failure: OnFailure::Stop,
+            on_incomplete: if only_ours {
+                OnIncomplete::Retry
+            } else {
+                OnIncomplete::RemoveAndRetry
+            },
+        }));
+        steps.push(Step::ReturnShelteredFiles);
+        if !new.ours {
+            steps.push(Step::ReloadUnits);
+        }
+        if let Some(previous) = &self.previous {
+            // The old unit's file is gone by this step, so no ExecStop can undo the network.
+            if let Some(old_unit) = &previous.unit {
+                steps.push(Step::RetireUnit(old_unit.clone()));
+            }
+            steps.push(Step::RestoreUnownedFiles);
+            if previous.unit.as_deref() == Some(paths::LEGACY_UNIT) {
+                steps.push(Step::RetireHook);
+            }
+        }
+        steps.push(set_unit(unit, new.ours));
+        steps
+    }
+
+    fn gates(&self) -> Vec<Gate> {
+        let mut gates = Vec::new();
+        if self.config.is_some() {
+            gates.push(Gate::ConfigIsInForce);
+        }
+        if self.previous.is_some() {
+            gates.push(Gate::ServiceStaysUp(self.settle));
+            gates.push(Gate::NothingGetsWorse(self.check_patience()));
+        }
+        gates
+    }
+
+    fn revert_steps(&self) -> Vec<Step> {
+        let Some(previous) = &self.previous else {
+            return self.revert_without_previous();
+        };
+        let unit = self.transaction.unit;
+        let mut steps = vec![
+            Step::OpenPreviousPackage,
+            // On a full disk, going back matters more.
+            Step::ShelterFiles.best_effort(),
+            // The service stops first, so that it cannot write over the restored state.
+            Step::StopUnit(paths::UNIT),
+            // The old configuration cannot put back a setting that it leaves unmanaged.
+            Step::RestoreLiveSettings.best_effort(),
+            // The state returns before the package, whose scripts start its service.
+            Step::RestoreState,
+        ];
+        if !previous.ours {
+            steps.push(Step::KeepSpareBinary);
+        }
+        steps.push(Step::InstallPackage(Placement {
+            label: self.previous_label.clone(),
+            unit,
+            on_failure: OnFailure::RemoveAndRetry,
+            on_incomplete: OnIncomplete::RemoveAndRetry,
+        }));
+        if !previous.ours {
+            steps.push(Step::ReloadUnits);
+        }
+        steps.push(Step::RetireUnit(paths::UNIT.into()));
+        let leaving = &self.transaction.to;
+        if !leaving.ours && leaving.version.is_legacy() {
+            steps.push(Step::RetireOrphanUnit(paths::LEGACY_UNIT));
+        }
+        // The sheltered files are newer than the restore point's.
+        steps.push(Step::ReturnShelteredFiles);
+        steps.push(Step::RestoreFiles);
+        if !previous.ours {
+            steps.push(Step::ReloadUnits);
+        }
+        steps.push(set_unit(unit, previous.ours));
+        if previous.check_passed {
+            steps.push(Step::WaitForCheck(self.check_patience()));
+        }
+        steps
+    }
+
+    /// A first installation is taken off again. A failed repair stays pending, for a rerun.
+    fn revert_without_previous(&self) -> Vec<Step> {
+        if self.transaction.action != Action::Install {
+            return Vec::new();
+        }
+        let mut steps = Vec::new();
+        if let Some(config) = &self.config
+            && self.transaction.replaced_config.is_some()
+        {
+            steps.push(Step::TakeBackConfig(config.clone()));
+        }
+        steps.push(Step::RemovePackage {
+            is_listed: true,
+            purge: Purge::No,
+            data: Data::Keep,
+        });
+        steps.push(Step::ReturnShelteredFiles);
+        steps
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::installer::lifecycle::tests::examples::{self, SETTLE};
+
+    fn plan(from: &str, to: &str) -> Plan {
+        let mut transaction = examples::transaction(Some(from), to);
+        transaction.config = Some("format = 1\n".into());
+        plan_for(Intent::Package(transaction), SETTLE)
+    }
+
+    fn position(steps: &[Step], is_it: impl Fn(&Step) -> bool) -> usize {
+        steps.iter().position(is_it).unwrap()
+    }
+
+    fn installs(step: &Step) -> bool {
+        matches!(step, Step::InstallPackage(_))
+    }
+
+    #[test]
+    fn every_step_that_changes_the_host_has_its_revert() {
+        let versions = ["1.0.2", "1.1.11", "2.0.0", "2.1.0"];
+        for (from, to) in versions
+            .iter()
+            .flat_map(|from| versions.map(|to| (from, to)))
+        {
+            let plan = plan(from, to);
+            for step in &plan.forward {
+                let undoes = |undo: &Step| match step {
+                    Step::WriteConfig(_) | Step::RememberManagementPath => {
+                        *undo == Step::RestoreState
+                    }
+                    Step::InstallPackage(_) => installs(undo),
+                    Step::RetireHook => *undo == Step::RestoreFiles,
+                    Step::RetireUnit(_) | Step::SetUnit(..) => matches!(undo, Step::SetUnit(..)),
+                    // These only read, refresh or save something.
+                    Step::OpenPackage(_)
+                    | Step::KeepSpareBinary
+                    | Step::ShelterFiles
+                    | Step::ReturnShelteredFiles
+                    | Step::ReloadUnits
+                    | Step::RestoreUnownedFiles => true,
+                    _ => false,
+                };
+                assert!(plan.revert.iter().any(undoes), "{from} to {to}: {step:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_old_unit_is_retired_only_after_its_file_is_gone() {
+        let steps = plan("1.0.2", "2.1.0").forward;
+        let retire = Step::RetireUnit(paths::LEGACY_UNIT.into());
+        assert!(position(&steps, installs) < position(&steps, |step| *step == retire));
+        assert!(steps.contains(&Step::RetireHook));
+        assert!(!plan("1.1.11", "2.1.0").forward.contains(&Step::RetireHook));
+    }
+
+    #[test]
+    fn a_revert_verifies_then_stops_then_restores_then_installs() {
+        let steps = plan("2.0.0", "2.1.0").revert;
+        assert_eq!(steps[0], Step::OpenPreviousPackage);
+        assert!(
+            position(&steps, |step| *step == Step::StopUnit(paths::UNIT))
+                < position(&steps, |step| *step == Step::RestoreState)
+        );
+        assert!(position(&steps, |step| *step == Step::RestoreState) < position(&steps, installs));
+    }
+
+    #[test]
+    fn going_to_a_vendors_package_keeps_this_program_and_restarts_the_unit() {
+        for steps in [
+            plan("2.1.0", "1.1.11").forward,
+            plan("1.1.11", "2.1.0").revert,
+        ] {
+            let keeps = position(&steps, |step| *step == Step::KeepSpareBinary);
+            assert!(keeps < position(&steps, installs));
+            assert!(
+                steps
+                    .iter()
+                    .any(|step| matches!(step, Step::SetUnit(_, Restart::Always)))
+            );
+        }
+    }
+
+    #[test]
+    fn live_settings_are_restored_while_no_service_runs() {
+        let steps = plan("2.0.0", "2.1.0").revert;
+        let restores = position(&steps, |step| {
+            *step == Step::RestoreLiveSettings.best_effort()
+        });
+        assert_eq!(steps[restores - 1], Step::StopUnit(paths::UNIT));
+        assert!(restores < position(&steps, installs));
+    }
+}

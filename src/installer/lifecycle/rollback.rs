@@ -1,0 +1,66 @@
+//! The `rollback` command. It needs no network and no valid metadata, because the old package
+//! was verified when it came.
+
+use super::host_state::ConfigFile;
+use super::outcome::Outcome;
+use super::request::Yanked;
+use super::resolve::cache;
+use super::session::{Options, Session};
+use super::step::Step;
+use super::{observe, plan, transaction};
+use crate::installer::repo::Trust;
+use crate::sys::Root;
+use crate::types::{Error, Result, Version, paths};
+
+fn refused_versions(yanked: Yanked) -> Vec<Version> {
+    match (yanked, Trust::load(&Root::live())) {
+        (Yanked::Refuse, Ok(Some(trust))) => trust.yanked,
+        _ => Vec::new(),
+    }
+}
+
+/// A package that was made again from its installed files has lost its signature.
+pub(super) fn unsigned_copy(version: &Version) -> Error {
+    Error::failed(format!(
+        "this host takes only signed packages, and the kept copy of {version} is not signed"
+    ))
+    .hint(format!("go back with `dnf downgrade rdma-agent-{version}`"))
+}
+
+pub fn rollback(yanked: Yanked, options: Options) -> Result<Outcome> {
+    let mut session = Session::open(options)?;
+    let lock = session.lock_packages_unless_dry()?;
+    let state = observe::host::state(&session)?;
+    let Some(chosen) = plan::rollback::choose(&state, &refused_versions(yanked))? else {
+        let mut outcome = Outcome::planned(&plan::rollback::plan_nothing(&state));
+        outcome.health = state.present.map(|present| present.health);
+        return Ok(outcome);
+    };
+
+    let old = &chosen.restore_point.release;
+    let package = cache::package_of(old, session.manager.format()).map_err(|error| {
+        error.hint(format!(
+            "fetch it again with `rdma-agent install {} --allow-downgrade`",
+            old.version
+        ))
+    })?;
+    if session.manager.refuses_as_unsigned(&package) {
+        return Err(unsigned_copy(&old.version));
+    }
+    let (file_name, size) = (package.identity.file_name(), package.installed_size);
+    let plan = plan::rollback::plan(&state, chosen, &file_name, size, options.settle);
+    let Some(lock) = lock else {
+        return Ok(Outcome::planned(&plan));
+    };
+
+    let mut outcome = Outcome::done(&plan, transaction::run(&mut session, Some(&lock), &plan)?);
+    let was_set_aside = plan.prepare.contains(&Step::SetConfigAside)
+        && matches!(state.config_file, ConfigFile::Holds(_));
+    if was_set_aside && state.config_file != observe::host::config_file() {
+        outcome.notes.push(format!(
+            "The configuration that was in force is kept as {}.",
+            paths::DISPLACED_CONFIG
+        ));
+    }
+    Ok(outcome)
+}

@@ -1,0 +1,187 @@
+//! The `status` command: what is installed, and how it is doing. It changes nothing.
+
+use super::exposed_credentials;
+use super::health::Health;
+use super::journal::{Journal, Release, Transaction};
+use super::resolve::cache;
+use super::session::manager_of_host;
+use super::{observe, rollback};
+use crate::agent::change;
+use crate::agent::engine::Published;
+use crate::host::{self, distro::Format};
+use crate::installer::package::manager::PackageManager;
+use crate::installer::repo::Trust;
+use crate::sys::{Root, lock};
+use crate::types::{Exit, Result, Sha256, Version, paths};
+use serde::Serialize;
+
+#[derive(Default, Serialize)]
+pub struct Status {
+    pub installed: bool,
+    pub version: Option<Version>,
+    /// False for a vendor's package.
+    pub ours: Option<bool>,
+    pub held: bool,
+    /// Where the installed package came from.
+    pub source: Option<String>,
+    /// Where upgrades come from.
+    pub repositories: Vec<String>,
+    pub rollback_to: Option<Version>,
+    pub healthy: bool,
+    pub health: Option<Health>,
+    /// A change of version that has not finished.
+    pub pending: Option<String>,
+    /// The generation of the configuration that is in force.
+    pub generation: Option<u32>,
+    pub config_digest: Option<Sha256>,
+    /// A change of configuration that has not finished, or waits to be confirmed.
+    pub config_pending: Option<String>,
+    pub problems: Vec<String>,
+    #[serde(skip)]
+    is_captured: bool,
+}
+
+impl Status {
+    pub fn exit(&self) -> Exit {
+        match (self.is_captured, self.healthy) {
+            (true, _) => Exit::Unknown,
+            (false, true) => Exit::Done,
+            (false, false) => Exit::Failed,
+        }
+    }
+}
+
+fn describe_pending(root: &Root, pending: &Transaction) -> String {
+    if root.is_live()
+        && let Some(holder) = lock::holder(paths::LIFECYCLE_LOCK)
+    {
+        return format!("{holder} is busy with {}", pending.describe());
+    }
+    format!(
+        "{}, begun at {}, has not finished; run the same command again",
+        pending.describe(),
+        pending.started
+    )
+}
+
+fn add_configuration(root: &Root, status: &mut Status) {
+    let all = match change::generations(root) {
+        Ok(all) => all,
+        Err(error) => return status.problems.push(error.message),
+    };
+    let in_force = all.in_force(&host::boot_id(root));
+    status.config_pending = all.pending.as_ref().map(|pending| pending.describe());
+    status.generation = in_force.map(|generation| generation.number);
+    status.config_digest = in_force.map(|generation| generation.digest);
+    if root.is_live() && Published::of_running_pod().is_some() {
+        status.problems.push(
+            "a Kubernetes pod manages this host, so the packaged service does not; `rdma-agent \
+             uninstall` removes the package"
+                .into(),
+        );
+    } else if let Some(refusal) = Published::load(root).and_then(|service| service.config_error) {
+        status.problems.push(format!(
+            "{refusal}; correct the file and reload, or run `rdma-agent config revert`"
+        ));
+    }
+}
+
+fn is_refused_as_unsigned(manager: &dyn PackageManager, release: &Release) -> bool {
+    // Only rpm has such a policy, and verifying the kept package takes time.
+    manager.format() == Format::Rpm
+        && cache::package_of(release, Format::Rpm)
+            .is_ok_and(|package| manager.refuses_as_unsigned(&package))
+}
+
+pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
+    let mut status = Status {
+        is_captured: !root.is_live(),
+        ..Status::default()
+    };
+    let mut journal = Journal::default();
+    match Journal::load(root) {
+        Ok(loaded) => journal = loaded,
+        Err(error) => status.problems.push(error.message),
+    }
+    let mut trust = Trust::default();
+    match Trust::load(root) {
+        Ok(loaded) => trust = loaded.unwrap_or_default(),
+        Err(error) => status.problems.push(error.message),
+    }
+    for path in exposed_credentials::find(root) {
+        status.problems.push(format!(
+            "every user can read an address's credentials in {path}; the next `install` or \
+             `upgrade` as root hides them, even if it has nothing else to do"
+        ));
+    }
+    status.repositories = trust
+        .source
+        .mirrors
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+
+    if !root.is_live() {
+        if let Some(current) = &journal.current {
+            status.version = Some(current.version.clone());
+            status.ours = Some(current.ours);
+        }
+        status.problems.push(
+            "a captured tree has no package manager or service to ask; the version is the \
+             journal's"
+                .into(),
+        );
+    } else if let Some(present) = observe::package::present(manager_of_host(format)?)? {
+        let listed = present.package.finished_version();
+        journal
+            .pending
+            .take_if(|pending| pending.is_overtaken_by(listed));
+        status.healthy =
+            present.health.healthy && present.flaw.is_none() && journal.pending.is_none();
+        if let Some(flaw) = &present.flaw {
+            status
+                .problems
+                .push(format!("{flaw}; `rdma-agent install` repairs that"));
+        }
+        if let Some(weakness) = present.health.weakness {
+            status.problems.push(format!(
+                "{weakness}; `rdma-agent install` migrates the host"
+            ));
+        }
+        status.version = Some(present.version().clone());
+        status.ours = Some(present.package.ours);
+        status.held = present.hold.is_some();
+        status.health = Some(present.health);
+    }
+
+    if let Some(version) = &status.version {
+        status.installed = true;
+        if let Some(release) = journal.release_of(version) {
+            status.source = Some(release.source.clone());
+            let previous = journal.previous.as_ref();
+            status.rollback_to = previous.map(|point| point.release.version.clone());
+        }
+        if status.rollback_to.is_some()
+            && root.is_live()
+            && let Some(point) = &journal.previous
+            && is_refused_as_unsigned(manager_of_host(format)?, &point.release)
+        {
+            status.rollback_to = None;
+            let error = rollback::unsigned_copy(&point.release.version);
+            let hint = error.hint.as_deref().unwrap_or_default();
+            status.problems.push(format!("{}; {hint}", error.message));
+        }
+        if trust.yanked.contains(version) {
+            status
+                .problems
+                .push(format!("{version} was withdrawn by its publisher"));
+        }
+    }
+    if status.ours == Some(true) {
+        add_configuration(root, &mut status);
+    }
+    status.pending = journal
+        .pending
+        .map(|pending| describe_pending(root, &pending));
+    Ok(status)
+}

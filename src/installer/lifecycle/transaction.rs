@@ -1,0 +1,157 @@
+//! Runs a plan as a transaction: prepare, journal the intent, go forward, run the gates, and
+//! then commit or revert. Every step can be repeated, so an interrupted transaction is finished
+//! by running it again from the top. It acts only through `execute` and `ledger`.
+
+use super::execute::{Executor, Finished};
+use super::host_state::require_writable;
+use super::intent::{Intent, Saved};
+use super::journal::Transaction;
+use super::plan::{self, Plan};
+use super::session::Session;
+use super::{ledger, observe};
+use crate::agent::change;
+use crate::installer::package::manager::PackageLock;
+use crate::types::{Error, Exit, Result};
+
+/// `lock` is needed by a plan that changes the package.
+pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Result<Finished> {
+    change::refuse_while_pending(session.options.wait, session.progress)?;
+    let mut executor = Executor::new(session, lock);
+    let Some(mut intent) = plan.intent.clone() else {
+        return run_without_journal(&mut executor, plan);
+    };
+    executor.saved = Saved::in_intent(&intent);
+    executor.run(&plan.prepare)?;
+    intent.add(&executor.saved);
+    ledger::begin(session, &intent)?;
+    finish(session, &mut executor, plan, intent)
+}
+
+/// Finishes what an earlier command left pending, and returns it if that worked. A failure is
+/// only a warning, since the command at hand may be the cure.
+pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> {
+    let Some(pending) = session.journal.pending.clone() else {
+        return Ok(None);
+    };
+    let lock = session.lock_packages()?;
+    let installed = session.manager.installed().ok().flatten();
+    if pending.is_overtaken_by(
+        installed
+            .as_ref()
+            .and_then(|found| found.finished_version()),
+    ) {
+        ledger::close(session)?;
+        return Ok(None);
+    }
+    require_writable(&observe::host::read_only_folders(installed.as_ref()))?;
+    let message = format!("finishing {}, which was interrupted", pending.describe());
+    session.progress.step(&message);
+
+    let intent = Intent::Package(pending.clone());
+    let plan = plan::plan_for(intent.clone(), session.options.settle);
+    let mut executor = Executor::new(session, Some(&lock));
+    executor.saved = Saved::in_intent(&intent);
+    match finish(session, &mut executor, &plan, intent) {
+        Ok(finished) => Ok(Some((pending, finished))),
+        Err(error) => {
+            session.progress.warn(&error.message);
+            Ok(None)
+        }
+    }
+}
+
+/// For a plan that a rerun of the command finishes, such as a new configuration.
+fn run_without_journal(executor: &mut Executor, plan: &Plan) -> Result<Finished> {
+    executor.run(&plan.prepare)?;
+    let mut error = match go_forward(executor, plan) {
+        Ok(finished) => return Ok(finished),
+        Err(error) => error,
+    };
+    if plan.revert.is_empty() {
+        return Err(error);
+    }
+    if let Err(second) = executor.run(&plan.revert) {
+        executor.failures.push(second);
+    }
+    match executor.failures.first() {
+        None => {
+            error.message += "; the configuration is back as it was";
+            Err(error.with_exit(Exit::RolledBack))
+        }
+        Some(second) => {
+            error.message += &format!("; going back failed too: {second}");
+            Err(error.with_exit(Exit::NeedsPerson))
+        }
+    }
+}
+
+fn go_forward(executor: &mut Executor, plan: &Plan) -> Result<Finished> {
+    executor.run(&plan.forward)?;
+    executor.run_gates(&plan.gates)?;
+    executor.finish()
+}
+
+fn finish(
+    session: &mut Session,
+    executor: &mut Executor,
+    plan: &Plan,
+    mut intent: Intent,
+) -> Result<Finished> {
+    if intent.going_back().is_some() {
+        return revert(session, executor, plan, &intent);
+    }
+    let error = match go_forward(executor, plan) {
+        Ok(finished) => {
+            ledger::commit(session, &intent, None)?;
+            return Ok(finished);
+        }
+        Err(error) => error,
+    };
+    if !intent.can_go_back() {
+        return Err(fail_without_way_back(
+            session, executor, plan, &intent, error,
+        ));
+    }
+    intent.give_up(&error.message);
+    // On a full disk, going back matters more than having recorded it.
+    if let Err(error) = ledger::begin(session, &intent) {
+        session.progress.warn(&error.message);
+    }
+    revert(session, executor, plan, &intent)
+}
+
+fn revert(
+    session: &mut Session,
+    executor: &mut Executor,
+    plan: &Plan,
+    intent: &Intent,
+) -> Result<Finished> {
+    match executor.run(&plan.revert).and_then(|()| executor.finish()) {
+        Ok(finished) => ledger::reverted(session, intent, finished),
+        Err(error) => Err(ledger::revert_failed(session, intent, &error)),
+    }
+}
+
+/// Ends a first installation or a repair that has failed.
+fn fail_without_way_back(
+    session: &mut Session,
+    executor: &mut Executor,
+    plan: &Plan,
+    intent: &Intent,
+    error: Error,
+) -> Error {
+    // A package that is in place stays, so that a person can see why its service is down.
+    if executor.has_placed_package() {
+        return match ledger::commit(session, intent, Some(&error)) {
+            Ok(()) => error,
+            Err(unrecorded) => unrecorded,
+        };
+    }
+    if !plan.revert.is_empty()
+        && executor.run(&plan.revert).is_ok()
+        && ledger::close(session).is_ok()
+    {
+        return ledger::taken_off(session, intent, error);
+    }
+    ledger::left_pending(session, intent, error)
+}

@@ -1,0 +1,216 @@
+//! Our own package, which is built around the running program.
+//!
+//! Everything in it comes from the binary itself: the unit, the scripts and the manuals. It reads
+//! /proc/self/exe, and writes the package into the folder that it is given.
+
+use super::contents::{AUTHORS, BUILD_TIME, Body, Contents, MAX_SIZE};
+use super::identity::{Architecture, Identity};
+use super::verified::VerifiedPackage;
+use super::{deb, rpm};
+use crate::host::distro::Format;
+use crate::sys::files::{self, EXECUTABLE, PUBLIC};
+use crate::types::{Context, Result, Version, paths};
+use flate2::{Compression, write::GzEncoder};
+use std::borrow::Cow;
+use std::io::Write;
+use std::path::Path;
+
+pub const IS_STATIC: bool = cfg!(target_feature = "crt-static");
+
+pub const DYNAMIC_WARNING: &str = "this binary is linked dynamically, so its package may not run \
+    on older systems; `cargo build --release` in the checkout links statically";
+
+pub(super) static LICENSE: &[u8] = include_bytes!("../../../LICENSE");
+
+const UNIT_FILE: &[u8] = include_bytes!("../../../packaging/rdma_agent.service");
+
+/// The shell functions that the steps below call. Each script of the package starts with them.
+const SCRIPT_LIBRARY: &str = include_str!("../../../packaging/scripts.sh");
+
+const DEB_STEPS: [(&str, &str); 4] = [
+    // The old prerm has run by now, so a vendor's unit does not show the operator's choice.
+    (
+        "preinst",
+        "if [ \"$1\" = upgrade ] && unit_is_ours; then note_unit_state; \
+         else forget_unit_state; fi",
+    ),
+    ("postinst", r#"if [ "$1" = configure ]; then activate; fi"#),
+    ("prerm", r#"if [ "$1" = remove ]; then deactivate; fi"#),
+    (
+        "postrm",
+        "case $1 in remove) clean_up ;; purge) purge ;; esac",
+    ),
+];
+
+const RPM_STEPS: [(&str, &str); 4] = [
+    (
+        "prein",
+        r#"if [ "$1" -gt 1 ]; then note_unit_state; else forget_unit_state; fi"#,
+    ),
+    // Only this runs after the old package's removal scripts.
+    ("posttrans", "activate"),
+    ("preun", r#"if [ "$1" = 0 ]; then deactivate; fi"#),
+    (
+        "postun",
+        r#"if [ "$1" = 0 ]; then clean_up; [ -z "${RDMA_AGENT_PURGE:-}" ] || purge; fi"#,
+    ),
+];
+
+/// The man page and the shell completions, which `cli` renders from the command line's definition.
+pub struct Manuals {
+    pub man_page: Vec<u8>,
+    pub bash: Vec<u8>,
+    pub zsh: Vec<u8>,
+    pub fish: Vec<u8>,
+}
+
+/// The version of the package that this program builds around itself.
+pub fn own_version() -> Version {
+    package_version(env!("CARGO_PKG_VERSION"))
+}
+
+fn package_version(crate_version: &str) -> Version {
+    // Cargo builds no crate whose version is not valid.
+    let mut number = semver::Version::parse(crate_version).unwrap_or(semver::Version::new(0, 0, 0));
+    // Semver gives build metadata no order, and dpkg and rpm would.
+    number.build = semver::BuildMetadata::EMPTY;
+    Version::of_release(&number)
+}
+
+/// The bytes of the running program.
+pub fn own_binary() -> Result<Vec<u8>> {
+    files::read("/proc/self/exe", MAX_SIZE)
+}
+
+/// The bytes of the program inside one of our packages.
+pub fn binary_of(package: &Path, format: Format) -> Result<Vec<u8>> {
+    let extracted = match format {
+        Format::Deb => deb::extract(package, paths::BINARY),
+        Format::Rpm => rpm::extract(package, paths::BINARY),
+    };
+    extracted.cannot(format!("read {} from {}", paths::BINARY, package.display()))
+}
+
+/// Builds the package in `dir`. `gzip_level` trades size for time, and a package that never leaves
+/// the host needs little compression.
+pub fn build_ours(
+    format: Format,
+    version: Version,
+    manuals: &Manuals,
+    gzip_level: u32,
+    dir: &Path,
+) -> Result<VerifiedPackage> {
+    let mut contents = Contents {
+        identity: Identity {
+            version,
+            format,
+            architecture: Architecture::of_this_program(),
+        },
+        ours: true,
+        entries: Default::default(),
+        scripts: scripts(format),
+        gzip_level,
+    };
+    add_common_files(&mut contents, manuals)?;
+    match format {
+        Format::Deb => add_deb_files(&mut contents, manuals)?,
+        Format::Rpm => add_rpm_files(&mut contents, manuals),
+    }
+    contents.write(dir)
+}
+
+fn scripts(format: Format) -> Vec<(&'static str, String)> {
+    let steps = match format {
+        Format::Deb => DEB_STEPS,
+        Format::Rpm => RPM_STEPS,
+    };
+    let script = |step| format!("#!/bin/sh\nset -e\n{SCRIPT_LIBRARY}\n{step}\n");
+    steps.map(|(name, step)| (name, script(step))).into()
+}
+
+fn add_common_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Result<()> {
+    contents.add(paths::BINARY, EXECUTABLE, Body::File(own_binary()?.into()));
+    // The package owns the checker's three folders below /etc, so that they go when it does.
+    for dir in Path::new(paths::CHECKER).ancestors().skip(1).take(3) {
+        contents.add(&dir.to_string_lossy(), EXECUTABLE, Body::Dir);
+    }
+    contents.add(paths::CHECKER, 0o777, Body::Link(paths::BINARY.into()));
+
+    let man_page = gzipped(&manuals.man_page)?;
+    add_shared(contents, "man/man8/rdma-agent.8.gz", man_page);
+    let bash_path = "bash-completion/completions/rdma-agent";
+    add_shared(contents, bash_path, &manuals.bash);
+    let fish_path = "fish/vendor_completions.d/rdma-agent.fish";
+    add_shared(contents, fish_path, &manuals.fish);
+    Ok(())
+}
+
+fn add_deb_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Result<()> {
+    // Debian 10 without a merged /usr looks for units in /lib only.
+    let unit_path = format!("/lib/systemd/system/{}", paths::UNIT);
+    contents.add(&unit_path, PUBLIC, Body::File(UNIT_FILE.into()));
+    add_shared(contents, "zsh/vendor-completions/_rdma-agent", &manuals.zsh);
+
+    let copyright = include_bytes!("../../../packaging/copyright").as_slice();
+    add_shared(contents, "doc/rdma-agent/copyright", copyright);
+    let changelog = gzipped(deb_changelog(&contents.identity.version).as_bytes())?;
+    add_shared(contents, "doc/rdma-agent/changelog.Debian.gz", changelog);
+    let overrides = include_bytes!("../../../packaging/lintian-overrides").as_slice();
+    add_shared(contents, "lintian/overrides/rdma-agent", overrides);
+    Ok(())
+}
+
+fn add_rpm_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) {
+    let unit_path = format!("/usr/lib/systemd/system/{}", paths::UNIT);
+    contents.add(&unit_path, PUBLIC, Body::File(UNIT_FILE.into()));
+    add_shared(contents, "zsh/site-functions/_rdma-agent", &manuals.zsh);
+    add_shared(contents, "licenses/rdma-agent/LICENSE", LICENSE);
+
+    // rpm removes only the folders that a package lists.
+    for dir in [
+        "bash-completion",
+        "bash-completion/completions",
+        "fish",
+        "fish/vendor_completions.d",
+        "zsh",
+        "zsh/site-functions",
+        "licenses",
+        "licenses/rdma-agent",
+    ] {
+        contents.add(&format!("/usr/share/{dir}"), EXECUTABLE, Body::Dir);
+    }
+}
+
+/// Adds a file below /usr/share.
+fn add_shared<'a>(contents: &mut Contents<'a>, path: &str, bytes: impl Into<Cow<'a, [u8]>>) {
+    let path = format!("/usr/share/{path}");
+    contents.add(&path, PUBLIC, Body::File(bytes.into()));
+}
+
+fn deb_changelog(version: &Version) -> String {
+    let date = jiff::Timestamp::constant(BUILD_TIME.into(), 0).strftime("%a, %d %b %Y %T +0000");
+    format!(
+        "rdma-agent ({version}) stable; urgency=medium\n\n  \
+         * Release {version}.\n\n \
+         -- {AUTHORS}  {date}\n"
+    )
+}
+
+fn gzipped(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    encoder.write_all(bytes).cannot("compress a manual")?;
+    encoder.finish().cannot("compress a manual")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pre_release_stays_in_the_version_and_comes_before_its_release() {
+        let candidate = package_version("2.1.0-rc.1+build.5");
+        assert_eq!(candidate.to_string(), "2.1.0~rc.1-1");
+        assert_eq!(candidate.to_string().parse(), Ok(candidate.clone()));
+        assert!(candidate < package_version("2.1.0"));
+    }
+}

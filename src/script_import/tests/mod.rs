@@ -1,0 +1,2 @@
+mod against_bash;
+mod cases;

@@ -1,0 +1,134 @@
+//! Versioned files. A new field keeps the format number, and readers skip fields that they do not
+//! know, so that the release being rolled back to can still read what a later one wrote.
+
+use crate::sys::{Root, files};
+use crate::types::{Context, Error, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::io::ErrorKind;
+use std::path::Path;
+
+const FORMAT: u32 = 1;
+const LOG_LIMIT: u64 = 1 << 20;
+
+#[derive(Serialize)]
+struct Stamped<'a, T> {
+    format: u32,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Stamp {
+    format: u32,
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let damaged = |error: serde_json::Error| format!("it is damaged ({error})");
+    match serde_json::from_slice::<Stamp>(bytes)
+        .map_err(damaged)?
+        .format
+    {
+        FORMAT => serde_json::from_slice(bytes).map_err(damaged),
+        other => Err(format!(
+            "it has format {other}, which only a newer rdma-agent reads"
+        )),
+    }
+}
+
+/// `None` if there is no such file.
+pub fn load<T: DeserializeOwned>(root: &Root, path: impl AsRef<Path>) -> Result<Option<T>> {
+    let path = path.as_ref();
+    match root.bytes(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        bytes => parse(&bytes.cannot(format_args!("read {}", path.display()))?)
+            .map(Some)
+            .map_err(|cause| {
+                Error::failed(format!("cannot read {}: {cause}", path.display()))
+                    .hint("restore the file from a backup, or move it away to start afresh")
+            }),
+    }
+}
+
+pub fn save(path: impl AsRef<Path>, content: &impl Serialize) -> Result<()> {
+    save_with_mode(path, files::PUBLIC, content)
+}
+
+pub fn save_with_mode(path: impl AsRef<Path>, mode: u32, content: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(&Stamped {
+        format: FORMAT,
+        content,
+    })
+    .cannot("encode the state")?;
+    files::write(path, mode, text + "\n")
+}
+
+/// Adds one line for each record to a bounded log.
+pub fn append<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
+    if records.is_empty() {
+        return Ok(());
+    }
+    let line = |content| {
+        serde_json::to_string(&Stamped {
+            format: FORMAT,
+            content,
+        })
+        .map(|line| line + "\n")
+    };
+    files::append_bounded(
+        path,
+        &records
+            .iter()
+            .map(line)
+            .collect::<Result<String, _>>()
+            .cannot("encode the log")?,
+        LOG_LIMIT,
+    )
+}
+
+/// A log's records, oldest first. A line torn by a crash is skipped.
+pub fn records<T: DeserializeOwned>(root: &Root, path: &str) -> Vec<T> {
+    let halves =
+        [files::rotated(path), path.into()].map(|half| root.bytes(half).unwrap_or_default());
+    halves
+        .iter()
+        .flat_map(|half| half.split(|byte| *byte == b'\n'))
+        .filter_map(|line| parse(line).ok())
+        .collect()
+}
+
+/// Reads `name` as each released format stored it, and compares all that it holds with what was
+/// read.
+#[cfg(test)]
+pub fn assert_opens_whole<T: DeserializeOwned + Serialize>(name: &str) {
+    use serde_json::Value;
+    fn holds(read: &Value, stored: &Value) -> bool {
+        match stored {
+            Value::Object(fields) => fields.iter().all(|(key, field)| holds(&read[key], field)),
+            Value::Array(list) => list
+                .iter()
+                .enumerate()
+                .all(|(index, element)| holds(&read[index], element)),
+            _ => read == stored,
+        }
+    }
+    let formats = files::entries(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats"));
+    assert_eq!(formats.len(), FORMAT as usize);
+    for format in formats {
+        let bytes = std::fs::read(format.join(name)).unwrap();
+        for mut stored in serde_json::Deserializer::from_slice(&bytes)
+            .into_iter::<Value>()
+            .map(Result::unwrap)
+        {
+            stored["from_a_later_release"] = true.into();
+            let read =
+                serde_json::to_value(parse::<T>(stored.to_string().as_bytes()).unwrap()).unwrap();
+            stored
+                .as_object_mut()
+                .unwrap()
+                .retain(|key, _| key != "format" && key != "from_a_later_release");
+            assert!(holds(&read, &stored), "{stored} was read as {read}");
+        }
+    }
+}
