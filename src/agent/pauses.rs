@@ -22,7 +22,7 @@ pub struct SwitchPort {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "fabric", rename_all = "lowercase")]
-pub enum Place {
+pub enum PausedPort {
     Roce {
         netdev: String,
         /// A reboot ends the pause.
@@ -48,7 +48,7 @@ pub struct Pause {
     /// All else that it may be resumed by: a host's name, GUIDs and LID, or an RDMA device.
     pub aliases: Vec<String>,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: PausedPort,
     pub since: jiff::Timestamp,
     pub until: Option<jiff::Timestamp>,
 }
@@ -63,8 +63,8 @@ pub fn load(root: &Root) -> Result<Vec<Pause>> {
         .unwrap_or_default()
         .pauses;
     pauses.retain(|pause| match &pause.place {
-        Place::Roce { boot_id, .. } => *boot_id == crate::host::boot_id(root),
-        Place::Infiniband { .. } => true,
+        PausedPort::Roce { boot_id, .. } => *boot_id == crate::host::boot_id(root),
+        PausedPort::Infiniband { .. } => true,
     });
     Ok(pauses)
 }

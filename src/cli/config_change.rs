@@ -8,7 +8,7 @@ use super::{outcome, report};
 use crate::agent::change;
 use crate::agent::packets::Peer;
 use crate::host;
-use crate::installer::lifecycle::configure::{self, Configured, Request, Revert};
+use crate::installer::lifecycle::configure::{self, ApplyRequest, Configured, Revert};
 use crate::types::{Result, SHORT_DIGEST, Span, text};
 use serde_json::json;
 use std::path::PathBuf;
@@ -82,7 +82,7 @@ pub fn apply(context: &Context, args: ApplyArgs) -> Result<Reply> {
     if let Some(peers) = args.verify {
         verify = Some(Peer::resolve_all(&[peers])?);
     }
-    let request = Request {
+    let request = ApplyRequest {
         verify,
         file: &args.file,
         source: args.source.into_flags()?,

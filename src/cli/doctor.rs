@@ -2,7 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::{explain, findings};
-use crate::diagnose::doctor::fix::{self, Remedy, Step};
+use crate::diagnose::doctor::fix::{self, FixStep, Remedy};
 use crate::diagnose::doctor::{self, HostFacts};
 use crate::sys::Root;
 use crate::types::{Error, Exit, Result, Span};
@@ -28,14 +28,14 @@ pub struct Args {
     counters: Option<Span>,
 }
 
-fn plan_remedies(context: &Context, remedies: &[Remedy]) -> Result<Vec<Step>> {
+fn plan_remedies(context: &Context, remedies: &[Remedy]) -> Result<Vec<FixStep>> {
     let root = Root::live();
     let facts = HostFacts::observe(&root, context.config(&root), None);
     fix::plan(&facts, remedies)
 }
 
 /// Tries every step, and returns what went wrong. If all seem to work, a second plan must be empty.
-fn perform(context: &Context, remedies: &[Remedy], steps: &[Step]) -> Result<Vec<String>> {
+fn perform(context: &Context, remedies: &[Remedy], steps: &[FixStep]) -> Result<Vec<String>> {
     let mut problems = Vec::new();
     for step in steps {
         if let Err(error) = step.perform() {

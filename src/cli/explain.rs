@@ -4,7 +4,7 @@ use super::context::{Context, Reply};
 use super::page::{Cell, Detail, Page, row};
 use super::{findings, input};
 use crate::diagnose::doctor::{self, HostFacts};
-use crate::diagnose::explain::source::{self, Content};
+use crate::diagnose::explain::source::{self, LogContent};
 use crate::diagnose::explain::{Event, Explainer, Explanation, Suspect};
 use crate::types::{Context as _, Error, Finding, Result, Status, text};
 use serde::Serialize;
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 const MAX_PEERS_SHOWN: usize = 10;
 
 #[derive(Serialize)]
-struct Answer<'a> {
+struct ExplainDocument<'a> {
     #[serde(flatten)]
     explained: &'a Explanation,
     findings: &'a [Finding],
@@ -30,7 +30,7 @@ enum Origin {
 fn read_file(explainer: &mut Explainer, path: &Path, origin: Origin) -> Result<()> {
     let name = input::name(path);
     let outcome = match source::open(input::open(path)?) {
-        Ok(Content::Packed(command)) => {
+        Ok(LogContent::Packed(command)) => {
             let word = text::shell_word(&name);
             let hint = format!("run `{command} {word} | rdma-agent doctor --explain -`");
             if origin == Origin::Named {
@@ -41,12 +41,14 @@ fn read_file(explainer: &mut Explainer, path: &Path, origin: Origin) -> Result<(
             explainer.notes.push(note);
             Ok(())
         }
-        Ok(Content::Binary(_)) if origin == Origin::InFolder => {
+        Ok(LogContent::Binary(_)) if origin == Origin::InFolder => {
             let note = format!("{name} was left out, as it is not text. Name it to have it read.");
             explainer.notes.push(note);
             Ok(())
         }
-        Ok(Content::Text(mut log) | Content::Binary(mut log)) => explainer.read(&name, &mut log),
+        Ok(LogContent::Text(mut log) | LogContent::Binary(mut log)) => {
+            explainer.read(&name, &mut log)
+        }
         Err(error) => Err(error),
     };
     match outcome {
@@ -168,7 +170,7 @@ pub fn run(context: &Context, logs: &[PathBuf], facts: &HostFacts) -> Result<Rep
     let explained = read_all(logs)?;
     let mut related = doctor::examine(facts);
     related.retain(|finding| explained.could_be_caused_by(finding.id));
-    let answer = Answer {
+    let answer = ExplainDocument {
         explained: &explained,
         findings: &related,
     };

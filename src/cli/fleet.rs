@@ -184,8 +184,8 @@ fn newest_release(context: &Context) -> Result<Option<Version>> {
 }
 
 impl SshArgs {
-    fn into_options(self) -> ssh::Options {
-        ssh::Options {
+    fn into_options(self) -> ssh::SshOptions {
+        ssh::SshOptions {
             ssh_config: self.ssh_config,
             user: self.user,
             sudo: self.sudo,

@@ -5,7 +5,7 @@ use super::fleet_summary;
 use crate::agent::config::Config;
 use crate::fleet::audit::Audit;
 use crate::fleet::changes::Earlier;
-use crate::fleet::{Verdict, export};
+use crate::fleet::{HostVerdict, export};
 use crate::sys::{Root, files};
 use crate::types::{Error, Result, Sha256, text};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ pub struct OutputArgs {
         ignore_case = true,
         conflicts_with = "json"
     )]
-    list: Vec<Verdict>,
+    list: Vec<HostVerdict>,
     /// Print only the names of the hosts that do not run this configuration
     #[arg(long, value_name = "FILE", conflicts_with = "list")]
     differs_from: Option<PathBuf>,
@@ -98,7 +98,7 @@ impl OutputArgs {
     ) -> Result<Reply> {
         if let Some(digest) = comparisons.config {
             audit.compare_config(digest);
-            if let Some(count) = audit.counts.get(&Verdict::NotNeeded) {
+            if let Some(count) = audit.counts.get(&HostVerdict::NotNeeded) {
                 context.progress.warn(&format!(
                     "not compared: {} with no agent, no accelerator and no RDMA device",
                     text::count(*count, "host")

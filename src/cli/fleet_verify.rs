@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 #[derive(Serialize)]
-struct Verified<'a> {
+struct FleetVerifyDocument<'a> {
     status: Status,
     #[serde(flatten)]
     proof: &'a FleetProof,
@@ -91,7 +91,7 @@ pub fn deliver(context: &Context, proof: &FleetProof, html: Option<&Path>) -> Re
     // A file that cannot be written must not cost the result.
     let failure =
         html.and_then(|path| files::write(path, files::PUBLIC, picture::html(proof)).err());
-    let verified = Verified {
+    let verified = FleetVerifyDocument {
         status,
         proof,
         limits: LIMITS,

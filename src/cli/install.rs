@@ -4,7 +4,9 @@ use super::context::{Context, Reply};
 use super::outcome;
 use super::source::{FormatArg, SourceArgs};
 use crate::agent::config::Config;
-use crate::installer::lifecycle::{self, Choices, Command, Options, Outcome, Request, Yanked};
+use crate::installer::lifecycle::{
+    self, Choices, Command, CommandOptions, CommandResult, InstallRequest, Yanked,
+};
 use crate::installer::repo::source::Flags;
 use crate::installer::repo::{Location, signed_config};
 use crate::sys::Root;
@@ -22,9 +24,9 @@ pub struct HostArgs {
 }
 
 impl HostArgs {
-    pub fn options(&self, context: &Context, settle: Span) -> Result<Options<'static>> {
+    pub fn options(&self, context: &Context, settle: Span) -> Result<CommandOptions<'static>> {
         context.refuse_sysroot()?;
-        Ok(Options {
+        Ok(CommandOptions {
             format: self.format.package_format,
             dry_run: context.shared.dry_run,
             wait: self.wait,
@@ -101,7 +103,7 @@ enum Scope {
     HostsThatNeedIt,
 }
 
-fn unhealthy(outcome: &Outcome) -> Option<Error> {
+fn unhealthy(outcome: &CommandResult) -> Option<Error> {
     let health = outcome
         .health
         .as_ref()
@@ -135,7 +137,7 @@ impl UpgradeArgs {
             (None, Some(_)) => Some(context.config(&Root::live())?),
             (None, None) => None,
         };
-        let request = Request {
+        let request = InstallRequest {
             choices: Choices {
                 command,
                 config,

@@ -2,8 +2,8 @@
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
-use crate::installer::lifecycle::journal::Action;
-use crate::installer::lifecycle::{Health, Migration, Outcome};
+use crate::installer::lifecycle::journal::Operation;
+use crate::installer::lifecycle::{CommandResult, Health, Migration};
 use crate::types::{Error, Result, Status, paths};
 
 pub fn health_rows(health: &Health) -> Vec<Vec<Cell>> {
@@ -28,7 +28,7 @@ pub fn health_rows(health: &Health) -> Vec<Vec<Cell>> {
     rows
 }
 
-fn headline(outcome: &Outcome) -> String {
+fn headline(outcome: &CommandResult) -> String {
     let [from, to] = [&outcome.from, &outcome.version].map(|version| {
         version
             .as_ref()
@@ -37,29 +37,33 @@ fn headline(outcome: &Outcome) -> String {
     });
     let name = paths::PACKAGE;
     let (planned, done, object) = match outcome.action {
-        Action::Skip => return "Skipped: this host has no accelerator and no RDMA device.".into(),
-        Action::None if to.is_empty() => return format!("Nothing to do: {name} is not installed."),
-        Action::None => return format!("Nothing to do: {name} {to} is installed."),
-        Action::Install => ("install", "Installed", format!("{name} {to}")),
-        Action::Upgrade => ("upgrade", "Upgraded", format!("{name} from {from} to {to}")),
-        Action::Downgrade => (
+        Operation::Skip => {
+            return "Skipped: this host has no accelerator and no RDMA device.".into();
+        }
+        Operation::None if to.is_empty() => {
+            return format!("Nothing to do: {name} is not installed.");
+        }
+        Operation::None => return format!("Nothing to do: {name} {to} is installed."),
+        Operation::Install => ("install", "Installed", format!("{name} {to}")),
+        Operation::Upgrade => ("upgrade", "Upgraded", format!("{name} from {from} to {to}")),
+        Operation::Downgrade => (
             "downgrade",
             "Downgraded",
             format!("{name} from {from} to {to}"),
         ),
-        Action::Migrate => (
+        Operation::Migrate => (
             "migrate",
             "Migrated",
             format!("from the vendor's {from} to {name} {to}"),
         ),
-        Action::Rollback => ("roll back", "Rolled back", format!("from {from} to {to}")),
-        Action::Repair => ("repair", "Repaired", format!("{name} {to}")),
-        Action::Reconfigure => ("reconfigure", "Reconfigured", format!("{name} {to}")),
-        Action::Start => ("start", "Started", format!("{name} {to}")),
-        Action::Uninstall if from.is_empty() => {
+        Operation::Rollback => ("roll back", "Rolled back", format!("from {from} to {to}")),
+        Operation::Repair => ("repair", "Repaired", format!("{name} {to}")),
+        Operation::Reconfigure => ("reconfigure", "Reconfigured", format!("{name} {to}")),
+        Operation::Start => ("start", "Started", format!("{name} {to}")),
+        Operation::Uninstall if from.is_empty() => {
             ("remove", "Removed", format!("what {name} had left behind"))
         }
-        Action::Uninstall => ("remove", "Removed", format!("{name} {from}")),
+        Operation::Uninstall => ("remove", "Removed", format!("{name} {from}")),
     };
     if outcome.changed {
         format!("{done} {object}.")
@@ -68,7 +72,7 @@ fn headline(outcome: &Outcome) -> String {
     }
 }
 
-fn draw_migration(page: &mut Page, migration: &Migration, outcome: &Outcome) {
+fn draw_migration(page: &mut Page, migration: &Migration, outcome: &CommandResult) {
     let (carried, retired) = if outcome.is_plan() {
         ("To carry over", "To retire")
     } else {
@@ -97,7 +101,7 @@ fn draw_notes(page: &mut Page, notes: &[String]) {
     }
 }
 
-fn draw(page: &mut Page, outcome: &Outcome) {
+fn draw(page: &mut Page, outcome: &CommandResult) {
     page.line(Cell::from(headline(outcome)).bold());
     if outcome.is_plan() {
         for (index, step) in outcome.steps.iter().enumerate() {
@@ -110,7 +114,7 @@ fn draw(page: &mut Page, outcome: &Outcome) {
     } else {
         let mut rows = outcome.health.as_ref().map(health_rows).unwrap_or_default();
         if let Some(backup) = &outcome.backup
-            && (outcome.migration.is_some() || outcome.action == Action::Uninstall)
+            && (outcome.migration.is_some() || outcome.action == Operation::Uninstall)
         {
             rows.push(row!["Backup", backup.display()]);
         }
@@ -122,7 +126,7 @@ fn draw(page: &mut Page, outcome: &Outcome) {
     draw_notes(page, &outcome.notes);
 }
 
-pub fn reply(context: &Context, outcome: &Outcome, failure: Option<Error>) -> Result<Reply> {
+pub fn reply(context: &Context, outcome: &CommandResult, failure: Option<Error>) -> Result<Reply> {
     let lack_of_root = context.lack_of_root().filter(|_| outcome.is_plan());
     context.reply_despite(lack_of_root.or(failure), outcome, |page| {
         draw(page, outcome)

@@ -2,8 +2,8 @@
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
-use crate::agent::pauses::{Pause, Place, Sender};
-use crate::diagnose::port::{self, Request};
+use crate::agent::pauses::{Pause, PausedPort, Sender};
+use crate::diagnose::port::{self, PauseRequest};
 use crate::sys::Root;
 use crate::types::{Error, Result, Span};
 use serde_json::json;
@@ -49,8 +49,8 @@ fn draw(page: &mut Page, headline: &str, pauses: &[Pause]) {
     let mut rows = Vec::new();
     for pause in pauses {
         let place = match &pause.place {
-            Place::Roce { .. } => "this host".into(),
-            Place::Infiniband { port, .. } => format!(
+            PausedPort::Roce { .. } => "this host".into(),
+            PausedPort::Infiniband { port, .. } => format!(
                 "port {} of {} ({}, LID {})",
                 port.switch_port, port.switch, port.switch_guid, port.switch_lid
             ),
@@ -78,7 +78,7 @@ fn report(context: &Context, headline: &str, pauses: &[Pause]) -> Result<Reply> 
     context.reply(&content, |page| draw(page, headline, pauses))
 }
 
-fn pause(context: &Context, request: &Request) -> Result<Reply> {
+fn pause(context: &Context, request: &PauseRequest) -> Result<Reply> {
     let config = context.config(&Root::live())?;
     let pauses = if context.may_write() {
         port::pause(&config, request, context.progress)?
@@ -150,7 +150,7 @@ impl Command {
                 let sender = Sender { ca, ca_port };
                 pause(
                     context,
-                    &Request {
+                    &PauseRequest {
                         target,
                         switch_port,
                         sender,

@@ -321,7 +321,7 @@ fn reply(
     draw: impl FnOnce(&mut Page),
 ) -> Result<Reply> {
     #[derive(Serialize)]
-    struct Content<'a, T> {
+    struct RepoDocument<'a, T> {
         changed: bool,
         #[serde(flatten)]
         signing: &'a Signing,
@@ -329,7 +329,7 @@ fn reply(
         details: T,
     }
     Expiry::warn_of(&signing.expiries, context.progress);
-    let content = Content {
+    let content = RepoDocument {
         changed: !context.shared.dry_run,
         signing,
         details,

@@ -3,7 +3,7 @@
 use super::context::{Context, Reply};
 use super::report::{Judged, draw};
 use crate::agent::engine::{self, Action, Options, Report};
-use crate::agent::service::{self, Place};
+use crate::agent::service::{self, RunsIn};
 use crate::installer::repo::Trust;
 use crate::sys::Root;
 use crate::types::{Error, Result, Status, text};
@@ -87,9 +87,9 @@ impl RunArgs {
                 .lack_of_root()
                 .map_or_else(|| Args { disrupt: false }.plan(context), Err);
         }
-        let place = if self.pod { Place::Pod } else { Place::Host };
+        let runs_in = if self.pod { RunsIn::Pod } else { RunsIn::Host };
         let file = context.shared.config.as_deref();
-        service::run(place, file, Trust::expiries_for_metrics, context.progress)?;
+        service::run(runs_in, file, Trust::expiries_for_metrics, context.progress)?;
         context.reply(&(), |_| ())
     }
 }

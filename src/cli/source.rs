@@ -87,7 +87,7 @@ impl SourceArgs {
             package: None,
             replace_trust: self.replace_trust,
             region: self.region.into(),
-            http: http::Options {
+            http: http::HttpOptions {
                 proxy: self.proxy,
                 ca_cert: self.ca_cert,
             },

@@ -6,7 +6,7 @@ use super::page::{Cell, Detail, Page, row};
 use crate::agent::engine;
 use crate::agent::packets::findings::{LIMITS, RailFinding};
 use crate::agent::packets::switch::{self, Heard};
-use crate::agent::packets::{self, Path, Peer, Proof, Role};
+use crate::agent::packets::{self, Path, Peer, PingedAs, Proof};
 use crate::sys::Root;
 use crate::types::{Result, Span, Status};
 use serde::Serialize;
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Verified<'a> {
+struct VerifyDocument<'a> {
     status: Status,
     findings: &'a [RailFinding],
     #[serde(flatten)]
@@ -36,8 +36,8 @@ struct Verified<'a> {
 
 fn target_of(path: &Path) -> String {
     match path.role {
-        Role::Gateway => format!("{} (gateway)", path.target),
-        Role::Peer => path.target.to_string(),
+        PingedAs::Gateway => format!("{} (gateway)", path.target),
+        PingedAs::Peer => path.target.to_string(),
     }
 }
 
@@ -54,7 +54,7 @@ fn row_of(path: &Path) -> Vec<Cell> {
     ]
 }
 
-fn draw(page: &mut Page, verified: &Verified, detail: Detail) {
+fn draw(page: &mut Page, verified: &VerifyDocument, detail: Detail) {
     let header = ["", "NIC", "TO", "LOST", "DELAY", "LARGEST", "DSCP"];
     page.table(&header, verified.proof.paths.iter().map(row_of));
     page.gap();
@@ -91,7 +91,7 @@ impl Args {
             switches = switch::listen(&proof.rails, patience.0);
         }
         let findings = packets::findings::findings(&proof, &switches);
-        let verified = Verified {
+        let verified = VerifyDocument {
             status: Status::worst(findings.iter().map(|found| found.finding.status)),
             findings: &findings,
             proof: &proof,

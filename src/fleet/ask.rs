@@ -1,16 +1,16 @@
 //! Runs the probe on every host, with one connection each, and judges the replies.
 
 use super::judge::Judge;
-use super::reply::{PROBE, Reply};
-use super::ssh::{self, Options, Ssh};
-use super::{Host, Verdict};
+use super::reply::{PROBE, ProbeReply};
+use super::ssh::{self, Ssh, SshOptions};
+use super::{Host, HostVerdict};
 use crate::sys::{self, process::Output};
 use crate::types::{Progress, Result, Version};
 use std::sync::{Mutex, PoisonError};
 
 fn judge_output(judge: &mut Judge, host: &str, nonce: &str, output: &Output) -> Host {
     for line in output.stdout.lines() {
-        if let Some((_, reply)) = Reply::find(line)
+        if let Some((_, reply)) = ProbeReply::find(line)
             && reply.get("nonce") == Some(nonce)
         {
             return judge.judge(host, reply);
@@ -20,7 +20,7 @@ fn judge_output(judge: &mut Judge, host: &str, nonce: &str, output: &Output) -> 
 }
 
 /// What the threads that ask hosts share.
-struct Tally {
+struct SharedCounts {
     judge: Judge,
     done: u64,
     unknown: u64,
@@ -29,14 +29,14 @@ struct Tally {
 pub fn ask(
     hosts: &[String],
     target: Version,
-    options: &Options,
+    options: &SshOptions,
     progress: &dyn Progress,
 ) -> Result<Vec<Host>> {
     let ssh = Ssh::new(options)?;
     // The probe repeats this. A login banner cannot know it, so it cannot pass for the reply.
     let nonce = format!("{:032x}", fastrand::u128(..));
     let total = hosts.len() as u64;
-    let tally = Mutex::new(Tally {
+    let tally = Mutex::new(SharedCounts {
         judge: Judge::new(target),
         done: 0,
         unknown: 0,
@@ -49,7 +49,7 @@ pub fn ask(
             Err(cause) => Host::unknown(name, &cause),
         };
         tally.done += 1;
-        if host.verdict == Verdict::Unknown {
+        if host.verdict == HostVerdict::Unknown {
             tally.unknown += 1;
         }
         let label = format!("{} of {total} hosts, {} unknown", tally.done, tally.unknown);

@@ -2,7 +2,7 @@
 
 use super::changes::{Change, Earlier};
 use super::outliers::{self, Outlier};
-use super::{Host, Verdict, hostlist};
+use super::{Host, HostVerdict, hostlist};
 use crate::types::{Exit, Sha256, Version, text};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 /// Hosts with one verdict, version and cause.
 #[derive(Serialize)]
 pub struct Group {
-    pub verdict: Verdict,
+    pub verdict: HostVerdict,
     pub version: Option<Version>,
     pub cause: Option<String>,
     pub count: usize,
@@ -34,7 +34,7 @@ pub struct ConfigGroup {
 pub struct Audit {
     pub time: jiff::Timestamp,
     pub target: Version,
-    pub counts: BTreeMap<Verdict, usize>,
+    pub counts: BTreeMap<HostVerdict, usize>,
     pub groups: Vec<Group>,
     pub outliers: Vec<Outlier>,
     pub configs: Vec<ConfigGroup>,
@@ -98,7 +98,9 @@ impl Audit {
         let wanted = wanted.to_string();
         let mut differing = Vec::new();
         for host in &self.hosts {
-            if host.verdict != Verdict::NotNeeded && host.facts.get(DIGEST_FACT) != Some(&wanted) {
+            if host.verdict != HostVerdict::NotNeeded
+                && host.facts.get(DIGEST_FACT) != Some(&wanted)
+            {
                 differing.push(host.host.clone());
             }
         }
@@ -127,8 +129,10 @@ impl Audit {
     }
 
     pub fn exit(&self) -> Exit {
-        let is_fine = |verdict: &Verdict| matches!(verdict, Verdict::Current | Verdict::NotNeeded);
-        if self.counts.contains_key(&Verdict::Unknown) {
+        let is_fine = |verdict: &HostVerdict| {
+            matches!(verdict, HostVerdict::Current | HostVerdict::NotNeeded)
+        };
+        if self.counts.contains_key(&HostVerdict::Unknown) {
             Exit::Unknown
         } else if self.counts.keys().all(is_fine)
             && self.config_differs.as_ref().is_none_or(Vec::is_empty)

@@ -5,7 +5,7 @@
 
 use super::hostlist::{Expander, Mention};
 use super::judge::Judge;
-use super::reply::{self, Reply};
+use super::reply::{self, ProbeReply};
 use super::{Host, hostlist, ssh};
 use crate::sys::files;
 use crate::types::{Error, Result, Version};
@@ -172,7 +172,7 @@ impl Collection {
         })
     }
 
-    fn take_reply(&mut self, prefix: &str, reply: Reply) -> Result<()> {
+    fn take_reply(&mut self, prefix: &str, reply: ProbeReply) -> Result<()> {
         let own_name = reply
             .get("host")
             .filter(|name| hostlist::is_host_name(name));
@@ -197,7 +197,7 @@ impl Collection {
     }
 
     fn take_line(&mut self, line: &str, position: Position) -> Result<()> {
-        if let Some((prefix, reply)) = Reply::find(line) {
+        if let Some((prefix, reply)) = ProbeReply::find(line) {
             self.take_reply(prefix, reply)?;
         } else if let Some((prefix, _)) = line.split_once(reply::MARK)
             && let Some(host) = label_in(prefix)

@@ -1,7 +1,7 @@
 //! Decides a host's verdict from its reply. It does no I/O.
 
-use super::reply::{Reply, excerpt};
-use super::verdict::{Facts, Host, Verdict};
+use super::reply::{ProbeReply, excerpt};
+use super::verdict::{Facts, Host, HostVerdict};
 use crate::types::{Version, text};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    fn of(reply: Reply<'a>) -> Self {
+    fn of(reply: ProbeReply<'a>) -> Self {
         let mut fields = Self::default();
         for (name, value) in reply.fields() {
             match name {
@@ -72,63 +72,63 @@ impl<'a> Fields<'a> {
 }
 
 /// A verdict, and its cause if it needs one.
-type Judgement = (Verdict, Option<String>);
+type Judgement = (HostVerdict, Option<String>);
 
-fn because(verdict: Verdict, cause: &str) -> Judgement {
+fn because(verdict: HostVerdict, cause: &str) -> Judgement {
     (verdict, Some(excerpt(cause)))
 }
 
 fn judge_failed_check(found: &Fields) -> Judgement {
     let said = found.said;
     if found.check == TIMED_OUT {
-        return because(Verdict::Unknown, "the checker did not finish");
+        return because(HostVerdict::Unknown, "the checker did not finish");
     }
     if found.is_ours && found.check == COULD_NOT_TELL {
         return because(
-            Verdict::Unknown,
+            HostVerdict::Unknown,
             &format!("the check could not tell: {said}"),
         );
     }
     if !found.is_ours && !found.ran_as_root && DENIALS.iter().any(|words| said.contains(words)) {
         return because(
-            Verdict::Unknown,
+            HostVerdict::Unknown,
             "the vendor's checker needs root; add --sudo",
         );
     }
-    because(Verdict::Unhealthy, &format!("the check fails: {said}"))
+    because(HostVerdict::Unhealthy, &format!("the check fails: {said}"))
 }
 
 /// Gives the first verdict that fits.
 fn judge_fields(found: &Fields, version: Option<&Version>, target: &Version) -> Judgement {
     let Some(state) = found.state else {
         if found.has_hardware == Some(true) {
-            return because(Verdict::Absent, "it has the hardware and no agent");
+            return because(HostVerdict::Absent, "it has the hardware and no agent");
         }
-        return (Verdict::NotNeeded, None);
+        return (HostVerdict::NotNeeded, None);
     };
     let Some(version) = version else {
         if state == "unreadable" {
-            return because(Verdict::Unknown, "its package database cannot be read");
+            return because(HostVerdict::Unknown, "its package database cannot be read");
         }
         return because(
-            Verdict::Unknown,
+            HostVerdict::Unknown,
             &format!("`{}` is not a version", found.version),
         );
     };
     if !found.is_ours && version.is_legacy() {
-        return because(Verdict::Legacy, "urgent: its settings do not persist");
+        return because(HostVerdict::Legacy, "urgent: its settings do not persist");
     }
     if state != "installed" && !state.starts_with("triggers-") {
-        return because(Verdict::Unhealthy, &format!("the package is {state}"));
+        return because(HostVerdict::Unhealthy, &format!("the package is {state}"));
     }
     match found.service {
         "active" | "reloading" => {}
-        "" => return because(Verdict::Unknown, "systemd did not answer"),
-        other => return because(Verdict::Unhealthy, &format!("the service is {other}")),
+        "" => return because(HostVerdict::Unknown, "systemd did not answer"),
+        other => return because(HostVerdict::Unhealthy, &format!("the service is {other}")),
     }
     if found.runs_replaced_binary {
         return because(
-            Verdict::Unhealthy,
+            HostVerdict::Unhealthy,
             "the service runs a binary that has been replaced; restart the service",
         );
     }
@@ -136,9 +136,9 @@ fn judge_fields(found: &Fields, version: Option<&Version>, target: &Version) -> 
         return judge_failed_check(found);
     }
     if version < target {
-        return (Verdict::Outdated, None);
+        return (HostVerdict::Outdated, None);
     }
-    (Verdict::Current, None)
+    (HostVerdict::Current, None)
 }
 
 /// Turns replies into hosts.
@@ -170,7 +170,7 @@ impl Judge {
         Arc::clone(shared)
     }
 
-    pub fn judge(&mut self, host: &str, reply: Reply) -> Host {
+    pub fn judge(&mut self, host: &str, reply: ProbeReply) -> Host {
         let found = Fields::of(reply);
         if found.has_hardware.is_none() {
             return Host::unknown(host, "its reply is incomplete");
@@ -200,7 +200,7 @@ mod tests {
 
     fn judged(fields: &str) -> Host {
         let line = format!("@rdma-agent-probe/1|{fields}|end");
-        let (_, reply) = Reply::find(&line).unwrap();
+        let (_, reply) = ProbeReply::find(&line).unwrap();
         Judge::new("1.1.10".parse().unwrap()).judge("h", reply)
     }
 
@@ -208,33 +208,36 @@ mod tests {
     fn the_first_verdict_that_fits_is_given() {
         let running = "nics=8|state=installed|service=active";
         for (fields, verdict) in [
-            ("nics=0|accelerators=0".into(), Verdict::NotNeeded),
-            ("nics=0|adapters=1".into(), Verdict::Absent),
-            ("nics=0|state=unreadable".into(), Verdict::Unknown),
-            ("state=installed|version=2.0.0-1".into(), Verdict::Unknown),
+            ("nics=0|accelerators=0".into(), HostVerdict::NotNeeded),
+            ("nics=0|adapters=1".into(), HostVerdict::Absent),
+            ("nics=0|state=unreadable".into(), HostVerdict::Unknown),
+            (
+                "state=installed|version=2.0.0-1".into(),
+                HostVerdict::Unknown,
+            ),
             (
                 "nics=8|state=installed|version=1.0.2-0|service=inactive".into(),
-                Verdict::Legacy,
+                HostVerdict::Legacy,
             ),
             (
                 format!("{running}|version=1.1.9-0|check=0"),
-                Verdict::Outdated,
+                HostVerdict::Outdated,
             ),
             (
                 format!("{running}|version=1.1.9-0|check=1"),
-                Verdict::Unhealthy,
+                HostVerdict::Unhealthy,
             ),
             (
                 format!("{running}|version=1.1.10-0|check=0"),
-                Verdict::Current,
+                HostVerdict::Current,
             ),
             (
                 format!("{running}|version=2.0.0-1|ours=1|check=0|replaced=1"),
-                Verdict::Unhealthy,
+                HostVerdict::Unhealthy,
             ),
             (
                 format!("{running}|version=2.0.0-1|ours=1|check=3"),
-                Verdict::Unknown,
+                HostVerdict::Unknown,
             ),
         ] as [(String, _); 10]
         {

@@ -19,4 +19,4 @@ pub mod verify;
 
 pub use ask::ask;
 pub use reply::PROBE;
-pub use verdict::{Host, Verdict};
+pub use verdict::{Host, HostVerdict};

@@ -1,6 +1,6 @@
 //! Finds the hosts that differ in some fact from most hosts of their kind. It does no I/O.
 
-use super::{Host, Verdict, hostlist};
+use super::{Host, HostVerdict, hostlist};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -18,9 +18,9 @@ pub struct Outlier {
 }
 
 /// The names of the hosts that have each value of one fact.
-type Tally<'a> = BTreeMap<&'a str, Vec<&'a str>>;
+type HostsByValue<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 
-fn unusual_values(kind: &str, fact: &str, tally: &Tally) -> Vec<Outlier> {
+fn unusual_values(kind: &str, fact: &str, tally: &HostsByValue) -> Vec<Outlier> {
     let total: usize = tally.values().map(Vec::len).sum();
     let majority = tally.iter().find(|(_, hosts)| hosts.len() * 2 > total);
     let usual = majority.map(|(value, _)| *value);
@@ -43,9 +43,9 @@ fn unusual_values(kind: &str, fact: &str, tally: &Tally) -> Vec<Outlier> {
 }
 
 pub fn find(hosts: &[Host]) -> Vec<Outlier> {
-    let mut tallies: BTreeMap<(&str, &str), Tally> = BTreeMap::new();
+    let mut tallies: BTreeMap<(&str, &str), HostsByValue> = BTreeMap::new();
     for host in hosts {
-        if host.verdict == Verdict::NotNeeded {
+        if host.verdict == HostVerdict::NotNeeded {
             continue;
         }
         // The audit has a list of its own for configurations.

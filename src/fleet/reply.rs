@@ -29,9 +29,9 @@ const MAX_EXCERPT: usize = 240;
 
 /// The fields of one reply.
 #[derive(Clone, Copy)]
-pub struct Reply<'a>(&'a str);
+pub struct ProbeReply<'a>(&'a str);
 
-impl<'a> Reply<'a> {
+impl<'a> ProbeReply<'a> {
     /// What a collector has put before the first reply in a line, and that reply.
     pub fn find(line: &'a str) -> Option<(&'a str, Self)> {
         let (prefix, rest) = line.split_once(START)?;

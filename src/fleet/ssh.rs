@@ -16,7 +16,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// This many take about 20 s.
 const MOST_TRIES: u32 = 12;
 
-pub struct Options {
+pub struct SshOptions {
     pub ssh_config: Option<PathBuf>,
     pub user: Option<String>,
     pub sudo: bool,
@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 pub struct Ssh<'a> {
-    options: &'a Options,
+    options: &'a SshOptions,
     /// The ssh that reaches a jump host inherits `-F` and no `-o`, so our options go in a file.
     config: NamedTempFile,
 }
@@ -44,7 +44,7 @@ fn home_folder() -> Option<String> {
 }
 
 /// The first value of an option counts, so ours stand before the user's.
-fn config_text(options: &Options) -> Result<Vec<u8>> {
+fn config_text(options: &SshOptions) -> Result<Vec<u8>> {
     let seconds = options.timeout.0.as_secs().max(1);
     // Batch mode turns every prompt into a failure, also the one about an unknown host key.
     let mut text = format!("BatchMode yes\nConnectTimeout {seconds}\n");
@@ -60,7 +60,7 @@ fn config_text(options: &Options) -> Result<Vec<u8>> {
 
 impl<'a> Ssh<'a> {
     /// Refuses what would make every connection fail in the same way.
-    pub fn new(options: &'a Options) -> Result<Self> {
+    pub fn new(options: &'a SshOptions) -> Result<Self> {
         if process::find("ssh").is_none() {
             return Err(Error::failed("ssh is not installed").hint("install OpenSSH's client"));
         }

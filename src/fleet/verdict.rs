@@ -11,7 +11,7 @@ use std::sync::Arc;
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
 )]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum HostVerdict {
     Unknown,
     Legacy,
     Unhealthy,
@@ -21,7 +21,7 @@ pub enum Verdict {
     NotNeeded,
 }
 
-impl Verdict {
+impl HostVerdict {
     /// The status whose colour it is shown in.
     pub fn status(self) -> Status {
         match self {
@@ -49,7 +49,7 @@ impl Verdict {
     }
 }
 
-impl std::fmt::Display for Verdict {
+impl std::fmt::Display for HostVerdict {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.pad(&text::name_of(self))
     }
@@ -61,7 +61,7 @@ pub type Facts = BTreeMap<String, String>;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Host {
     pub host: String,
-    pub verdict: Verdict,
+    pub verdict: HostVerdict,
     /// This is boxed and the cause is shared, so that a million hosts fit into memory.
     pub version: Option<Box<Version>>,
     pub cause: Option<Arc<str>>,
@@ -75,7 +75,7 @@ impl Host {
     pub fn unknown(host: &str, cause: &str) -> Self {
         Self {
             host: host.into(),
-            verdict: Verdict::Unknown,
+            verdict: HostVerdict::Unknown,
             version: None,
             cause: Some(excerpt(cause).into()),
             kind: String::new(),

@@ -85,7 +85,7 @@ impl Effect {
 
 /// A command that the script runs, or may run.
 #[derive(Debug)]
-pub struct Step {
+pub struct ScriptCommand {
     /// Its line, and then that of a function's call if the command's words come from there.
     pub lines: Vec<usize>,
     pub is_certain: bool,

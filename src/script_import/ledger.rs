@@ -2,21 +2,21 @@
 //!
 //! The last value wins. Where it is not certain which value is the last, the key has none.
 
-use super::effect::{Reason, Step, Write};
+use super::effect::{Reason, ScriptCommand, Write};
 use super::marks::Nics;
 use crate::agent::config::{glob, limits};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// A script's number, in the order of reading, and a line in it.
-pub type Place = (usize, usize);
+pub type ScriptLine = (usize, usize);
 
 /// The lines to list, each with the first reason that was found.
 #[derive(Debug, Clone, Default)]
-pub struct Listed(pub BTreeMap<Place, Reason>);
+pub struct Listed(pub BTreeMap<ScriptLine, Reason>);
 
 impl Listed {
-    pub fn add(&mut self, places: &[Place], reason: Reason) {
+    pub fn add(&mut self, places: &[ScriptLine], reason: Reason) {
         for place in places {
             self.0.entry(*place).or_insert(reason);
         }
@@ -28,12 +28,12 @@ pub struct Held {
     pub nics: Nics,
     /// `None` where a line may have changed the value.
     pub value: Option<Value>,
-    pub places: Vec<Place>,
+    pub places: Vec<ScriptLine>,
 }
 
 impl Held {
     /// Each line that sets the value is listed if it has to be left out after all.
-    fn add_places(&mut self, places: &[Place]) {
+    fn add_places(&mut self, places: &[ScriptLine]) {
         if !self.places.ends_with(places) {
             self.places.extend(places);
         }
@@ -91,7 +91,7 @@ fn entry_of<'a>(by_nic: &'a mut Vec<Held>, nics: &Nics) -> &'a mut Held {
 }
 
 impl Ledger {
-    pub fn record(&mut self, script: usize, step: Step) {
+    pub fn record(&mut self, script: usize, step: ScriptCommand) {
         let places: Vec<_> = step.lines.iter().map(|line| (script, *line)).collect();
         if let Some(reason) = step.effect.left_out {
             self.listed.add(&places, reason);
@@ -125,7 +125,7 @@ impl Ledger {
     }
 
     /// A null value empties the table of that key.
-    fn set(&mut self, nics: &Nics, key: &str, value: &Value, places: &[Place]) {
+    fn set(&mut self, nics: &Nics, key: &str, value: &Value, places: &[ScriptLine]) {
         if value.is_null() {
             return self.empty(nics, key);
         }
@@ -176,7 +176,7 @@ impl Ledger {
 
     /// Drops each value that the write may have changed. Returns whether the write's own value is
     /// held already, so that it makes no difference whether it happens.
-    fn unsettle(&mut self, write: &Write, places: &[Place]) -> bool {
+    fn unsettle(&mut self, write: &Write, places: &[ScriptLine]) -> bool {
         let key = &write.key;
         let mut is_held = false;
         for (held_key, by_nic) in self.held.range_mut(key.clone()..format!("{key}/")) {

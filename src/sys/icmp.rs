@@ -23,7 +23,7 @@ pub struct Pinger {
     token: [u8; 8],
 }
 
-pub struct Reply {
+pub struct EchoReply {
     pub sequence: u16,
     pub traffic_class: Option<u8>,
 }
@@ -117,7 +117,7 @@ impl Pinger {
         Some(u16::from_be_bytes([echo[6], echo[7]]))
     }
 
-    fn read(&self) -> Option<Reply> {
+    fn read(&self) -> Option<EchoReply> {
         let mut packet = [0; READ_BYTES];
         let mut control = nix::cmsg_space!(libc::c_int);
         let mut buffers = [IoSliceMut::new(&mut packet)];
@@ -129,14 +129,14 @@ impl Pinger {
             _ => None,
         });
         let length = message.bytes;
-        Some(Reply {
+        Some(EchoReply {
             sequence: self.sequence_of(packet.get(..length)?)?,
             traffic_class,
         })
     }
 
     /// The next reply to one of our requests, if it comes by the deadline.
-    pub fn receive(&self, deadline: Instant) -> Option<Reply> {
+    pub fn receive(&self, deadline: Instant) -> Option<EchoReply> {
         while wait_for_packet(&self.socket, deadline) {
             if let Some(reply) = self.read() {
                 return Some(reply);

@@ -28,7 +28,7 @@ pub fn ask_to_reload(pid: u32) -> Result<()> {
 
 /// In rising order of urgency.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Request {
+pub enum SignalOrder {
     Reload,
     Stop,
 }
@@ -47,14 +47,14 @@ impl Signals {
     }
 
     /// The most urgent request since the last call.
-    pub fn take(&mut self) -> Option<Request> {
+    pub fn take(&mut self) -> Option<SignalOrder> {
         self.0
             .pending()
             .map(|signal| {
                 if signal == SIGHUP {
-                    Request::Reload
+                    SignalOrder::Reload
                 } else {
-                    Request::Stop
+                    SignalOrder::Stop
                 }
             })
             .max()

@@ -16,14 +16,14 @@ use std::path::Path;
 const BUILT_IN_DCQCN_SLOT: u32 = 15;
 
 /// What is wrong, and the key to blame for it.
-struct Fault {
+struct Contradiction {
     section: &'static str,
     key: &'static str,
     cause: String,
 }
 
-fn fault(section: &'static str, key: &'static str, cause: &str) -> Result<(), Fault> {
-    Err(Fault {
+fn fault(section: &'static str, key: &'static str, cause: &str) -> Result<(), Contradiction> {
+    Err(Contradiction {
         section,
         key,
         cause: cause.into(),
@@ -63,20 +63,20 @@ pub fn find_in(settings: &NicSettings) -> Option<(&'static str, String)> {
     Some((fault.section, fault.cause))
 }
 
-fn check_host(file: &File) -> Result<(), Fault> {
+fn check_host(file: &File) -> Result<(), Contradiction> {
     check_patterns(&file.nics)?;
     check_host_routing(&file.routing)?;
     check_service(&file.service)?;
     check_topology(&file.topology)
 }
 
-fn check_nic(settings: &NicSettings) -> Result<(), Fault> {
+fn check_nic(settings: &NicSettings) -> Result<(), Contradiction> {
     check_qos(&settings.qos)?;
     check_nic_routing(&settings.routing)?;
     check_congestion(&settings.congestion)
 }
 
-fn check_patterns(nics: &Nics) -> Result<(), Fault> {
+fn check_patterns(nics: &Nics) -> Result<(), Contradiction> {
     for (key, patterns) in [
         ("include", nics.include.as_deref().unwrap_or_default()),
         ("exclude", &nics.exclude),
@@ -90,7 +90,7 @@ fn check_patterns(nics: &Nics) -> Result<(), Fault> {
     Ok(())
 }
 
-fn check_host_routing(routing: &Routing) -> Result<(), Fault> {
+fn check_host_routing(routing: &Routing) -> Result<(), Contradiction> {
     let [first, last] = routing.tables.map(|table| table.get());
     let overlaps_the_kernels = first <= *KERNEL_TABLES.end() && last >= *KERNEL_TABLES.start();
     if first > last || overlaps_the_kernels {
@@ -110,7 +110,7 @@ fn check_host_routing(routing: &Routing) -> Result<(), Fault> {
     Ok(())
 }
 
-fn check_service(service: &Service) -> Result<(), Fault> {
+fn check_service(service: &Service) -> Result<(), Contradiction> {
     for (key, span) in [
         ("interval", service.interval),
         ("repair_window", service.repair_window),
@@ -124,7 +124,7 @@ fn check_service(service: &Service) -> Result<(), Fault> {
     check_absolute("service", "prometheus_textfile", textfile)
 }
 
-fn check_topology(topology: &Topology) -> Result<(), Fault> {
+fn check_topology(topology: &Topology) -> Result<(), Contradiction> {
     check_absolute("topology", "template", topology.template.as_deref())?;
     if topology.template.is_some() && !topology.groups.is_empty() {
         let cause = "give either a template or groups, not both";
@@ -137,14 +137,14 @@ fn check_absolute(
     section: &'static str,
     key: &'static str,
     path: Option<&Path>,
-) -> Result<(), Fault> {
+) -> Result<(), Contradiction> {
     if path.is_some_and(Path::is_relative) {
         return fault(section, key, &format!("{key} must be an absolute path"));
     }
     Ok(())
 }
 
-fn check_qos(qos: &Qos) -> Result<(), Fault> {
+fn check_qos(qos: &Qos) -> Result<(), Contradiction> {
     if let Some(classes) = qos.ets.as_ref().and_then(|ets| ets.classes())
         && classes.iter().any(|class| class.0 == Scheduling::Ets)
     {
@@ -166,7 +166,7 @@ fn check_qos(qos: &Qos) -> Result<(), Fault> {
     Ok(())
 }
 
-fn check_nic_routing(routing: &Routing) -> Result<(), Fault> {
+fn check_nic_routing(routing: &Routing) -> Result<(), Contradiction> {
     if let Gateway::Address(IpAddr::V6(_)) = routing.gateway {
         return fault("routing", "gateway", "an IPv6 gateway goes in gateway6");
     }
@@ -181,7 +181,7 @@ fn check_nic_routing(routing: &Routing) -> Result<(), Fault> {
     Ok(())
 }
 
-fn check_congestion(congestion: &Congestion) -> Result<(), Fault> {
+fn check_congestion(congestion: &Congestion) -> Result<(), Contradiction> {
     if let Some(slot) = congestion.slot
         && slot.get() == BUILT_IN_DCQCN_SLOT
     {

@@ -2,7 +2,7 @@
 //!
 //! It sends the ARP probes of RFC 5227. They name no sender's address, so no host learns from them.
 
-use super::{Outcome, Path};
+use super::{Path, PathOutcome};
 use crate::sys::{self, ethernet::FrameSocket};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
@@ -55,7 +55,7 @@ fn found_on<'a>(heard: &Neighbours<'a>, nic: &str, neighbour: Ipv4Addr) -> Optio
 
 fn missing_neighbour(path: &Path) -> Option<Ipv4Addr> {
     match path.next_hop {
-        IpAddr::V4(neighbour) if path.outcome == Outcome::NoNeighbour => Some(neighbour),
+        IpAddr::V4(neighbour) if path.outcome == PathOutcome::NoNeighbour => Some(neighbour),
         _ => None,
     }
 }

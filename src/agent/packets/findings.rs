@@ -1,7 +1,7 @@
 //! Turns what became of the packets into findings for people. This module is pure.
 
 use super::switch::{self, Heard};
-use super::{Outcome, Path, Proof, Rail, RailState, Role};
+use super::{Path, PathOutcome, PingedAs, Proof, Rail, RailState};
 use crate::types::{Finding, Status};
 use serde::Serialize;
 
@@ -21,8 +21,8 @@ pub struct RailFinding {
 
 fn name_of_target(path: &Path) -> String {
     match path.role {
-        Role::Gateway => format!("gateway {}", path.target),
-        Role::Peer => path.target.to_string(),
+        PingedAs::Gateway => format!("gateway {}", path.target),
+        PingedAs::Peer => path.target.to_string(),
     }
 }
 
@@ -30,63 +30,67 @@ fn name_of_target(path: &Path) -> String {
 pub fn describe(path: &Path) -> String {
     let (largest, mtu) = (path.largest.unwrap_or(0), path.mtu);
     let what = match path.outcome {
-        Outcome::Untried => format!("not tried: {}", path.error.as_deref().unwrap_or("dry run")),
-        Outcome::Ok => format!("packets of {mtu} bytes pass, and none was lost"),
-        Outcome::NoNeighbour => match &path.found_on {
+        PathOutcome::Untried => {
+            format!("not tried: {}", path.error.as_deref().unwrap_or("dry run"))
+        }
+        PathOutcome::Ok => format!("packets of {mtu} bytes pass, and none was lost"),
+        PathOutcome::NoNeighbour => match &path.found_on {
             Some(other) => format!(
                 "no neighbour here, but {} answers on {other}",
                 path.next_hop
             ),
             None => format!("no neighbour: {} does not answer ARP or NDP", path.next_hop),
         },
-        Outcome::NoAnswer => "no answer to any ping".into(),
-        Outcome::SmallMtu => format!("the path's MTU is {largest}, and ours is {mtu}"),
-        Outcome::DscpChanged => format!(
+        PathOutcome::NoAnswer => "no answer to any ping".into(),
+        PathOutcome::SmallMtu => format!("the path's MTU is {largest}, and ours is {mtu}"),
+        PathOutcome::DscpChanged => format!(
             "DSCP {} came back as {}",
             path.dscp().unwrap_or(0),
             path.dscp_returned.unwrap_or(0)
         ),
-        Outcome::Loss => format!("loss of {} in {} packets", path.lost, path.sent),
+        PathOutcome::Loss => format!("loss of {} in {} packets", path.lost, path.sent),
     };
     format!("{} to {}: {what}", path.nic, name_of_target(path))
 }
 
 fn remedy(path: &Path, all: &[Path]) -> &'static str {
     let is_good_gateway =
-        |other: &Path| other.role == Role::Gateway && other.outcome == Outcome::Ok;
+        |other: &Path| other.role == PingedAs::Gateway && other.outcome == PathOutcome::Ok;
     match (path.outcome, path.role) {
-        (Outcome::Ok, _) => "",
-        (Outcome::Untried, _) => "Run it as root, on a rail that is up.",
-        (Outcome::NoNeighbour, _) if path.found_on.is_some() => {
+        (PathOutcome::Ok, _) => "",
+        (PathOutcome::Untried, _) => "Run it as root, on a rail that is up.",
+        (PathOutcome::NoNeighbour, _) if path.found_on.is_some() => {
             "Two cables are swapped, on this host or on the other one."
         }
-        (Outcome::NoNeighbour, _) => "Check the address, the cable, and the switch port's VLAN.",
-        (Outcome::SmallMtu, _) => "Raise the MTU of each port on the way, or lower [link] mtu.",
-        (Outcome::NoAnswer, Role::Gateway) if all.iter().any(is_good_gateway) => {
+        (PathOutcome::NoNeighbour, _) => {
+            "Check the address, the cable, and the switch port's VLAN."
+        }
+        (PathOutcome::SmallMtu, _) => "Raise the MTU of each port on the way, or lower [link] mtu.",
+        (PathOutcome::NoAnswer, PingedAs::Gateway) if all.iter().any(is_good_gateway) => {
             "Other gateways answer, so suspect this rail's cable or switch port. \
              To be sure, name a peer: `rdma-agent verify ADDRESS`."
         }
-        (_, Role::Gateway) => {
+        (_, PingedAs::Gateway) => {
             "A switch may ignore, limit or re-mark pings to itself. \
              To be sure, name a peer: `rdma-agent verify ADDRESS`."
         }
-        (Outcome::NoAnswer, _) => {
+        (PathOutcome::NoAnswer, _) => {
             "Check the peer's port, the routes both ways, and any firewall that drops pings."
         }
-        (Outcome::DscpChanged, _) => {
+        (PathOutcome::DscpChanged, _) => {
             "Make each switch port on the way trust DSCP, and not rewrite it."
         }
-        (Outcome::Loss, _) => "Run `rdma-agent doctor --counters 10s` on both hosts.",
+        (PathOutcome::Loss, _) => "Run `rdma-agent doctor --counters 10s` on both hosts.",
     }
 }
 
 fn of_path(path: &Path, all: &[Path]) -> Finding {
     let id = match path.role {
-        Role::Gateway => "gateway",
-        Role::Peer => "peer",
+        PingedAs::Gateway => "gateway",
+        PingedAs::Peer => "peer",
     };
     let mut finding = Finding::new(id, WHY_PATH);
-    if path.outcome == Outcome::Ok {
+    if path.outcome == PathOutcome::Ok {
         finding.see(Status::Pass, describe(path));
     } else {
         finding.fault(path.status(), describe(path), remedy(path, all));
@@ -118,7 +122,7 @@ fn of_idle_rail(rail: &Rail) -> Finding {
 
 pub fn findings(proof: &Proof, heard: &[Heard]) -> Vec<RailFinding> {
     let mut findings = Vec::new();
-    let has_peers = proof.paths.iter().any(|path| path.role == Role::Peer);
+    let has_peers = proof.paths.iter().any(|path| path.role == PingedAs::Peer);
     for rail in &proof.rails {
         let paths = proof.paths.iter().filter(|path| path.nic == rail.nic);
         let mut own: Vec<_> = paths.map(|path| of_path(path, &proof.paths)).collect();
@@ -176,8 +180,8 @@ mod tests {
 
     #[test]
     fn a_silent_gateway_is_excused_only_if_none_answers() {
-        let silent = || Path::example(1, Role::Gateway, Outcome::NoAnswer);
-        let good = Path::example(2, Role::Gateway, Outcome::Ok);
+        let silent = || Path::example(1, PingedAs::Gateway, PathOutcome::NoAnswer);
+        let good = Path::example(2, PingedAs::Gateway, PathOutcome::Ok);
         assert!(remedy(&silent(), &[silent()]).contains("may ignore"));
         assert!(remedy(&silent(), &[silent(), good]).contains("suspect this rail"));
     }
@@ -195,7 +199,7 @@ mod tests {
         assert_eq!(
             statuses(
                 rails.into(),
-                vec![Path::example(1, Role::Peer, Outcome::Ok)]
+                vec![Path::example(1, PingedAs::Peer, PathOutcome::Ok)]
             ),
             [Status::Pass, Status::NotApplicable, Status::Fail]
         );

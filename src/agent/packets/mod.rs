@@ -14,7 +14,7 @@ pub mod switch;
 mod targets;
 pub mod worse;
 
-pub use path::{Outcome, Path, Role};
+pub use path::{Path, PathOutcome, PingedAs};
 pub use peer::{MAX_PEERS, Peer};
 pub use rail::{Rail, RailState};
 pub use targets::Untried;

@@ -12,14 +12,14 @@ const FAULTY_LOSS: f64 = 0.03;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Role {
+pub enum PingedAs {
     Gateway,
     Peer,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum PathOutcome {
     /// It is a dry run, or `error` says why no packet could be sent.
     Untried,
     Ok,
@@ -37,14 +37,14 @@ pub struct Path {
     pub nic: String,
     #[serde(skip)]
     pub index: u32,
-    pub role: Role,
+    pub role: PingedAs,
     pub source: IpAddr,
     pub target: IpAddr,
     /// The gateway, or the target itself if it is on the link.
     pub next_hop: IpAddr,
     pub mtu: u32,
     pub traffic_class: Option<u8>,
-    pub outcome: Outcome,
+    pub outcome: PathOutcome,
     /// Packets that are too large for the path are not counted.
     pub sent: u32,
     pub lost: u32,
@@ -59,7 +59,13 @@ pub struct Path {
 }
 
 impl Path {
-    pub fn new(rail: &Rail, role: Role, source: IpAddr, target: IpAddr, next_hop: IpAddr) -> Self {
+    pub fn new(
+        rail: &Rail,
+        role: PingedAs,
+        source: IpAddr,
+        target: IpAddr,
+        next_hop: IpAddr,
+    ) -> Self {
         Self {
             nic: rail.nic.clone(),
             index: rail.index,
@@ -69,7 +75,7 @@ impl Path {
             next_hop,
             mtu: rail.mtu,
             traffic_class: rail.traffic_class,
-            outcome: Outcome::Untried,
+            outcome: PathOutcome::Untried,
             sent: 0,
             lost: 0,
             delay_microseconds: None,
@@ -85,7 +91,10 @@ impl Path {
     }
 
     pub fn is_silent(&self) -> bool {
-        matches!(self.outcome, Outcome::NoNeighbour | Outcome::NoAnswer)
+        matches!(
+            self.outcome,
+            PathOutcome::NoNeighbour | PathOutcome::NoAnswer
+        )
     }
 
     pub fn loss(&self) -> f64 {
@@ -101,15 +110,15 @@ impl Path {
     }
 
     /// The worst that the figures show, on a path from which something came back.
-    pub fn outcome_of_figures(&self) -> Outcome {
+    pub fn outcome_of_figures(&self) -> PathOutcome {
         if self.largest.is_some_and(|largest| largest < self.mtu) {
-            Outcome::SmallMtu
+            PathOutcome::SmallMtu
         } else if self.has_changed_dscp() {
-            Outcome::DscpChanged
+            PathOutcome::DscpChanged
         } else if self.lost > 0 {
-            Outcome::Loss
+            PathOutcome::Loss
         } else {
-            Outcome::Ok
+            PathOutcome::Ok
         }
     }
 
@@ -117,19 +126,19 @@ impl Path {
     /// in its own way. So from a gateway, those outcomes are only warnings.
     pub fn status(&self) -> Status {
         match self.outcome {
-            Outcome::Untried => Status::Unknown,
-            Outcome::Ok => Status::Pass,
-            Outcome::NoNeighbour | Outcome::SmallMtu => Status::Fail,
-            _ if self.role == Role::Gateway => Status::Warn,
-            Outcome::Loss if !self.is_lossy() => Status::Warn,
-            Outcome::NoAnswer | Outcome::DscpChanged | Outcome::Loss => Status::Fail,
+            PathOutcome::Untried => Status::Unknown,
+            PathOutcome::Ok => Status::Pass,
+            PathOutcome::NoNeighbour | PathOutcome::SmallMtu => Status::Fail,
+            _ if self.role == PingedAs::Gateway => Status::Warn,
+            PathOutcome::Loss if !self.is_lossy() => Status::Warn,
+            PathOutcome::NoAnswer | PathOutcome::DscpChanged | PathOutcome::Loss => Status::Fail,
         }
     }
 
     /// From `Rail::example(number)` to its gateway, or to 10.N.0.9.
     #[cfg(test)]
-    pub fn example(number: u8, role: Role, outcome: Outcome) -> Self {
-        let last = if role == Role::Gateway { 1 } else { 9 };
+    pub fn example(number: u8, role: PingedAs, outcome: PathOutcome) -> Self {
+        let last = if role == PingedAs::Gateway { 1 } else { 9 };
         let (source, target) = ([10, number, 0, 2].into(), [10, number, 0, last].into());
         Self {
             outcome,
@@ -145,18 +154,27 @@ mod tests {
     #[test]
     fn a_gateway_that_is_there_but_ignores_pings_is_only_a_warning() {
         let status = |role, outcome| Path::example(1, role, outcome).status();
-        assert_eq!(status(Role::Gateway, Outcome::NoAnswer), Status::Warn);
-        assert_eq!(status(Role::Peer, Outcome::NoAnswer), Status::Fail);
-        assert_eq!(status(Role::Gateway, Outcome::NoNeighbour), Status::Fail);
-        assert_eq!(status(Role::Gateway, Outcome::SmallMtu), Status::Fail);
+        assert_eq!(
+            status(PingedAs::Gateway, PathOutcome::NoAnswer),
+            Status::Warn
+        );
+        assert_eq!(status(PingedAs::Peer, PathOutcome::NoAnswer), Status::Fail);
+        assert_eq!(
+            status(PingedAs::Gateway, PathOutcome::NoNeighbour),
+            Status::Fail
+        );
+        assert_eq!(
+            status(PingedAs::Gateway, PathOutcome::SmallMtu),
+            Status::Fail
+        );
     }
 
     #[test]
     fn a_dscp_is_judged_only_if_one_is_configured() {
-        let mut path = Path::example(1, Role::Peer, Outcome::Untried);
+        let mut path = Path::example(1, PingedAs::Peer, PathOutcome::Untried);
         path.dscp_returned = Some(0);
-        assert_eq!(path.outcome_of_figures(), Outcome::DscpChanged);
+        assert_eq!(path.outcome_of_figures(), PathOutcome::DscpChanged);
         path.traffic_class = None;
-        assert_eq!(path.outcome_of_figures(), Outcome::Ok);
+        assert_eq!(path.outcome_of_figures(), PathOutcome::Ok);
     }
 }

@@ -1,6 +1,6 @@
 //! Tries one path with pings. It sends fewer than 260, and takes less than ten seconds.
 
-use super::{Outcome, Path};
+use super::{Path, PathOutcome};
 use crate::sys::icmp::Pinger;
 use crate::sys::netlink::neighbour::{self, Neighbour};
 use crate::types::dscp_of;
@@ -59,7 +59,7 @@ impl Sender {
 
     /// Returns why the target is silent, if it is. Packets that wait for ARP are no loss, so these
     /// first ones are not counted.
-    fn wait_for_an_answer(&mut self, path: &Path) -> Option<Outcome> {
+    fn wait_for_an_answer(&mut self, path: &Path) -> Option<PathOutcome> {
         let state = || neighbour::get(path.index, path.next_hop).unwrap_or(Neighbour::Unasked);
         let mut was_asked_again = false;
         for attempt in 0..FIRST_PACKETS {
@@ -72,9 +72,9 @@ impl Sender {
             }
         }
         Some(match state() {
-            Neighbour::Silent | Neighbour::Resolving => Outcome::NoNeighbour,
-            Neighbour::Stale if was_asked_again => Outcome::NoNeighbour,
-            _ => Outcome::NoAnswer,
+            Neighbour::Silent | Neighbour::Resolving => PathOutcome::NoNeighbour,
+            Neighbour::Stale if was_asked_again => PathOutcome::NoNeighbour,
+            _ => PathOutcome::NoAnswer,
         })
     }
 
@@ -98,7 +98,7 @@ impl Sender {
         echoes.sort_by_key(|echo| echo.delay);
         let Some(median) = echoes.get(echoes.len() / 2) else {
             path.lost = path.sent;
-            path.outcome = Outcome::NoAnswer;
+            path.outcome = PathOutcome::NoAnswer;
             return;
         };
         let delay = median.delay;

@@ -1,6 +1,6 @@
 //! Chooses which rail sends to which target. It asks the kernel for routes, and sends nothing.
 
-use super::{Path, Peer, Rail, RailState, Role};
+use super::{Path, Peer, PingedAs, Rail, RailState};
 use crate::sys::netlink::route::{self, Query};
 use crate::types::Status;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ fn paths_to_gateways(rail: &Rail) -> Vec<Path> {
     let mut paths = Vec::new();
     for &gateway in &rail.gateways {
         if let Some(source) = rail.source_for(gateway) {
-            paths.push(Path::new(rail, Role::Gateway, source, gateway, gateway));
+            paths.push(Path::new(rail, PingedAs::Gateway, source, gateway, gateway));
         }
     }
     paths
@@ -88,7 +88,7 @@ fn paths_to_peer(rails: &[Rail], peer: &Peer, router: Router) -> Result<Vec<Path
                 && let Some(source) = rail.source_for(target)
                 && let Some(next_hop) = router(rail, source, target)
             {
-                paths.push(Path::new(rail, Role::Peer, source, target, next_hop));
+                paths.push(Path::new(rail, PingedAs::Peer, source, target, next_hop));
             }
         }
     }
@@ -136,7 +136,7 @@ mod tests {
         if let Some(reason) = untried.first() {
             return Err(reason.status);
         }
-        paths.retain(|path| path.role == Role::Peer);
+        paths.retain(|path| path.role == PingedAs::Peer);
         Ok(paths.into_iter().map(|path| path.nic).collect())
     }
 

@@ -1,7 +1,7 @@
 //! Asks which paths a change of configuration has made worse. This module is pure.
 
 use super::findings::describe;
-use super::{Outcome, Path, Proof, Role};
+use super::{Path, PathOutcome, PingedAs, Proof};
 use crate::types::Status;
 
 const SILENT: u8 = 3;
@@ -12,21 +12,21 @@ fn damage(path: &Path) -> u8 {
         return SILENT;
     }
     match path.outcome {
-        Outcome::SmallMtu => 2,
+        PathOutcome::SmallMtu => 2,
         _ => u8::from(path.status() == Status::Fail),
     }
 }
 
 fn was_tried(path: &Path) -> bool {
-    path.outcome != Outcome::Untried
+    path.outcome != PathOutcome::Untried
 }
 
 /// A rail's gateway is the same path even if its address has changed.
 fn counterpart<'a>(path: &Path, others: &'a Proof) -> Option<&'a Path> {
     others.paths.iter().find(|other| {
         let is_same_target = match path.role {
-            Role::Gateway => other.target.is_ipv4() == path.target.is_ipv4(),
-            Role::Peer => other.target == path.target,
+            PingedAs::Gateway => other.target.is_ipv4() == path.target.is_ipv4(),
+            PingedAs::Peer => other.target == path.target,
         };
         other.nic == path.nic && other.role == path.role && is_same_target
     })
@@ -37,10 +37,10 @@ pub fn what_got_worse(before: &Proof, after: &Proof) -> Vec<String> {
     let mut worse = Vec::new();
     for path in &after.paths {
         let is_worse = match counterpart(path, before).filter(|old| was_tried(old)) {
-            Some(old) if path.outcome == Outcome::Untried => damage(old) < SILENT,
+            Some(old) if path.outcome == PathOutcome::Untried => damage(old) < SILENT,
             Some(old) => damage(path) > damage(old),
             // A path that nobody tried before may have been silent all along.
-            None => path.outcome == Outcome::SmallMtu,
+            None => path.outcome == PathOutcome::SmallMtu,
         };
         if is_worse {
             worse.push(describe(path));
@@ -48,7 +48,7 @@ pub fn what_got_worse(before: &Proof, after: &Proof) -> Vec<String> {
     }
     for old in &before.paths {
         let is_still_managed = after.rails.iter().any(|rail| rail.nic == old.nic);
-        let has_worked = old.role == Role::Peer && was_tried(old) && damage(old) < SILENT;
+        let has_worked = old.role == PingedAs::Peer && was_tried(old) && damage(old) < SILENT;
         if is_still_managed && has_worked && counterpart(old, after).is_none() {
             worse.push(format!("{} has lost its route to {}", old.nic, old.target));
         }
@@ -61,8 +61,8 @@ mod tests {
     use super::*;
     use crate::agent::packets::Rail;
 
-    fn is_worse(role: Role, before: Option<Outcome>, after: Option<Outcome>) -> bool {
-        let proof = |outcome: Option<Outcome>| Proof {
+    fn is_worse(role: PingedAs, before: Option<PathOutcome>, after: Option<PathOutcome>) -> bool {
+        let proof = |outcome: Option<PathOutcome>| Proof {
             rails: vec![Rail::example(1)],
             paths: Vec::from_iter(outcome.map(|outcome| Path::example(1, role, outcome))),
             untried: Vec::new(),
@@ -72,16 +72,16 @@ mod tests {
 
     #[test]
     fn an_old_fault_neither_blocks_a_change_nor_hides_a_new_one() {
-        use Outcome::{DscpChanged, NoAnswer, Ok, SmallMtu, Untried};
-        assert!(is_worse(Role::Gateway, Some(Ok), Some(SmallMtu)));
-        assert!(!is_worse(Role::Gateway, Some(SmallMtu), Some(SmallMtu)));
-        assert!(is_worse(Role::Peer, Some(SmallMtu), Some(NoAnswer)));
-        assert!(!is_worse(Role::Gateway, Some(Ok), Some(DscpChanged)));
-        assert!(is_worse(Role::Peer, Some(Ok), Some(DscpChanged)));
-        assert!(is_worse(Role::Peer, Some(Ok), None));
-        assert!(!is_worse(Role::Peer, None, Some(NoAnswer)));
+        use PathOutcome::{DscpChanged, NoAnswer, Ok, SmallMtu, Untried};
+        assert!(is_worse(PingedAs::Gateway, Some(Ok), Some(SmallMtu)));
+        assert!(!is_worse(PingedAs::Gateway, Some(SmallMtu), Some(SmallMtu)));
+        assert!(is_worse(PingedAs::Peer, Some(SmallMtu), Some(NoAnswer)));
+        assert!(!is_worse(PingedAs::Gateway, Some(Ok), Some(DscpChanged)));
+        assert!(is_worse(PingedAs::Peer, Some(Ok), Some(DscpChanged)));
+        assert!(is_worse(PingedAs::Peer, Some(Ok), None));
+        assert!(!is_worse(PingedAs::Peer, None, Some(NoAnswer)));
         for after in [Some(Untried), Some(NoAnswer), None] {
-            assert!(!is_worse(Role::Peer, Some(Untried), after));
+            assert!(!is_worse(PingedAs::Peer, Some(Untried), after));
         }
     }
 }

@@ -4,9 +4,9 @@ use super::configuration::Configuration;
 use super::gateway_watch::GatewayWatch;
 use super::metrics::ReadExpiries;
 use super::pod::{self, FileWatch};
-use super::publisher::Publisher;
+use super::reporter::Reporter;
 use super::tool_lane::ToolLane;
-use super::turn::{self, Place};
+use super::turn::{self, RunsIn};
 use crate::agent::engine::back_off::RepairLimiter;
 use crate::agent::engine::options::{Lane, Options};
 use crate::agent::engine::pass;
@@ -14,7 +14,7 @@ use crate::agent::engine::plan::TableRange;
 use crate::agent::engine::report::congestion_log;
 use crate::sys::netlink::events::{Event, Events};
 use crate::sys::netlink::route::{MAIN_TABLE, Route};
-use crate::sys::signals::{Request, Signals};
+use crate::sys::signals::{SignalOrder, Signals};
 use crate::sys::{files, systemd};
 use crate::types::{Context, Progress, Result, paths, text};
 use std::os::fd::AsFd;
@@ -34,7 +34,7 @@ const LONGEST_REST: Duration = Duration::from_millis(20);
 
 struct Service<'a> {
     configuration: Configuration<'a>,
-    publisher: Publisher<'a>,
+    reporter: Reporter<'a>,
     limiter: RepairLimiter,
     gateway_watch: GatewayWatch,
     progress: &'a dyn Progress,
@@ -45,16 +45,16 @@ struct Service<'a> {
 }
 
 pub fn run(
-    place: Place,
+    runs_in: RunsIn,
     config_file: Option<&Path>,
     read_expiries: ReadExpiries,
     progress: &'static dyn Progress,
 ) -> Result<()> {
     let mut signals = Signals::catch()?;
-    let Some(_turn) = turn::wait(place, &mut signals, progress)? else {
+    let Some(_turn) = turn::wait(runs_in, &mut signals, progress)? else {
         return Ok(());
     };
-    let mut file_watch = (place == Place::Pod).then(|| FileWatch::start(config_file));
+    let mut file_watch = (runs_in == RunsIn::Pod).then(|| FileWatch::start(config_file));
     // This comes before the first pass, so that no change falls between the two.
     let events = Events::subscribe().cannot("listen to the kernel")?;
     let configuration = Configuration::start(config_file, progress)?;
@@ -68,7 +68,7 @@ pub fn run(
     let mut tools = ToolLane::start(progress)?;
     let mut service = Service {
         configuration,
-        publisher: Publisher::new(place, read_expiries, progress),
+        reporter: Reporter::new(runs_in, read_expiries, progress),
         limiter: RepairLimiter::default(),
         gateway_watch: GatewayWatch::new(),
         progress,
@@ -80,20 +80,20 @@ pub fn run(
     let mut is_ready = false;
     loop {
         service.do_what_is_due(&mut tools);
-        if !is_ready && (service.publisher.has_tools() || started.elapsed() >= LONGEST_START) {
+        if !is_ready && (service.reporter.has_tools() || started.elapsed() >= LONGEST_START) {
             is_ready = true;
             systemd::notify("READY=1");
         }
         systemd::notify("WATCHDOG=1");
         let mut sleep = service.time_to_sleep();
-        if place == Place::Pod {
+        if runs_in == RunsIn::Pod {
             sleep = sleep.min(pod::POLL);
         }
         events.wait(&[signals.as_fd(), tools.as_fd()], sleep);
         events.drain(|event| service.notice(&event));
         match signals.take() {
-            Some(Request::Stop) => return files::remove(paths::STATUS),
-            Some(Request::Reload) => service.reload(),
+            Some(SignalOrder::Stop) => return files::remove(paths::STATUS),
+            Some(SignalOrder::Reload) => service.reload(),
             None => {}
         }
         if let Some(file_watch) = &mut file_watch {
@@ -108,10 +108,10 @@ pub fn run(
 impl Service<'_> {
     fn do_what_is_due(&mut self, tools: &mut ToolLane) {
         if self.configuration.judge_if_due() {
-            self.publisher.forget_tools();
+            self.reporter.forget_tools();
             self.start_afresh();
         }
-        if self.gateway_watch.has_news(&self.publisher.kernel.gateways) {
+        if self.gateway_watch.has_news(&self.reporter.kernel.gateways) {
             self.next_pass = Instant::now();
         }
         if Instant::now() >= self.next_pass {
@@ -125,13 +125,13 @@ impl Service<'_> {
         if let Some((config, report)) = tools.finished()
             && config.digest() == self.configuration.current.digest()
         {
-            self.publisher.take_tools(report, &self.configuration);
+            self.reporter.take_tools(report, &self.configuration);
         }
     }
 
     fn time_to_sleep(&self) -> Duration {
         let mut next = self.next_pass.min(self.next_tool_pass);
-        if !self.publisher.kernel.gateways.is_empty() {
+        if !self.reporter.kernel.gateways.is_empty() {
             next = next.min(self.gateway_watch.next_look);
         }
         if let Some(judgement) = self.configuration.next_judgement {
@@ -145,7 +145,7 @@ impl Service<'_> {
         let before = self.configuration.current.digest();
         self.configuration.reload();
         if self.configuration.current.digest() != before {
-            self.publisher.forget_tools();
+            self.reporter.forget_tools();
         }
         self.start_afresh();
     }
@@ -168,10 +168,10 @@ impl Service<'_> {
             self.progress,
         ) {
             Ok(report) => {
-                if report.nics != self.publisher.kernel.nics {
+                if report.nics != self.reporter.kernel.nics {
                     self.next_tool_pass = started;
                 }
-                self.publisher.take_kernel(report, &self.configuration);
+                self.reporter.take_kernel(report, &self.configuration);
             }
             Err(error) => {
                 self.progress.warn(&error.message);
@@ -219,7 +219,7 @@ impl Service<'_> {
             return true;
         }
         let is_on_managed_nic = self
-            .publisher
+            .reporter
             .kernel
             .nics
             .iter()

@@ -6,10 +6,10 @@ mod event_loop;
 mod gateway_watch;
 mod metrics;
 mod pod;
-mod publisher;
+mod reporter;
 mod tool_lane;
 mod turn;
 
 pub use event_loop::run;
 pub use metrics::RepositoryExpiry;
-pub use turn::Place;
+pub use turn::RunsIn;

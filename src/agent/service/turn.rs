@@ -3,7 +3,7 @@
 
 use super::pod;
 use crate::sys::lock::{self, Lock};
-use crate::sys::signals::{Request, Signals};
+use crate::sys::signals::{SignalOrder, Signals};
 use crate::sys::systemd;
 use crate::types::{Error, Progress, Result, paths};
 use std::path::Path;
@@ -15,7 +15,7 @@ const HANDOVER_DELAY: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum RunsIn {
     Host,
     Pod,
 }
@@ -26,9 +26,9 @@ pub struct Turn {
     _pod: Option<Lock>,
 }
 
-fn try_take(place: Place) -> Result<Option<Turn>> {
+fn try_take(runs_in: RunsIn) -> Result<Option<Turn>> {
     let mut pod = None;
-    if place == Place::Pod {
+    if runs_in == RunsIn::Pod {
         pod = Lock::try_take(Path::new(paths::POD_LOCK))?;
         if pod.is_none() {
             return Ok(None);
@@ -42,14 +42,14 @@ fn try_take(place: Place) -> Result<Option<Turn>> {
 }
 
 /// Says whom this service waits for. Two services on the host itself are a mistake, and an error.
-fn reason_to_wait(place: Place, holder: &str) -> Result<String> {
+fn reason_to_wait(runs_in: RunsIn, holder: &str) -> Result<String> {
     if lock::holder(paths::POD_LOCK).is_some() {
         return Ok(format!(
             "waiting, because a pod manages this host, as {holder}; this service takes over once \
              that pod is gone"
         ));
     }
-    if place == Place::Pod {
+    if runs_in == RunsIn::Pod {
         return Ok(format!(
             "waiting, because the packaged service manages this host, as {holder}; this pod takes \
              over after `rdma-agent uninstall` on the host"
@@ -62,16 +62,20 @@ fn reason_to_wait(place: Place, holder: &str) -> Result<String> {
 }
 
 /// Returns `None` if the service is told to stop while it waits.
-pub fn wait(place: Place, signals: &mut Signals, progress: &dyn Progress) -> Result<Option<Turn>> {
+pub fn wait(
+    runs_in: RunsIn,
+    signals: &mut Signals,
+    progress: &dyn Progress,
+) -> Result<Option<Turn>> {
     let mut announced = String::new();
     let mut last_seen: Option<Instant> = None;
     loop {
-        if place == Place::Pod {
+        if runs_in == RunsIn::Pod {
             pod::require_host_folders()?;
         }
         if let Some(holder) = lock::holder(paths::SERVICE_LOCK) {
             last_seen = Some(Instant::now());
-            let reason = reason_to_wait(place, &holder)?;
+            let reason = reason_to_wait(runs_in, &holder)?;
             if reason != announced {
                 progress.warn(&reason);
                 // Without READY, systemd would end the wait at its timeout.
@@ -80,13 +84,13 @@ pub fn wait(place: Place, signals: &mut Signals, progress: &dyn Progress) -> Res
                 announced = reason;
             }
         } else if last_seen.is_none_or(|seen| seen.elapsed() >= HANDOVER_DELAY)
-            && let Some(turn) = try_take(place)?
+            && let Some(turn) = try_take(runs_in)?
         {
             return Ok(Some(turn));
         }
         systemd::notify("WATCHDOG=1");
         std::thread::sleep(POLL);
-        if signals.take() == Some(Request::Stop) {
+        if signals.take() == Some(SignalOrder::Stop) {
             return Ok(None);
         }
     }

@@ -28,7 +28,7 @@ pub enum Remedy {
     Acs,
 }
 
-pub enum Step {
+pub enum FixStep {
     WriteFile {
         path: &'static str,
         text: String,
@@ -44,7 +44,7 @@ pub enum Step {
     ReloadSystemd,
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for FixStep {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::WriteFile { path, .. } => write!(out, "write {path}"),
@@ -69,7 +69,7 @@ fn clear_word(config: &Path, offset: usize) -> io::Result<()> {
     file.write_all_at(&[0, 0], offset as u64)
 }
 
-impl Step {
+impl FixStep {
     pub fn perform(&self) -> Result<()> {
         match self {
             Self::WriteFile { path, text } => files::write(path, files::PUBLIC, text)?,
@@ -93,7 +93,7 @@ impl Step {
 }
 
 /// The step that gives one of our files this body, unless it has that already.
-fn plan_file(facts: &HostFacts, path: &'static str, body: &str) -> Result<Option<Step>> {
+fn plan_file(facts: &HostFacts, path: &'static str, body: &str) -> Result<Option<FixStep>> {
     let text = format!("# {}, and removed with it.\n{body}\n", paths::WRITTEN_BY_US);
     let present = read::text_if_present(facts.root, path)?.unwrap_or_default();
     if present == text.trim() {
@@ -103,10 +103,10 @@ fn plan_file(facts: &HostFacts, path: &'static str, body: &str) -> Result<Option
         let error = Error::failed(format!("{path} is someone else's file"));
         return Err(error.hint(format!("edit it by hand; it should say: {body}")));
     }
-    Ok(Some(Step::WriteFile { path, text }))
+    Ok(Some(FixStep::WriteFile { path, text }))
 }
 
-fn plan_governor(facts: &HostFacts) -> Result<Vec<Step>> {
+fn plan_governor(facts: &HostFacts) -> Result<Vec<FixStep>> {
     let mut steps = Vec::new();
     let governors = governor::governors(facts.root)?;
     if governors.is_empty() {
@@ -119,18 +119,18 @@ fn plan_governor(facts: &HostFacts) -> Result<Vec<Step>> {
         .filter(|governor| governor.name != WANTED);
     let wrong: Vec<_> = wrong.map(|governor| governor.file).collect();
     if !wrong.is_empty() {
-        steps.push(Step::SetGovernors(wrong));
+        steps.push(FixStep::SetGovernors(wrong));
     }
     Ok(steps)
 }
 
-fn plan_memlock(facts: &HostFacts) -> Result<Vec<Step>> {
+fn plan_memlock(facts: &HostFacts) -> Result<Vec<FixStep>> {
     let mut steps = Vec::new();
     steps.extend(plan_file(facts, paths::LOGIN_LIMITS, LOGIN_LIMITS)?);
     if let Some(step) = plan_file(facts, paths::SERVICE_LIMITS, SERVICE_LIMITS)? {
         steps.push(step);
         if systemd::is_running() {
-            steps.push(Step::ReloadSystemd);
+            steps.push(FixStep::ReloadSystemd);
         }
     }
     Ok(steps)
@@ -153,12 +153,12 @@ fn acs_unit() -> String {
     )
 }
 
-fn plan_acs(facts: &HostFacts) -> Result<Vec<Step>> {
+fn plan_acs(facts: &HostFacts) -> Result<Vec<FixStep>> {
     let mut steps = Vec::new();
     for bridge in acs::bridges(facts) {
         match acs::state_of(facts, bridge) {
             AcsState::Direct => {}
-            AcsState::Redirects(control) => steps.push(Step::ClearAcs {
+            AcsState::Redirects(control) => steps.push(FixStep::ClearAcs {
                 config: bridge.dir.join("config"),
                 offset: control.offset,
             }),
@@ -174,7 +174,7 @@ fn plan_acs(facts: &HostFacts) -> Result<Vec<Step>> {
     }
     steps.extend(plan_file(facts, paths::ACS_UNIT, &acs_unit())?);
     if !Path::new(paths::ACS_UNIT_LINK).exists() {
-        steps.push(Step::EnableAcsUnit);
+        steps.push(FixStep::EnableAcsUnit);
     }
     Ok(steps)
 }
@@ -198,7 +198,7 @@ fn remedies_for_warnings(facts: &HostFacts) -> Vec<Remedy> {
 }
 
 /// An empty plan means that all is right. If that cannot be known, this fails as unknown.
-pub fn plan(facts: &HostFacts, asked: &[Remedy]) -> Result<Vec<Step>> {
+pub fn plan(facts: &HostFacts, asked: &[Remedy]) -> Result<Vec<FixStep>> {
     // These two depend on which devices the host has.
     if asked.contains(&Remedy::All) || asked.contains(&Remedy::Acs) {
         read::require_listable(facts.root, pci::BUS)?;

@@ -4,7 +4,7 @@ use super::clock::Time;
 use super::hosts::{HostId, Hosts};
 use super::pattern::MAX_CULPRITS;
 use super::report::{Report, SLACK, keep_earliest};
-use super::signature::{KNOWN, Role};
+use super::signature::{KNOWN, SignatureRole};
 
 /// A driver may notice a fault this long after the job does: a firmware command has 60 s.
 const NOTICE: Time = 90;
@@ -44,7 +44,7 @@ fn is_shared(count: usize, hosts: &Hosts) -> bool {
 }
 
 /// The reports with this role that only a few hosts make.
-pub fn rare<'a>(reports: &'a [Report], role: Role, hosts: &Hosts) -> Vec<&'a Report<'a>> {
+pub fn rare<'a>(reports: &'a [Report], role: SignatureRole, hosts: &Hosts) -> Vec<&'a Report<'a>> {
     let deadline = first_complaint(reports).map_or(Time::MAX, |first| first + NOTICE);
     let mut rare = Vec::new();
     for signature in KNOWN.iter() {
@@ -54,7 +54,7 @@ pub fn rare<'a>(reports: &'a [Report], role: Role, hosts: &Hosts) -> Vec<&'a Rep
                 && report.time <= Some(deadline)
         });
         let mut own = one_for_each_host(&mut own, hosts);
-        if role == Role::Fault && is_shared(own.len(), hosts) {
+        if role == SignatureRole::Fault && is_shared(own.len(), hosts) {
             keep_first_wave(&mut own);
         }
         if !is_shared(own.len(), hosts) {
@@ -69,9 +69,9 @@ pub fn unprovoked_exits<'a>(reports: &'a [Report], hosts: &Hosts) -> Vec<&'a Rep
     let mut complaints = vec![Vec::new(); hosts.all.len()];
     let mut exit_times = vec![None; hosts.all.len()];
     for report in reports {
-        if report.is_complaint() || report.role == Role::Effect {
+        if report.is_complaint() || report.role == SignatureRole::Effect {
             complaints[report.host].push(report);
-        } else if report.role == Role::Exit {
+        } else if report.role == SignatureRole::Exit {
             keep_earliest(&mut exit_times[report.host], report.time);
         }
     }
@@ -87,7 +87,9 @@ pub fn unprovoked_exits<'a>(reports: &'a [Report], hosts: &Hosts) -> Vec<&'a Rep
         };
         time <= Some(first + SLACK) && !complaints[exit.host].iter().any(provokes)
     };
-    let all = reports.iter().filter(|report| report.role == Role::Exit);
+    let all = reports
+        .iter()
+        .filter(|report| report.role == SignatureRole::Exit);
     let mut exits = one_for_each_host(&mut all.filter(is_unprovoked), hosts);
     keep_first_wave(&mut exits);
     // A launcher ends the other processes when one fails, so two exits are already too many.
@@ -101,7 +103,10 @@ pub fn unprovoked_exits<'a>(reports: &'a [Report], hosts: &Hosts) -> Vec<&'a Rep
 pub fn absent_host(reports: &[Report], hosts: &Hosts) -> Option<HostId> {
     let mut is_waiting = vec![false; hosts.all.len()];
     let mut waiting_ranks = Vec::new();
-    for report in reports.iter().filter(|report| report.role == Role::Wait) {
+    for report in reports
+        .iter()
+        .filter(|report| report.role == SignatureRole::Wait)
+    {
         is_waiting[report.host] = true;
         waiting_ranks.extend(report.sighting.speaker.rank.map(|rank| rank as usize));
     }

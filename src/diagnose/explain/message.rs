@@ -1,6 +1,6 @@
 //! One line of a log, and the values in it: a status, a peer, a NIC, the writer's own address.
 
-use super::scan::Found;
+use super::scan::MatchedLine;
 use super::{clock, speaker::Speaker};
 use memchr::memmem::Finder;
 use std::net::{IpAddr, Ipv4Addr};
@@ -96,7 +96,7 @@ fn status_number(mut text: &str) -> Option<u32> {
 }
 
 impl Message {
-    pub fn new(found: &Found) -> Self {
+    pub fn new(found: &MatchedLine) -> Self {
         let mut text = String::with_capacity(found.head.len() + found.tail.len());
         push_plain(&mut text, found.head);
         let start = text.len();

@@ -1,9 +1,10 @@
 //! Finds the RDMA errors in a job's logs, and the host that caused them. It reads each log once.
 //!
 //! `scan` finds the lines with a phrase of a `signature`, and `tally` reads them into `evidence`.
-//! Then `hosts` works out who is who, and `verdict` weighs the `faults` against the `pattern`.
+//! Then `hosts` works out who is who, and `conclusion` weighs the `faults` against the `pattern`.
 
 mod clock;
+mod conclusion;
 mod evidence;
 mod faults;
 mod hosts;
@@ -18,16 +19,15 @@ mod speaker;
 mod tally;
 #[cfg(test)]
 mod tests;
-mod verdict;
 
+pub use conclusion::Suspect;
 use hosts::Hosts;
-use scan::{Found, Scanner};
+use scan::{MatchedLine, Scanner};
 use serde::Serialize;
 use sieve::Sieve;
 use std::io::{self, Read};
 pub use tally::Event;
 use tally::Tally;
-pub use verdict::Suspect;
 
 #[derive(Serialize)]
 pub struct Peer {
@@ -81,7 +81,7 @@ impl Explainer {
     /// What was read before an error still counts.
     pub fn read(&mut self, name: &str, log: &mut dyn Read) -> io::Result<()> {
         self.tally.begin_file(name);
-        let mut visit = |found: Found| self.tally.add_line(&found);
+        let mut visit = |found: MatchedLine| self.tally.add_line(&found);
         let mut scanner = Scanner::new(&self.sieve, &mut visit);
         let outcome = scanner.scan(log);
         self.lines += scanner.lines;
@@ -92,7 +92,7 @@ impl Explainer {
         let evidence = &self.tally.evidence;
         let mut hosts = Hosts::learn(evidence);
         let reports = report::gather(evidence, &mut hosts);
-        let verdict = verdict::judge(evidence, &hosts, &reports);
+        let conclusion = conclusion::judge(evidence, &hosts, &reports);
         if evidence.is_partial {
             self.notes.push(
                 "There were too many different errors, so the later ones were counted but not \
@@ -111,8 +111,8 @@ impl Explainer {
             lines: self.lines,
             events: self.tally.events,
             peers,
-            suspects: verdict.suspects,
-            undecided: verdict.undecided,
+            suspects: conclusion.suspects,
+            undecided: conclusion.undecided,
             notes: self.notes,
         }
     }

@@ -7,7 +7,7 @@
 use super::clock::Time;
 use super::hosts::{HostId, Hosts};
 use super::report::{Report, SLACK, keep_earliest};
-use super::signature::Role;
+use super::signature::SignatureRole;
 use std::collections::HashSet;
 
 /// Errors this soon after the first have the same cause. An effect needs another timeout.
@@ -52,14 +52,14 @@ fn conduct_of(reports: &[Report], count: usize) -> Vec<Conduct> {
     let mut conduct = vec![Conduct::default(); count];
     for report in reports.iter().filter(|report| report.is_complaint()) {
         let own = &mut conduct[report.host];
-        own.complains |= report.role != Role::Wait;
+        own.complains |= report.role != SignatureRole::Wait;
         own.gave_up = true;
         keep_earliest(&mut own.gave_up_at, report.time);
     }
     conduct
 }
 
-fn edges_of<'a>(reports: &'a [Report], roles: &[Role], count: usize) -> Vec<Edge<'a>> {
+fn edges_of<'a>(reports: &'a [Report], roles: &[SignatureRole], count: usize) -> Vec<Edge<'a>> {
     let mut edges = Vec::new();
     let mut has_times = vec![false; count];
     for report in reports.iter().filter(|report| roles.contains(&report.role)) {
@@ -81,7 +81,7 @@ fn remove_repeats(hosts: &mut Vec<HostId>) {
 
 impl<'a> Pattern<'a> {
     /// The pattern of the errors that have one of `roles`.
-    pub fn new(reports: &'a [Report], roles: &[Role], hosts: &'a Hosts) -> Self {
+    pub fn new(reports: &'a [Report], roles: &[SignatureRole], hosts: &'a Hosts) -> Self {
         let count = hosts.all.len();
         let edges = edges_of(reports, roles, count);
         let mut pattern = Self {
@@ -115,7 +115,7 @@ impl<'a> Pattern<'a> {
     /// Whether the peer had given up before this error.
     fn is_effect(&self, edge: &Edge) -> bool {
         let peer = &self.conduct[edge.to];
-        let is_instant = edge.report.role == Role::PeerLeft;
+        let is_instant = edge.report.role == SignatureRole::PeerLeft;
         match (peer.gave_up_at, edge.report.time) {
             (Some(gave_up), Some(time)) if is_instant => gave_up <= time + SLACK,
             (Some(gave_up), Some(time)) => gave_up + SLACK < time,
@@ -142,7 +142,7 @@ impl<'a> Pattern<'a> {
         for edge in &edges {
             self.accusers[edge.to].push(edge.from);
             // A connection that the peer closed says nothing against the host that saw it.
-            if edge.report.role == Role::Path {
+            if edge.report.role == SignatureRole::Path {
                 self.accused[edge.from].push(edge.to);
             }
         }
@@ -247,7 +247,7 @@ impl<'a> Pattern<'a> {
             |&host: &HostId| !self.conduct[host].gave_up && !self.accusers[host].is_empty();
         let mut ends = (0..self.conduct.len()).filter(is_end);
         let end = ends.next().filter(|_| ends.next().is_none())?;
-        let has_left = |edge: &Edge| edge.to == end && edge.report.role == Role::PeerLeft;
+        let has_left = |edge: &Edge| edge.to == end && edge.report.role == SignatureRole::PeerLeft;
         let gave_up = self.conduct.iter().filter(|own| own.gave_up).count();
         let is_the_only_silent = gave_up >= 3 && gave_up + 1 >= self.hosts.count_with_log();
         let is_certain = is_the_only_silent || self.edges.iter().any(has_left);

@@ -3,7 +3,7 @@
 use super::clock::Time;
 use super::evidence::{Evidence, Sighting};
 use super::hosts::{HostId, Hosts};
-use super::signature::Role;
+use super::signature::SignatureRole;
 
 /// Errors with this much quiet between them belong to different failures. PyTorch waits for half
 /// an hour by default.
@@ -15,7 +15,7 @@ pub const SLACK: Time = 2;
 pub struct Report<'a> {
     pub host: HostId,
     pub peer: Option<HostId>,
-    pub role: Role,
+    pub role: SignatureRole,
     pub time: Option<Time>,
     pub sighting: &'a Sighting,
 }
@@ -55,7 +55,9 @@ pub fn gather<'a>(evidence: &'a Evidence, hosts: &mut Hosts) -> Vec<Report<'a>> 
     }
     if let Some((first, last)) = main_failure(&reports) {
         let is_near = |time: Time| time > first - QUIET && time < last + QUIET;
-        reports.retain(|report| report.role == Role::Setup || report.time.is_none_or(is_near));
+        reports.retain(|report| {
+            report.role == SignatureRole::Setup || report.time.is_none_or(is_near)
+        });
     }
     reports
 }

@@ -17,7 +17,7 @@ const SAME_MESSAGE: usize = 90;
 const NEXT_MESSAGE: &[u8] = b" NCCL ";
 const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 
-pub struct Found<'a> {
+pub struct MatchedLine<'a> {
     /// Counted from 1.
     pub number: u64,
     /// The text before the first phrase, and the text from there on.
@@ -59,13 +59,13 @@ fn count_lines(text: &[u8]) -> u64 {
 
 pub struct Scanner<'a> {
     sieve: &'a Sieve,
-    visit: &'a mut dyn FnMut(Found),
+    visit: &'a mut dyn FnMut(MatchedLine),
     /// How many lines have ended so far.
     pub lines: u64,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(sieve: &'a Sieve, visit: &'a mut dyn FnMut(Found)) -> Self {
+    pub fn new(sieve: &'a Sieve, visit: &'a mut dyn FnMut(MatchedLine)) -> Self {
         Self {
             sieve,
             visit,
@@ -91,7 +91,7 @@ impl<'a> Scanner<'a> {
                 start = start.max(at.saturating_sub(BEFORE));
                 end = end.min(at + AFTER);
             }
-            (self.visit)(Found {
+            (self.visit)(MatchedLine {
                 number: self.lines + 1,
                 head: &text[start..at],
                 tail: &text[at..end],
@@ -178,7 +178,7 @@ mod tests {
     fn scan(text: &str, piece: usize) -> (u64, Vec<(u64, String)>) {
         let sieve = Sieve::new(vec![b"port errors"]);
         let mut lines = Vec::new();
-        let mut visit = |found: Found| {
+        let mut visit = |found: MatchedLine| {
             let line = String::from_utf8([found.head, found.tail].concat()).unwrap();
             lines.push((found.number, line.trim_end_matches('\r').to_string()));
         };

@@ -18,7 +18,7 @@ pub static KNOWN: LazyLock<Vec<Signature>> =
 /// What an error says about where the fault lies.
 #[derive(Clone, Copy, Debug, Deserialize, Hash, PartialEq)]
 #[serde(rename_all = "kebab-case")]
-pub enum Role {
+pub enum SignatureRole {
     /// The writer's hardware or process broke, and no other host can have caused that.
     Fault,
     /// The writer is set up wrongly. It stands out only if other hosts are not.
@@ -39,7 +39,7 @@ pub enum Role {
     Note,
 }
 
-impl Role {
+impl SignatureRole {
     /// Whether the writer was alive, and missed another process.
     pub fn misses_a_peer(self) -> bool {
         matches!(self, Self::Path | Self::PeerLeft | Self::Wait)
@@ -55,7 +55,7 @@ pub struct Spelling {
     /// Picks one of the signature's `tips`.
     pub program: Option<String>,
     /// Overrides the signature's.
-    pub role: Option<Role>,
+    pub role: Option<SignatureRole>,
     /// The words before the peer, if they are not the usual ones.
     pub peer_after: Option<String>,
     /// The words before the host that a launcher's line is about.
@@ -83,7 +83,7 @@ pub struct Signature {
     /// The ids of the findings that could be the cause.
     #[serde(default)]
     pub related: Vec<String>,
-    pub role: Role,
+    pub role: SignatureRole,
     #[serde(rename = "spelling")]
     pub spellings: Vec<Spelling>,
 }
@@ -145,7 +145,7 @@ impl Match {
         }
     }
 
-    pub fn role(&self) -> Role {
+    pub fn role(&self) -> SignatureRole {
         self.spelling.role.unwrap_or(self.signature.role)
     }
 

@@ -14,7 +14,7 @@ const OTHER_PACKINGS: [(&[u8], &str); 4] = [
     (b"PK\x03\x04", "unzip -p"),
 ];
 
-pub enum Content {
+pub enum LogContent {
     Text(Box<dyn Read>),
     /// It may be a checkpoint, or an archive of logs.
     Binary(Box<dyn Read>),
@@ -51,14 +51,14 @@ fn preview(mut input: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(input))))
 }
 
-pub fn open(input: Box<dyn Read>) -> io::Result<Content> {
+pub fn open(input: Box<dyn Read>) -> io::Result<LogContent> {
     let (mut start, mut input) = preview(input)?;
     if start.starts_with(GZIP) {
         (start, input) = preview(Box::new(flate2::read::MultiGzDecoder::new(input)))?;
     }
     for (magic, command) in OTHER_PACKINGS {
         if start.starts_with(magic) {
-            return Ok(Content::Packed(command));
+            return Ok(LogContent::Packed(command));
         }
     }
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
@@ -68,7 +68,7 @@ pub fn open(input: Box<dyn Read>) -> io::Result<Content> {
     // A log on a network file system may have a hole of zeros, and is still text.
     let is_utf8 = !str::from_utf8(&start).is_err_and(|error| error.error_len().is_some());
     if start.contains(&0) && !is_utf8 && encoding_rs::Encoding::for_bom(&start).is_none() {
-        return Ok(Content::Binary(Box::new(text)));
+        return Ok(LogContent::Binary(Box::new(text)));
     }
-    Ok(Content::Text(Box::new(text)))
+    Ok(LogContent::Text(Box::new(text)))
 }

@@ -3,9 +3,9 @@
 use super::clock::{self, Time};
 use super::evidence::{Evidence, Fact, Sighting};
 use super::message::Message;
-use super::scan::Found;
+use super::scan::MatchedLine;
 use super::sieve::Sieve;
-use super::signature::{Match, Role};
+use super::signature::{Match, SignatureRole};
 use super::speaker::Speaker;
 use serde::Serialize;
 use std::collections::HashMap;
@@ -96,7 +96,7 @@ impl Tally {
         (self.torchrun_host, self.lacks_peer) = (None, None);
     }
 
-    pub fn add_line(&mut self, found: &Found) {
+    pub fn add_line(&mut self, found: &MatchedLine) {
         let message = Message::new(found);
         let (mut best, mut context) = (None::<Match>, None);
         for hit in found.hits {
@@ -180,13 +180,13 @@ impl Tally {
             return subject;
         }
         let mut speaker = message.speaker();
-        if error.role() == Role::Exit
+        if error.role() == SignatureRole::Exit
             && let Some((above, host)) = &self.torchrun_host
             && line <= above + MAX_GAP
         {
             speaker.host = Some(host.clone());
         }
-        if error.role() == Role::Wait && speaker.rank.is_none() {
+        if error.role() == SignatureRole::Wait && speaker.rank.is_none() {
             speaker.rank = message.number_after("[rank ");
         }
         let fact = message.local_gid().map_or(Fact::Speaks, Fact::Address);
@@ -210,14 +210,14 @@ impl Tally {
             *time = clock::nearest_to(*time, *self.first_time.get_or_insert(*time));
         }
         // An effect names whoever happened to be connected.
-        if error.role() != Role::Effect {
+        if error.role() != SignatureRole::Effect {
             sighting.remote_gid = message.remote_gid();
             let peer = message.peer(error.spelling.peer_after.as_deref());
             sighting.peer = peer.or_else(|| sighting.remote_gid.clone());
         }
         self.count_event(&sighting, message);
         self.count_peer(&sighting);
-        if error.role() == Role::Path && sighting.peer.is_none() {
+        if error.role() == SignatureRole::Path && sighting.peer.is_none() {
             self.lacks_peer = Some(sighting.clone());
         }
         self.evidence.add_sighting(sighting, &|| message.example());
@@ -238,7 +238,7 @@ impl Tally {
                 host: speaker.host.clone().or_else(|| speaker.label.clone()),
                 nic: sighting.nic.clone(),
                 peer: sighting.peer.clone(),
-                effect: error.role() == Role::Effect,
+                effect: error.role() == SignatureRole::Effect,
                 meaning: &error.signature.meaning,
                 advice: error.signature.advice.clone(),
                 related: &error.signature.related,

@@ -3,8 +3,8 @@
 //! It works through the tools of infiniband-diags.
 
 use super::fabric::{self, Fabric, Link, Node, guid_text, is_same_name};
-use super::request::{Request, new_pause};
-use crate::agent::pauses::{Pause, Place, Sender, SwitchPort};
+use super::request::{PauseRequest, new_pause};
+use crate::agent::pauses::{Pause, PausedPort, Sender, SwitchPort};
 use crate::host::rdma;
 use crate::sys::Root;
 use crate::sys::process::{self, Program};
@@ -55,7 +55,7 @@ fn subnet_manager(sender: &Sender) -> Result<u64> {
 }
 
 /// The adapter's end of each link that the request means.
-fn chosen<'a>(fabric: &'a Fabric, request: &Request) -> Result<Vec<(&'a Node, &'a Link)>> {
+fn chosen<'a>(fabric: &'a Fabric, request: &PauseRequest) -> Result<Vec<(&'a Node, &'a Link)>> {
     let (target, ends) = (
         &request.target,
         fabric
@@ -124,7 +124,7 @@ fn chosen<'a>(fabric: &'a Fabric, request: &Request) -> Result<Vec<(&'a Node, &'
     }
 }
 
-pub fn plan(request: &Request) -> Result<Vec<Pause>> {
+pub fn plan(request: &PauseRequest) -> Result<Vec<Pause>> {
     if process::find("ibnetdiscover").is_none() {
         return Err(Error::failed(format!(
             "{} is no interface of this host, and ibnetdiscover is not installed",
@@ -166,7 +166,7 @@ pub fn plan(request: &Request) -> Result<Vec<Pause>> {
                 return Ok(new_pause(
                     &node.description,
                     node.names(link),
-                    Place::Infiniband {
+                    PausedPort::Infiniband {
                         port,
                         sender: request.sender.clone(),
                     },

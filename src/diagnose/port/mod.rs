@@ -8,11 +8,11 @@ mod request;
 mod roce;
 mod timer;
 
-pub use request::Request;
+pub use request::PauseRequest;
 
 use crate::agent::config::Config;
 use crate::agent::history::{self, Entry, Kind};
-use crate::agent::pauses::{self, Pause, Place};
+use crate::agent::pauses::{self, Pause, PausedPort};
 use crate::sys::{Root, lock::Lock, signals};
 use crate::types::{Error, Exit, Progress, Result, Span, paths, text};
 
@@ -63,7 +63,7 @@ pub fn warning(duration: Option<Span>) -> Option<String> {
 }
 
 /// The ports that `pause` would take down, or the reason to refuse.
-pub fn plan(config: &Config, request: &Request) -> Result<Vec<Pause>> {
+pub fn plan(config: &Config, request: &PauseRequest) -> Result<Vec<Pause>> {
     if let Some(known) = pauses::load(&Root::live())?
         .iter()
         .find(|pause| request.switch_port.is_none() && is_named(pause, &request.target))
@@ -80,7 +80,11 @@ pub fn plan(config: &Config, request: &Request) -> Result<Vec<Pause>> {
     }
 }
 
-pub fn pause(config: &Config, request: &Request, progress: &dyn Progress) -> Result<Vec<Pause>> {
+pub fn pause(
+    config: &Config,
+    request: &PauseRequest,
+    progress: &dyn Progress,
+) -> Result<Vec<Pause>> {
     let _lock = lock(progress)?;
     let mut new = plan(config, request)?;
     if let Some(duration) = request.duration {
@@ -103,8 +107,8 @@ pub fn pause(config: &Config, request: &Request, progress: &dyn Progress) -> Res
     }
     for pause in &new {
         let result = match &pause.place {
-            Place::Roce { netdev, .. } => roce::take_down(netdev),
-            Place::Infiniband { port, sender } => infiniband::disable(port, sender),
+            PausedPort::Roce { netdev, .. } => roce::take_down(netdev),
+            PausedPort::Infiniband { port, sender } => infiniband::disable(port, sender),
         };
         if let Err(error) = result {
             return Err(error.with_exit(Exit::NeedsPerson).hint(
@@ -133,13 +137,13 @@ pub fn resume(names: &[String], progress: &dyn Progress) -> Result<Vec<Pause>> {
     let mut failures = Vec::new();
     for pause in recorded(&Root::live(), names)? {
         let outcome = match &pause.place {
-            Place::Roce {
+            PausedPort::Roce {
                 netdev,
                 routes,
                 saved,
                 ..
             } => roce::bring_up(netdev, routes, saved, progress),
-            Place::Infiniband { port, sender } => infiniband::enable(port, sender),
+            PausedPort::Infiniband { port, sender } => infiniband::enable(port, sender),
         };
         if let Err(error) = outcome {
             failures.push(format!("{}: {error}", pause.target));

@@ -5,7 +5,7 @@
 use super::request::new_pause;
 use crate::agent::config::Config;
 use crate::agent::engine::Survey;
-use crate::agent::pauses::{Pause, Place};
+use crate::agent::pauses::{Pause, PausedPort};
 use crate::host::{self, network::Network, rdma::RdmaDevice};
 use crate::sys::Root;
 use crate::sys::netlink::link::{self, Link};
@@ -82,7 +82,7 @@ pub fn plan(config: &Config, target: &str) -> Result<Option<Pause>> {
     if !link.up {
         return refuse("is down already", "there is nothing to pause");
     }
-    let place = Place::Roce {
+    let place = PausedPort::Roce {
         netdev: link.name.clone(),
         boot_id: host::boot_id(&root),
         routes: main_routes(link.index)?,

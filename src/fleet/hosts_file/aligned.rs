@@ -23,7 +23,7 @@ fn rows(text: &str) -> impl Iterator<Item = (usize, &str)> {
     lines.filter(|(_, line)| !line.trim_start().is_empty() && !line.trim_start().starts_with('#'))
 }
 
-pub struct Layout<'a> {
+pub struct AlignedTable<'a> {
     column: Column,
     /// It is empty if the column was given by its number, and there is no header.
     header: Vec<(usize, &'a str)>,
@@ -41,7 +41,7 @@ fn looks_like_a_header(line: &str, next_row: Option<&str>) -> bool {
         || next_row.is_some_and(|row| words(row).len() == titles.len())
 }
 
-impl<'a> Layout<'a> {
+impl<'a> AlignedTable<'a> {
     pub fn find(text: &'a str, wanted: &Wanted) -> Option<Self> {
         let top: Vec<_> = rows(text).take(HEADER_SEARCH).collect();
         for (position, &(header_line, line)) in top.iter().enumerate() {

@@ -27,10 +27,10 @@ fn read(text: &str, column: Option<&str>, names: &mut Names) -> Result<()> {
         return ansible::read_ini(text, column, names);
     }
     let wanted = Wanted::new(column);
-    if let Some(layout) = spreadsheet::Layout::find(text, &wanted) {
+    if let Some(layout) = spreadsheet::SeparatedTable::find(text, &wanted) {
         return layout.read(text, names);
     }
-    if let Some(layout) = aligned::Layout::find(text, &wanted) {
+    if let Some(layout) = aligned::AlignedTable::find(text, &wanted) {
         return layout.read(text, names);
     }
     let Some(column) = column else {

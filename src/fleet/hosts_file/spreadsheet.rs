@@ -50,7 +50,7 @@ fn is_foreign_title(cell: &str) -> bool {
 }
 
 /// One way to read the text as a table.
-pub struct Layout {
+pub struct SeparatedTable {
     separator: u8,
     /// The error says why the table's column of hosts cannot be told.
     column: Result<Column>,
@@ -74,8 +74,8 @@ impl Top {
         }
     }
 
-    fn under_header(&self, position: usize, column: Result<Column>) -> Layout {
-        Layout {
+    fn under_header(&self, position: usize, column: Result<Column>) -> SeparatedTable {
+        SeparatedTable {
             separator: self.separator,
             column,
             rows_to_skip: position + 1,
@@ -83,8 +83,8 @@ impl Top {
         }
     }
 
-    fn by_title(&self, wanted: &Wanted) -> Option<Layout> {
-        let mut widest: Option<Layout> = None;
+    fn by_title(&self, wanted: &Wanted) -> Option<SeparatedTable> {
+        let mut widest: Option<SeparatedTable> = None;
         for (position, row) in self.rows.iter().enumerate() {
             let Some(column) = wanted.column_in(&cells(row)) else {
                 continue;
@@ -112,7 +112,7 @@ impl Top {
     }
 
     /// A column that is given by its number needs no header, or none that can be read.
-    fn by_number(&self, column: usize) -> Option<Layout> {
+    fn by_number(&self, column: usize) -> Option<SeparatedTable> {
         let is_divided = |row: &&StringRecord| row.len() > column.max(1);
         let filled = self.rows.iter().filter(|row| filled_cells(row) > 0).count();
         if self.rows.iter().filter(is_divided).count() * 2 <= filled {
@@ -140,7 +140,7 @@ impl Top {
     }
 
     /// Titles in a legacy encoding cannot be read, so the cells under them have to tell.
-    fn by_content(&self, wanted: &Wanted) -> Option<Layout> {
+    fn by_content(&self, wanted: &Wanted) -> Option<SeparatedTable> {
         let position = self.first_full_row()?;
         let header = &self.rows[position];
         if !header.iter().any(is_garbled) || self.rows[..position].iter().any(is_numbered_host) {
@@ -171,10 +171,10 @@ impl Top {
     }
 }
 
-impl Layout {
+impl SeparatedTable {
     pub fn find(text: &str, wanted: &Wanted) -> Option<Self> {
         let tops = SEPARATORS.map(|separator| Top::of(text, separator));
-        let widest = |layout_of: &dyn Fn(&Top) -> Option<Layout>| {
+        let widest = |layout_of: &dyn Fn(&Top) -> Option<SeparatedTable>| {
             let layouts = tops.iter().filter_map(layout_of);
             layouts.max_by_key(|layout| layout.width)
         };

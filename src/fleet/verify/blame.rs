@@ -4,9 +4,9 @@
 //! is named only if its own paths fail and a witness, which works with others, agrees. This module
 //! is pure.
 
-use super::edge::{self, Edge, Fault};
+use super::edge::{self, Edge, PortFault};
 use super::mesh::{FleetRail, Member, commonest};
-use crate::agent::packets::{Outcome, Path, Rail, Role};
+use crate::agent::packets::{Path, PathOutcome, PingedAs, Rail};
 use std::collections::HashMap;
 
 /// This many ports with one fault, on neighbouring hosts, point to their switch.
@@ -19,9 +19,9 @@ const BLINDING_LOSSY_SHARE: f64 = 0.02;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Blame {
     /// The port itself is at fault.
-    Own(Fault),
+    Own(PortFault),
     /// It has the same fault as so many others that the cause is shared.
-    Shared(Fault),
+    Shared(PortFault),
 }
 
 /// Ports are known by their places in the rail.
@@ -45,8 +45,8 @@ struct Score {
 
 fn path_to_gateway<'a>(member: &'a Member, nic: &str) -> Option<&'a Path> {
     let paths = member.proof.paths.iter();
-    let own = paths.filter(|path| path.role == Role::Gateway && path.nic == nic);
-    let tried = own.filter(|path| path.outcome != Outcome::Untried);
+    let own = paths.filter(|path| path.role == PingedAs::Gateway && path.nic == nic);
+    let tried = own.filter(|path| path.outcome != PathOutcome::Untried);
     tried.max_by_key(|path| path.status())
 }
 
@@ -68,9 +68,9 @@ impl<'a> Inquiry<'a> {
         let mut blames = Vec::new();
         for nic in &nics {
             blames.push(if nic.state.fault().is_some() {
-                Some(Blame::Own(Fault::NoLink))
+                Some(Blame::Own(PortFault::NoLink))
             } else if nic.mtu != usual_mtu && with_usual_mtu * 2 > nics.len() {
-                Some(Blame::Own(Fault::OtherMtu))
+                Some(Blame::Own(PortFault::OtherMtu))
             } else {
                 None
             });
@@ -83,7 +83,7 @@ impl<'a> Inquiry<'a> {
             usual_mtu,
             blames,
         };
-        for fault in Fault::OF_PATHS {
+        for fault in PortFault::OF_PATHS {
             inquiry.look_for(fault);
         }
         inquiry.excuse_groups();
@@ -95,7 +95,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// A path to a port that is already blamed says nothing about its other end.
-    pub fn verdict(&self, edge: &Edge, fault: Fault) -> Option<bool> {
+    pub fn verdict(&self, edge: &Edge, fault: PortFault) -> Option<bool> {
         if self.blames[edge.from].is_some() || self.blames[edge.to].is_some() {
             return None;
         }
@@ -103,16 +103,16 @@ impl<'a> Inquiry<'a> {
     }
 
     /// A switch's CPU may ignore, limit or re-mark pings, so a gateway can tell only of some faults.
-    pub fn verdict_of_gateway(&self, port: usize, fault: Fault) -> Option<bool> {
+    pub fn verdict_of_gateway(&self, port: usize, fault: PortFault) -> Option<bool> {
         let path = self.gateways[port]?;
         match fault {
-            Fault::DeadPort if path.outcome == Outcome::NoAnswer => None,
-            Fault::DscpChanged | Fault::Loss => None,
+            PortFault::DeadPort if path.outcome == PathOutcome::NoAnswer => None,
+            PortFault::DscpChanged | PortFault::Loss => None,
             _ => edge::shows(path, fault, self.usual_mtu),
         }
     }
 
-    fn scores(&self, fault: Fault) -> Vec<Score> {
+    fn scores(&self, fault: PortFault) -> Vec<Score> {
         let mut scores = vec![Score::default(); self.nics.len()];
         for edge in &self.edges {
             let Some(is_bad) = self.verdict(edge, fault) else {
@@ -127,7 +127,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The ports at the other ends of this port's paths that have this verdict.
-    fn peers(&self, port: usize, fault: Fault, is_bad: bool) -> Vec<usize> {
+    fn peers(&self, port: usize, fault: PortFault, is_bad: bool) -> Vec<usize> {
         let edges = self.edges_of(port);
         let edges = edges.filter(|edge| self.verdict(edge, fault) == Some(is_bad));
         let mut peers: Vec<_> = edges.map(|edge| edge.other_end(port)).collect();
@@ -136,14 +136,14 @@ impl<'a> Inquiry<'a> {
         peers
     }
 
-    fn fails_everywhere(&self, port: usize, fault: Fault, scores: &[Score]) -> bool {
+    fn fails_everywhere(&self, port: usize, fault: PortFault, scores: &[Score]) -> bool {
         let Score { bad, good } = scores[port];
         match fault {
             // Two hosts with the same swap reach each other.
-            Fault::SwappedCables => bad >= 2 * good,
+            PortFault::SwappedCables => bad >= 2 * good,
             // One path can be lucky. But if it leads to a port that is in trouble too, the two are
             // behind the same bad uplink.
-            Fault::Loss if good == 1 && bad >= 4 => {
+            PortFault::Loss if good == 1 && bad >= 4 => {
                 let mut lucky = self.peers(port, fault, false).into_iter();
                 lucky.all(|peer| scores[peer].good > scores[peer].bad)
             }
@@ -154,12 +154,12 @@ impl<'a> Inquiry<'a> {
     fn is_guilty(
         &self,
         port: usize,
-        fault: Fault,
+        fault: PortFault,
         scores: &[Score],
         a_gateway_works: bool,
     ) -> bool {
         let gateway = self.verdict_of_gateway(port, fault);
-        if gateway == Some(true) && fault == Fault::SwappedCables {
+        if gateway == Some(true) && fault == PortFault::SwappedCables {
             return true;
         }
         if !self.fails_everywhere(port, fault, scores) {
@@ -183,7 +183,7 @@ impl<'a> Inquiry<'a> {
     /// Whether more than this share of the paths is lossy, and not for these suspects' sake.
     pub fn has_unexplained_loss(&self, share: f64, suspects: &[usize]) -> bool {
         let is_unexplained = |edge: &&Edge| {
-            self.verdict(edge, Fault::Loss) == Some(true)
+            self.verdict(edge, PortFault::Loss) == Some(true)
                 && suspects.binary_search(&edge.from).is_err()
                 && suspects.binary_search(&edge.to).is_err()
         };
@@ -191,7 +191,7 @@ impl<'a> Inquiry<'a> {
         lossy >= 2 && lossy as f64 > share * self.edges.len() as f64
     }
 
-    fn look_for(&mut self, fault: Fault) {
+    fn look_for(&mut self, fault: PortFault) {
         let scores = self.scores(fault);
         let ports = 0..self.nics.len();
         let works = |port| self.verdict_of_gateway(port, fault) == Some(false);
@@ -200,7 +200,7 @@ impl<'a> Inquiry<'a> {
             .filter(|port| self.blames[*port].is_none())
             .filter(|port| self.is_guilty(*port, fault, &scores, a_gateway_works))
             .collect();
-        if fault == Fault::Loss && self.has_unexplained_loss(BLINDING_LOSSY_SHARE, &guilty) {
+        if fault == PortFault::Loss && self.has_unexplained_loss(BLINDING_LOSSY_SHARE, &guilty) {
             return;
         }
         for port in guilty {
@@ -234,7 +234,7 @@ impl<'a> Inquiry<'a> {
         for group in self.groups() {
             let faults = group.iter().filter_map(|port| match self.blames[*port] {
                 // No switch can change a NIC's own MTU.
-                Some(Blame::Own(fault)) if fault != Fault::OtherMtu => Some(fault),
+                Some(Blame::Own(fault)) if fault != PortFault::OtherMtu => Some(fault),
                 _ => None,
             });
             let Some((fault, count)) = commonest(faults) else {

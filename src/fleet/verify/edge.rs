@@ -3,13 +3,13 @@
 //! This module is pure.
 
 use super::mesh::{FleetRail, Member};
-use crate::agent::packets::{Outcome, Path, Role};
+use crate::agent::packets::{Path, PathOutcome, PingedAs};
 use crate::types::Status;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fault {
+pub enum PortFault {
     /// The host itself says that the port has no link or no address.
     NoLink,
     /// The NIC's own MTU is not that of most others on its rail.
@@ -21,7 +21,7 @@ pub enum Fault {
     Loss,
 }
 
-impl Fault {
+impl PortFault {
     /// The faults that packets show, in the order in which they are looked for.
     pub const OF_PATHS: [Self; 5] = [
         Self::SwappedCables,
@@ -60,29 +60,29 @@ pub struct Edge<'a> {
 }
 
 /// Whether the path shows this fault, or `None` if it cannot tell.
-pub fn shows(path: &Path, fault: Fault, usual_mtu: u32) -> Option<bool> {
+pub fn shows(path: &Path, fault: PortFault, usual_mtu: u32) -> Option<bool> {
     match fault {
-        Fault::NoLink | Fault::OtherMtu => None,
-        Fault::SwappedCables => Some(path.found_on.is_some()),
-        Fault::DeadPort => Some(path.is_silent()),
+        PortFault::NoLink | PortFault::OtherMtu => None,
+        PortFault::SwappedCables => Some(path.found_on.is_some()),
+        PortFault::DeadPort => Some(path.is_silent()),
         _ if path.is_silent() => None,
-        Fault::SmallMtu => {
+        PortFault::SmallMtu => {
             let largest = path.largest?;
             if largest < path.mtu.min(usual_mtu) {
                 return Some(true);
             }
             (largest >= usual_mtu).then_some(false)
         }
-        Fault::DscpChanged => path.dscp().map(|_| path.has_changed_dscp()),
-        Fault::Loss => Some(path.is_lossy()),
+        PortFault::DscpChanged => path.dscp().map(|_| path.has_changed_dscp()),
+        PortFault::Loss => Some(path.is_lossy()),
     }
 }
 
 impl Edge<'_> {
-    pub fn shows(&self, fault: Fault, usual_mtu: u32) -> Option<bool> {
+    pub fn shows(&self, fault: PortFault, usual_mtu: u32) -> Option<bool> {
         match self.path {
             Some(path) => shows(path, fault, usual_mtu),
-            None => (fault == Fault::DeadPort).then_some(true),
+            None => (fault == PortFault::DeadPort).then_some(true),
         }
     }
 
@@ -103,14 +103,14 @@ pub fn edges_of<'a>(rail: &FleetRail, members: &'a [Member]) -> Vec<Edge<'a>> {
         let sender = rail.ports[from];
         let (nic, proof) = (&sender.rail(members).nic, &members[sender.host].proof);
         let path = proof.paths.iter().find(|path| {
-            path.role == Role::Peer && Some(path.target) == addresses[to] && path.nic == *nic
+            path.role == PingedAs::Peer && Some(path.target) == addresses[to] && path.nic == *nic
         });
         let has_no_route = proof.untried.iter().any(|untried| {
             untried.status == Status::Fail
                 && untried.nic.as_ref() == Some(nic)
                 && untried.peer.parse().ok() == addresses[to]
         });
-        if has_no_route || path.is_some_and(|path| path.outcome != Outcome::Untried) {
+        if has_no_route || path.is_some_and(|path| path.outcome != PathOutcome::Untried) {
             edges.push(Edge { from, to, path });
         }
     }

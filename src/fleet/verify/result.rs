@@ -1,7 +1,7 @@
 //! Puts the inquiries into all rails together, in words. This module is pure.
 
 use super::blame::{Blame, Inquiry, NOTABLE_LOSSY_SHARE};
-use super::edge::{Edge, Fault};
+use super::edge::{Edge, PortFault};
 use super::mesh::{self, FleetRail, Member};
 use crate::agent::packets::Path;
 use crate::agent::packets::findings::describe;
@@ -16,7 +16,7 @@ const MAX_EVIDENCE: usize = 6;
 pub struct Suspect {
     pub host: String,
     pub nic: String,
-    pub kind: Fault,
+    pub kind: PortFault,
     pub cause: String,
     pub remedy: &'static str,
     pub evidence: Vec<String>,
@@ -26,7 +26,7 @@ pub struct Suspect {
 #[derive(Debug, Serialize)]
 pub struct FabricFault {
     pub rail: String,
-    pub kind: Fault,
+    pub kind: PortFault,
     pub cause: String,
     /// The hosts that suffer from it, folded as in gpu[01-32].
     pub affects: String,
@@ -69,15 +69,15 @@ pub struct FleetProof {
 }
 
 /// The symptom, for a sentence about several ports or paths.
-fn symptom(fault: Fault) -> &'static str {
+fn symptom(fault: PortFault) -> &'static str {
     match fault {
-        Fault::NoLink => "no link",
-        Fault::OtherMtu => "another MTU",
-        Fault::SwappedCables => "cabled to another rail",
-        Fault::DeadPort => "no packet passes",
-        Fault::SmallMtu => "packets of the full MTU do not pass",
-        Fault::DscpChanged => "the DSCP comes back changed",
-        Fault::Loss => "packets are lost",
+        PortFault::NoLink => "no link",
+        PortFault::OtherMtu => "another MTU",
+        PortFault::SwappedCables => "cabled to another rail",
+        PortFault::DeadPort => "no packet passes",
+        PortFault::SmallMtu => "packets of the full MTU do not pass",
+        PortFault::DscpChanged => "the DSCP comes back changed",
+        PortFault::Loss => "packets are lost",
     }
 }
 
@@ -104,7 +104,7 @@ impl Case<'_> {
         }
     }
 
-    fn describe_gateway(&self, port: usize, fault: Fault) -> Option<String> {
+    fn describe_gateway(&self, port: usize, fault: PortFault) -> Option<String> {
         if self.inquiry.verdict_of_gateway(port, fault) != Some(true) {
             return None;
         }
@@ -115,12 +115,12 @@ impl Case<'_> {
         ))
     }
 
-    fn failed_edges(&self, port: usize, fault: Fault) -> impl Iterator<Item = &Edge<'_>> {
+    fn failed_edges(&self, port: usize, fault: PortFault) -> impl Iterator<Item = &Edge<'_>> {
         let (edges, mtu) = (self.inquiry.edges_of(port), self.inquiry.usual_mtu);
         edges.filter(move |edge| edge.shows(fault, mtu) == Some(true))
     }
 
-    fn evidence(&self, port: usize, fault: Fault) -> Vec<String> {
+    fn evidence(&self, port: usize, fault: PortFault) -> Vec<String> {
         let gateway = self.describe_gateway(port, fault);
         let edges = self
             .failed_edges(port, fault)
@@ -132,14 +132,14 @@ impl Case<'_> {
             .collect()
     }
 
-    fn cause(&self, port: usize, fault: Fault) -> String {
+    fn cause(&self, port: usize, fault: PortFault) -> String {
         let (nic, usual_mtu) = (self.inquiry.nics[port], self.inquiry.usual_mtu);
         let failed = self.failed_edges(port, fault).filter_map(|edge| edge.path);
         let paths: Vec<&Path> = failed.chain(self.inquiry.gateways[port]).collect();
         match fault {
-            Fault::NoLink => nic.state.fault().unwrap_or_default().into(),
-            Fault::OtherMtu => format!("its MTU is {}, and others have {usual_mtu}", nic.mtu),
-            Fault::SwappedCables => {
+            PortFault::NoLink => nic.state.fault().unwrap_or_default().into(),
+            PortFault::OtherMtu => format!("its MTU is {}, and others have {usual_mtu}", nic.mtu),
+            PortFault::SwappedCables => {
                 let own = paths
                     .iter()
                     .filter(|path| nic.source_for(path.target) == Some(path.source));
@@ -149,14 +149,14 @@ impl Case<'_> {
                     other.unwrap_or("another NIC")
                 )
             }
-            Fault::DeadPort => "dead port: it has a link, and no packet passes".into(),
-            Fault::SmallMtu => {
+            PortFault::DeadPort => "dead port: it has a link, and no packet passes".into(),
+            PortFault::SmallMtu => {
                 let largest = paths.iter().filter_map(|path| path.largest).min();
                 let largest = largest.unwrap_or(0);
                 format!("its switch port has an MTU of {largest}, and the rail needs {usual_mtu}")
             }
-            Fault::DscpChanged => "its switch port changes the DSCP".into(),
-            Fault::Loss => {
+            PortFault::DscpChanged => "its switch port changes the DSCP".into(),
+            PortFault::Loss => {
                 let lost: f64 = paths.iter().map(|path| f64::from(path.lost)).sum();
                 let sent: f64 = paths.iter().map(|path| f64::from(path.sent)).sum();
                 format!("packet loss of {:.0}%", 100.0 * lost / sent.max(1.0))
@@ -164,7 +164,7 @@ impl Case<'_> {
         }
     }
 
-    fn suspect(&self, port: usize, fault: Fault) -> Suspect {
+    fn suspect(&self, port: usize, fault: PortFault) -> Suspect {
         Suspect {
             host: self.host(port).into(),
             nic: self.inquiry.nics[port].nic.clone(),
@@ -175,7 +175,7 @@ impl Case<'_> {
         }
     }
 
-    fn fabric_fault(&self, kind: Fault, cause: String, ports: &BTreeSet<usize>) -> FabricFault {
+    fn fabric_fault(&self, kind: PortFault, cause: String, ports: &BTreeSet<usize>) -> FabricFault {
         let evidence = ports.iter().flat_map(|port| self.evidence(*port, kind));
         FabricFault {
             rail: self.rail.name.clone(),
@@ -187,12 +187,12 @@ impl Case<'_> {
     }
 
     /// The ports at the ends of paths that fail although neither end is blamed.
-    fn unexplained(&self, fault: Fault) -> BTreeSet<usize> {
+    fn unexplained(&self, fault: PortFault) -> BTreeSet<usize> {
         let inquiry = &self.inquiry;
         let mut ports = BTreeSet::new();
         // A swapped cable also shows as silence, and a few lossy paths are chance.
-        if fault == Fault::SwappedCables
-            || (fault == Fault::Loss && !inquiry.has_unexplained_loss(NOTABLE_LOSSY_SHARE, &[]))
+        if fault == PortFault::SwappedCables
+            || (fault == PortFault::Loss && !inquiry.has_unexplained_loss(NOTABLE_LOSSY_SHARE, &[]))
         {
             return ports;
         }
@@ -212,15 +212,15 @@ impl Case<'_> {
     /// Whether a packet has come back, or a failure that nobody else is to blame for.
     fn was_tried(&self, port: usize) -> bool {
         let inquiry = &self.inquiry;
-        let has_passed = |edge: &Edge| edge.shows(Fault::DeadPort, 0) == Some(false);
+        let has_passed = |edge: &Edge| edge.shows(PortFault::DeadPort, 0) == Some(false);
         inquiry.edges_of(port).any(has_passed)
-            || inquiry.verdict_of_gateway(port, Fault::DeadPort) == Some(false)
+            || inquiry.verdict_of_gateway(port, PortFault::DeadPort) == Some(false)
     }
 
     fn report_into(&self, proof: &mut FleetProof) {
         let total = self.rail.ports.len();
         let mut results = Vec::new();
-        let mut shared: BTreeMap<Fault, BTreeSet<usize>> = BTreeMap::new();
+        let mut shared: BTreeMap<PortFault, BTreeSet<usize>> = BTreeMap::new();
         for (port, blame) in self.inquiry.blames.iter().enumerate() {
             results.push(match *blame {
                 Some(Blame::Own(fault)) => {
@@ -242,7 +242,7 @@ impl Case<'_> {
                 .fabric_faults
                 .push(self.fabric_fault(fault, cause, &ports));
         }
-        for fault in Fault::OF_PATHS {
+        for fault in PortFault::OF_PATHS {
             let ports = self.unexplained(fault);
             if ports.is_empty() {
                 continue;

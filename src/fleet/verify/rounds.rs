@@ -4,7 +4,7 @@ use super::FleetProof;
 use super::mesh::{self, Member};
 use crate::agent::packets::{MAX_PEERS, Proof, RailState};
 use crate::fleet::hostlist;
-use crate::fleet::ssh::{self, Options, Ssh};
+use crate::fleet::ssh::{self, Ssh, SshOptions};
 use crate::sys;
 use crate::types::{Progress, Result, text};
 use serde::Deserialize;
@@ -21,7 +21,7 @@ struct Failure {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct ReceivedProof {
     error: Option<Failure>,
     #[serde(flatten)]
     proof: Proof,
@@ -49,7 +49,7 @@ fn ask(ssh: &Ssh, host: &str, arguments: &[String]) -> Result<Proof, String> {
         return Err(NOT_INSTALLED.into());
     }
     // A logout script may print more after the document.
-    let mut documents = serde_json::Deserializer::from_str(reply).into_iter::<Answer>();
+    let mut documents = serde_json::Deserializer::from_str(reply).into_iter::<ReceivedProof>();
     let Some(Ok(answer)) = documents.next() else {
         return Err(ssh::why_no_reply(&output));
     };
@@ -117,7 +117,11 @@ fn peers_of_each(members: &[Member]) -> Vec<Vec<String>> {
     arguments
 }
 
-pub fn verify(names: &[String], options: &Options, progress: &dyn Progress) -> Result<FleetProof> {
+pub fn verify(
+    names: &[String],
+    options: &SshOptions,
+    progress: &dyn Progress,
+) -> Result<FleetProof> {
     let ssh = Ssh::new(options)?;
     let mut names = Vec::from_iter(names.iter().map(String::as_str));
     // Hosts with neighbouring names are likely to be on one switch.

@@ -26,7 +26,7 @@ fn masked(url: &Url) -> String {
 
 /// How downloads reach their server.
 #[derive(Debug, Clone, Default)]
-pub struct Options {
+pub struct HttpOptions {
     /// Without this, the environment's proxy variables count.
     pub proxy: Option<String>,
     /// A PEM file of certificate authorities to trust beside the usual ones.
@@ -62,7 +62,7 @@ impl Missing {
 pub struct Downloader(Client);
 
 impl Downloader {
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(options: &HttpOptions) -> Result<Self> {
         // These roots join the system's, so that a host with no CA store works.
         let mut roots: Vec<_> = webpki_root_certs::TLS_SERVER_ROOT_CERTS
             .iter()

@@ -1,10 +1,10 @@
 //! `config apply`, `confirm` and `revert`, as lifecycle commands. This module takes the
 //! lifecycle's lock and fetches the configuration; `agent::change` makes the change.
 
-use super::journal::Action;
+use super::journal::Operation;
 use super::observe;
-use super::outcome::Outcome;
-use super::session::{Options, Session};
+use super::outcome::CommandResult;
+use super::session::{CommandOptions, Session};
 use crate::agent::change::{self, Changed, Terms};
 use crate::agent::config::Config;
 use crate::agent::packets::Peer;
@@ -15,7 +15,7 @@ use crate::types::{Error, Result, Span, Version};
 use serde::Serialize;
 use std::path::Path;
 
-pub struct Request<'a> {
+pub struct ApplyRequest<'a> {
     /// A file, or `repo:NAME`.
     pub file: &'a Path,
     pub source: Flags,
@@ -32,12 +32,12 @@ pub struct Revert {
 #[derive(Serialize)]
 pub struct Configured {
     #[serde(flatten)]
-    pub outcome: Outcome,
+    pub outcome: CommandResult,
     pub generation: u32,
     pub confirm_by: Option<jiff::Timestamp>,
 }
 
-fn terms(options: Options) -> Result<Terms> {
+fn terms(options: CommandOptions) -> Result<Terms> {
     signals::survive_hangup()?;
     Ok(Terms {
         may_write: !options.dry_run && sys::is_root(),
@@ -52,16 +52,16 @@ fn terms(options: Options) -> Result<Terms> {
 fn report(changed: Changed, terms: Terms) -> Configured {
     let has_work = !changed.steps.is_empty();
     Configured {
-        outcome: Outcome {
+        outcome: CommandResult {
             action: if has_work {
-                Action::Reconfigure
+                Operation::Reconfigure
             } else {
-                Action::None
+                Operation::None
             },
             changed: has_work && terms.may_write,
             steps: changed.steps,
             items: changed.items,
-            ..Outcome::default()
+            ..CommandResult::default()
         },
         generation: changed.generation,
         confirm_by: changed.confirm_by,
@@ -89,7 +89,7 @@ fn require_settled_package(session: &Session) -> Result<Option<Version>> {
     Ok(Some(package.version().clone()))
 }
 
-fn fetch(session: &Session, request: &Request) -> Result<Config> {
+fn fetch(session: &Session, request: &ApplyRequest) -> Result<Config> {
     let Some(name) = signed_config::name_in(request.file) else {
         return Config::load(&Root::live(), Some(request.file));
     };
@@ -101,7 +101,7 @@ fn fetch(session: &Session, request: &Request) -> Result<Config> {
     signed_config::fetch(&request.source, name, remember, session.progress)
 }
 
-pub fn apply(request: &Request, options: Options) -> Result<Configured> {
+pub fn apply(request: &ApplyRequest, options: CommandOptions) -> Result<Configured> {
     let session = Session::open(options)?;
     let version = require_settled_package(&session)?;
     let config = fetch(&session, request)?;
@@ -135,7 +135,7 @@ pub fn apply(request: &Request, options: Options) -> Result<Configured> {
 }
 
 /// It does not wait for the lifecycle's lock, since the time to confirm is short.
-pub fn confirm(options: Options) -> Result<Configured> {
+pub fn confirm(options: CommandOptions) -> Result<Configured> {
     let terms = terms(options)?;
     let mut configured = report(change::confirm(terms)?, terms);
     if configured.outcome.changed {
@@ -145,7 +145,7 @@ pub fn confirm(options: Options) -> Result<Configured> {
     Ok(configured)
 }
 
-pub fn revert(request: &Revert, options: Options) -> Result<Configured> {
+pub fn revert(request: &Revert, options: CommandOptions) -> Result<Configured> {
     let session = Session::open(options)?;
     require_settled_package(&session)?;
     let terms = Terms {

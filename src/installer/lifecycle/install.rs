@@ -2,13 +2,13 @@
 //! the plan.
 
 use super::host_state::{HostState, VendorState};
-use super::journal::{Action, Transaction};
-use super::outcome::Outcome;
+use super::journal::{Operation, Transaction};
+use super::outcome::CommandResult;
 use super::plan::{self, install::Target};
-use super::request::{Choices, Request};
+use super::request::{Choices, InstallRequest};
 use super::resolve::cache;
 use super::resolve::candidate::{Candidate, THIS_BINARY};
-use super::session::{Options, Session};
+use super::session::{CommandOptions, Session};
 use super::{observe, transaction};
 use crate::agent::config::Config;
 use crate::agent::engine::{self, Item};
@@ -19,11 +19,11 @@ use std::path::Path;
 
 const FAULTS_SHOWN: usize = 3;
 
-pub fn install(request: &Request, options: Options) -> Result<Outcome> {
+pub fn install(request: &InstallRequest, options: CommandOptions) -> Result<CommandResult> {
     if request.if_needed && !observe::host::has_use_for_an_agent() {
-        return Ok(Outcome {
-            action: Action::Skip,
-            ..Outcome::default()
+        return Ok(CommandResult {
+            action: Operation::Skip,
+            ..CommandResult::default()
         });
     }
     let mut session = Session::open(options)?;
@@ -38,7 +38,7 @@ fn finishing_line(pending: &Transaction) -> String {
     format!("finish {}, which was interrupted", pending.describe())
 }
 
-fn dry_run(session: &mut Session, request: &Request) -> Result<Outcome> {
+fn dry_run(session: &mut Session, request: &InstallRequest) -> Result<CommandResult> {
     let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
     let mut outcome = converge(session, request, scratch.path())?;
     if let Some(pending) = &session.journal.pending {
@@ -47,7 +47,7 @@ fn dry_run(session: &mut Session, request: &Request) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn real_run(session: &mut Session, request: &Request) -> Result<Outcome> {
+fn real_run(session: &mut Session, request: &InstallRequest) -> Result<CommandResult> {
     let resumed = transaction::resume(session)?;
     let mut outcome = match converge(session, request, Path::new(paths::CACHE_DIR)) {
         Ok(outcome) => outcome,
@@ -70,7 +70,7 @@ fn real_run(session: &mut Session, request: &Request) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn with_signed_config(session: &Session, request: &Request) -> Result<Choices> {
+fn with_signed_config(session: &Session, request: &InstallRequest) -> Result<Choices> {
     let mut choices = request.choices.clone();
     if let Some(name) = &request.signed_config {
         // The repository itself is remembered later, once it has served a package.
@@ -129,7 +129,7 @@ fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
 }
 
 /// `dir` takes the package file.
-fn converge(session: &mut Session, request: &Request, dir: &Path) -> Result<Outcome> {
+fn converge(session: &mut Session, request: &InstallRequest, dir: &Path) -> Result<CommandResult> {
     let choices = &with_signed_config(session, request)?;
     let mut state = observe::host::state(session)?;
     plan::install::require_something_to_upgrade(&state, choices)?;
@@ -147,12 +147,12 @@ fn converge(session: &mut Session, request: &Request, dir: &Path) -> Result<Outc
         let mut plan = plan::same_version::plan(&state, present, choices)?;
         plan.source = Some(candidate.source);
         if session.may_write() && !plan.forward.is_empty() {
-            return Ok(Outcome::done(
+            return Ok(CommandResult::done(
                 &plan,
                 transaction::run(session, None, &plan)?,
             ));
         }
-        let mut outcome = Outcome::planned(&plan);
+        let mut outcome = CommandResult::planned(&plan);
         outcome.health = Some(present.health.clone());
         if outcome.is_plan() && present.package.ours {
             outcome.items = network_changes(session, choices);
@@ -175,10 +175,10 @@ fn change_package(
     state: &HostState,
     choices: &Choices,
     target: &Target,
-) -> Result<Outcome> {
+) -> Result<CommandResult> {
     let mut vendor = VendorState::default();
     if let Some(old) = &state.present
-        && plan::install::action_for(state, &target.release) == Action::Migrate
+        && plan::install::action_for(state, &target.release) == Operation::Migrate
     {
         vendor = observe::migration::state(session, choices, old, &target.release)?;
     } else if choices.config.is_none() && target.release.source == THIS_BINARY {
@@ -187,7 +187,7 @@ fn change_package(
     }
     let plan = plan::install::plan(state, &vendor, choices, target, session.options.settle)?;
     if !session.may_write() {
-        let mut outcome = Outcome::planned(&plan);
+        let mut outcome = CommandResult::planned(&plan);
         // A migration's report has its own list of differences.
         if target.release.ours && plan.migration.is_none() {
             outcome.items = network_changes(session, choices);
@@ -196,5 +196,5 @@ fn change_package(
     }
     let lock = session.lock_packages()?;
     let finished = transaction::run(session, Some(&lock), &plan)?;
-    Ok(Outcome::done(&plan, finished))
+    Ok(CommandResult::done(&plan, finished))
 }

@@ -2,7 +2,7 @@
 //!
 //! The journal stores the intent and never the steps, so that another release can finish the
 //! work. A new kind of transaction is a variant here, with its arm in `plan::plan_for`, in each
-//! function of `ledger`, and where `transaction::resume` reads the journal.
+//! function of `endings`, and where `transaction::resume` reads the journal.
 
 use super::journal::{RestorePoint, Transaction};
 

@@ -59,7 +59,7 @@ impl RestorePoint {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Action {
+pub enum Operation {
     Install,
     Upgrade,
     Downgrade,
@@ -86,7 +86,7 @@ pub enum ReplacedConfig {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Transaction {
-    pub action: Action,
+    pub action: Operation,
     pub started: jiff::Timestamp,
     pub to: Release,
     pub from: Option<RestorePoint>,
@@ -109,7 +109,7 @@ impl Transaction {
     pub fn describe(&self) -> String {
         match (&self.from, &self.going_back, self.action) {
             (Some(from), Some(_), _) => format!("the return to {}", from.release.version),
-            (_, _, Action::Repair) => format!("the repair of {}", self.to.version),
+            (_, _, Operation::Repair) => format!("the repair of {}", self.to.version),
             _ => format!("the installation of {}", self.to.version),
         }
     }

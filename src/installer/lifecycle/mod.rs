@@ -9,6 +9,7 @@
 //!    commits or reverts.
 
 pub mod configure;
+mod endings;
 mod execute;
 mod exposed_credentials;
 mod gate;
@@ -17,7 +18,6 @@ mod host_state;
 mod install;
 mod intent;
 pub mod journal;
-mod ledger;
 mod observe;
 mod outcome;
 mod plan;
@@ -36,10 +36,10 @@ mod vendor;
 
 pub use health::Health;
 pub use install::install;
-pub use outcome::Outcome;
+pub use outcome::CommandResult;
 pub use plan::Migration;
-pub use request::{Choices, Command, Data, Removal, Request, Settings, Yanked};
+pub use request::{Choices, Command, Data, InstallRequest, Removal, Settings, Yanked};
 pub use rollback::rollback;
-pub use session::{Options, manager_of_host};
+pub use session::{CommandOptions, manager_of_host};
 pub use status::status;
 pub use uninstall::uninstall;

@@ -3,7 +3,7 @@
 
 use super::execute::Finished;
 use super::health::Health;
-use super::journal::Action;
+use super::journal::Operation;
 use super::plan::{Migration, Plan};
 use crate::agent::engine::Item;
 use crate::types::Version;
@@ -11,8 +11,8 @@ use serde::Serialize;
 use std::path::PathBuf;
 
 #[derive(Default, Serialize)]
-pub struct Outcome {
-    pub action: Action,
+pub struct CommandResult {
+    pub action: Operation,
     /// False for a dry run, and where there was nothing to do.
     pub changed: bool,
     pub from: Option<Version>,
@@ -27,7 +27,7 @@ pub struct Outcome {
     pub notes: Vec<String>,
 }
 
-impl Outcome {
+impl CommandResult {
     pub(super) fn planned(plan: &Plan) -> Self {
         Self {
             action: plan.action,
@@ -46,7 +46,7 @@ impl Outcome {
         outcome.changed = true;
         outcome.health = Some(finished.health);
         outcome.notes.extend(finished.notes);
-        if plan.action != Action::Rollback {
+        if plan.action != Operation::Rollback {
             outcome.backup = finished.backup;
         }
         outcome

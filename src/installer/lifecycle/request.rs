@@ -24,7 +24,7 @@ pub struct Choices {
 }
 
 /// An `install` or an `upgrade`.
-pub struct Request {
+pub struct InstallRequest {
     pub choices: Choices,
     pub version: Option<VersionRequest>,
     pub source: source::Flags,
@@ -34,7 +34,7 @@ pub struct Request {
     pub manuals: fn() -> Result<Manuals>,
 }
 
-impl Request {
+impl InstallRequest {
     pub(super) fn is_exact(&self) -> bool {
         self.version.as_ref().is_some_and(VersionRequest::is_exact)
     }

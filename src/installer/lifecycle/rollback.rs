@@ -2,10 +2,10 @@
 //! was verified when it came.
 
 use super::host_state::ConfigFile;
-use super::outcome::Outcome;
+use super::outcome::CommandResult;
 use super::request::Yanked;
 use super::resolve::cache;
-use super::session::{Options, Session};
+use super::session::{CommandOptions, Session};
 use super::step::Step;
 use super::{observe, plan, transaction};
 use crate::installer::repo::Trust;
@@ -27,12 +27,12 @@ pub(super) fn unsigned_copy(version: &Version) -> Error {
     .hint(format!("go back with `dnf downgrade rdma-agent-{version}`"))
 }
 
-pub fn rollback(yanked: Yanked, options: Options) -> Result<Outcome> {
+pub fn rollback(yanked: Yanked, options: CommandOptions) -> Result<CommandResult> {
     let mut session = Session::open(options)?;
     let lock = session.lock_packages_unless_dry()?;
     let state = observe::host::state(&session)?;
     let Some(chosen) = plan::rollback::choose(&state, &refused_versions(yanked))? else {
-        let mut outcome = Outcome::planned(&plan::rollback::plan_nothing(&state));
+        let mut outcome = CommandResult::planned(&plan::rollback::plan_nothing(&state));
         outcome.health = state.present.map(|present| present.health);
         return Ok(outcome);
     };
@@ -50,10 +50,11 @@ pub fn rollback(yanked: Yanked, options: Options) -> Result<Outcome> {
     let (file_name, size) = (package.identity.file_name(), package.installed_size);
     let plan = plan::rollback::plan(&state, chosen, &file_name, size, options.settle);
     let Some(lock) = lock else {
-        return Ok(Outcome::planned(&plan));
+        return Ok(CommandResult::planned(&plan));
     };
 
-    let mut outcome = Outcome::done(&plan, transaction::run(&mut session, Some(&lock), &plan)?);
+    let mut outcome =
+        CommandResult::done(&plan, transaction::run(&mut session, Some(&lock), &plan)?);
     let was_set_aside = plan.prepare.contains(&Step::SetConfigAside)
         && matches!(state.config_file, ConfigFile::Holds(_));
     if was_set_aside && state.config_file != observe::host::config_file() {

@@ -10,7 +10,7 @@ use crate::sys::{self, Root, lock::Lock, signals};
 use crate::types::{Progress, Result, Span, paths};
 
 #[derive(Clone, Copy)]
-pub struct Options<'a> {
+pub struct CommandOptions<'a> {
     pub format: Option<Format>,
     pub dry_run: bool,
     /// For locks, and for the old agent to finish its work.
@@ -27,7 +27,7 @@ pub fn manager_of_host(format: Option<Format>) -> Result<&'static dyn PackageMan
 }
 
 pub struct Session<'a> {
-    pub options: Options<'a>,
+    pub options: CommandOptions<'a>,
     pub progress: &'a dyn Progress,
     pub manager: &'static dyn PackageManager,
     pub journal: Journal,
@@ -37,7 +37,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// With an empty journal, for a command that must work when the real one is damaged.
-    pub fn without_journal(options: Options<'a>) -> Result<Self> {
+    pub fn without_journal(options: CommandOptions<'a>) -> Result<Self> {
         let progress = options.progress;
         let distro = Distro::detect(&Root::live(), options.format);
         let manager = manager_for(distro.supported_format()?);
@@ -63,7 +63,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub fn open(options: Options<'a>) -> Result<Self> {
+    pub fn open(options: CommandOptions<'a>) -> Result<Self> {
         let session = Self::without_journal(options)?;
         Ok(Self {
             journal: Journal::load(&Root::live())?,

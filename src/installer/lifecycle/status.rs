@@ -16,7 +16,7 @@ use crate::types::{Exit, Result, Sha256, Version, paths};
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
-pub struct Status {
+pub struct InstallStatus {
     pub installed: bool,
     pub version: Option<Version>,
     /// False for a vendor's package.
@@ -41,7 +41,7 @@ pub struct Status {
     is_captured: bool,
 }
 
-impl Status {
+impl InstallStatus {
     pub fn exit(&self) -> Exit {
         match (self.is_captured, self.healthy) {
             (true, _) => Exit::Unknown,
@@ -64,7 +64,7 @@ fn describe_pending(root: &Root, pending: &Transaction) -> String {
     )
 }
 
-fn add_configuration(root: &Root, status: &mut Status) {
+fn add_configuration(root: &Root, status: &mut InstallStatus) {
     let all = match change::generations(root) {
         Ok(all) => all,
         Err(error) => return status.problems.push(error.message),
@@ -93,10 +93,10 @@ fn is_refused_as_unsigned(manager: &dyn PackageManager, release: &Release) -> bo
             .is_ok_and(|package| manager.refuses_as_unsigned(&package))
 }
 
-pub fn status(root: &Root, format: Option<Format>) -> Result<Status> {
-    let mut status = Status {
+pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
+    let mut status = InstallStatus {
         is_captured: !root.is_live(),
-        ..Status::default()
+        ..InstallStatus::default()
     };
     let mut journal = Journal::default();
     match Journal::load(root) {

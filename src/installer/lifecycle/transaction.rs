@@ -1,6 +1,6 @@
 //! Runs a plan as a transaction: prepare, journal the intent, go forward, run the gates, and
 //! then commit or revert. Every step can be repeated, so an interrupted transaction is finished
-//! by running it again from the top. It acts only through `execute` and `ledger`.
+//! by running it again from the top. It acts only through `execute` and `endings`.
 
 use super::execute::{Executor, Finished};
 use super::host_state::require_writable;
@@ -8,7 +8,7 @@ use super::intent::{Intent, Saved};
 use super::journal::Transaction;
 use super::plan::{self, Plan};
 use super::session::Session;
-use super::{ledger, observe};
+use super::{endings, observe};
 use crate::agent::change;
 use crate::installer::package::manager::PackageLock;
 use crate::types::{Error, Exit, Result};
@@ -23,7 +23,7 @@ pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Re
     executor.saved = Saved::in_intent(&intent);
     executor.run(&plan.prepare)?;
     intent.add(&executor.saved);
-    ledger::begin(session, &intent)?;
+    endings::begin(session, &intent)?;
     finish(session, &mut executor, plan, intent)
 }
 
@@ -40,7 +40,7 @@ pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> 
             .as_ref()
             .and_then(|found| found.finished_version()),
     ) {
-        ledger::close(session)?;
+        endings::close(session)?;
         return Ok(None);
     }
     require_writable(&observe::host::read_only_folders(installed.as_ref()))?;
@@ -102,19 +102,19 @@ fn finish(
     }
     let error = match go_forward(executor, plan) {
         Ok(finished) => {
-            ledger::commit(session, &intent, None)?;
+            endings::commit(session, &intent, None)?;
             return Ok(finished);
         }
         Err(error) => error,
     };
     if !intent.can_go_back() {
-        return Err(fail_without_way_back(
+        return Err(fail_without_previous_version(
             session, executor, plan, &intent, error,
         ));
     }
     intent.give_up(&error.message);
     // On a full disk, going back matters more than having recorded it.
-    if let Err(error) = ledger::begin(session, &intent) {
+    if let Err(error) = endings::begin(session, &intent) {
         session.progress.warn(&error.message);
     }
     revert(session, executor, plan, &intent)
@@ -127,13 +127,13 @@ fn revert(
     intent: &Intent,
 ) -> Result<Finished> {
     match executor.run(&plan.revert).and_then(|()| executor.finish()) {
-        Ok(finished) => ledger::reverted(session, intent, finished),
-        Err(error) => Err(ledger::revert_failed(session, intent, &error)),
+        Ok(finished) => endings::reverted(session, intent, finished),
+        Err(error) => Err(endings::revert_failed(session, intent, &error)),
     }
 }
 
 /// Ends a first installation or a repair that has failed.
-fn fail_without_way_back(
+fn fail_without_previous_version(
     session: &mut Session,
     executor: &mut Executor,
     plan: &Plan,
@@ -142,16 +142,16 @@ fn fail_without_way_back(
 ) -> Error {
     // A package that is in place stays, so that a person can see why its service is down.
     if executor.has_placed_package() {
-        return match ledger::commit(session, intent, Some(&error)) {
+        return match endings::commit(session, intent, Some(&error)) {
             Ok(()) => error,
             Err(unrecorded) => unrecorded,
         };
     }
     if !plan.revert.is_empty()
         && executor.run(&plan.revert).is_ok()
-        && ledger::close(session).is_ok()
+        && endings::close(session).is_ok()
     {
-        return ledger::taken_off(session, intent, error);
+        return endings::taken_off(session, intent, error);
     }
-    ledger::left_pending(session, intent, error)
+    endings::left_pending(session, intent, error)
 }

@@ -1,19 +1,19 @@
 //! The `uninstall` command. It runs its plan without the journal, so that damaged state cannot
 //! block it, and reports all that failed at the end.
 
+use super::endings::{self, Ending};
 use super::execute::Executor;
-use super::journal::Action;
-use super::ledger::{self, Ending};
-use super::outcome::Outcome;
+use super::journal::Operation;
+use super::outcome::CommandResult;
 use super::request::{Data, Removal, Settings};
-use super::session::{Options, Session};
+use super::session::{CommandOptions, Session};
 use super::{observe, plan};
 use crate::agent::change;
 use crate::agent::engine::Published;
 use crate::sys::files;
 use crate::types::{Error, Exit, Result, paths, text};
 
-pub fn uninstall(removal: Removal, options: Options) -> Result<Outcome> {
+pub fn uninstall(removal: Removal, options: CommandOptions) -> Result<CommandResult> {
     if removal.settings == Settings::Restore || removal.data == Data::Purge {
         Published::refuse_if_a_pod_runs(
             "--restore and --purge would undo its work; leave them out, or delete the pod first",
@@ -23,7 +23,7 @@ pub fn uninstall(removal: Removal, options: Options) -> Result<Outcome> {
     let lock = session.lock_packages_unless_dry()?;
     let state = observe::removal::state(session.manager, removal)?;
     let plan = plan::uninstall::plan(&state, removal)?;
-    let mut outcome = Outcome::planned(&plan);
+    let mut outcome = CommandResult::planned(&plan);
     let Some(lock) = lock else {
         return Ok(outcome);
     };
@@ -49,7 +49,13 @@ pub fn uninstall(removal: Removal, options: Options) -> Result<Outcome> {
             Ending::Failed
         };
         let versions = [version.to_string(), "none".into()];
-        ledger::record(Action::Uninstall, versions, ending, None, session.progress);
+        endings::record(
+            Operation::Uninstall,
+            versions,
+            ending,
+            None,
+            session.progress,
+        );
     }
     if !failures.is_empty() {
         let message = format!("the removal is incomplete: {}", text::join(&failures, "; "));

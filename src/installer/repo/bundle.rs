@@ -6,7 +6,7 @@
 use super::config_name::ConfigName;
 use super::expiry::Expiry;
 use super::names;
-use super::published::Published;
+use super::published::PublishedRepository;
 use crate::installer::package::{self, Identity};
 use crate::sys::{archive, files};
 use crate::types::{Context, Error, Result, VersionRequest};
@@ -30,7 +30,7 @@ impl Bundle {
     /// Takes the current metadata, every root, every configuration, and the packages and binaries
     /// that `only` matches.
     pub fn of(dir: &Path, only: Option<&VersionRequest>) -> Result<Self> {
-        let published = Published::open(dir)?;
+        let published = PublishedRepository::open(dir)?;
         let mut files = published.files();
         if let Some(request) = only {
             files.retain(|name, _| {

@@ -60,7 +60,7 @@ impl Attempt {
 }
 
 impl<'a> Client<'a> {
-    pub fn new(options: http::Options, retry_for: Span, progress: &'a dyn Progress) -> Self {
+    pub fn new(options: http::HttpOptions, retry_for: Span, progress: &'a dyn Progress) -> Self {
         Self {
             fetcher: Fetcher::new(options),
             retry_for,

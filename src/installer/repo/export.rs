@@ -3,7 +3,7 @@
 
 use super::client::Client;
 use super::location::Location;
-use super::published::Published;
+use super::published::PublishedRepository;
 use super::trust::Anchor;
 use crate::installer::download::http;
 use crate::installer::download::retry::Retry;
@@ -34,7 +34,7 @@ pub struct Exported {
 
 impl Export<'_> {
     pub fn run(&self) -> Result<Exported> {
-        Published::require(self.dir)?;
+        PublishedRepository::require(self.dir)?;
         let first_root = self.dir.join("metadata/1.root.json");
         let anchor = Anchor::read(self.trust.unwrap_or(&first_root))?;
         let dir = std::path::absolute(self.dir).cannot("find the repository's folder")?;
@@ -44,7 +44,7 @@ impl Export<'_> {
             &RegionSources::default(),
             Retry::new(no_retry, self.progress),
         )?;
-        let client = Client::new(http::Options::default(), no_retry, self.progress);
+        let client = Client::new(http::HttpOptions::default(), no_retry, self.progress);
         let catalog = client.catalog(&mirrors, &mut client.start_at(&mirrors, &anchor)?)?;
 
         let mut exported = Exported {

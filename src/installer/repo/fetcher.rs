@@ -13,7 +13,7 @@ const FILE_CHUNK: u64 = 256 << 10;
 
 #[derive(Debug, Clone)]
 pub struct Fetcher {
-    options: http::Options,
+    options: http::HttpOptions,
     /// This is made on first use, since a local folder needs no certificates.
     downloader: Arc<OnceLock<Result<Downloader>>>,
 }
@@ -25,7 +25,7 @@ pub enum Stream {
 }
 
 impl Fetcher {
-    pub fn new(options: http::Options) -> Self {
+    pub fn new(options: http::HttpOptions) -> Self {
         Self {
             options,
             downloader: Arc::default(),

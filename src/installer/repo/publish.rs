@@ -11,7 +11,7 @@ use super::expiry::Lifetimes;
 use super::keys::KeyDir;
 use super::metadata::{set_yanked, yanked_in};
 use super::names::{self, BinaryName};
-use super::published::Published;
+use super::published::PublishedRepository;
 use super::role::Role;
 use super::signer::Signer;
 use crate::installer::package::{self, Architecture, Identity, VerifiedPackage};
@@ -80,13 +80,13 @@ impl Publisher<'_> {
     pub fn init(&self) -> Result<Signing> {
         let keys = KeyDir::outside(self.dir, self.keys)?;
         let _lock = self.lock()?;
-        if Published::exists(self.dir) {
+        if PublishedRepository::exists(self.dir) {
             return Err(
                 Error::failed(format!("{} is a repository already", self.dir.display()))
                     .hint("add packages with `repo add`, or replace its keys with `repo rotate`"),
             );
         }
-        let mut signer = Signer::new(Published::empty(self.dir), keys, self.lifetimes);
+        let mut signer = Signer::new(PublishedRepository::empty(self.dir), keys, self.lifetimes);
         signer.replace_keys(&Role::ALL)?;
         signer.sign_targets()?;
         self.finish(signer)
@@ -185,7 +185,7 @@ impl Publisher<'_> {
     fn open(&self) -> Result<(Option<Lock>, Signer)> {
         let keys = KeyDir::outside(self.dir, self.keys)?;
         let lock = self.lock()?;
-        let signer = Signer::new(Published::open(self.dir)?, keys, self.lifetimes);
+        let signer = Signer::new(PublishedRepository::open(self.dir)?, keys, self.lifetimes);
         Ok((lock, signer))
     }
 
@@ -273,7 +273,11 @@ fn add_immutable(
 }
 
 /// The metadata forgets a withdrawn package's hash, but its file stays under that hash.
-fn was_yanked_with_other_content(published: &Published, name: &str, sha256: Sha256) -> bool {
+fn was_yanked_with_other_content(
+    published: &PublishedRepository,
+    name: &str,
+    sha256: Sha256,
+) -> bool {
     let Some(package) = Identity::from_file_name(name) else {
         return false;
     };
@@ -287,7 +291,7 @@ fn was_yanked_with_other_content(published: &Published, name: &str, sha256: Sha2
         .any(|path| *path != same_content && path.to_string_lossy().ends_with(&suffix))
 }
 
-fn newest_binaries(published: &Published) -> Vec<Binary> {
+fn newest_binaries(published: &PublishedRepository) -> Vec<Binary> {
     let mut newest: BTreeMap<Architecture, Binary> = BTreeMap::new();
     for (name, sha256) in published.files() {
         let Some(binary) = BinaryName::parse(&name) else {
@@ -310,7 +314,7 @@ fn newest_binaries(published: &Published) -> Vec<Binary> {
 }
 
 fn version_to_install(
-    published: &Published,
+    published: &PublishedRepository,
     architecture: &Architecture,
 ) -> Option<semver::Version> {
     let newest = published

@@ -15,13 +15,13 @@ use std::path::{Path, PathBuf};
 use tough::schema::{Root, Signed, Snapshot, Targets, Timestamp};
 
 /// A repository's current root and list of files.
-pub struct Published {
+pub struct PublishedRepository {
     pub dir: PathBuf,
     pub root: Root,
     pub targets: Targets,
 }
 
-impl Published {
+impl PublishedRepository {
     pub fn exists(dir: &Path) -> bool {
         highest_version(dir, Role::Root) > 0
     }

@@ -8,7 +8,7 @@ use super::expiry::{Expiry, Lifetimes};
 use super::keys::{Key, KeyDir};
 use super::metadata::{MAX_METADATA, SPEC_VERSION, hashes};
 use super::names;
-use super::published::Published;
+use super::published::PublishedRepository;
 use super::role::Role;
 use crate::sys::files;
 use crate::types::{Context, Result, Sha256};
@@ -20,7 +20,7 @@ use tough::schema::{Metafile, RoleKeys, Signed, Snapshot, Target, Timestamp};
 
 pub struct Signer {
     /// The repository as it will be after the change.
-    pub published: Published,
+    pub published: PublishedRepository,
     keys: KeyDir,
     lifetimes: Lifetimes,
     new_keys: Vec<(Role, Key)>,
@@ -51,7 +51,7 @@ pub struct Signing {
 }
 
 impl Signer {
-    pub fn new(published: Published, keys: KeyDir, lifetimes: Lifetimes) -> Self {
+    pub fn new(published: PublishedRepository, keys: KeyDir, lifetimes: Lifetimes) -> Self {
         Self {
             published,
             keys,
@@ -132,7 +132,7 @@ impl Signer {
 
     /// Signs a new snapshot and timestamp, which every change needs.
     pub fn seal(self) -> Result<SealedChange> {
-        let Published { root, targets, .. } = &self.published;
+        let PublishedRepository { root, targets, .. } = &self.published;
         let root_path = self.path_of(Role::Root, root.version);
         let targets_path = self.path_of(Role::Targets, targets.version);
         let version = self.published.next_version(Role::Snapshot);

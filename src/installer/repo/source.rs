@@ -22,7 +22,7 @@ pub struct Flags {
     pub anchor: Option<Anchor>,
     pub replace_trust: bool,
     pub region: RegionSources,
-    pub http: http::Options,
+    pub http: http::HttpOptions,
     pub retry_for: Span,
 }
 
@@ -56,7 +56,7 @@ impl Flags {
             anchor: None,
             replace_trust: false,
             region: RegionSources::default(),
-            http: http::Options::default(),
+            http: http::HttpOptions::default(),
             retry_for: Span::seconds(0),
         }
     }
@@ -144,7 +144,7 @@ impl Flags {
         let mirrors = self.mirrors_of(&source, Retry::new(self.retry_for, progress))?;
         progress.step(&format!("verifying {}", mirrors.label));
 
-        let options = http::Options {
+        let options = http::HttpOptions {
             ca_cert: source.ca_cert.clone(),
             proxy: self.http.proxy.clone(),
         };

@@ -13,7 +13,7 @@ use tough::{Bytes, TransportError, TransportErrorKind, TransportStream};
 use url::Url;
 
 #[derive(Debug, Default)]
-struct Record {
+struct FetchedFiles {
     /// The fetched files by name. They are not verified.
     files: HashMap<String, Vec<u8>>,
     /// Why the latest fetch failed, if it did.
@@ -25,7 +25,7 @@ struct Record {
 pub struct Transport {
     fetcher: Fetcher,
     mirror: Url,
-    record: Arc<Mutex<Record>>,
+    record: Arc<Mutex<FetchedFiles>>,
 }
 
 impl Transport {
@@ -47,7 +47,7 @@ impl Transport {
         self.record().failure.take()
     }
 
-    fn record(&self) -> MutexGuard<'_, Record> {
+    fn record(&self) -> MutexGuard<'_, FetchedFiles> {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

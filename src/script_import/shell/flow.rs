@@ -7,7 +7,7 @@ use crate::script_import::marks::UNKNOWN;
 use std::mem;
 use std::rc::Rc;
 
-pub type Action<'a> = &'a mut dyn FnMut(&mut Shell);
+pub type ShellWork<'a> = &'a mut dyn FnMut(&mut Shell);
 
 /// Where one way through a branch has got to.
 struct Way {
@@ -18,7 +18,7 @@ struct Way {
 
 impl Shell {
     /// Does one thing if the last command succeeded and the other if it failed.
-    pub fn branch(&mut self, on_success: Action, on_failure: Action) {
+    pub fn branch(&mut self, on_success: ShellWork, on_failure: ShellWork) {
         let condition = self.state.status.clone();
         match condition {
             Truth::Yes => return on_success(self),
@@ -37,7 +37,7 @@ impl Shell {
         self.doubt_output_since(printed);
     }
 
-    fn try_way(&mut self, is_taken: Truth, status: Truth, action: Action) -> Way {
+    fn try_way(&mut self, is_taken: Truth, status: Truth, action: ShellWork) -> Way {
         let before = self.state.clone();
         let narrowed = self.is_taken.and(&is_taken);
         let outer = mem::replace(&mut self.is_taken, narrowed);
@@ -125,7 +125,7 @@ impl Shell {
         }
     }
 
-    pub fn within(&mut self, kind: ScopeKind, action: Action) {
+    pub fn within(&mut self, kind: ScopeKind, action: ShellWork) {
         let (index, printed) = (self.scopes.len(), self.output.len());
         self.scopes.push(Scope::new(kind));
         action(self);
@@ -170,14 +170,14 @@ impl Shell {
     }
 
     /// Runs the action in a copy of the shell, of which only the status comes back.
-    pub fn in_subshell(&mut self, action: Action) {
+    pub fn in_subshell(&mut self, action: ShellWork) {
         let before = self.state.clone();
         self.within(ScopeKind::Process, action);
         let status = self.state.status.clone();
         self.state = State { status, ..before };
     }
 
-    pub fn output_of(&mut self, action: Action) -> String {
+    pub fn output_of(&mut self, action: ShellWork) -> String {
         let outer = mem::take(&mut self.output);
         action(self);
         mem::replace(&mut self.output, outer)

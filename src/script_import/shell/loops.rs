@@ -1,7 +1,7 @@
 //! Follows loops: round by round where the script says how many there are, and otherwise by one
 //! round that stands for them all.
 
-use super::flow::Action;
+use super::flow::ShellWork;
 use super::state::{MAX_WORDS, ScopeKind, Shell};
 use super::truth::Truth;
 use super::variables::Variable;
@@ -94,7 +94,7 @@ impl Shell {
     }
 
     /// Follows one round in which every variable that any round changes is unknown.
-    fn repeat(&mut self, mut rounds: Rounds, round: Action) {
+    fn repeat(&mut self, mut rounds: Rounds, round: ShellWork) {
         let (steps, printed) = (self.steps.len(), self.output.len());
         loop {
             let before = self.state.clone();
@@ -124,7 +124,7 @@ impl Shell {
         self.doubt_output_since(printed);
     }
 
-    fn possibly(&mut self, rounds: Rounds, round: Action) {
+    fn possibly(&mut self, rounds: Rounds, round: ShellWork) {
         if rounds == Rounds::OneForEachNic {
             return round(self);
         }

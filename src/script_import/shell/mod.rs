@@ -22,7 +22,7 @@ mod sysfs;
 mod truth;
 mod variables;
 
-use super::effect::{Effect, Reason, Step};
+use super::effect::{Effect, Reason, ScriptCommand};
 use super::marks;
 use super::syntax::tree::{Part, Redirect, Simple};
 use super::syntax::{self, Lines, SyntaxError};
@@ -30,7 +30,7 @@ use super::tools;
 use state::Shell;
 
 /// The steps in the order in which they happen, or why the script cannot be followed.
-pub fn follow(text: &str) -> Result<Vec<Step>, SyntaxError> {
+pub fn follow(text: &str) -> Result<Vec<ScriptCommand>, SyntaxError> {
     let text = text.replace(marks::is_mark, marks::UNKNOWN);
     let script = syntax::parse(&text.replace("\r\n", "\n"), Lines::From(1))?;
     let mut shell = Shell::new();
@@ -41,7 +41,7 @@ pub fn follow(text: &str) -> Result<Vec<Step>, SyntaxError> {
     // A trap or another script may call a function that this one never calls.
     for simple in &script.simple_commands {
         if !simple.was_reached.get() && may_set_something(simple) {
-            shell.steps.push(Step {
+            shell.steps.push(ScriptCommand {
                 lines: vec![simple.line],
                 is_certain: false,
                 effect: Effect::left_out(Reason::Unreached),

@@ -1,6 +1,6 @@
 //! Follows compound commands and redirections.
 
-use super::flow::Action;
+use super::flow::ShellWork;
 use super::state::{ScopeKind, Shell};
 use super::truth::Truth;
 use super::variables::Variable;
@@ -142,7 +142,7 @@ impl Shell {
         self.ascend();
     }
 
-    pub fn redirected(&mut self, redirects: &[Redirect], action: Action) {
+    pub fn redirected(&mut self, redirects: &[Redirect], action: ShellWork) {
         let line = self.line;
         let mut input = None;
         let mut file = None;

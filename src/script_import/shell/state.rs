@@ -3,7 +3,7 @@
 use super::truth::Truth;
 use super::variables::{Variable, Variables};
 use crate::agent::config::{glob, limits};
-use crate::script_import::effect::{Effect, Step};
+use crate::script_import::effect::{Effect, ScriptCommand};
 use crate::script_import::marks::{Nics, UNKNOWN};
 use crate::script_import::syntax::SyntaxError;
 use std::rc::Rc;
@@ -68,7 +68,7 @@ pub struct Shell {
     pub converting: Vec<Rc<str>>,
     /// How many commands have been substituted so far.
     pub substitutions: usize,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ScriptCommand>,
     pub gave_up: Option<SyntaxError>,
     nics: Vec<Nics>,
     spent: usize,
@@ -242,7 +242,7 @@ impl Shell {
         self.spend(COST_OF_A_STEP + effect.writes.len() * (COST_OF_A_STEP + comparing));
         let mut lines = vec![self.line];
         lines.extend(self.calling_line);
-        self.steps.push(Step {
+        self.steps.push(ScriptCommand {
             lines,
             is_certain,
             effect,

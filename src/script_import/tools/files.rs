@@ -8,7 +8,7 @@ use crate::script_import::marks::{self, Naming, Nics};
 use serde_json::Value;
 
 /// A NIC's name and its kind, a key, and the value.
-type Found<'a> = (&'a str, Naming, String, Option<Value>);
+type SysfsValue<'a> = (&'a str, Naming, String, Option<Value>);
 
 pub fn effect_of_write(path: &str, text: &str) -> Effect {
     let text = text.trim();
@@ -50,7 +50,7 @@ fn effect_of_other_file(path: &str, text: &str) -> Effect {
     Effect::default()
 }
 
-fn setting_in<'a>(path: &[&'a str], text: &str) -> Option<Found<'a>> {
+fn setting_in<'a>(path: &[&'a str], text: &str) -> Option<SysfsValue<'a>> {
     let tos = || number(text, 0..=255);
     let (name, naming, (key, value)) = match *path {
         ["sys", "class", "net", name, ref file @ ..] => {

@@ -62,9 +62,9 @@ pub struct Dcb {
 /// The driver's verdict, which is not in the acknowledgement. It is 0, a negative errno cut to one
 /// byte, or a positive code of the driver's own.
 #[derive(Debug, Clone, Copy)]
-pub struct Status(pub u8);
+pub struct DriverCode(pub u8);
 
-impl std::fmt::Display for Status {
+impl std::fmt::Display for DriverCode {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match i32::from(self.0.cast_signed()) {
             errno @ ..0 => io::Error::from_raw_os_error(-errno).fmt(f),
@@ -122,7 +122,7 @@ fn parse(reply: &[u8]) -> Dcb {
     }
 }
 
-fn change(command: u8, netdev: &str, part: u16, value: Vec<u8>) -> io::Result<Status> {
+fn change(command: u8, netdev: &str, part: u16, value: Vec<u8>) -> io::Result<DriverCode> {
     let reply = exchange(
         libc::RTM_SETDCB,
         command,
@@ -130,7 +130,7 @@ fn change(command: u8, netdev: &str, part: u16, value: Vec<u8>) -> io::Result<St
         &encode_attribute(ATTR_IEEE, encode_attribute(part, value)),
     )?;
     match attribute(&reply, ATTR_IEEE) {
-        Some(&[status]) => Ok(Status(status)),
+        Some(&[status]) => Ok(DriverCode(status)),
         _ => Err(io::Error::other("the DCB reply has no status")),
     }
 }
@@ -151,7 +151,7 @@ pub fn set_dcbx(netdev: &str, mode: u8) -> io::Result<()> {
 }
 
 /// Changes part of the PFC block, which can only be written whole.
-pub fn edit_pfc(netdev: &str, edit: impl FnOnce(&mut Pfc)) -> io::Result<Status> {
+pub fn edit_pfc(netdev: &str, edit: impl FnOnce(&mut Pfc)) -> io::Result<DriverCode> {
     let mut pfc = get(netdev)?
         .pfc
         .ok_or_else(|| io::Error::other("the driver does not report PFC"))?;
@@ -162,7 +162,7 @@ pub fn edit_pfc(netdev: &str, edit: impl FnOnce(&mut Pfc)) -> io::Result<Status>
     change(IEEE_SET, netdev, IEEE_PFC, bytes)
 }
 
-pub fn set_ets(netdev: &str, ets: &Ets) -> io::Result<Status> {
+pub fn set_ets(netdev: &str, ets: &Ets) -> io::Result<DriverCode> {
     let mut bytes = vec![0; ETS_BYTES];
     bytes[1] = 8;
     bytes[3..11].copy_from_slice(&ets.bandwidth);
@@ -171,7 +171,7 @@ pub fn set_ets(netdev: &str, ets: &Ets) -> io::Result<Status> {
     change(IEEE_SET, netdev, IEEE_ETS, bytes)
 }
 
-fn change_dscps(command: u8, netdev: &str, entries: &[(u8, u8)]) -> io::Result<Status> {
+fn change_dscps(command: u8, netdev: &str, entries: &[(u8, u8)]) -> io::Result<DriverCode> {
     let table = entries.iter().flat_map(|&(dscp, priority)| {
         let [low, high] = u16::from(dscp).to_ne_bytes();
         encode_attribute(APP_ENTRY, [SELECTOR_DSCP, priority, low, high])
@@ -180,11 +180,11 @@ fn change_dscps(command: u8, netdev: &str, entries: &[(u8, u8)]) -> io::Result<S
 }
 
 /// The kernel stops at the first entry whose status is not 0.
-pub fn add_dscps(netdev: &str, entries: &[(u8, u8)]) -> io::Result<Status> {
+pub fn add_dscps(netdev: &str, entries: &[(u8, u8)]) -> io::Result<DriverCode> {
     change_dscps(IEEE_SET, netdev, entries)
 }
 
-pub fn delete_dscps(netdev: &str, entries: &[(u8, u8)]) -> io::Result<Status> {
+pub fn delete_dscps(netdev: &str, entries: &[(u8, u8)]) -> io::Result<DriverCode> {
     change_dscps(IEEE_DELETE, netdev, entries)
 }
 

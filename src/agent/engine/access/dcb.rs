@@ -7,7 +7,7 @@ use crate::agent::engine::snapshot::Reading;
 use crate::host::driver::{DscpReplacement, QosRules};
 use crate::sys::Root;
 use crate::sys::ethtool::{self, Pause};
-use crate::sys::netlink::dcb::{self, Dcb, DscpMap, Ets, Status};
+use crate::sys::netlink::dcb::{self, Dcb, DriverCode, DscpMap, Ets};
 use crate::sys::netlink::saved::Saved;
 use crate::types::{Context, Error, Result};
 use std::io;
@@ -60,7 +60,7 @@ fn write(target: &Target, what: &str, writes: impl FnOnce(&Writer) -> Result<()>
 }
 
 impl Writer<'_> {
-    fn judge(&self, reply: io::Result<Status>) -> Result<()> {
+    fn judge(&self, reply: io::Result<DriverCode>) -> Result<()> {
         let status = reply.map_err(|error| Error::failed(error.to_string()))?;
         if status.0 == 0 || self.rules.accepted_statuses.contains(&status.0) {
             return Ok(());

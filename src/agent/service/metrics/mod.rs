@@ -1,4 +1,4 @@
-//! What the Prometheus textfile holds. The publisher writes it.
+//! What the Prometheus textfile holds. The reporter writes it.
 
 mod counters;
 mod pause_storms;

@@ -1,7 +1,7 @@
 //! Reads ceph.conf twice: as Ceph does, and as it was meant. Each difference is reported.
 
 use super::settings::{self, GID, KEYS, PORT, Settings, TRAFFIC_CLASS, is_read_by_osds};
-use super::syntax::{self, Content, Refusal};
+use super::syntax::{self, LineContent, Refusal};
 use crate::diagnose::storage::File;
 use crate::diagnose::storage::advice::Misreading;
 use crate::types::Status;
@@ -156,11 +156,11 @@ impl Conf {
             }
             match line.content {
                 // No section's name is so long, and each setting under it would copy it.
-                Content::Section(name) => section = format!("{name:.200}"),
-                Content::Setting { key, value } => {
+                LineContent::Section(name) => section = format!("{name:.200}"),
+                LineContent::Setting { key, value } => {
                     conf.add_setting(line.number, &section, &key, &value);
                 }
-                Content::Nothing => {}
+                LineContent::Nothing => {}
             }
         }
         conf

@@ -15,7 +15,7 @@ use crate::sys::Root;
 use crate::types::{Error, Finding, Result, Status, text};
 use conf::Conf;
 use dump::Dump;
-use review::Review;
+use review::CephReview;
 use settings::{DEVICE, Sections, Settings};
 
 const HOST_FILE: &str = "/etc/ceph/ceph.conf";
@@ -96,13 +96,13 @@ fn only_names_the_monitors(name: String) -> Advice {
 }
 
 impl Checker<'_> {
-    fn review(&self, settings: &Settings) -> Result<Review<'_>> {
+    fn review(&self, settings: &Settings) -> Result<CephReview<'_>> {
         let views = settings.views();
         if views.len() > MAX_OSD_SECTIONS {
             let message = format!("more than {MAX_OSD_SECTIONS} OSDs have settings of their own");
             return Err(Error::usage(message).hint("keep only the rows for this host's OSDs"));
         }
-        let mut review = Review::new(self.root, &self.host, self.config);
+        let mut review = CephReview::new(self.root, &self.host, self.config);
         for view in &views {
             review.check(view);
         }

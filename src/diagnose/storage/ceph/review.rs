@@ -14,7 +14,7 @@ use ipnet::IpNet;
 const RDMA: &str = "async+rdma";
 
 /// The findings so far. Each kind of OSD adds its evidence to the same five.
-pub struct Review<'a> {
+pub struct CephReview<'a> {
     root: &'a Root,
     host: &'a Host,
     config: Option<&'a Config>,
@@ -37,7 +37,7 @@ fn parse_networks(list: &str) -> Option<Vec<IpNet>> {
     words.map(|word| word.parse().ok()).collect()
 }
 
-impl<'a> Review<'a> {
+impl<'a> CephReview<'a> {
     pub fn new(root: &'a Root, host: &'a Host, config: Option<&'a Config>) -> Self {
         Self {
             root,

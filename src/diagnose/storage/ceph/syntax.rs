@@ -5,7 +5,7 @@
 
 const CONTINUATION: &str = "\\\n";
 
-pub enum Content {
+pub enum LineContent {
     Nothing,
     Section(String),
     Setting { key: String, value: String },
@@ -13,7 +13,7 @@ pub enum Content {
 
 pub struct Line {
     pub number: usize,
-    pub content: Content,
+    pub content: LineContent,
     pub refusal: Option<Refusal>,
 }
 
@@ -98,7 +98,7 @@ fn refused(cause: &'static str, corrected: String) -> Option<Refusal> {
     Some(Refusal { cause, corrected })
 }
 
-fn section(raw: &str, opened: &str) -> (Content, Option<Refusal>) {
+fn section(raw: &str, opened: &str) -> (LineContent, Option<Refusal>) {
     let (name, after) = opened.split_at(find_unescaped(opened, b"]").unwrap_or(opened.len()));
     let name = unescaped(name);
     let corrected = format!("[{name}]");
@@ -112,7 +112,7 @@ fn section(raw: &str, opened: &str) -> (Content, Option<Refusal>) {
     } else {
         None
     };
-    (Content::Section(name), refusal)
+    (LineContent::Section(name), refusal)
 }
 
 /// Returns `None` if a quote is not closed at the value's end, on the same line.
@@ -127,11 +127,11 @@ fn value_of(written: &str) -> Option<String> {
     Some(unescaped(&inner[..end]).trim().into())
 }
 
-fn setting(key: &str, written: &str) -> (Content, Option<Refusal>) {
+fn setting(key: &str, written: &str) -> (LineContent, Option<Refusal>) {
     let key = normalised(trimmed(key));
     let written = trimmed(written);
     if let Some(value) = value_of(written) {
-        return (Content::Setting { key, value }, None);
+        return (LineContent::Setting { key, value }, None);
     }
     let value = unescaped(written)
         .replace(['"', '\''], "")
@@ -139,13 +139,13 @@ fn setting(key: &str, written: &str) -> (Content, Option<Refusal>) {
         .to_owned();
     let cause = "a quoted value must end with its quote on the same line, and hold no # or ;";
     let refusal = refused(cause, format!("{key} = {value}"));
-    (Content::Setting { key, value }, refusal)
+    (LineContent::Setting { key, value }, refusal)
 }
 
-fn not_a_setting(text: &str) -> (Content, Option<Refusal>) {
+fn not_a_setting(text: &str) -> (LineContent, Option<Refusal>) {
     if let Some(remark) = text.strip_prefix("//") {
         let refusal = refused("`//` starts no comment", format!("#{remark}"));
-        return (Content::Nothing, refusal);
+        return (LineContent::Nothing, refusal);
     }
     if let Some((key, value)) = text.split_once([':', ' ', '\t'])
         && key.contains('_')
@@ -155,16 +155,16 @@ fn not_a_setting(text: &str) -> (Content, Option<Refusal>) {
             value.trim_matches([':', ' ', '\t']).to_owned(),
         );
         let refusal = refused("a setting needs =", format!("{key} = {value}"));
-        return (Content::Setting { key, value }, refusal);
+        return (LineContent::Setting { key, value }, refusal);
     }
     let cause = "the line is no section, setting or comment";
-    (Content::Nothing, refused(cause, format!("# {text}")))
+    (LineContent::Nothing, refused(cause, format!("# {text}")))
 }
 
-fn content_of(raw: &str) -> (Content, Option<Refusal>) {
+fn content_of(raw: &str) -> (LineContent, Option<Refusal>) {
     let text = trimmed(raw);
     if text.is_empty() {
-        return (Content::Nothing, None);
+        return (LineContent::Nothing, None);
     }
     if let Some(opened) = text.strip_prefix('[') {
         return section(raw, opened);
@@ -176,7 +176,7 @@ fn content_of(raw: &str) -> (Content, Option<Refusal>) {
 }
 
 /// Word processors and web pages bring curly quotes and spaces that do not break.
-fn content_beyond_ascii(raw: &str) -> (Content, Option<Refusal>) {
+fn content_beyond_ascii(raw: &str) -> (LineContent, Option<Refusal>) {
     let plain = raw.replace(['“', '”', '‘', '’'], "").replace('\u{a0}', " ");
     let (content, refusal) = content_of(&plain);
     let cause = "Ceph takes only ASCII outside comments";
@@ -199,28 +199,28 @@ pub fn parse(text: &str) -> Vec<Line> {
             true => content_of(raw.text),
             false => content_beyond_ascii(raw.text),
         };
-        let is_only_blanks = matches!(content, Content::Nothing)
+        let is_only_blanks = matches!(content, LineContent::Nothing)
             && !raw.has_comment
             && !raw.text.replace(CONTINUATION, "").is_empty();
         let cause = match content {
-            Content::Setting { .. } if !may_have_settings && !is_one_line => {
+            LineContent::Setting { .. } if !may_have_settings && !is_one_line => {
                 Some("a setting stands above the first section; put [global] before it")
             }
-            Content::Nothing if is_only_blanks && !may_have_settings => {
+            LineContent::Nothing if is_only_blanks && !may_have_settings => {
                 Some("above the first section, an empty line must have no spaces")
             }
-            Content::Nothing if !is_only_blanks => None,
+            LineContent::Nothing if !is_only_blanks => None,
             _ if !raw.has_line_end => Some("the last line must end with a line break"),
             _ => None,
         };
-        may_have_settings |= !matches!(content, Content::Nothing);
+        may_have_settings |= !matches!(content, LineContent::Nothing);
         if refusal.is_none() {
             refusal = cause.map(|cause| Refusal {
                 cause,
                 corrected: None,
             });
         }
-        if refusal.is_some() || !matches!(content, Content::Nothing) {
+        if refusal.is_some() || !matches!(content, LineContent::Nothing) {
             lines.push(Line {
                 number: raw.number,
                 content,

@@ -19,7 +19,7 @@ use super::{Advice, File};
 use crate::sys::Root;
 use crate::types::{Finding, Result, Status};
 use modprobe::{DRIVER, LNET};
-use options::{Options, Values};
+use options::{ModuleOptions, Values};
 use std::collections::BTreeMap;
 use yaml::Interface;
 
@@ -36,7 +36,7 @@ const MODPROBE_DIRS: [&str; 5] = [
 const YAML_FILE: &str = "/etc/lnet.conf";
 
 /// Reads the host's modprobe files in modprobe's order, and names those that speak of either module.
-fn read_host_files(root: &Root, options: &mut Options) -> Result<Vec<String>> {
+fn read_host_files(root: &Root, options: &mut ModuleOptions) -> Result<Vec<String>> {
     let mut by_name = BTreeMap::new();
     for dir in MODPROBE_DIRS {
         for path in root.drop_ins(dir) {
@@ -71,13 +71,13 @@ fn starting_point(host: &Host, link: Option<LongLink>) -> Advice {
 }
 
 /// The findings and corrections so far.
-struct Review<'a> {
+struct LnetReview<'a> {
     host: &'a Host,
     link: Option<LongLink>,
     advice: Advice,
 }
 
-impl Review<'_> {
+impl LnetReview<'_> {
     /// Several files and interfaces add their evidence to one finding of each kind.
     fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
@@ -90,7 +90,7 @@ impl Review<'_> {
     }
 
     /// Returns the driver's corrected parameters.
-    fn check_options(&mut self, written: &Options, interfaces: &[Interface]) -> Values {
+    fn check_options(&mut self, written: &ModuleOptions, interfaces: &[Interface]) -> Values {
         let mut corrected = written.clone();
         self.add(transport::check_options(self.host, &mut corrected));
         let mut findings = tuning::check(&mut corrected.driver, &written.misreadings, self.link);
@@ -170,7 +170,7 @@ impl Review<'_> {
 
 /// Checks `file`, or else the host's own files. With `link`, it also sizes the credits for that.
 pub fn check(root: &Root, file: Option<File>, link: Option<LongLink>) -> Result<Advice> {
-    let mut written = Options::default();
+    let mut written = ModuleOptions::default();
     let (files, yaml_file) = match file {
         Some(file) if yaml::is_yaml(&file.text()) => (Vec::new(), Some(file)),
         Some(file) => {
@@ -188,7 +188,7 @@ pub fn check(root: &Root, file: Option<File>, link: Option<LongLink>) -> Result<
         findings: Vec::new(),
         suggested: Vec::new(),
     };
-    let mut review = Review {
+    let mut review = LnetReview {
         host: &host,
         link,
         advice,

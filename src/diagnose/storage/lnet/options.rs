@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 pub type Values = BTreeMap<String, String>;
 
 #[derive(Default, Clone)]
-pub struct Options {
+pub struct ModuleOptions {
     pub lnet: Values,
     /// The parameters of ko2iblnd.
     pub driver: Values,
@@ -148,7 +148,7 @@ fn meant(passage: &str) -> Vec<Parameter> {
     parameters
 }
 
-impl Options {
+impl ModuleOptions {
     /// A later value wins. The alias ko2iblnd-opa tunes Omni-Path only, and is skipped.
     /// Returns whether the file speaks of either module.
     pub fn add_file(&mut self, file: &File) -> Result<bool> {
@@ -213,8 +213,8 @@ pub fn line(module: &str, values: &Values) -> String {
 mod tests {
     use super::*;
 
-    fn read(text: &str) -> Options {
-        let mut options = Options::default();
+    fn read(text: &str) -> ModuleOptions {
+        let mut options = ModuleOptions::default();
         let file = File {
             name: "f".into(),
             bytes: text.into(),

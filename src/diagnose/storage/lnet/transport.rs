@@ -2,7 +2,7 @@
 
 use super::modprobe::MAX_VALUE;
 use super::networks::{Net, networks};
-use super::options::Options;
+use super::options::ModuleOptions;
 use super::yaml::Interface;
 use crate::diagnose::storage::host::Host;
 use crate::types::{Finding, Status};
@@ -65,13 +65,13 @@ fn is_a_kind_of_network(name: &str) -> bool {
 }
 
 /// The two findings so far.
-struct Review<'a> {
+struct TransportReview<'a> {
     host: &'a Host,
     transport: Finding,
     address: Finding,
 }
 
-impl<'a> Review<'a> {
+impl<'a> TransportReview<'a> {
     fn new(host: &'a Host) -> Self {
         Self {
             host,
@@ -121,8 +121,8 @@ impl<'a> Review<'a> {
     }
 }
 
-pub fn check_options(host: &Host, options: &mut Options) -> [Finding; 2] {
-    let mut review = Review::new(host);
+pub fn check_options(host: &Host, options: &mut ModuleOptions) -> [Finding; 2] {
+    let mut review = TransportReview::new(host);
     let default_interface = options
         .driver
         .get("ipif_name")
@@ -155,7 +155,7 @@ pub fn check_options(host: &Host, options: &mut Options) -> [Finding; 2] {
 
 /// `nets` has the network of each interface, and gets the corrected names.
 pub fn check_interfaces(host: &Host, interfaces: &[Interface], nets: &mut [Net]) -> [Finding; 2] {
-    let mut review = Review::new(host);
+    let mut review = TransportReview::new(host);
     for (position, interface) in interfaces.iter().enumerate() {
         let net = &interface.net;
         if interface.status.as_deref() == Some("down") {

@@ -1,8 +1,8 @@
 //! A seeded model of a fabric with faults, against which the analysis is tested and timed.
 
-use crate::agent::packets::{Outcome, Path, Rail, RailState, Role};
+use crate::agent::packets::{Path, PathOutcome, PingedAs, Rail, RailState};
 use crate::fleet::verify::FleetProof;
-use crate::fleet::verify::edge::Fault;
+use crate::fleet::verify::edge::PortFault;
 use crate::fleet::verify::mesh::{self, Member};
 use crate::types::Status;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,9 +25,9 @@ struct Fabric {
     hosts: usize,
     rails: usize,
     layout: Layout,
-    faults: BTreeMap<Place, Fault>,
+    faults: BTreeMap<Place, PortFault>,
     /// Faults between a switch and the spine, by the switch's number and the rail's.
-    uplink_faults: BTreeMap<Place, Fault>,
+    uplink_faults: BTreeMap<Place, PortFault>,
     random_loss: f64,
     random: fastrand::Rng,
 }
@@ -62,14 +62,14 @@ impl Fabric {
         rail.gateways = vec![address(number, switch, 1)];
         rail.gateways.retain(|_| self.layout == Layout::Routed);
         match self.faults.get(&(host, number)) {
-            Some(Fault::NoLink) => rail.state = RailState::NoCarrier,
-            Some(Fault::OtherMtu) => rail.mtu = 1500,
+            Some(PortFault::NoLink) => rail.state = RailState::NoCarrier,
+            Some(PortFault::OtherMtu) => rail.mtu = 1500,
             _ => {}
         }
         rail
     }
 
-    fn faults_between(&self, rail: usize, from: usize, to: Option<usize>) -> Vec<Fault> {
+    fn faults_between(&self, rail: usize, from: usize, to: Option<usize>) -> Vec<PortFault> {
         let ends = [Some(from), to].into_iter().flatten();
         let mut faults = Vec::from_iter(ends.filter_map(|host| self.faults.get(&(host, rail))));
         let switches = [from, to.unwrap_or(from)].map(|host| host / HOSTS_ON_A_SWITCH);
@@ -92,32 +92,33 @@ impl Fabric {
         target: IpAddr,
     ) -> Path {
         let role = if to.is_some() {
-            Role::Peer
+            PingedAs::Peer
         } else {
-            Role::Gateway
+            PingedAs::Gateway
         };
         let mut path = Path::new(rail, role, rail.addresses[0].addr(), target, target);
         let faults = self.faults_between(number, from, to);
-        let is_swapped = |host| self.faults.get(&(host, number)) == Some(&Fault::SwappedCables);
+        let is_swapped = |host| self.faults.get(&(host, number)) == Some(&PortFault::SwappedCables);
         let is_switched = self.layout == Layout::Switched;
-        let is_crossed = faults.contains(&Fault::SwappedCables)
+        let is_crossed = faults.contains(&PortFault::SwappedCables)
             && !(is_switched && is_swapped(from) && to.is_some_and(is_swapped));
-        if is_crossed || faults.contains(&Fault::DeadPort) {
-            path.outcome = Outcome::NoNeighbour;
-            if !faults.contains(&Fault::DeadPort) && (is_swapped(from) || is_switched) {
+        if is_crossed || faults.contains(&PortFault::DeadPort) {
+            path.outcome = PathOutcome::NoNeighbour;
+            if !faults.contains(&PortFault::DeadPort) && (is_swapped(from) || is_switched) {
                 path.found_on = Some(format!("eth{}", number ^ 1));
             }
             return path;
         }
-        let is_small = faults.contains(&Fault::SmallMtu) || faults.contains(&Fault::OtherMtu);
+        let is_small =
+            faults.contains(&PortFault::SmallMtu) || faults.contains(&PortFault::OtherMtu);
         path.largest = Some(if is_small { 1500 } else { rail.mtu });
-        path.dscp_returned = Some(if faults.contains(&Fault::DscpChanged) {
+        path.dscp_returned = Some(if faults.contains(&PortFault::DscpChanged) {
             0
         } else {
             26
         });
         let loss = self.random_loss
-            + if faults.contains(&Fault::Loss) {
+            + if faults.contains(&PortFault::Loss) {
                 0.1
             } else {
                 0.0
@@ -181,7 +182,7 @@ impl Fabric {
             let (host, rail) = (fabric.random.usize(..10_000), fabric.random.usize(..8));
             let fault = ALL_FAULTS[fabric.random.usize(..ALL_FAULTS.len())];
             fabric.faults.insert((host, rail), fault);
-            if fault == Fault::SwappedCables {
+            if fault == PortFault::SwappedCables {
                 fabric.faults.insert((host, rail ^ 1), fault);
             }
         }
@@ -201,21 +202,21 @@ impl Fabric {
     }
 }
 
-const ALL_FAULTS: [Fault; 7] = [
-    Fault::NoLink,
-    Fault::OtherMtu,
-    Fault::SwappedCables,
-    Fault::DeadPort,
-    Fault::SmallMtu,
-    Fault::DscpChanged,
-    Fault::Loss,
+const ALL_FAULTS: [PortFault; 7] = [
+    PortFault::NoLink,
+    PortFault::OtherMtu,
+    PortFault::SwappedCables,
+    PortFault::DeadPort,
+    PortFault::SmallMtu,
+    PortFault::DscpChanged,
+    PortFault::Loss,
 ];
 const LAYOUTS: [Layout; 2] = [Layout::Switched, Layout::Routed];
-const OF_A_SWITCH: [Fault; 4] = [
-    Fault::DeadPort,
-    Fault::SmallMtu,
-    Fault::DscpChanged,
-    Fault::Loss,
+const OF_A_SWITCH: [PortFault; 4] = [
+    PortFault::DeadPort,
+    PortFault::SmallMtu,
+    PortFault::DscpChanged,
+    PortFault::Loss,
 ];
 
 #[test]
@@ -252,7 +253,7 @@ fn two_hosts_with_the_same_fault_are_both_named() {
     }
 }
 
-fn assert_blames_the_fabric(mut fabric: Fabric, fault: Fault) {
+fn assert_blames_the_fabric(mut fabric: Fabric, fault: PortFault) {
     let proof = fabric.verify();
     assert!(proof.suspects.is_empty(), "{fault:?}: {:?}", proof.suspects);
     assert_eq!(proof.status(), Status::Fail, "{fault:?}");
@@ -262,7 +263,7 @@ fn assert_blames_the_fabric(mut fabric: Fabric, fault: Fault) {
 #[test]
 fn no_host_is_named_for_a_rail_a_switch_or_an_uplink() {
     for layout in LAYOUTS {
-        for fault in OF_A_SWITCH.into_iter().chain([Fault::NoLink]) {
+        for fault in OF_A_SWITCH.into_iter().chain([PortFault::NoLink]) {
             for (hosts, faulty) in [(6, 0..6), (6, 3..6), (300, 0..300), (300, 32..64)] {
                 let mut fabric = Fabric::new(hosts, 2, layout);
                 fabric.faults.extend(faulty.map(|host| ((host, 1), fault)));
@@ -282,8 +283,8 @@ fn no_host_is_named_for_a_rail_a_switch_or_an_uplink() {
 #[test]
 fn two_hosts_alone_cannot_tell_which_is_at_fault() {
     let mut fabric = Fabric::new(2, 2, Layout::Switched);
-    fabric.faults.insert((0, 1), Fault::DeadPort);
-    assert_blames_the_fabric(fabric, Fault::DeadPort);
+    fabric.faults.insert((0, 1), PortFault::DeadPort);
+    assert_blames_the_fabric(fabric, PortFault::DeadPort);
 }
 
 #[test]

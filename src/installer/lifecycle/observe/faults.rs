@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 /// The part of `check --json` that every release prints.
 #[derive(Deserialize)]
-struct Answer {
+struct CheckDocument {
     items: Vec<Fault>,
 }
 
@@ -35,7 +35,7 @@ pub fn complaint(package: &Installed) -> Complaint {
     let Ok(output) = checker.timeout(CHECKER_DEADLINE).output() else {
         return Complaint::NoItems;
     };
-    let Ok(answer) = serde_json::from_str::<Answer>(&output.stdout) else {
+    let Ok(answer) = serde_json::from_str::<CheckDocument>(&output.stdout) else {
         return Complaint::NoItems;
     };
     let faults = only_faults(answer.items);

@@ -8,7 +8,9 @@ use super::value::Plan;
 use crate::installer::lifecycle::host_state::{
     HostState, Present, VendorState, require_writable, respect_hold,
 };
-use crate::installer::lifecycle::journal::{Action, Release, RestorePoint, Transaction, UnitState};
+use crate::installer::lifecycle::journal::{
+    Operation, Release, RestorePoint, Transaction, UnitState,
+};
 use crate::installer::lifecycle::request::{Choices, Command};
 use crate::installer::lifecycle::step::{Backup, Fingerprint, Step};
 use crate::installer::lifecycle::unit_state;
@@ -54,25 +56,25 @@ pub fn allow_change(state: &HostState, choices: &Choices, version: &Version) -> 
     respect_hold(present.version(), present.hold.as_deref())
 }
 
-pub fn action_for(state: &HostState, new: &Release) -> Action {
+pub fn action_for(state: &HostState, new: &Release) -> Operation {
     let Some(Present { package: old, .. }) = &state.present else {
-        return Action::Install;
+        return Operation::Install;
     };
     if *old.version() == new.version && old.ours == new.ours {
-        return Action::Repair;
+        return Operation::Repair;
     }
     // dpkg lists no files for a first unpacking that was cut short.
     if old.files.is_empty() && old.unfinished.is_some() {
-        return Action::Install;
+        return Operation::Install;
     }
     let leaves_the_one_shot = old.is_legacy() && !new.version.is_legacy();
     if (!old.ours && new.ours) || leaves_the_one_shot {
-        return Action::Migrate;
+        return Operation::Migrate;
     }
     if *old.version() > new.version {
-        return Action::Downgrade;
+        return Operation::Downgrade;
     }
-    Action::Upgrade
+    Operation::Upgrade
 }
 
 /// A package that is half installed says nothing about the operator's wishes, unless it is masked.
@@ -110,10 +112,10 @@ fn backup_of(state: &HostState, old: &Present, carried_config: Option<String>) -
     }
 }
 
-fn label(target: &Target, action: Action, present: Option<&Present>) -> String {
+fn label(target: &Target, action: Operation, present: Option<&Present>) -> String {
     let label = format!("{} from {}", target.file_name, target.release.source);
     match present.and_then(|old| old.flaw.as_ref()) {
-        Some(flaw) if action == Action::Repair => format!("{label} again: {flaw}"),
+        Some(flaw) if action == Operation::Repair => format!("{label} again: {flaw}"),
         _ => label,
     }
 }
@@ -129,12 +131,15 @@ pub fn plan(
     let new = &target.release;
     refuse_config_for_vendor(choices, new.ours, &new.version)?;
     let action = action_for(state, new);
-    let present = state.present.as_ref().filter(|_| action != Action::Install);
+    let present = state
+        .present
+        .as_ref()
+        .filter(|_| action != Operation::Install);
 
     let mut config = choices.config.clone();
     let mut migration = None;
     let mut carried_config = None;
-    if let (Action::Migrate, Some(old)) = (action, present) {
+    if let (Operation::Migrate, Some(old)) = (action, present) {
         let (report, carried) = migrate::plan(old, vendor, choices, new)?;
         migration = Some(report);
         carried_config = carried.as_ref().map(|carried| carried.text.clone());
@@ -156,7 +161,7 @@ pub fn plan(
     let inherited = inherited_restore_point(state, new);
     let mut previous = inherited.as_ref().map(Previous::of);
     if let Some(old) = present
-        && action != Action::Repair
+        && action != Operation::Repair
         && inherited.is_none()
     {
         let backup = backup_of(state, old, carried_config);
@@ -179,7 +184,7 @@ pub fn plan(
 
     let write = config_write(state, config.as_ref());
     // After a migration, even a file that is there already takes effect for the first time.
-    if previous.is_some() && new.ours && (config.is_some() || action == Action::Migrate) {
+    if previous.is_some() && new.ours && (config.is_some() || action == Operation::Migrate) {
         let text = config.as_ref().map(|config| config.text.clone());
         prepare.push(Step::KeepLiveSettings(text));
     }
@@ -233,13 +238,13 @@ mod tests {
     #[test]
     fn the_action_follows_from_both_versions_and_their_makers() {
         for (old, new, action) in [
-            ("2.0.0", "2.0.0", Action::Repair),
-            ("2.0.0", "2.1.0", Action::Upgrade),
-            ("2.1.0", "2.0.0", Action::Downgrade),
-            ("2.0.0", "1.1.11", Action::Downgrade),
-            ("1.1.11", "2.0.0", Action::Migrate),
-            ("1.0.2", "1.1.11", Action::Migrate),
-            ("1.1.10", "1.1.11", Action::Upgrade),
+            ("2.0.0", "2.0.0", Operation::Repair),
+            ("2.0.0", "2.1.0", Operation::Upgrade),
+            ("2.1.0", "2.0.0", Operation::Downgrade),
+            ("2.0.0", "1.1.11", Operation::Downgrade),
+            ("1.1.11", "2.0.0", Operation::Migrate),
+            ("1.0.2", "1.1.11", Operation::Migrate),
+            ("1.1.10", "1.1.11", Operation::Upgrade),
         ] {
             assert_eq!(
                 action_for(&host_with(old), &release(new)),
@@ -276,7 +281,7 @@ mod tests {
         let plan = plan_to(&state, &Choices::default(), "2.1.0").unwrap();
         assert_eq!(
             (plan.action, plan.from, plan.reverts_to),
-            (Action::Install, None, None)
+            (Operation::Install, None, None)
         );
     }
 

@@ -4,7 +4,7 @@
 use super::switch::Switch;
 use super::value::Plan;
 use crate::installer::lifecycle::host_state::{HostState, require_writable, respect_hold};
-use crate::installer::lifecycle::journal::{Action, RestorePoint, Transaction};
+use crate::installer::lifecycle::journal::{Operation, RestorePoint, Transaction};
 use crate::installer::lifecycle::step::Step;
 use crate::types::{Error, Result, Span, Version, paths};
 
@@ -49,7 +49,7 @@ fn last_change(state: &HostState) -> Result<Option<Transaction>> {
     }
     respect_hold(version, present.hold.as_deref())?;
     Ok(Some(Transaction {
-        action: Action::Rollback,
+        action: Operation::Rollback,
         started: state.now,
         to: current.clone(),
         from: state.journal.previous.clone(),
@@ -70,7 +70,7 @@ pub fn choose(state: &HostState, refused: &[Version]) -> Result<Option<Return>> 
     let Some(mut transaction) = change else {
         return Ok(None);
     };
-    transaction.action = Action::Rollback;
+    transaction.action = Operation::Rollback;
     transaction.going_back = Some("it was asked for".into());
     let Some(restore_point) = transaction.from.clone() else {
         return Err(nothing_to_return_to(

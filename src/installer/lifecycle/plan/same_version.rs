@@ -5,7 +5,7 @@ use super::value::Plan;
 use crate::agent::config::Config;
 use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::host_state::{ConfigFile, HostState, Present, require_writable};
-use crate::installer::lifecycle::journal::{Action, ReplacedConfig};
+use crate::installer::lifecycle::journal::{Operation, ReplacedConfig};
 use crate::installer::lifecycle::request::{Choices, Command};
 use crate::installer::lifecycle::step::{ConfigWrite, Step};
 use crate::installer::lifecycle::unit_state::{self, UnitKind};
@@ -63,7 +63,7 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
         let mut read_only = state.read_only.clone();
         read_only.retain(|folder| folder == paths::CONFIG_DIR || folder == paths::STATE_DIR);
         require_writable(&read_only)?;
-        plan.action = Action::Reconfigure;
+        plan.action = Operation::Reconfigure;
         plan.forward.push(Step::WriteConfig(config.clone()));
         plan.revert.push(Step::TakeBackConfig(config));
     }
@@ -83,15 +83,15 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
         plan.notes.push(reason);
         return Ok(plan);
     }
-    if plan.action == Action::None {
-        plan.action = Action::Start;
+    if plan.action == Operation::None {
+        plan.action = Operation::Start;
     }
     if choices.config.is_some() {
         plan.gates.push(Gate::ConfigIsInForce);
     }
     if service.is_active() {
         plan.forward.push(Step::RestartUnit(unit, wanted));
-        if plan.action == Action::Reconfigure {
+        if plan.action == Operation::Reconfigure {
             let text = choices.config.as_ref().map(|config| config.text.clone());
             plan.prepare.push(Step::KeepLiveSettings(text));
             plan.revert.push(Step::StopUnit(unit));
@@ -127,7 +127,7 @@ mod tests {
     #[test]
     fn a_correct_host_gets_no_steps() {
         let plan = plan_on(&configured_host(&with_recipe()), &with_recipe());
-        assert_eq!((plan.action, plan.forward), (Action::None, vec![]));
+        assert_eq!((plan.action, plan.forward), (Operation::None, vec![]));
     }
 
     #[test]
@@ -135,7 +135,7 @@ mod tests {
         let mut state = host_with("2.1.0");
         state.config_file = ConfigFile::Holds("other".into());
         let plan = plan_on(&state, &with_recipe());
-        assert_eq!(plan.action, Action::Reconfigure);
+        assert_eq!(plan.action, Operation::Reconfigure);
         assert!(plan.lines()[0].contains("keeping the present one"));
         assert_eq!(plan.lines()[1], "restart rdma_agent.service");
         assert!(matches!(

@@ -5,7 +5,7 @@ use super::value::Plan;
 use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::intent::Intent;
 use crate::installer::lifecycle::journal::{
-    Action, ReplacedConfig, RestorePoint, Transaction, UnitState,
+    Operation, ReplacedConfig, RestorePoint, Transaction, UnitState,
 };
 use crate::installer::lifecycle::request::Data;
 use crate::installer::lifecycle::step::{
@@ -107,7 +107,7 @@ impl Switch {
         if let Some(config) = &self.config {
             steps.push(Step::WriteConfig(config.clone()));
             // What was in force before a removal is nothing for the new service to fall back on.
-            if self.transaction.action == Action::Install {
+            if self.transaction.action == Operation::Install {
                 steps.push(Step::Delete(paths::LAST_GOOD_CONFIG.into()).best_effort());
             }
         }
@@ -206,7 +206,7 @@ impl Switch {
 
     /// A first installation is taken off again. A failed repair stays pending, for a rerun.
     fn revert_without_previous(&self) -> Vec<Step> {
-        if self.transaction.action != Action::Install {
+        if self.transaction.action != Operation::Install {
             return Vec::new();
         }
         let mut steps = Vec::new();

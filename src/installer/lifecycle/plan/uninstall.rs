@@ -3,7 +3,7 @@
 
 use super::value::Plan;
 use crate::installer::lifecycle::host_state::{RemovalState, require_writable, respect_hold};
-use crate::installer::lifecycle::journal::Action;
+use crate::installer::lifecycle::journal::Operation;
 use crate::installer::lifecycle::request::{Data, Removal, Settings};
 use crate::installer::lifecycle::step::Step;
 use crate::installer::package::manager::Purge;
@@ -41,7 +41,7 @@ pub fn plan(state: &RemovalState, removal: Removal) -> Result<Plan> {
     }
     if !plan.lines().is_empty() {
         require_writable(&state.read_only)?;
-        plan.action = Action::Uninstall;
+        plan.action = Operation::Uninstall;
     }
     Ok(plan)
 }
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn a_bare_host_has_nothing_to_do() {
         let plan = plan(&RemovalState::default(), PLAIN).unwrap();
-        assert_eq!((plan.action, plan.lines()), (Action::None, vec![]));
+        assert_eq!((plan.action, plan.lines()), (Operation::None, vec![]));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 
 use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::intent::Intent;
-use crate::installer::lifecycle::journal::Action;
+use crate::installer::lifecycle::journal::Operation;
 use crate::installer::lifecycle::step::Step;
 use crate::script_import::Skipped;
 use crate::types::Version;
@@ -26,7 +26,7 @@ pub struct Migration {
 
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
-    pub action: Action,
+    pub action: Operation,
     /// The version that is installed before the plan runs.
     pub from: Option<Version>,
     /// The version that is installed afterwards.

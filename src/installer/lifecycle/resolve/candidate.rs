@@ -4,7 +4,7 @@
 use super::cache;
 use crate::installer::download::retry::Retry;
 use crate::installer::lifecycle::host_state::Present;
-use crate::installer::lifecycle::request::{Command, Request};
+use crate::installer::lifecycle::request::{Command, InstallRequest};
 use crate::installer::lifecycle::session::Session;
 use crate::installer::package::{self, Architecture, VerifiedPackage};
 use crate::installer::repo::source::Repository;
@@ -89,7 +89,7 @@ impl<'a> Candidate<'a> {
 
     fn of_file(
         session: &Session,
-        request: &Request,
+        request: &InstallRequest,
         location: &Location,
         sha256: Sha256,
         dir: &Path,
@@ -139,7 +139,7 @@ impl<'a> Candidate<'a> {
         ))
     }
 
-    fn of_repository(session: &Session<'a>, request: &Request) -> Result<Self> {
+    fn of_repository(session: &Session<'a>, request: &InstallRequest) -> Result<Self> {
         let repository = request.source.open(session.may_write(), session.progress)?;
         let version = request.version.clone().unwrap_or(VersionRequest::Latest);
         let offer = match repository
@@ -161,7 +161,7 @@ impl<'a> Candidate<'a> {
         })
     }
 
-    fn of_this_binary(request: &Request) -> Result<Self> {
+    fn of_this_binary(request: &InstallRequest) -> Result<Self> {
         let version = package::own_version();
         if let Some(wanted) = &request.version
             && !wanted.matches(&version)
@@ -184,7 +184,7 @@ impl<'a> Candidate<'a> {
 
     pub fn find(
         session: &Session<'a>,
-        request: &Request,
+        request: &InstallRequest,
         present: Option<&Present>,
         dir: &Path,
     ) -> Result<Self> {
@@ -225,7 +225,7 @@ impl<'a> Candidate<'a> {
     /// `admitted` is the installed package, if its version is one that was asked for.
     fn of_source(
         session: &Session<'a>,
-        request: &Request,
+        request: &InstallRequest,
         admitted: Option<&Present>,
     ) -> Result<Self> {
         let installed = || Self::installed(session, admitted?);
@@ -267,7 +267,7 @@ impl<'a> Candidate<'a> {
     pub fn fetch(
         &self,
         session: &Session,
-        request: &Request,
+        request: &InstallRequest,
         dir: &Path,
     ) -> Result<VerifiedPackage> {
         match &self.supply {

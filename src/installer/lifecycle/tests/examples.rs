@@ -4,7 +4,7 @@ use crate::agent::config::Config;
 use crate::host::distro::Format;
 use crate::installer::lifecycle::health::{Check, Health};
 use crate::installer::lifecycle::host_state::{HostState, Present};
-use crate::installer::lifecycle::journal::{Action, Release, RestorePoint, Transaction};
+use crate::installer::lifecycle::journal::{Operation, Release, RestorePoint, Transaction};
 use crate::installer::lifecycle::request::Choices;
 use crate::installer::lifecycle::unit_state::RUNNING;
 use crate::installer::package::manager::{Installed, OwnedFile};
@@ -92,7 +92,7 @@ pub fn restore_point(version: &str) -> RestorePoint {
 
 pub fn transaction(from: Option<&str>, to: &str) -> Transaction {
     Transaction {
-        action: Action::Upgrade,
+        action: Operation::Upgrade,
         started: jiff::Timestamp::UNIX_EPOCH,
         to: release(to),
         from: from.map(restore_point),

@@ -3,7 +3,7 @@
 
 use super::execute::Finished;
 use super::intent::Intent;
-use super::journal::{Action, Transaction};
+use super::journal::{Operation, Transaction};
 use super::resolve::cache;
 use super::session::Session;
 use crate::agent::history::{self, Entry, Kind};
@@ -22,7 +22,7 @@ pub enum Ending {
 
 /// Adds a line to the history. `versions` holds the one before and the one after.
 pub fn record(
-    action: Action,
+    action: Operation,
     versions: [String; 2],
     ending: Ending,
     note: Option<&str>,
@@ -52,7 +52,7 @@ fn record_ending(session: &Session, intent: &Intent, ending: Ending, note: Optio
         previous_version(transaction),
         transaction.to.version.to_string(),
     ];
-    if transaction.action == Action::Rollback {
+    if transaction.action == Operation::Rollback {
         versions.reverse();
     }
     record(transaction.action, versions, ending, note, session.progress);
@@ -85,7 +85,7 @@ pub fn close(session: &mut Session) -> Result<()> {
 pub fn commit(session: &mut Session, intent: &Intent, failure: Option<&Error>) -> Result<()> {
     let Intent::Package(transaction) = intent;
     session.journal.current = Some(transaction.to.clone());
-    if transaction.action != Action::Repair {
+    if transaction.action != Operation::Repair {
         session.journal.previous = transaction.from.clone();
         session.journal.rolled_back = false;
     }
@@ -103,7 +103,7 @@ pub fn commit(session: &mut Session, intent: &Intent, failure: Option<&Error>) -
 /// How a message about a revert begins. It is empty if the operator asked to go back.
 fn failure_prefix(transaction: &Transaction) -> String {
     match &transaction.going_back {
-        Some(reason) if transaction.action != Action::Rollback => {
+        Some(reason) if transaction.action != Operation::Rollback => {
             format!("{} failed: {reason}; ", transaction.to.version)
         }
         _ => String::new(),
@@ -115,7 +115,7 @@ pub fn reverted(session: &mut Session, intent: &Intent, finished: Finished) -> R
     let Intent::Package(transaction) = intent;
     let journal = &mut session.journal;
     journal.current = transaction.from.as_ref().map(|point| point.release.clone());
-    if transaction.action == Action::Rollback {
+    if transaction.action == Operation::Rollback {
         journal.previous = None;
     }
     journal.rolled_back = journal.previous.is_none();
@@ -131,7 +131,7 @@ pub fn reverted(session: &mut Session, intent: &Intent, finished: Finished) -> R
         return Err(Error::new(Exit::NeedsPerson, message)
             .hint("`rdma-agent history` shows what each setting was before"));
     }
-    if transaction.action == Action::Rollback {
+    if transaction.action == Operation::Rollback {
         record_ending(session, intent, Ending::Done, None);
         return Ok(finished);
     }

@@ -2,7 +2,7 @@
 
 use super::configuration::Configuration;
 use super::metrics::{Metrics, ReadExpiries};
-use super::turn::Place;
+use super::turn::RunsIn;
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::report::{Action, Item, Published, Report, congestion_log, history};
 use crate::sys::state_file;
@@ -13,9 +13,9 @@ use std::time::{Duration, Instant};
 /// Reading counters costs firmware commands, so a burst of passes does not repeat it.
 const METRICS_PAUSE: Duration = Duration::from_secs(1);
 
-pub struct Publisher<'a> {
+pub struct Reporter<'a> {
     pub kernel: Report,
-    place: Place,
+    runs_in: RunsIn,
     tools: Option<Vec<Item>>,
     metrics: Metrics,
     metrics_due: Instant,
@@ -39,11 +39,11 @@ fn changed_items<'a>(items: &'a [Item], earlier: &'a [Item]) -> Vec<(&'a Item, O
     changed
 }
 
-impl<'a> Publisher<'a> {
-    pub fn new(place: Place, read_expiries: ReadExpiries, progress: &'a dyn Progress) -> Self {
+impl<'a> Reporter<'a> {
+    pub fn new(runs_in: RunsIn, read_expiries: ReadExpiries, progress: &'a dyn Progress) -> Self {
         Self {
             kernel: Report::default(),
-            place,
+            runs_in,
             tools: None,
             metrics: Metrics::new(read_expiries),
             metrics_due: Instant::now(),
@@ -130,7 +130,7 @@ impl<'a> Publisher<'a> {
         let published = Published {
             time: text::now(),
             pid: std::process::id(),
-            in_pod: self.place == Place::Pod,
+            in_pod: self.runs_in == RunsIn::Pod,
             config_digest: configuration.current.digest(),
             config_error: configuration.error.clone(),
             report,

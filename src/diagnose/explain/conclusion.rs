@@ -6,7 +6,7 @@ use super::faults;
 use super::hosts::{Host, HostId, Hosts};
 use super::pattern::Pattern;
 use super::report::Report;
-use super::signature::Role;
+use super::signature::SignatureRole;
 use crate::types::text;
 use serde::Serialize;
 
@@ -27,7 +27,7 @@ pub struct Suspect {
     pub evidence: Vec<Quote>,
 }
 
-pub struct Verdict {
+pub struct Conclusion {
     /// The most likely first.
     pub suspects: Vec<Suspect>,
     /// Why there is no suspect, and what to do then.
@@ -49,18 +49,23 @@ struct Case<'a> {
 impl<'a> Case<'a> {
     fn new(evidence: &'a Evidence, hosts: &'a Hosts, reports: &'a [Report]) -> Self {
         // Connections also close when a launcher clears up, so they count only if nothing else does.
-        let mut pattern = Pattern::new(reports, &[Role::Path], hosts);
+        let mut pattern = Pattern::new(reports, &[SignatureRole::Path], hosts);
         let mut centres = pattern.culprits();
         if centres.is_empty() {
-            pattern = Pattern::new(reports, &[Role::Path, Role::PeerLeft], hosts);
+            pattern = Pattern::new(
+                reports,
+                &[SignatureRole::Path, SignatureRole::PeerLeft],
+                hosts,
+            );
             centres = pattern.culprits();
         }
         let mut setups = Vec::new();
         if hosts.count_with_log() > 1 {
-            setups = faults::rare(reports, Role::Setup, hosts);
+            setups = faults::rare(reports, SignatureRole::Setup, hosts);
         }
         let mut roles = evidence.sightings.iter().map(|seen| seen.error.role());
-        let is_cancelled = roles.any(|role| role == Role::Cancel) && pattern.edges.is_empty();
+        let is_cancelled =
+            roles.any(|role| role == SignatureRole::Cancel) && pattern.edges.is_empty();
         let exit = faults::unprovoked_exits(reports, hosts).pop();
         Self {
             evidence,
@@ -68,13 +73,13 @@ impl<'a> Case<'a> {
             reports,
             pattern,
             centres,
-            faults: faults::rare(reports, Role::Fault, hosts),
+            faults: faults::rare(reports, SignatureRole::Fault, hosts),
             setups,
             exit: exit.filter(|_| !is_cancelled),
         }
     }
 
-    fn has(&self, role: Role) -> bool {
+    fn has(&self, role: SignatureRole) -> bool {
         let mut sightings = self.evidence.sightings.iter();
         sightings.any(|sighting| sighting.error.role() == role)
     }
@@ -141,7 +146,7 @@ impl<'a> Case<'a> {
         if ranking.is_empty() {
             ranking.extend(self.setups.iter().map(|setup| setup.host));
         }
-        if ranking.is_empty() && !self.has(Role::Path) {
+        if ranking.is_empty() && !self.has(SignatureRole::Path) {
             ranking.extend(faults::absent_host(self.reports, self.hosts));
         }
         ranking
@@ -196,7 +201,11 @@ impl<'a> Case<'a> {
                 "Find out what that rank on {name} was doing: read the end of its output, \
                  `dmesg -T` and `nvidia-smi` there. This does not show a network fault."
             );
-            errors.extend(self.reports.iter().find(|report| report.role == Role::Wait));
+            errors.extend(
+                self.reports
+                    .iter()
+                    .find(|report| report.role == SignatureRole::Wait),
+            );
         } else if self.pattern.is_silent(host) {
             cause = "no-answer";
             reason = format!("{others} lost it, and it reports no error toward any of them.");
@@ -274,12 +283,12 @@ impl<'a> Case<'a> {
             }
             return Some(text);
         }
-        let text = if self.has(Role::Fault) {
+        let text = if self.has(SignatureRole::Fault) {
             "Several hosts report the same fault, or its lines name no host. \
              Look at what the hosts share, such as a switch or the job itself."
-        } else if self.has(Role::Path) {
+        } else if self.has(SignatureRole::Path) {
             "The errors do not name their peers. Run `rdma-agent fleet verify` on the job's hosts."
-        } else if self.has(Role::Wait) {
+        } else if self.has(SignatureRole::Wait) {
             "A collective timed out with no RDMA error beside it, which does not show a network \
              fault. Look at the ranks that logged no timeout."
         } else if self.evidence.sightings.is_empty() {
@@ -291,7 +300,7 @@ impl<'a> Case<'a> {
     }
 }
 
-pub fn judge(evidence: &Evidence, hosts: &Hosts, reports: &[Report]) -> Verdict {
+pub fn judge(evidence: &Evidence, hosts: &Hosts, reports: &[Report]) -> Conclusion {
     let case = Case::new(evidence, hosts, reports);
     let mut named = Vec::new();
     for host in case.ranking() {
@@ -303,7 +312,7 @@ pub fn judge(evidence: &Evidence, hosts: &Hosts, reports: &[Report]) -> Verdict 
                      Follow the advice for each error on the host where that log was taken.",
                     hosts.all[host].name
                 );
-                return Verdict {
+                return Conclusion {
                     suspects: Vec::new(),
                     undecided: Some(undecided),
                 };
@@ -312,7 +321,7 @@ pub fn judge(evidence: &Evidence, hosts: &Hosts, reports: &[Report]) -> Verdict 
             named.push(host);
         }
     }
-    Verdict {
+    Conclusion {
         suspects: named.iter().map(|&host| case.describe(host)).collect(),
         undecided: case.why_undecided().filter(|_| named.is_empty()),
     }
