@@ -27,9 +27,9 @@ pub enum PausedPort {
         netdev: String,
         /// A reboot ends the pause.
         boot_id: String,
-        /// Those of the main table that taking the interface down removes.
+        /// Release 2.0.0 kept only these, of the main table. A new pause leaves the list empty.
         routes: Vec<Route>,
-        /// All that it removes, with every attribute. Release 2.0.0 kept only `routes`.
+        /// All that taking the interface down removes, with every attribute.
         #[serde(default)]
         saved: Saved,
     },

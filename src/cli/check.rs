@@ -41,8 +41,7 @@ impl Args {
                 Some(config) => config,
                 None => context.config(&root)?,
             };
-            let mut report = check::check(&root, &config, options)?;
-            crate::installer::old_installer::excuse_unseen_faults(&root, &mut report);
+            let report = check::check(&root, &config, options)?;
             if report.status().exit() == Exit::Done || start.elapsed() >= patience {
                 break report;
             }

@@ -2,7 +2,6 @@
 
 pub mod download;
 pub mod lifecycle;
-pub mod old_installer;
 pub mod package;
 pub mod region;
 pub mod repo;

@@ -13,6 +13,10 @@ pub const PUBLIC: u32 = 0o644;
 pub const PRIVATE: u32 = 0o600;
 pub const EXECUTABLE: u32 = 0o755;
 
+pub fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
 pub fn read_limited(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(512);
     reader.take(limit + 1).read_to_end(&mut bytes)?;
@@ -273,7 +277,7 @@ pub fn require_space(path: impl AsRef<Path>, bytes: u64) -> Result<()> {
     else {
         return Ok(());
     };
-    let blocks = if super::is_root() {
+    let blocks = if is_root() {
         stats.blocks_free()
     } else {
         stats.blocks_available()

@@ -21,8 +21,7 @@ mod socket;
 pub mod state_file;
 pub mod systemd;
 mod threads;
-mod user;
 
+pub use files::is_root;
 pub use root::Root;
 pub use threads::{in_parallel, side_by_side};
-pub use user::is_root;

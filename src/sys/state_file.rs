@@ -98,10 +98,18 @@ pub fn records<T: DeserializeOwned>(root: &Root, path: &str) -> Vec<T> {
         .collect()
 }
 
-/// Reads `name` as each released format stored it, and compares all that it holds with what was
-/// read.
+/// Reads each fixture whose name ends in `name`, and compares all that it holds with what was read.
 #[cfg(test)]
 pub fn assert_opens_whole<T: DeserializeOwned + Serialize>(name: &str) {
+    assert_opens_whole_as::<T>(name, |_| ());
+}
+
+/// `migrate` turns a stored record into the form that it should have once it is read.
+#[cfg(test)]
+pub fn assert_opens_whole_as<T: DeserializeOwned + Serialize>(
+    name: &str,
+    migrate: impl Fn(&mut serde_json::Value),
+) {
     use serde_json::Value;
     fn holds(read: &Value, stored: &Value) -> bool {
         match stored {
@@ -113,21 +121,21 @@ pub fn assert_opens_whole<T: DeserializeOwned + Serialize>(name: &str) {
             _ => read == stored,
         }
     }
-    let formats = files::entries(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats"));
-    assert_eq!(formats.len(), FORMAT as usize);
-    for format in formats {
-        let bytes = std::fs::read(format.join(name)).unwrap();
-        for mut stored in serde_json::Deserializer::from_slice(&bytes)
-            .into_iter::<Value>()
-            .map(Result::unwrap)
-        {
+    let formats = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/formats");
+    assert_eq!(files::entries(formats).len(), FORMAT as usize);
+    let mut fixtures = files::tree(formats);
+    fixtures.retain(|path| path.to_string_lossy().ends_with(name));
+    assert!(!fixtures.is_empty(), "no release has stored {name}");
+    for fixture in fixtures {
+        let bytes = std::fs::read(fixture).unwrap();
+        for stored in serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>() {
+            let mut stored = stored.unwrap();
             stored["from_a_later_release"] = true.into();
             let read =
                 serde_json::to_value(parse::<T>(stored.to_string().as_bytes()).unwrap()).unwrap();
-            stored
-                .as_object_mut()
-                .unwrap()
-                .retain(|key, _| key != "format" && key != "from_a_later_release");
+            let fields = stored.as_object_mut().unwrap();
+            fields.retain(|key, _| key != "format" && key != "from_a_later_release");
+            migrate(&mut stored);
             assert!(holds(&read, &stored), "{stored} was read as {read}");
         }
     }

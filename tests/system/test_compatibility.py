@@ -77,14 +77,3 @@ def test_a_released_backup_is_restored(debian):
     for path in (CONFIG, f"{SYSOP}/site.conf"):
         assert debian.run(f"cat {path}").out == local("tar", "-xOf", BACKUP, path.lstrip("/")).out
     assert debian.sh(f"stat -c %a {SYSOP}/site.conf") == "640"
-
-
-def test_a_fault_that_the_release_cannot_see_does_not_make_it_roll_back(debian, released):
-    mlx5.add_adapters(debian, 2)
-    debian.run(f"{released.on(debian)} install --require-healthy")
-    debian.sh("ip link set peer2 down")
-    debian.run("rdma-agent check")
-
-    debian.run(f"rdma-agent upgrade {by_hash(debian, packages.ours('deb'))} --settle 1s")
-    assert debian.version() == VERSION_LISTED
-    assert "link.state" in debian.agent("check --brief", 1).out

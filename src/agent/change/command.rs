@@ -233,7 +233,7 @@ pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
     if let Some(peers) = terms.verify {
         packet_gate = Some(PacketGate::look_before(&old_config, new, peers)?);
     }
-    let checkpoint = Checkpoint::take(new, trial.lanes)?.to_stored()?;
+    let checkpoint = Checkpoint::take(new, trial.lanes)?;
     generation.checkpoint = Some(checkpoint.clone());
     let mut pending = Pending {
         phase: Phase::Trying,
@@ -373,8 +373,8 @@ pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
     };
     let generation = pending.old.number;
     let mut items = planned_changes(&config, options)?;
-    for stored in &pending.checkpoints {
-        Checkpoint::from_stored(stored)?.add_changes(&mut items, options)?;
+    for checkpoint in &pending.checkpoints {
+        checkpoint.add_changes(&mut items, options)?;
     }
     if terms.may_write {
         refuse_if_jobs_are_in_the_way(&items)?;

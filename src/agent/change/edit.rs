@@ -177,7 +177,7 @@ fn consider_edit(
     let last_boot = Memory::load(&root).boot_id;
     let is_at_boot = !is_reload && last_boot != pending.boot_id;
     if is_at_boot {
-        match Checkpoint::take(&file, &[Lane::Kernel]).and_then(|one| one.to_stored()) {
+        match Checkpoint::take(&file, &[Lane::Kernel]) {
             Ok(checkpoint) => pending.checkpoints.push(checkpoint),
             Err(error) => progress.warn(&format!(
                 "{error}; a revert will not bring back what the old configuration left unmanaged"
@@ -236,7 +236,7 @@ fn try_out(
 ) -> Result<()> {
     let trial = trial(new, progress);
     let before = trial.look_before(old)?;
-    pending.checkpoints = vec![Checkpoint::take(new, trial.lanes)?.to_stored()?];
+    pending.checkpoints = vec![Checkpoint::take(new, trial.lanes)?];
     all.pending = Some(pending.clone());
     all.save()?;
     trial.run(&before)?;

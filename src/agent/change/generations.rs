@@ -1,12 +1,11 @@
 //! The configurations that have been in force, and the change that is under way.
 //!
-//! This module reads and writes generations.json. It is a file of its own, since release 2.0.0
-//! would drop these fields whenever it rewrites the journal.
+//! This module reads and writes generations.json.
 
+use crate::agent::engine::Checkpoint;
 use crate::sys::{Root, files};
 use crate::types::{Result, Sha256, paths};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::path::PathBuf;
 
 const KEPT: usize = 20;
@@ -20,8 +19,8 @@ pub struct Generation {
     pub text: String,
     /// The generation that this one replaced.
     pub parent: Option<u32>,
-    /// An `engine::Checkpoint` of the live values that this one overwrote.
-    pub checkpoint: Option<Value>,
+    /// The live values that this one overwrote.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 /// What config.toml is to hold once a change has been taken back.
@@ -59,7 +58,7 @@ pub struct Pending {
     pub old: Generation,
     pub old_file: OldFile,
     /// The checkpoints that lead back to `old`, the newest first.
-    pub checkpoints: Vec<Value>,
+    pub checkpoints: Vec<Checkpoint>,
 }
 
 impl Pending {
@@ -200,7 +199,7 @@ impl Generations {
 
     /// The checkpoints that undo what the current generation has and `target` never had, the newest
     /// first.
-    pub fn checkpoints_back_to(&self, target: u32) -> Vec<Value> {
+    pub fn checkpoints_back_to(&self, target: u32) -> Vec<Checkpoint> {
         let shared = self.lineage(Some(target));
         let mut left = self.lineage(self.current);
         left.retain(|generation| !shared.contains(generation));
@@ -214,6 +213,10 @@ impl Generations {
 mod tests {
     use super::*;
 
+    fn checkpoint(number: u32) -> Checkpoint {
+        serde_json::from_value(serde_json::json!({ "originals_stored": number })).unwrap()
+    }
+
     fn generation(number: u32, parent: Option<u32>) -> Generation {
         Generation {
             number,
@@ -222,7 +225,7 @@ mod tests {
             source: String::new(),
             text: String::new(),
             parent,
-            checkpoint: Some(number.into()),
+            checkpoint: Some(checkpoint(number)),
         }
     }
 
@@ -247,10 +250,10 @@ mod tests {
         }
         all.commit(all.find(2).unwrap().clone());
         add(&mut all);
-        assert_eq!(all.checkpoints_back_to(1), [4, 2]);
-        assert_eq!(all.checkpoints_back_to(2), [4]);
+        assert_eq!(all.checkpoints_back_to(1), [4, 2].map(checkpoint));
+        assert_eq!(all.checkpoints_back_to(2), [4].map(checkpoint));
         all.commit(all.find(3).unwrap().clone());
-        assert_eq!(all.checkpoints_back_to(4), [3]);
+        assert_eq!(all.checkpoints_back_to(4), [3].map(checkpoint));
     }
 
     #[test]
@@ -285,4 +288,9 @@ mod tests {
         assert_eq!(pending.in_force("this").number, 2);
         assert_eq!(pending.in_force("next").number, 1);
     }
+}
+
+#[test]
+fn every_released_format_opens_whole() {
+    crate::sys::state_file::assert_opens_whole::<Generations>("generations.json");
 }

@@ -60,9 +60,8 @@ pub fn way_back(
     };
     add_later_writes(&mut pending, lanes)?;
     let target = record::config_of(&pending.old)?;
-    let unmanaged = Checkpoint::unmanaged_by(&target, &pending.checkpoints, lanes)?;
-    let stored = unmanaged.iter().map(Checkpoint::to_stored);
-    pending.checkpoints = stored.collect::<Result<_>>()?;
+    pending.checkpoints = Checkpoint::unmanaged_by(&target, &pending.checkpoints, lanes)?;
+
     Ok(pending)
 }
 
@@ -70,7 +69,7 @@ pub fn add_later_writes(pending: &mut Pending, lanes: &[Lane]) -> Result<()> {
     let old = record::config_of(&pending.old)?;
     let new = record::config_of(&pending.new)?;
     if let Some(later) = Checkpoint::of_later_writes(&pending.checkpoints, &old, &new, lanes)? {
-        pending.checkpoints.push(later.to_stored()?);
+        pending.checkpoints.push(later);
     }
     Ok(())
 }
@@ -78,8 +77,8 @@ pub fn add_later_writes(pending: &mut Pending, lanes: &[Lane]) -> Result<()> {
 /// Goes on past errors, and returns them.
 pub fn restore_live_values(pending: &Pending, progress: &dyn Progress) -> Vec<String> {
     let mut failures = Vec::new();
-    for stored in &pending.checkpoints {
-        match Checkpoint::from_stored(stored).and_then(|checkpoint| checkpoint.restore(progress)) {
+    for checkpoint in &pending.checkpoints {
+        match checkpoint.restore(progress) {
             Ok(failed) => failures.extend(failed),
             Err(error) => failures.push(error.message),
         }

@@ -16,9 +16,8 @@ use crate::agent::config::Config;
 use crate::agent::config::setting::SettingId;
 use crate::agent::config::values::Gateway;
 use crate::sys::{Root, netlink::route::Family};
-use crate::types::{Context, Progress, Result};
+use crate::types::{Progress, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::collections::BTreeSet;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,7 +60,7 @@ fn would_disturb_jobs(value: &Original, device: &Device, selection: &Selection) 
             Write::Mtu(_) | Write::Dcbx(_) | Write::DscpMap(_) | Write::Ets(_) | Write::Pfc(_)
         )
     };
-    if !value.undo().iter().any(can_disturb) {
+    if !value.undo.iter().any(can_disturb) {
         return false;
     }
     let nics: Vec<_> = selection.all_nics().filter(|nic| nic.has(device)).collect();
@@ -107,25 +106,15 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    /// State files hold plain JSON, so that a release that cannot read this can still read them.
-    pub fn to_stored(&self) -> Result<Value> {
-        serde_json::to_value(self).cannot("save the live settings")
-    }
-
-    pub fn from_stored(stored: &Value) -> Result<Self> {
-        Self::deserialize(stored).cannot("read the saved settings")
-    }
-
     /// Leaves out the values that `config` decides, since a pass brings those back in one step.
     /// A gateway stays in where `config` has "auto", which keeps any gateway that is in our table.
-    pub fn unmanaged_by(config: &Config, stored: &[Value], lanes: &[Lane]) -> Result<Vec<Self>> {
+    pub fn unmanaged_by(config: &Config, stored: &[Self], lanes: &[Lane]) -> Result<Vec<Self>> {
         let mut managed = decided_by(config, lanes)?;
         managed.insert((String::new(), SettingId::RoutingLeftovers.to_string()));
         let snapshot = observe::outline(&Root::live())?;
         let nics = Selection::make(&snapshot, config, Options::default()).managed;
         let mut checkpoints = Vec::new();
-        for value in stored {
-            let mut checkpoint = Self::from_stored(value)?;
+        for mut checkpoint in stored.iter().cloned() {
             for value in std::mem::take(&mut checkpoint.values) {
                 if !managed.contains(&value.key()) {
                     checkpoint.values.push(value);
@@ -141,13 +130,11 @@ impl Checkpoint {
     /// What `new` overwrote after these checkpoints were taken, and `old` leaves unmanaged. That is
     /// a NIC which appeared later, or firmware that the service set after an edit.
     pub fn of_later_writes(
-        stored: &[Value],
+        checkpoints: &[Self],
         old: &Config,
         new: &Config,
         lanes: &[Lane],
     ) -> Result<Option<Self>> {
-        let checkpoints = stored.iter().map(Self::from_stored);
-        let checkpoints = checkpoints.collect::<Result<Vec<_>>>()?;
         let lengths = checkpoints.iter().filter_map(|one| one.originals_stored);
         let Some(first) = lengths.min() else {
             return Ok(None);
@@ -194,7 +181,7 @@ impl Checkpoint {
         if self.values.is_empty() {
             return Ok(Vec::new());
         }
-        let undo = self.values.iter().flat_map(Original::undo);
+        let undo = self.values.iter().flat_map(|value| &value.undo);
         let _locks = execute::lock_for_undoing(undo, progress)?;
         let defaults = Config::parse("", None)?;
         let snapshot = observe::outline(&Root::live())?;
@@ -207,7 +194,7 @@ impl Checkpoint {
                 }
                 continue;
             };
-            let mut undo = value.undo();
+            let mut undo = value.undo.clone();
             if snapshot.boot_id != self.boot_id {
                 let writes = undo.into_iter();
                 undo = Vec::from_iter(writes.filter_map(|write| for_another_boot(write, &device)));

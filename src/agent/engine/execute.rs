@@ -32,8 +32,8 @@ pub fn lock(lane: Lane, progress: &dyn Progress) -> Result<Lock> {
 
 /// Takes the locks for making `undo`, so that no pass under way writes over a value that is back.
 /// A vendor's tool that hangs must not block the way back, so its lane's lock may be left out.
-pub fn lock_for_undoing(
-    undo: impl IntoIterator<Item = Write>,
+pub fn lock_for_undoing<'a>(
+    undo: impl IntoIterator<Item = &'a Write>,
     progress: &dyn Progress,
 ) -> Result<Vec<Lock>> {
     let mut locks = Vec::new();

@@ -12,19 +12,42 @@ use serde::{Deserialize, Serialize};
 
 /// One line of originals.jsonl.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredOriginal")]
 pub struct Original {
     /// The NIC's id, which is empty for the host and its NPUs.
     pub nic: String,
     pub setting: String,
     pub value: String,
     /// The value that replaced it. Release 2.0.0 did not store that.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub written: String,
+    pub undo: Vec<Write>,
+}
+
+/// What any release has stored.
+#[derive(Deserialize)]
+struct StoredOriginal {
+    nic: String,
+    setting: String,
+    value: String,
+    #[serde(default)]
+    written: String,
     undo: Vec<Write>,
-    /// The last step of the undo. It stands apart, since 2.0.0 drops a line whose `undo` it cannot
-    /// read.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Release 2.1.0 kept this last step of the undo apart.
     pause: Option<Pause>,
+}
+
+impl From<StoredOriginal> for Original {
+    fn from(mut stored: StoredOriginal) -> Self {
+        stored.undo.extend(stored.pause.map(Write::Pause));
+        Self {
+            nic: stored.nic,
+            setting: stored.setting,
+            value: stored.value,
+            written: stored.written,
+            undo: stored.undo,
+        }
+    }
 }
 
 impl Original {
@@ -40,17 +63,12 @@ impl Original {
 
     pub fn of(decision: &Decision, change: &Change) -> Self {
         let (nic, setting) = Self::key_of(decision);
-        let (undo, pause) = match &change.undo[..] {
-            [undo @ .., Write::Pause(pause)] => (undo, Some(*pause)),
-            undo => (undo, None),
-        };
         Self {
             nic,
             setting,
             value: decision.found.clone(),
             written: decision.wanted.clone(),
-            undo: undo.to_vec(),
-            pause,
+            undo: change.undo.clone(),
         }
     }
 
@@ -87,15 +105,8 @@ impl Original {
             && let Some(port) = selection.port_with_id(&self.nic)
             && port.driver.qos.pause_is_on_at_first
         {
-            self.pause = Some(Pause::ON);
+            self.undo.push(Write::Pause(Pause::ON));
         }
-    }
-
-    /// The writes that put the value back.
-    pub fn undo(&self) -> Vec<Write> {
-        let mut writes = self.undo.clone();
-        writes.extend(self.pause.map(Write::Pause));
-        writes
     }
 
     /// Returns `None` if the NIC is not in this network namespace.
@@ -164,5 +175,10 @@ pub fn load() -> Vec<Original> {
 
 #[test]
 fn every_released_format_opens_whole() {
-    state_file::assert_opens_whole::<Original>("originals.jsonl");
+    state_file::assert_opens_whole_as::<Original>("originals.jsonl", |stored| {
+        if let Some(pause) = stored.as_object_mut().unwrap().remove("pause") {
+            let undo = stored["undo"].as_array_mut().unwrap();
+            undo.push(serde_json::json!({ "pause": pause }));
+        }
+    });
 }

@@ -3,7 +3,7 @@
 use super::access::{hardware, routes};
 use super::device::Device;
 use super::options::Options;
-use super::originals::{self, Original};
+use super::originals;
 use super::plan::{self, Selection};
 use super::report::Item;
 use super::write::Write;
@@ -30,7 +30,7 @@ fn restorations(config: &Config) -> Result<Vec<Restoration>> {
         if let Some(device) = original.device(&selection) {
             found.push(Restoration {
                 item: item(device.name()),
-                writes: Ok((device, original.undo())),
+                writes: Ok((device, original.undo.clone())),
             });
         } else if !hardware::is_unplugged(&root, &original.nic) {
             let why = "the NIC is not in this network namespace; end the pod that holds it, or \
@@ -69,7 +69,7 @@ pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
 /// Goes on past errors, and returns them. The records are deleted only if there was none.
 pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> {
     let stored = originals::load();
-    let _locks = execute::lock_for_undoing(stored.iter().flat_map(Original::undo), progress)?;
+    let _locks = execute::lock_for_undoing(stored.iter().flat_map(|value| &value.undo), progress)?;
     let timeout = config.file.service.tool_timeout;
     let mut failures = Vec::new();
     for Restoration { item, writes } in restorations(config)? {

@@ -85,7 +85,7 @@ pub fn plan(config: &Config, target: &str) -> Result<Option<Pause>> {
     let place = PausedPort::Roce {
         netdev: link.name.clone(),
         boot_id: host::boot_id(&root),
-        routes: main_routes(link.index)?,
+        routes: Vec::new(),
         saved: save(&survey.network, link)?,
     };
     let aliases = if *link == nic.link {
@@ -138,7 +138,7 @@ pub fn bring_up(
             .restore_patiently()
             .cannot("put back the addresses and routes")?
     } else {
-        append_routes(interface, routes)?
+        append_routes(interface, &[routes, &saved.main_routes()].concat())?
     };
     for failure in failures {
         progress.warn(&format!("cannot put back {failure}"));
@@ -149,7 +149,7 @@ pub fn bring_up(
 /// This serves where release 2.0.0 made the record, or the interface has been made anew since.
 fn append_routes(interface: u32, routes: &[Route]) -> Result<Vec<String>> {
     // The kernel puts back a subnet's route by itself, and a network manager may put back the rest.
-    let present = main_routes(interface)?;
+    let mut present = main_routes(interface)?;
     let mut failures = Vec::new();
     for route in routes.iter().filter(|route| route.gateway.is_some()) {
         let route = Route {
@@ -161,6 +161,7 @@ fn append_routes(interface: u32, routes: &[Route]) -> Result<Vec<String>> {
         {
             failures.push(format!("the route {route}: {error}"));
         }
+        present.push(route);
     }
     Ok(failures)
 }

@@ -2,7 +2,6 @@
 //! the history, and deletes the packages and backups that the journal does not need.
 
 use super::execute::Finished;
-use super::intent::Intent;
 use super::journal::{Operation, Transaction};
 use super::resolve::cache;
 use super::session::Session;
@@ -46,8 +45,7 @@ fn previous_version(transaction: &Transaction) -> String {
     }
 }
 
-fn record_ending(session: &Session, intent: &Intent, ending: Ending, note: Option<&str>) {
-    let Intent::Package(transaction) = intent;
+fn record_ending(session: &Session, transaction: &Transaction, ending: Ending, note: Option<&str>) {
     let mut versions = [
         previous_version(transaction),
         transaction.to.version.to_string(),
@@ -58,9 +56,8 @@ fn record_ending(session: &Session, intent: &Intent, ending: Ending, note: Optio
     record(transaction.action, versions, ending, note, session.progress);
 }
 
-/// Stores the intent, so that a later command can finish it.
-pub fn begin(session: &mut Session, intent: &Intent) -> Result<()> {
-    let Intent::Package(transaction) = intent;
+/// Stores the transaction, so that a later command can finish it.
+pub fn begin(session: &mut Session, transaction: &Transaction) -> Result<()> {
     session.journal.pending = Some(transaction.clone());
     session.journal.save()
 }
@@ -82,8 +79,11 @@ pub fn close(session: &mut Session) -> Result<()> {
 }
 
 /// The change stays. `failure` is that of a service with no earlier version to go back to.
-pub fn commit(session: &mut Session, intent: &Intent, failure: Option<&Error>) -> Result<()> {
-    let Intent::Package(transaction) = intent;
+pub fn commit(
+    session: &mut Session,
+    transaction: &Transaction,
+    failure: Option<&Error>,
+) -> Result<()> {
     session.journal.current = Some(transaction.to.clone());
     if transaction.action != Operation::Repair {
         session.journal.previous = transaction.from.clone();
@@ -91,8 +91,8 @@ pub fn commit(session: &mut Session, intent: &Intent, failure: Option<&Error>) -
     }
     close(session)?;
     match failure {
-        Some(error) => record_ending(session, intent, Ending::Failed, Some(&error.message)),
-        None => record_ending(session, intent, Ending::Done, None),
+        Some(error) => record_ending(session, transaction, Ending::Failed, Some(&error.message)),
+        None => record_ending(session, transaction, Ending::Done, None),
     }
     if transaction.to.ours {
         files::remove(paths::SPARE_BINARY)?;
@@ -111,8 +111,11 @@ fn failure_prefix(transaction: &Transaction) -> String {
 }
 
 /// The revert has worked. That is a success only if the operator asked for it.
-pub fn reverted(session: &mut Session, intent: &Intent, finished: Finished) -> Result<Finished> {
-    let Intent::Package(transaction) = intent;
+pub fn reverted(
+    session: &mut Session,
+    transaction: &Transaction,
+    finished: Finished,
+) -> Result<Finished> {
     let journal = &mut session.journal;
     journal.current = transaction.from.as_ref().map(|point| point.release.clone());
     if transaction.action == Operation::Rollback {
@@ -127,15 +130,20 @@ pub fn reverted(session: &mut Session, intent: &Intent, finished: Finished) -> R
             previous_version(transaction),
             text::join(&finished.failures, "; ")
         );
-        record_ending(session, intent, Ending::Failed, Some(&message));
+        record_ending(session, transaction, Ending::Failed, Some(&message));
         return Err(Error::new(Exit::NeedsPerson, message)
             .hint("`rdma-agent history` shows what each setting was before"));
     }
     if transaction.action == Operation::Rollback {
-        record_ending(session, intent, Ending::Done, None);
+        record_ending(session, transaction, Ending::Done, None);
         return Ok(finished);
     }
-    record_ending(session, intent, Ending::RolledBack, intent.going_back());
+    record_ending(
+        session,
+        transaction,
+        Ending::RolledBack,
+        transaction.going_back.as_deref(),
+    );
 
     let state = match finished.health.failed_check() {
         Some(check) => format!("its check fails: {}", check.summary),
@@ -156,12 +164,11 @@ pub fn reverted(session: &mut Session, intent: &Intent, finished: Finished) -> R
 }
 
 /// The revert has failed, and stays pending.
-pub fn revert_failed(session: &Session, intent: &Intent, error: &Error) -> Error {
-    let Intent::Package(transaction) = intent;
+pub fn revert_failed(session: &Session, transaction: &Transaction, error: &Error) -> Error {
     let prefix = failure_prefix(transaction);
     record_ending(
         session,
-        intent,
+        transaction,
         Ending::Failed,
         Some(&format!("{prefix}{error}")),
     );
@@ -175,13 +182,18 @@ pub fn revert_failed(session: &Session, intent: &Intent, error: &Error) -> Error
 }
 
 /// A first installation has failed, and was taken off the host again.
-pub fn taken_off(session: &Session, intent: &Intent, error: Error) -> Error {
-    record_ending(session, intent, Ending::RolledBack, Some(&error.message));
+pub fn taken_off(session: &Session, transaction: &Transaction, error: Error) -> Error {
+    record_ending(
+        session,
+        transaction,
+        Ending::RolledBack,
+        Some(&error.message),
+    );
     error.with_exit(Exit::RolledBack).hint(RERUN)
 }
 
 /// A change has failed, and could not be taken back.
-pub fn left_pending(session: &Session, intent: &Intent, error: Error) -> Error {
-    record_ending(session, intent, Ending::Failed, Some(&error.message));
+pub fn left_pending(session: &Session, transaction: &Transaction, error: Error) -> Error {
+    record_ending(session, transaction, Ending::Failed, Some(&error.message));
     error.with_exit(Exit::NeedsPerson).hint(RERUN)
 }

@@ -1,9 +1,11 @@
 //! The journal holds what is installed, what was before it, and the change of version that is
 //! under way. This module reads and writes that one file.
 
+use crate::agent::engine::Checkpoint;
+use crate::sys::state_file;
 use crate::sys::{Root, credentials};
 use crate::types::{Result, Sha256, Status, Version, paths};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,13 +14,7 @@ pub struct Release {
     pub ours: bool,
     /// Also names its file in the cache.
     pub sha256: Sha256,
-    #[serde(deserialize_with = "without_credentials")]
     pub source: String,
-}
-
-/// Release 2.0.0 stored an address's user name, which may be a token.
-fn without_credentials<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
-    Ok(credentials::masked_list(&String::deserialize(source)?))
 }
 
 /// What the operator wants of the service.
@@ -96,10 +92,10 @@ pub struct Transaction {
     /// What writing `config` replaces. `None` if the file holds that text already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced_config: Option<ReplacedConfig>,
-    /// The engine's record of the live values that the new configuration overwrites. It is kept
-    /// as plain JSON, so that a release that cannot read it can still read the journal.
+    /// The engine's record of the live values that the new configuration overwrites.
+
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub checkpoint: Option<serde_json::Value>,
+    pub checkpoint: Option<Checkpoint>,
     /// Set, to the reason, once `to` is given up and `from` is being put back.
     pub going_back: Option<String>,
 }
@@ -133,15 +129,36 @@ pub struct Journal {
     pub previous: Option<RestorePoint>,
     /// `current` came back by a rollback, so another has nothing to do.
     pub rolled_back: bool,
+    /// The file holds credentials, which reading it has masked. Saving removes them.
+    #[serde(skip)]
+    pub exposes_credentials: bool,
 }
 
 impl Journal {
     pub fn load(root: &Root) -> Result<Self> {
-        crate::sys::state_file::load(root, paths::JOURNAL).map(Option::unwrap_or_default)
+        let mut journal: Self = state_file::load(root, paths::JOURNAL)?.unwrap_or_default();
+        journal.mask_credentials();
+        Ok(journal)
+    }
+
+    /// Release 2.0.0 stored an address's user name, which may be a token.
+    fn mask_credentials(&mut self) {
+        let mut releases = Vec::from_iter(&mut self.current);
+        let mut restore_points = Vec::from_iter(&mut self.previous);
+        if let Some(pending) = &mut self.pending {
+            releases.push(&mut pending.to);
+            restore_points.extend(&mut pending.from);
+        }
+        releases.extend(restore_points.into_iter().map(|point| &mut point.release));
+        for release in releases {
+            let masked = credentials::masked_list(&release.source);
+            self.exposes_credentials |= masked != release.source;
+            release.source = masked;
+        }
     }
 
     pub fn save(&self) -> Result<()> {
-        crate::sys::state_file::save(paths::JOURNAL, self)
+        state_file::save(paths::JOURNAL, self)
     }
 
     /// `current`, unless someone has installed another version since.
@@ -154,5 +171,5 @@ impl Journal {
 
 #[test]
 fn every_released_format_opens_whole() {
-    crate::sys::state_file::assert_opens_whole::<Journal>("journal.json");
+    state_file::assert_opens_whole::<Journal>("journal.json");
 }

@@ -5,18 +5,16 @@
 //! 1. `observe` reads the host into a `HostState`.
 //! 2. `resolve` turns the request into a verified package.
 //! 3. `plan` computes a `Plan` from those values. A dry run stops here.
-//! 4. `transaction` journals the plan's intent, has `execute` run its steps and gates, and then
+//! 4. `transaction` journals what the plan sets out to do, has `execute` run its steps and gates, and then
 //!    commits or reverts.
 
 pub mod configure;
 mod endings;
 mod execute;
-mod exposed_credentials;
 mod gate;
 mod health;
 mod host_state;
 mod install;
-mod intent;
 pub mod journal;
 mod observe;
 mod outcome;

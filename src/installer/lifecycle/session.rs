@@ -1,11 +1,11 @@
 //! What every lifecycle command starts with: the package manager, our own lock and the journal.
-//! It creates only the lock file, and has `exposed_credentials` repair the stored files.
+//! It creates the lock file, and stores again what release 2.0.0 stored with credentials exposed.
 
-use super::exposed_credentials;
 use super::journal::Journal;
 use crate::host::distro::{Distro, Format};
 use crate::installer::package::manager::{PackageLock, PackageManager};
-use crate::installer::package::manager_for;
+use crate::installer::package::{Dpkg, Rpm};
+use crate::installer::repo::Trust;
 use crate::sys::{self, Root, lock::Lock, signals};
 use crate::types::{Progress, Result, Span, paths};
 
@@ -18,6 +18,13 @@ pub struct CommandOptions<'a> {
     /// How long a new version's service must stay up.
     pub settle: Span,
     pub progress: &'a dyn Progress,
+}
+
+fn manager_for(format: Format) -> &'static dyn PackageManager {
+    match format {
+        Format::Deb => &Dpkg,
+        Format::Rpm => &Rpm,
+    }
 }
 
 pub fn manager_of_host(format: Option<Format>) -> Result<&'static dyn PackageManager> {
@@ -52,7 +59,6 @@ impl<'a> Session<'a> {
                 progress,
             )?);
             signals::survive_hangup()?;
-            exposed_credentials::hide(progress);
         }
         Ok(Self {
             options,
@@ -64,11 +70,29 @@ impl<'a> Session<'a> {
     }
 
     pub fn open(options: CommandOptions<'a>) -> Result<Self> {
-        let session = Self::without_journal(options)?;
-        Ok(Self {
-            journal: Journal::load(&Root::live())?,
-            ..session
-        })
+        let mut session = Self::without_journal(options)?;
+        let root = Root::live();
+        session.journal = Journal::load(&root)?;
+        if !session.may_write() {
+            return Ok(session);
+        }
+        if session.journal.exposes_credentials {
+            session.warn_of_credentials(paths::JOURNAL, session.journal.save());
+        }
+        if let Ok(Some(trust)) = Trust::load(&root)
+            && trust.exposes_credentials(&root)
+        {
+            session.warn_of_credentials(paths::TRUST, trust.save());
+        }
+        Ok(session)
+    }
+
+    fn warn_of_credentials(&self, path: &str, saved: Result<()>) {
+        self.progress.warn(&match saved {
+            Ok(()) => format!("{path} held an address's credentials, which every user could read; they are hidden \
+                 from here on, but replace them if they are secret"),
+            Err(error) => format!("every user can read the credentials in {path}: {error}"),
+        });
     }
 
     pub fn may_write(&self) -> bool {

@@ -1,6 +1,5 @@
 //! The `status` command: what is installed, and how it is doing. It changes nothing.
 
-use super::exposed_credentials;
 use super::health::Health;
 use super::journal::{Journal, Release, Transaction};
 use super::resolve::cache;
@@ -108,7 +107,11 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
         Ok(loaded) => trust = loaded.unwrap_or_default(),
         Err(error) => status.problems.push(error.message),
     }
-    for path in exposed_credentials::find(root) {
+    let exposed = [
+        (paths::JOURNAL, journal.exposes_credentials),
+        (paths::TRUST, trust.exposes_credentials(root)),
+    ];
+    for (path, _) in exposed.iter().filter(|(_, is_exposed)| *is_exposed) {
         status.problems.push(format!(
             "every user can read an address's credentials in {path}; the next `install` or \
              `upgrade` as root hides them, even if it has nothing else to do"

@@ -1,10 +1,9 @@
-//! Runs a plan as a transaction: prepare, journal the intent, go forward, run the gates, and
+//! Runs a plan as a transaction: prepare, write the journal, go forward, run the gates, and
 //! then commit or revert. Every step can be repeated, so an interrupted transaction is finished
 //! by running it again from the top. It acts only through `execute` and `endings`.
 
 use super::execute::{Executor, Finished};
 use super::host_state::require_writable;
-use super::intent::{Intent, Saved};
 use super::journal::Transaction;
 use super::plan::{self, Plan};
 use super::session::Session;
@@ -17,14 +16,15 @@ use crate::types::{Error, Exit, Result};
 pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Result<Finished> {
     change::refuse_while_pending(session.options.wait, session.progress)?;
     let mut executor = Executor::new(session, lock);
-    let Some(mut intent) = plan.intent.clone() else {
+    let Some(mut transaction) = plan.transaction.clone() else {
         return run_without_journal(&mut executor, plan);
     };
-    executor.saved = Saved::in_intent(&intent);
+    executor.take_over(&transaction);
     executor.run(&plan.prepare)?;
-    intent.add(&executor.saved);
-    endings::begin(session, &intent)?;
-    finish(session, &mut executor, plan, intent)
+    transaction.from = executor.restore_point.clone();
+    transaction.checkpoint = executor.checkpoint.clone();
+    endings::begin(session, &transaction)?;
+    finish(session, &mut executor, plan, transaction)
 }
 
 /// Finishes what an earlier command left pending, and returns it if that worked. A failure is
@@ -47,11 +47,10 @@ pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> 
     let message = format!("finishing {}, which was interrupted", pending.describe());
     session.progress.step(&message);
 
-    let intent = Intent::Package(pending.clone());
-    let plan = plan::plan_for(intent.clone(), session.options.settle);
+    let plan = plan::plan_for(pending.clone(), session.options.settle);
     let mut executor = Executor::new(session, Some(&lock));
-    executor.saved = Saved::in_intent(&intent);
-    match finish(session, &mut executor, &plan, intent) {
+    executor.take_over(&pending);
+    match finish(session, &mut executor, &plan, pending.clone()) {
         Ok(finished) => Ok(Some((pending, finished))),
         Err(error) => {
             session.progress.warn(&error.message);
@@ -95,40 +94,44 @@ fn finish(
     session: &mut Session,
     executor: &mut Executor,
     plan: &Plan,
-    mut intent: Intent,
+    mut transaction: Transaction,
 ) -> Result<Finished> {
-    if intent.going_back().is_some() {
-        return revert(session, executor, plan, &intent);
+    if transaction.going_back.is_some() {
+        return revert(session, executor, plan, &transaction);
     }
     let error = match go_forward(executor, plan) {
         Ok(finished) => {
-            endings::commit(session, &intent, None)?;
+            endings::commit(session, &transaction, None)?;
             return Ok(finished);
         }
         Err(error) => error,
     };
-    if !intent.can_go_back() {
+    if transaction.from.is_none() {
         return Err(fail_without_previous_version(
-            session, executor, plan, &intent, error,
+            session,
+            executor,
+            plan,
+            &transaction,
+            error,
         ));
     }
-    intent.give_up(&error.message);
+    transaction.going_back = Some(error.message);
     // On a full disk, going back matters more than having recorded it.
-    if let Err(error) = endings::begin(session, &intent) {
+    if let Err(error) = endings::begin(session, &transaction) {
         session.progress.warn(&error.message);
     }
-    revert(session, executor, plan, &intent)
+    revert(session, executor, plan, &transaction)
 }
 
 fn revert(
     session: &mut Session,
     executor: &mut Executor,
     plan: &Plan,
-    intent: &Intent,
+    transaction: &Transaction,
 ) -> Result<Finished> {
     match executor.run(&plan.revert).and_then(|()| executor.finish()) {
-        Ok(finished) => endings::reverted(session, intent, finished),
-        Err(error) => Err(endings::revert_failed(session, intent, &error)),
+        Ok(finished) => endings::reverted(session, transaction, finished),
+        Err(error) => Err(endings::revert_failed(session, transaction, &error)),
     }
 }
 
@@ -137,12 +140,12 @@ fn fail_without_previous_version(
     session: &mut Session,
     executor: &mut Executor,
     plan: &Plan,
-    intent: &Intent,
+    transaction: &Transaction,
     error: Error,
 ) -> Error {
     // A package that is in place stays, so that a person can see why its service is down.
     if executor.has_placed_package() {
-        return match endings::commit(session, intent, Some(&error)) {
+        return match endings::commit(session, transaction, Some(&error)) {
             Ok(()) => error,
             Err(unrecorded) => unrecorded,
         };
@@ -151,7 +154,7 @@ fn fail_without_previous_version(
         && executor.run(&plan.revert).is_ok()
         && endings::close(session).is_ok()
     {
-        return endings::taken_off(session, intent, error);
+        return endings::taken_off(session, transaction, error);
     }
-    endings::left_pending(session, intent, error)
+    endings::left_pending(session, transaction, error)
 }

@@ -4,7 +4,6 @@
 //! Building and reading are done in Rust, and touch only the files that they are given. Only
 //! `manager` and its two back ends run the host's package manager.
 
-mod back_end;
 mod build;
 mod contents;
 mod deb;
@@ -20,14 +19,15 @@ mod rpm_database;
 mod tarball;
 mod verified;
 
-pub use back_end::manager_for;
 pub use contents::MAX_SIZE;
+pub use dpkg::Dpkg;
 pub use identity::{Architecture, Identity};
 pub use oci::build_image;
 pub use ours::{
     DYNAMIC_WARNING, IS_STATIC, Manuals, binary_of, build_ours, own_binary, own_version,
 };
 pub use rebuild::rebuild;
+pub use rpm_database::Rpm;
 pub use verified::VerifiedPackage;
 
 use header::MARKER;

@@ -12,6 +12,7 @@ use crate::sys::state_file;
 use crate::sys::{self, credentials, files};
 use crate::types::{Context, Error, Result, Sha256, Version, paths};
 use serde::{Deserialize, Serialize};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tough::schema::{Role, RoleType, Root, Signed};
 
@@ -100,6 +101,12 @@ impl Trust {
             expires: expiry.expires,
         };
         trust.expiries.iter().map(describe).collect()
+    }
+
+    /// Release 2.0.0 left the file readable by all if only `--metadata-url` had credentials.
+    pub fn exposes_credentials(&self, host: &sys::Root) -> bool {
+        let file = host.locate(paths::TRUST).and_then(|path| path.metadata());
+        self.source.has_secrets() && file.is_ok_and(|file| file.permissions().mode() & 0o044 != 0)
     }
 
     pub fn save(&self) -> Result<()> {

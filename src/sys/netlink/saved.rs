@@ -5,7 +5,7 @@
 //! attribute is lost.
 
 use super::request::{Request, attribute, attributes, encode_attribute, number};
-use super::route::{self, Family, LOCAL_TABLE, RTA_NH_ID, RTA_VIA, Route};
+use super::route::{self, Family, LOCAL_TABLE, MAIN_TABLE, RTA_NH_ID, RTA_VIA, Route};
 use super::{link, neighbour, nexthop};
 use netlink_packet_core::{NLM_F_APPEND, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
 use nix::libc;
@@ -194,6 +194,15 @@ impl Saved {
     /// The messages hold interface indexes, so they fit only the interface that they came from.
     pub fn is_of(&self, interface: u32) -> bool {
         self.interfaces.contains(&interface)
+    }
+
+    /// The main table's routes through the first interface, by their main attributes only.
+    pub fn main_routes(&self) -> Vec<Route> {
+        let hops = self.route_groups.iter().flatten().flat_map(hops_of);
+        hops.filter(|hop| {
+            hop.table == MAIN_TABLE && Some(&hop.interface) == self.interfaces.first()
+        })
+        .collect()
     }
 
     fn is_ours(&self, route: &Message) -> bool {

@@ -38,7 +38,7 @@ pub struct Item {
     pub read_at: Option<jiff::Timestamp>,
     /// It is unknown for a reason that the service does not share.
     #[serde(skip)]
-    pub needs_root: bool,
+    pub(in crate::agent) needs_root: bool,
 }
 
 impl From<&Outcome> for Item {

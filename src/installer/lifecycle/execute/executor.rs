@@ -3,11 +3,10 @@
 use super::unit::{self, Started};
 use super::{backup, gates, package, settings};
 use crate::agent::config::Config;
-use crate::agent::engine;
+use crate::agent::engine::{self, Checkpoint};
 use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::health::Health;
-use crate::installer::lifecycle::intent::Saved;
-use crate::installer::lifecycle::journal::RestorePoint;
+use crate::installer::lifecycle::journal::{RestorePoint, Transaction};
 use crate::installer::lifecycle::request::Data;
 use crate::installer::lifecycle::resolve::cache;
 use crate::installer::lifecycle::session::Session;
@@ -41,7 +40,9 @@ pub struct Executor<'a> {
     progress: &'a dyn Progress,
     /// `None` for a plan that does not change the package.
     lock: Option<&'a PackageLock<'a>>,
-    pub saved: Saved,
+    /// What the preparing steps save, and the revert steps put back.
+    pub restore_point: Option<RestorePoint>,
+    pub checkpoint: Option<Checkpoint>,
     /// The archive that `Step::RescueFiles` wrote.
     pub rescue: Option<PathBuf>,
     /// The errors of best-effort steps.
@@ -66,7 +67,8 @@ impl<'a> Executor<'a> {
             manager: session.manager,
             progress: session.progress,
             lock,
-            saved: Saved::default(),
+            restore_point: None,
+            checkpoint: None,
             rescue: None,
             failures: Vec::new(),
             opened: None,
@@ -74,6 +76,12 @@ impl<'a> Executor<'a> {
             started: None,
             health: None,
         }
+    }
+
+    /// Starts from what an earlier command has saved.
+    pub fn take_over(&mut self, transaction: &Transaction) {
+        self.restore_point.clone_from(&transaction.from);
+        self.checkpoint.clone_from(&transaction.checkpoint);
     }
 
     /// Stops at the first step that fails.
@@ -121,7 +129,7 @@ impl<'a> Executor<'a> {
         if self.has_placed_package() {
             notes.extend(package::spare_binary_note());
         }
-        let restore_point = self.saved.restore_point.as_ref();
+        let restore_point = self.restore_point.as_ref();
         Ok(Finished {
             health,
             notes,
@@ -144,7 +152,7 @@ impl<'a> Executor<'a> {
     }
 
     fn restore_point(&self) -> Result<&RestorePoint> {
-        needed(self.saved.restore_point.as_ref(), "a restore point")
+        needed(self.restore_point.as_ref(), "a restore point")
     }
 
     fn placed_unit(&self) -> Result<Option<&'static str>> {
@@ -158,10 +166,10 @@ impl<'a> Executor<'a> {
             Step::RequireFile(path) => drop(files::open(path)?),
             Step::KeepRestorePoint(wanted) => {
                 let point = backup::take(self.manager, &self.installed()?, wanted, self.progress)?;
-                self.saved.restore_point = Some(point);
+                self.restore_point = Some(point);
             }
             Step::KeepLiveSettings(config) => {
-                self.saved.checkpoint = Some(settings::take_checkpoint(config.as_deref())?);
+                self.checkpoint = Some(settings::take_checkpoint(config.as_deref())?);
             }
             Step::WriteProposal(text) => files::write(paths::PROPOSED_CONFIG, files::PUBLIC, text)?,
             Step::SetConfigAside => backup::set_config_aside()?,
@@ -227,7 +235,7 @@ impl<'a> Executor<'a> {
             }
             Step::StopUnit(name) => unit::stop(name)?,
             Step::RestoreLiveSettings => {
-                if let Some(saved) = &self.saved.checkpoint {
+                if let Some(saved) = &self.checkpoint {
                     settings::restore_checkpoint(saved, self.progress)?;
                 }
             }

@@ -5,7 +5,6 @@ use crate::agent::engine::{self, Checkpoint, Lane};
 use crate::installer::lifecycle::observe;
 use crate::sys::Root;
 use crate::types::{Error, Progress, Result, text};
-use serde_json::Value;
 
 fn require_none(failures: Vec<String>) -> Result<()> {
     if failures.is_empty() {
@@ -15,16 +14,16 @@ fn require_none(failures: Vec<String>) -> Result<()> {
 }
 
 /// `None` stands for the host's own configuration file.
-pub fn take_checkpoint(new_config: Option<&str>) -> Result<Value> {
+pub fn take_checkpoint(new_config: Option<&str>) -> Result<Checkpoint> {
     let config = match new_config {
         Some(text) => Config::parse(text, None)?,
         None => Config::load(&Root::live(), None)?,
     };
-    Checkpoint::take(&config, &Lane::BOTH)?.to_stored()
+    Checkpoint::take(&config, &Lane::BOTH)
 }
 
-pub fn restore_checkpoint(saved: &Value, progress: &dyn Progress) -> Result<()> {
-    require_none(Checkpoint::from_stored(saved)?.restore(progress)?)
+pub fn restore_checkpoint(saved: &Checkpoint, progress: &dyn Progress) -> Result<()> {
+    require_none(saved.restore(progress)?)
 }
 
 /// Puts back the values from before the agent's first write.

@@ -3,7 +3,6 @@
 
 use super::value::Plan;
 use crate::installer::lifecycle::gate::Gate;
-use crate::installer::lifecycle::intent::Intent;
 use crate::installer::lifecycle::journal::{
     Operation, ReplacedConfig, RestorePoint, Transaction, UnitState,
 };
@@ -44,11 +43,9 @@ pub struct Switch {
     pub settle: Span,
 }
 
-/// The plan that finishes an intent from the journal, whichever release wrote it.
-pub fn plan_for(intent: Intent, settle: Span) -> Plan {
-    match intent {
-        Intent::Package(transaction) => Switch::of(transaction, settle).plan(),
-    }
+/// The plan that finishes a transaction from the journal, whichever release wrote it.
+pub fn plan_for(transaction: Transaction, settle: Span) -> Plan {
+    Switch::of(transaction, settle).plan()
 }
 
 /// Our own scripts restart the service. Nobody knows whether a vendor's do.
@@ -91,7 +88,7 @@ impl Switch {
             gates: self.gates(),
             revert: self.revert_steps(),
             reverts_to: previous,
-            intent: Some(Intent::Package(self.transaction)),
+            transaction: Some(self.transaction),
             ..Plan::default()
         }
     }
@@ -233,7 +230,7 @@ mod tests {
     fn plan(from: &str, to: &str) -> Plan {
         let mut transaction = examples::transaction(Some(from), to);
         transaction.config = Some("format = 1\n".into());
-        plan_for(Intent::Package(transaction), SETTLE)
+        plan_for(transaction, SETTLE)
     }
 
     fn position(steps: &[Step], is_it: impl Fn(&Step) -> bool) -> usize {

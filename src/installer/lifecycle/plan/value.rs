@@ -2,8 +2,7 @@
 //! only.
 
 use crate::installer::lifecycle::gate::Gate;
-use crate::installer::lifecycle::intent::Intent;
-use crate::installer::lifecycle::journal::Operation;
+use crate::installer::lifecycle::journal::{Operation, Transaction};
 use crate::installer::lifecycle::step::Step;
 use crate::script_import::Skipped;
 use crate::types::Version;
@@ -38,8 +37,9 @@ pub struct Plan {
 
     /// Checks and backups. They leave the agent alone, so a failure here is a refusal.
     pub prepare: Vec<Step>,
-    /// Goes into the journal before the first forward step. `None` if a rerun needs no record.
-    pub intent: Option<Intent>,
+    /// Goes into the journal before the first forward step. The steps never do, so that another
+    /// release can finish the work. `None` if a rerun needs no record.
+    pub transaction: Option<Transaction>,
     pub forward: Vec<Step>,
     pub gates: Vec<Gate>,
     /// Takes back the forward steps, however many of them ran.
@@ -51,10 +51,10 @@ pub struct Plan {
 impl Plan {
     /// The plan as a person reads it.
     pub fn lines(&self) -> Vec<String> {
-        let intent = self.intent.as_ref();
-        let restore_point = intent.and_then(Intent::restore_point);
+        let transaction = self.transaction.as_ref();
+        let restore_point = transaction.and_then(|transaction| transaction.from.as_ref());
         let mut lines = Vec::new();
-        if intent.and_then(Intent::going_back).is_some() {
+        if transaction.is_some_and(|transaction| transaction.going_back.is_some()) {
             // A rollback is summed up by what it restores and installs.
             for step in &self.revert {
                 if !matches!(step, Step::SetUnit(..)) {
