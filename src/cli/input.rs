@@ -1,6 +1,7 @@
 //! Opens the files that are named on the command line, where `-` is stdin.
 //! A file that cannot be read is the user's slip, so it exits as bad usage.
 
+use crate::sys::decode;
 use crate::sys::files;
 use crate::types::{Context, Exit, Result};
 use std::io::Read;
@@ -33,5 +34,5 @@ pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// The whole text, in whichever encoding it was saved. More than `limit` bytes is an error.
 pub fn text(path: &Path, limit: u64) -> Result<String> {
-    Ok(files::decode(&bytes(path, limit)?))
+    Ok(decode::text(&bytes(path, limit)?))
 }

@@ -1,7 +1,7 @@
 //! Compares hosts with an audit that was saved earlier. It reads that one file.
 
 use super::{Host, hostlist};
-use crate::sys::files;
+use crate::sys::{decode, files};
 use crate::types::{Error, Exit, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -58,7 +58,7 @@ impl Earlier {
             .hint("audit the fleet in parts"));
         }
         // Most of the file is facts that a comparison skips, so it is never held as a whole.
-        let text = encoding_rs_io::DecodeReaderBytes::new(file.take(MAX_SAVED_AUDIT));
+        let text = decode::reader(file.take(MAX_SAVED_AUDIT));
         serde_json::from_reader(BufReader::new(text)).map_err(|error| {
             Error::usage(format!("{} is not a saved audit: {error}", path.display())).hint(
                 "save one with `rdma-agent fleet audit --json >FILE`, and give that file to --diff",

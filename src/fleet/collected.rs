@@ -7,7 +7,7 @@ use super::hostlist::{Expander, Mention};
 use super::judge::Judge;
 use super::reply::{self, ProbeReply};
 use super::{Host, hostlist, ssh};
-use crate::sys::files;
+use crate::sys::decode;
 use crate::types::{Error, Result, Version};
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -226,13 +226,11 @@ impl Collection {
     pub fn read(&mut self, input: impl Read) -> io::Result<()> {
         let mut position = Position::Outside;
         self.heading = None;
-        files::for_each_line(input, MAX_LINE, |line| {
-            for part in line.split('\r') {
-                if self.refusal.is_none() {
-                    self.refusal = self.take_line(&without_colours(part), position).err();
-                }
-                position = position.after(part);
+        decode::for_each_line(input, MAX_LINE as u64, |line| {
+            if self.refusal.is_none() {
+                self.refusal = self.take_line(&without_colours(line), position).err();
             }
+            position = position.after(line);
         })
     }
 

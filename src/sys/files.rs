@@ -37,21 +37,8 @@ pub fn read(path: impl AsRef<Path>, limit: u64) -> Result<Vec<u8>> {
     read_limited(open(&path)?, limit).cannot(format_args!("read {}", path.as_ref().display()))
 }
 
-/// Text that a person saved, with Unix line ends. A byte-order mark picks the encoding, and the
-/// default is UTF-8.
-pub fn decode(bytes: &[u8]) -> String {
-    let mut text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
-    // One step at a time, so that a large file is held only twice.
-    for line_end in ["\r\n", "\r"] {
-        if text.contains('\r') {
-            text = text.replace(line_end, "\n");
-        }
-    }
-    text
-}
-
 pub fn read_text(path: impl AsRef<Path>, limit: u64) -> Result<String> {
-    read(path, limit).map(|bytes| decode(&bytes))
+    read(path, limit).map(|bytes| super::decode::text(&bytes))
 }
 
 /// Creates a folder and its parents, durably.
@@ -310,41 +297,9 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     attempt().cannot(format_args!("write {}", to.display()))
 }
 
-/// Text of any size, a line at a time. A line longer than `limit` arrives in pieces.
-pub fn for_each_line(
-    input: impl Read,
-    limit: usize,
-    mut visit: impl FnMut(&str),
-) -> io::Result<()> {
-    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .utf8_passthru(true)
-        .build(input);
-    let (mut reader, mut line) = (io::BufReader::with_capacity(1 << 16, decoded), Vec::new());
-    while io::BufRead::read_until(&mut reader.by_ref().take(limit as u64), b'\n', &mut line)? > 0 {
-        // Where lines end in CR alone, a piece must not end in the middle of one.
-        let last_end = line.iter().rposition(|byte| b"\r\n".contains(byte));
-        let end = last_end.map_or(line.len(), |position| position + 1);
-        visit(String::from_utf8_lossy(&line[..end]).trim_end_matches(['\n', '\r']));
-        line.drain(..end);
-    }
-    if !line.is_empty() {
-        visit(&String::from_utf8_lossy(&line));
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_piece_ends_where_a_line_does_even_without_line_feeds() {
-        let mut pieces = Vec::new();
-        let text = "one\rtwo\rsix\rten";
-        for_each_line(text.as_bytes(), 6, |piece| pieces.push(piece.to_owned())).unwrap();
-        assert_eq!(pieces.join("\r"), text);
-    }
 
     #[test]
     fn two_writers_at_once_each_publish_a_whole_file() {

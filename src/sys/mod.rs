@@ -5,6 +5,7 @@
 
 pub mod archive;
 pub mod credentials;
+pub mod decode;
 mod draft;
 pub mod ethernet;
 pub mod ethtool;

@@ -3,6 +3,7 @@
 //! Code that reads through a `Root` works on both. In a captured tree, links resolve as they would
 //! in a chroot, so that nothing outside the tree is ever read.
 
+use super::decode;
 use super::files;
 use crate::types::{Error, Result};
 use std::collections::BTreeMap;
@@ -100,7 +101,7 @@ impl Root {
 
     /// The trimmed content of a text file.
     pub fn read(&self, path: impl AsRef<Path>) -> io::Result<String> {
-        Ok(files::decode(&self.bytes(path)?).trim().to_owned())
+        Ok(decode::text(&self.bytes(path)?).trim().to_owned())
     }
 
     /// Like `read`, for a file that may well be absent.

@@ -1,8 +1,8 @@
 //! Reads a log of any size in blocks, and hands on the few lines that hold a phrase.
-//! A line may end in LF, CR or both.
 
 use super::sieve::{Hit, Sieve};
-use memchr::{memchr, memchr2_iter, memmem, memrchr};
+use crate::sys::decode;
+use memchr::{memchr, memmem, memrchr};
 use std::io::{self, Read};
 use std::ops::Range;
 
@@ -26,26 +26,15 @@ pub struct MatchedLine<'a> {
     pub hits: &'a [Hit],
 }
 
-/// Turns every line end into LF, and the no-break spaces of a pasted log into spaces.
-/// Returns the new length.
+/// Turns the no-break spaces of a pasted log into spaces. Returns the new length.
 fn tidy(text: &mut [u8]) -> usize {
-    let places: Vec<_> = memchr2_iter(b'\r', NO_BREAK_SPACE[0], text).collect();
+    let places: Vec<_> = memmem::find_iter(text, NO_BREAK_SPACE).collect();
     let (mut read, mut written) = (0, 0);
     for at in places {
-        let (length, replacement) = match &text[at..] {
-            [b'\r', b'\n', ..] => (2, b'\n'),
-            // The next block tells whether an LF follows.
-            [b'\r'] => continue,
-            [b'\r', ..] => (1, b'\n'),
-            rest if rest.starts_with(NO_BREAK_SPACE) => (2, b' '),
-            _ => continue,
-        };
-        if read != written {
-            text.copy_within(read..at, written);
-        }
+        text.copy_within(read..at, written);
         written += at - read;
-        text[written] = replacement;
-        (read, written) = (at + length, written + 1);
+        text[written] = b' ';
+        (read, written) = (at + NO_BREAK_SPACE.len(), written + 1);
     }
     if read != written {
         text.copy_within(read.., written);
@@ -127,6 +116,7 @@ impl<'a> Scanner<'a> {
 
     /// What was read before an error has still been searched.
     pub fn scan(&mut self, log: &mut dyn Read) -> io::Result<()> {
+        let mut log = decode::reader(log);
         let mut block = vec![0; BLOCK];
         let (mut filled, mut done) = (0, 0);
         let outcome = loop {
@@ -136,7 +126,7 @@ impl<'a> Scanner<'a> {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 Err(error) => break Err(error),
             };
-            // The last byte before may be the first half of a line end or of a no-break space.
+            // The last byte before may be the first half of a no-break space.
             let fresh = filled.saturating_sub(1);
             filled = fresh + tidy(&mut block[fresh..filled + length]);
             let kept_from = if let Some(end) = memrchr(b'\n', &block[fresh..filled]) {
@@ -180,7 +170,7 @@ mod tests {
         let mut lines = Vec::new();
         let mut visit = |found: MatchedLine| {
             let line = String::from_utf8([found.head, found.tail].concat()).unwrap();
-            lines.push((found.number, line.trim_end_matches('\r').to_string()));
+            lines.push((found.number, line));
         };
         let mut scanner = Scanner::new(&sieve, &mut visit);
         scanner.scan(&mut Pipe(text.as_bytes(), piece)).unwrap();

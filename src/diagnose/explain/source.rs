@@ -1,4 +1,4 @@
-//! Finds the logs in a folder, and opens one as text, whether or not it is packed with gzip.
+//! Finds the logs in a folder, and opens one, whether or not it is packed with gzip.
 
 use crate::types::{Context, Error, Exit, Result};
 use std::io::{self, Cursor, Read};
@@ -61,14 +61,10 @@ pub fn open(input: Box<dyn Read>) -> io::Result<LogContent> {
             return Ok(LogContent::Packed(command));
         }
     }
-    let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .utf8_passthru(true)
-        .build(input);
     // A log on a network file system may have a hole of zeros, and is still text.
     let is_utf8 = !str::from_utf8(&start).is_err_and(|error| error.error_len().is_some());
     if start.contains(&0) && !is_utf8 && encoding_rs::Encoding::for_bom(&start).is_none() {
-        return Ok(LogContent::Binary(Box::new(text)));
+        return Ok(LogContent::Binary(input));
     }
-    Ok(LogContent::Text(Box::new(text)))
+    Ok(LogContent::Text(input))
 }

@@ -1,6 +1,7 @@
 //! What a storage check is given, and what it answers.
 
-use crate::sys::{Root, files};
+use crate::sys::Root;
+use crate::sys::decode;
 use crate::types::{Context, Error, Finding, Result, Status};
 use serde::Serialize;
 use std::io::ErrorKind;
@@ -29,7 +30,7 @@ impl File {
 
     /// What its writer saw in their editor.
     pub(super) fn text(&self) -> String {
-        files::decode(&self.bytes)
+        decode::text(&self.bytes)
     }
 
     pub(super) fn is_utf16(&self) -> bool {

@@ -38,18 +38,14 @@ const HOST_TITLES: [&str; 26] = [
     "name",
 ];
 
-/// A title without case, spaces or punctuation.
+/// A title without case, spaces or punctuation. Letters that could not be read stay, or else the
+/// title of a public address could pass for "IP".
 pub fn normalised(title: &str) -> String {
     title
         .chars()
-        .filter(|letter| letter.is_alphanumeric())
+        .filter(|letter| letter.is_alphanumeric() || *letter == char::REPLACEMENT_CHARACTER)
         .flat_map(char::to_lowercase)
         .collect()
-}
-
-/// Whether the text was saved in an encoding other than UTF-8 or UTF-16, and is not plain ASCII.
-pub fn is_garbled(text: &str) -> bool {
-    text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 pub fn is_number(word: &str) -> bool {
@@ -83,9 +79,7 @@ impl Wanted {
 
     /// The column of hosts, if these cells are a header.
     pub fn column_in(&self, cells: &[&str]) -> Option<Column> {
-        // What is left of a garbled title may be "IP", whichever address it stood for.
-        let readable = |cell: &&str| normalised(if is_garbled(cell) { "" } else { cell });
-        let titles: Vec<_> = cells.iter().map(readable).collect();
+        let titles: Vec<_> = cells.iter().map(|cell| normalised(cell)).collect();
         let find = |wanted: &str| titles.iter().position(|title| title == wanted);
         let mut found = self.titles.iter().find_map(|title| find(title))?;
         // Kubernetes names its nodes as they call themselves, unlike a cloud's console.

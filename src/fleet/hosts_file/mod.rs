@@ -39,10 +39,9 @@ fn read(text: &str, column: Option<&str>, names: &mut Names) -> Result<()> {
     let first_line = text.trim_start().lines().next().unwrap_or_default();
     let beginning = text::printable(&format!("{first_line:.120}"));
     let error = Error::usage(format!("it has no column {column}"));
-    if column::is_garbled(&beginning) {
-        return Err(error.hint("its titles are not UTF-8, so give the column's number"));
-    }
-    Err(error.hint(format!("it begins: {beginning}")))
+    Err(error.hint(format!(
+        "give its number instead; the file begins: {beginning}"
+    )))
 }
 
 /// Each host once. `name` is the file's, for messages. `column` is a title, a number from 1, or a
@@ -70,7 +69,7 @@ pub fn parse(name: &str, text: &str, column: Option<&str>) -> Result<Vec<String>
 mod tests {
     use super::*;
     use crate::fleet::hostlist;
-    use crate::sys::files;
+    use crate::sys::decode;
 
     fn folded(text: &str, column: Option<&str>) -> String {
         let hosts = parse("f", text, column).unwrap_or_else(|error| panic!("{error} in {text}"));
@@ -229,7 +228,7 @@ mod tests {
 
     #[test]
     fn a_legacy_encoding_needs_only_a_plain_column_of_hosts() {
-        let saved = |text| files::decode(&encoding_rs::GBK.encode(text).0);
+        let saved = |text| decode::text(&encoding_rs::GBK.encode(text).0);
         for (text, column) in [
             ("名称,Hostname\n甲,gpu01\n乙,gpu02\n", None),
             (
@@ -246,6 +245,16 @@ mod tests {
         let two_addresses = saved("公网IP,私网IP\n192.0.2.1,10.0.0.1\n");
         let error = parse("f", &two_addresses, None).unwrap_err();
         assert!(error.message.contains("not UTF-8") && error.message.contains("column 1 or 2"));
+    }
+
+    #[test]
+    fn titles_in_any_script_need_only_a_plain_column_of_hosts() {
+        for text in [
+            "Узел;Состояние\ngpu01;работает\ngpu02;работает\n",
+            "ホスト名\ngpu01\ngpu02\n",
+        ] {
+            assert_eq!(folded(text, None), "gpu[01-02]", "{text}");
+        }
     }
 
     #[test]

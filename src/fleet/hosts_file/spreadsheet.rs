@@ -1,6 +1,6 @@
 //! Reads a table as a cloud console or a spreadsheet saves it, with a separator between its cells.
 
-use super::column::{self, Column, HEADER_SEARCH, Wanted, at_line, is_garbled, is_number};
+use super::column::{Column, HEADER_SEARCH, Wanted, at_line, is_number};
 use crate::fleet::hostlist::{self, Names};
 use crate::types::{Error, Result, text};
 use csv::StringRecord;
@@ -139,33 +139,28 @@ impl Top {
         !seen.is_empty()
     }
 
-    /// Titles in a legacy encoding cannot be read, so the cells under them have to tell.
-    fn by_content(&self, wanted: &Wanted) -> Option<SeparatedTable> {
+    /// Where no title names a column of hosts, the cells have to tell. A title in ASCII could be a
+    /// host itself, so only a column under a title in another script counts.
+    fn by_content(&self) -> Option<SeparatedTable> {
         let position = self.first_full_row()?;
         let header = &self.rows[position];
-        if !header.iter().any(is_garbled) || self.rows[..position].iter().any(is_numbered_host) {
+        if self.rows[..position].iter().any(is_numbered_host) {
             return None;
         }
         let mut fitting = Vec::from_iter(0..header.len());
-        fitting.retain(|&column| Self::holds_hosts(&self.rows[position + 1..], column));
-        // A column with a plain title that is not known holds something else.
-        let mut garbled = fitting.clone();
-        garbled.retain(|&column| is_foreign_title(cell(header, column)));
-        let mut hinted = garbled.clone();
-        hinted.retain(|&column| {
-            let mut legible = cell(header, column).to_owned();
-            legible.retain(|letter| letter.is_ascii());
-            wanted.titles.contains(&column::normalised(&legible))
+        fitting.retain(|&column| {
+            is_foreign_title(cell(header, column))
+                && Self::holds_hosts(&self.rows[position + 1..], column)
         });
-        let column = match (&garbled[..], &hinted[..]) {
-            ([], _) => return None,
-            (&[only], _) | (_, &[only]) => Ok(Column::at(only)),
+        let column = match fitting[..] {
+            [] => return None,
+            [only] => Ok(Column::at(only)),
             _ => Err(Error::usage(format!(
-                "line {}: the titles are not UTF-8, and the hosts could be in column {}",
+                "line {}: the titles are unknown or not UTF-8, and the hosts could be in column {}",
                 header.position().map_or(0, csv::Position::line),
                 text::join(fitting.iter().take(9).map(|column| column + 1), " or ")
             ))
-            .hint("choose one with --column NUMBER, or save the file as UTF-8")),
+            .hint("choose one with --column NUMBER")),
         };
         Some(self.under_header(position, column))
     }
@@ -183,7 +178,7 @@ impl SeparatedTable {
             _ if titled.is_some() => titled,
             Some(column) => widest(&|top| top.by_number(column)),
             None if wanted.is_given => None,
-            None => widest(&|top| top.by_content(wanted)),
+            None => widest(&Top::by_content),
         }
     }
 

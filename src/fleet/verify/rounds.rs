@@ -34,6 +34,8 @@ fn script(arguments: &[String]) -> String {
         "PATH=$PATH:/usr/bin:/usr/local/bin\n\
          echo \"$1\"\n\
          command -v rdma-agent >/dev/null || exit 127\n\
+         rdma-agent verify --help >/dev/null 2>&1 </dev/null\n\
+         [ $? != 2 ] || exit 126\n\
          exec rdma-agent verify --json {arguments} </dev/null\n"
     )
 }
@@ -45,8 +47,10 @@ fn ask(ssh: &Ssh, host: &str, arguments: &[String]) -> Result<Proof, String> {
     let Some((_, reply)) = output.stdout.split_once(&marker) else {
         return Err(ssh::why_no_reply(&output));
     };
-    if output.code == Some(127) {
-        return Err(NOT_INSTALLED.into());
+    match output.code {
+        Some(127) => return Err(NOT_INSTALLED.into()),
+        Some(126) => return Err(TOO_OLD.into()),
+        _ => {}
     }
     // A logout script may print more after the document.
     let mut documents = serde_json::Deserializer::from_str(reply).into_iter::<ReceivedProof>();
@@ -54,7 +58,6 @@ fn ask(ssh: &Ssh, host: &str, arguments: &[String]) -> Result<Proof, String> {
         return Err(ssh::why_no_reply(&output));
     };
     match answer.error {
-        Some(error) if error.message.contains("unrecognized subcommand") => Err(TOO_OLD.into()),
         Some(error) => Err(text::printable(&error.message)),
         None => Ok(answer.proof),
     }

@@ -10,6 +10,7 @@ use crate::types::{Context, Error, Result, Span, causes, text};
 use reqwest::{
     Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header,
 };
+use rustls::CertificateError;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use tokio::time::{timeout, timeout_at};
@@ -214,21 +215,38 @@ fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {
     Ok(certificates)
 }
 
+/// What TLS has against the server's certificate, if that is why the request failed.
+fn certificate_error<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> Option<&'a CertificateError> {
+    if let Some(rustls::Error::InvalidCertificate(refusal)) = error.downcast_ref() {
+        return Some(refusal);
+    }
+    // An I/O error leaves the error that it wraps out of the chain of sources.
+    match error.downcast_ref::<std::io::Error>() {
+        Some(wrapper) => certificate_error(wrapper.get_ref()?),
+        None => certificate_error(error.source()?),
+    }
+}
+
 /// The error for a request that got no answer, or whose answer broke off.
 fn transport_error(url: &Url, error: reqwest::Error) -> Error {
     // reqwest's own message would show the URL with its secrets.
-    let cause = causes(&error.without_url());
-    let message = format!("cannot fetch {}: {cause}", masked(url));
+    let error = error.without_url();
+    let message = format!("cannot fetch {}: {}", masked(url), causes(&error));
     let clock = format!("this host's clock, which reads {}", text::now());
-    if cause.contains("not valid yet") {
+    match certificate_error(&error) {
         // At first boot the clock may not have been set yet.
-        Error::temporary(message).hint(format!("set {clock}, and try again"))
-    } else if cause.contains("certificate expired") {
-        Error::untrusted(message).hint(format!("tell the server's owner, or correct {clock}"))
-    } else if cause.contains("certificate") {
-        Error::untrusted(message).hint("for a private certificate authority, pass --ca-cert FILE")
-    } else {
-        Error::temporary(message).hint("check the address and the proxy settings, then try again")
+        Some(CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. }) => {
+            Error::temporary(message).hint(format!("set {clock}, and try again"))
+        }
+        Some(CertificateError::Expired | CertificateError::ExpiredContext { .. }) => {
+            Error::untrusted(message).hint(format!("tell the server's owner, or correct {clock}"))
+        }
+        Some(_) => Error::untrusted(message)
+            .hint("for a private certificate authority, pass --ca-cert FILE"),
+        None => Error::temporary(message)
+            .hint("check the address and the proxy settings, then try again"),
     }
 }
 

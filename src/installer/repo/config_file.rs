@@ -2,6 +2,7 @@
 
 use super::config_name::ConfigName;
 use crate::agent::config::{self, Config};
+use crate::sys::decode;
 use crate::sys::files;
 use crate::types::{Error, Exit, Result};
 use std::path::Path;
@@ -33,7 +34,7 @@ impl ConfigFile {
     pub fn read_as(path: &Path, name: ConfigName) -> Result<Self> {
         let bytes =
             files::read(path, config::MAX_FILE).map_err(|error| error.with_exit(Exit::Usage))?;
-        let config = Config::parse(&files::decode(&bytes), Some(&path.display().to_string()))?;
+        let config = Config::parse(&decode::text(&bytes), Some(&path.display().to_string()))?;
         Ok(Self {
             name,
             config,

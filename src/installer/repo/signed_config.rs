@@ -7,7 +7,8 @@ use super::ConfigName;
 use super::source::Flags;
 use crate::agent::config::{self, Config};
 use crate::host::cloud;
-use crate::sys::{Root, files};
+use crate::sys::Root;
+use crate::sys::decode;
 use crate::types::{Error, Progress, Result, text};
 use std::path::Path;
 
@@ -56,7 +57,7 @@ pub fn fetch(
     progress.step(&format!("fetching {origin}"));
     let wanted = catalog.locate(&catalog.configs[name]);
     let bytes = repository.client.read(&wanted, config::MAX_FILE)?;
-    let config = Config::parse(&files::decode(&bytes), Some(&origin))?;
+    let config = Config::parse(&decode::text(&bytes), Some(&origin))?;
     if remember == Remember::Repository {
         repository.remember()?;
     }

@@ -32,7 +32,7 @@ use state::Shell;
 /// The steps in the order in which they happen, or why the script cannot be followed.
 pub fn follow(text: &str) -> Result<Vec<ScriptCommand>, SyntaxError> {
     let text = text.replace(marks::is_mark, marks::UNKNOWN);
-    let script = syntax::parse(&text.replace("\r\n", "\n"), Lines::From(1))?;
+    let script = syntax::parse(&text, Lines::From(1))?;
     let mut shell = Shell::new();
     shell.run(&script.body);
     if let Some(error) = shell.gave_up {

@@ -32,7 +32,7 @@ fn assert_imports(script: &str, config: &str) {
         .map(|line| line.0)
         .collect();
     for script in [script.to_owned(), script.replace('\n', "\r\n")] {
-        let import = import(&[&script]);
+        let import = import(&[&crate::sys::decode::text(script.as_bytes())]);
         let found = values(&import.draft.to_toml("").unwrap());
         let reasons = &import.not_understood;
         assert_eq!(
