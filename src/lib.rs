@@ -7,6 +7,7 @@ mod agent;
 mod cli;
 mod diagnose;
 mod fleet;
+pub mod fuzz;
 mod host;
 mod installer;
 mod script_import;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use tempfile::TempDir;
 
-const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1");
+const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/formats/1");
 
 struct Folder(TempDir);
 
@@ -233,6 +233,37 @@ fn a_released_repository_is_still_signed_with_its_keys() {
 }
 
 #[test]
+fn what_release_2_1_published_and_saved_still_opens() {
+    let folder = Folder::with("replies", "gpu000001: @rdma-agent-probe/1|nics=0|end\n");
+    let copy = Command::new("cp")
+        .args(["-r", &format!("{RELEASED}/2.1.0/.")])
+        .arg(folder.0.path())
+        .status();
+    assert!(copy.unwrap().success());
+    for command in ["refresh", "rotate"] {
+        folder.json(
+            &format!("repo {command} published/site --keys published/throwaway-keys"),
+            0,
+        );
+    }
+    let offered = folder.json(
+        "versions --all --repo published/site --trust published/site/metadata/1.root.json",
+        0,
+    );
+    assert_eq!(offered["versions"][0]["version"], "1.1.11-0");
+    assert_eq!(offered["yanked"][0], "1.1.10-0");
+    assert_eq!(offered["configs"][0], "GPU Server 8/H100");
+
+    let compared = folder.json("fleet report replies --diff audit.json", 0);
+    let counts = compared["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|change| change["count"].as_u64().unwrap());
+    assert_eq!(counts.sum::<u64>(), 40);
+}
+
+#[test]
 fn an_output_never_replaces_what_is_no_regular_file() {
     let folder = Folder::with("f", "a: @rdma-agent-probe/1|nics=0|end\n");
     let pipe = folder.0.path().join("pipe");
@@ -245,33 +276,6 @@ fn an_output_never_replaces_what_is_no_regular_file() {
     );
     let report = folder.json("fleet report f --target 2.0.0 --html pipe", 1);
     assert!(report["error"].to_string().contains("not a regular file") && !pipe.is_file());
-}
-
-#[test]
-fn imports_point_down_the_list_of_modules() {
-    let architecture = include_str!("../docs/architecture.md");
-    let layers: Vec<_> = architecture
-        .lines()
-        .filter_map(|line| line.strip_prefix("| `")?.split('`').next())
-        .collect();
-    assert_eq!(
-        layers.len(),
-        include_str!("../src/main.rs").matches("\nmod ").count()
-    );
-    for (position, layer) in layers.iter().enumerate() {
-        let files = walkdir::WalkDir::new(format!("{}/src/{layer}", env!("CARGO_MANIFEST_DIR")));
-        for file in files
-            .into_iter()
-            .map(|entry| entry.unwrap().into_path())
-            .filter(|path| path.is_file())
-        {
-            let source = fs::read_to_string(&file).unwrap();
-            let upward = layers[..position]
-                .iter()
-                .find(|above| source.contains(&format!("crate::{above}")));
-            assert_eq!(upward, None, "{}", file.display());
-        }
-    }
 }
 
 #[test]
@@ -294,7 +298,10 @@ fn every_configuration_in_the_manual_is_valid() {
 #[test]
 fn logs_come_from_files_folders_and_gzip() {
     use std::io::Write;
-    let job = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/logs/jobs/process-dies");
+    let job = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/data/logs/jobs/process-dies"
+    );
     let log = |node: u8| fs::read(format!("{job}/node-{node}.log")).unwrap();
     let gzip = |bytes: Vec<u8>| {
         let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from lab import DATA, HERE, IMAGES
+from lab.changes import add_rails
 from lab.container import Container
 from lab.host import local
 from lab.mirror import Mirror
@@ -48,6 +49,13 @@ def debian(prepare):
     return prepare().start()
 
 
+@pytest.fixture
+def node(debian):
+    """The agent, installed on a host with two rails whose gateways answer."""
+    add_rails(debian).agent("install --config /in/old.toml")
+    return debian
+
+
 @pytest.fixture(params=["debian12", "rpm"])
 def host(request, prepare):
     return prepare(request.param).start()
@@ -82,10 +90,20 @@ def data():
     return DATA
 
 
-@pytest.fixture(scope="session")
-def released():
-    """The release that this tree must upgrade from and roll back to, built from git history."""
-    release = Release.build()
+def from_history(version):
+    release = Release.build(version)
     if release is None:
         pytest.skip("the earlier release cannot be built without its git history; run `git fetch --unshallow`")
     return release
+
+
+@pytest.fixture(scope="session")
+def released():
+    """The release that this tree must upgrade from and roll back to."""
+    return from_history("2.1.0")
+
+
+@pytest.fixture(scope="session")
+def first_release():
+    """It stored some things otherwise, which must still be read."""
+    return from_history("2.0.0")

@@ -1,5 +1,5 @@
 # A rolling upgrade: one canary, then batches. Each host goes back by itself if its upgrade fails.
-#   ansible-playbook -i INVENTORY upgrade.yml -e rdma_agent_version=2.1.0
+#   ansible-playbook -i INVENTORY upgrade.yml -e rdma_agent_version=2.2.0
 # The variables are in roles/rdma_agent/defaults/main.yml.
 - name: Upgrade rdma-agent
   hosts: "{{ rdma_agent_hosts | default('all') }}"

@@ -9,7 +9,7 @@ images:
   - name: localhost/rdma-agent
     # Name your own registry here.
     newName: localhost/rdma-agent
-    newTag: 2.1.0
+    newTag: 2.2.0
 configMapGenerator:
   - name: rdma-agent
     files:

@@ -77,7 +77,7 @@ pub struct UpgradeArgs {
 #[command(after_help = "\
 Examples:
   rdma-agent install --recipe lossless
-  rdma-agent install 2.1.0 --repo https://mirror.example/rdma --trust 1.root.json
+  rdma-agent install 2.2.0 --repo https://mirror.example/rdma --trust 1.root.json
 
 With no source given or remembered, this very binary is installed, offline.")]
 pub struct InstallArgs {

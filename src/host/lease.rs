@@ -37,7 +37,7 @@ pub fn router(root: &Root, link: &Link, address: IpAddr) -> Option<IpAddr> {
     None
 }
 
-fn from_keyed_line(line: &str) -> Option<IpAddr> {
+pub fn from_keyed_line(line: &str) -> Option<IpAddr> {
     let ("ROUTER" | "routers" | "dhcp4.routers", routers) = line.split_once('=')? else {
         return None;
     };
@@ -54,7 +54,7 @@ fn from_internal_client(file: &str, lease: &str, netdev: &str, address: IpAddr) 
 }
 
 /// The last lease in the file is the newest.
-fn from_dhclient(leases: &str, netdev: &str, address: IpAddr) -> Option<IpAddr> {
+pub fn from_dhclient(leases: &str, netdev: &str, address: IpAddr) -> Option<IpAddr> {
     let is_ours = |lease: &&str| {
         lease.contains(&format!("interface \"{netdev}\";"))
             && lease.contains(&format!("fixed-address {address};"))

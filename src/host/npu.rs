@@ -134,7 +134,7 @@ impl NpuPort {
     }
 }
 
-fn parse_link(output: &str) -> Option<String> {
+pub fn parse_link(output: &str) -> Option<String> {
     let state = field(output, "link status")?.to_lowercase();
     match state.as_str() {
         "up" | "down" => Some(state),
@@ -142,25 +142,25 @@ fn parse_link(output: &str) -> Option<String> {
     }
 }
 
-fn parse_address(output: &str) -> Option<String> {
+pub fn parse_address(output: &str) -> Option<String> {
     let address: Ipv4Addr = field(output, "ipaddr")?.parse().ok()?;
     let netmask: Ipv4Addr = field(output, "netmask")?.parse().ok()?;
     let network = Ipv4Net::with_netmask(address, netmask).ok()?;
     Some(network.to_string())
 }
 
-fn parse_gateway(output: &str) -> Option<String> {
+pub fn parse_gateway(output: &str) -> Option<String> {
     let gateway: IpAddr = field(output, "default gateway")?.parse().ok()?;
     Some(gateway.to_string())
 }
 
-fn parse_mtu(output: &str) -> Option<String> {
+pub fn parse_mtu(output: &str) -> Option<String> {
     let mtu: u32 = field(output, "mtu")?.parse().ok()?;
     Some(mtu.to_string())
 }
 
 /// Reads the row `enabled 0 0 0 1 0 0 0 0`, which has one flag for each priority.
-fn parse_pfc(output: &str) -> Option<String> {
+pub fn parse_pfc(output: &str) -> Option<String> {
     let flags = table_row(output, "enabled")?;
     if flags.len() != 8 || flags.iter().any(|flag| !matches!(*flag, "0" | "1")) {
         return None;

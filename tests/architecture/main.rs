@@ -39,22 +39,19 @@ fn no_modules_import_each_other_in_a_circle() {
     assert!(report.is_empty(), "{report}");
 }
 
-/// As docs/architecture.md lists them. Each imports only from those after it.
-const LAYERS: [&str; 9] = [
-    "cli",
-    "fleet",
-    "diagnose",
-    "installer",
-    "script_import",
-    "agent",
-    "host",
-    "sys",
-    "types",
-];
+/// The folders of src/ as the manual's first table lists them. Each imports only from those after it.
+fn layers() -> Vec<&'static str> {
+    let lines = include_str!("../../docs/architecture.md").lines();
+    let table = lines.take_while(|line| !line.starts_with("## "));
+    table
+        .filter_map(|line| line.strip_prefix("| `")?.split('`').next())
+        .collect()
+}
 
 fn upward_imports(source: &Source) -> Vec<String> {
+    let layers = layers();
     let layer = |path: &[String]| {
-        LAYERS
+        layers
             .iter()
             .position(|name| path.get(1).is_some_and(|top| top == name))
     };
@@ -92,7 +89,7 @@ fn every_folder_is_a_layer() {
         .filter(|entry| entry.path().is_dir())
     {
         assert!(
-            LAYERS.contains(&entry.file_name().to_str().unwrap()),
+            layers().contains(&entry.file_name().to_str().unwrap()),
             "{entry:?}"
         );
     }

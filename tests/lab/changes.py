@@ -35,3 +35,12 @@ def current(host):
 
 def is_settled(host):
     return host.agent("config generations --json").json["pending"] is None
+
+
+def apply(host, text, flags="", code=0):
+    (host.shared / "next.toml").write_text(text)
+    return host.agent(f"config apply /in/next.toml {flags}", code)
+
+
+def problems(host):
+    return " ".join(host.agent("status --json", None).json["problems"])

@@ -1,4 +1,4 @@
-"""The real binary of the earlier release, for tests of what it promised."""
+"""The real binary of an earlier release, for tests of what it promised."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,9 +13,9 @@ class Release:
     binary: Path
 
     @classmethod
-    def build(cls):
+    def build(cls, version):
         """None where git history does not hold the release."""
-        path = local(HERE / "build-release", timeout=3600).out.strip()
+        path = local(HERE / "build-release", version, timeout=3600).out.strip()
         return cls(Path(path)) if path else None
 
     @cached_property

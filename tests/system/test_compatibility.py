@@ -3,10 +3,11 @@
 import pytest
 
 from lab import CHECKOUT, CONFIG, NEWER, SYSOP, UNIT, VERSION_LISTED, mlx5, packages
-from lab.host import local
+from lab.changes import add_rails, mtu
+from lab.host import eventually, local
 from lab.packages import by_hash
 
-BACKUP = CHECKOUT / "tests/formats/1/backup.agent.tar.gz"
+FORMATS = CHECKOUT / "tests/data/formats"
 RAILS = "[link]\nmtu = 4200\n\n[routing]\ngateway = 'first-host'\n"
 NETWORK = """
 ip -o link | cut -d' ' -f2,5
@@ -67,13 +68,81 @@ def test_the_release_upgrades_to_this_tree_and_back(host, released, driver):
     assert host.version() is None and host.sh(NETWORK) == untouched
 
 
-def test_a_released_backup_is_restored(debian):
+@pytest.mark.parametrize("driver", ["released", "this tree"])
+def test_all_that_the_release_stored_works_here_and_after_going_back(host, released, driver, tmp_path):
+    add_rails(host)
+    old, untouched = released.on(host), host.sh(NETWORK)
+    repository = packages.Repository(tmp_path, released.package(host.format), packages.ours(host.format))
+    site = host.put(repository.dir)
+    host.run(
+        f"{old} install {released.version} --repo {site} --trust {site}/metadata/1.root.json --config /in/old.toml"
+    )
+    host.sh(f"rdma-agent config apply /in/good.toml; cp /in/bad.toml {CONFIG}; systemctl reload {UNIT}")
+    eventually(lambda: "taken back" in host.sh("rdma-agent status || true"))
+    host.sh("rdma-agent config revert; ip route add 172.20.0.0/16 via 10.2.0.1")
+    working = host.sh(NETWORK)
+
+    def stored():
+        generations = host.run("rdma-agent config generations --json").json["generations"]
+        pauses = host.run("rdma-agent port list --json").json["pauses"]
+        status = host.run("rdma-agent status --json", None).json
+        return generations, pauses, status["repositories"], host.sh(f"cat {CONFIG}")
+
+    for command in (f"{old if driver == 'released' else '/in/rdma-agent'} upgrade --settle 0", "rdma-agent rollback"):
+        host.sh("rdma-agent port pause eth2")
+        before, history = stored(), host.run("rdma-agent history --json").json["entries"]
+        host.run(command)
+        assert stored() == before
+        assert host.run("rdma-agent history --json").json["entries"][: len(history)] == history
+        host.sh("rdma-agent port resume; rdma-agent check --wait 20s")
+        assert sorted(host.sh(NETWORK).splitlines()) == sorted(working.splitlines())
+    host.assert_runs(released.listed)
+    host.sh("rdma-agent config revert 1")
+    assert mtu(host) == 1500
+    host.sh("rdma-agent uninstall --restore; ip route del 172.20.0.0/16")
+    assert sorted(host.sh(NETWORK).splitlines()) == sorted(untouched.splitlines())
+
+
+def test_a_change_that_the_release_left_unconfirmed_is_taken_back_here(debian, released):
+    add_rails(debian)
+    old = released.on(debian)
+    debian.run(f"{old} install --config /in/old.toml")
+    before = debian.sh(NETWORK)
+    debian.run(f"{old} config apply /in/good.toml --confirm-within 1h")
+    debian.agent("config revert")
+    assert debian.sh(NETWORK) == before
+
+
+def test_an_upgrade_that_the_release_left_unfinished_is_finished_here(host, released):
+    old, newer = released.on(host), by_hash(host, packages.ours(host.format))
+    host.run(f"{old} install")
+    upgrade = host.spawn(f"echo $$; exec {old} upgrade {newer} --recipe lossy --settle 1h")
+    pid = upgrade.stdout.readline()
+    eventually(lambda: host.version() == VERSION_LISTED)
+    host.sh(f"kill -9 {pid}")
+    assert host.agent(f"upgrade {newer} --settle 0 --json").json["from"] == released.listed
+    host.assert_runs(VERSION_LISTED)
+    assert "lossy" in host.sh(f"cat {CONFIG}")
+
+
+def test_a_backup_of_the_last_release_is_restored(debian):
+    backup = FORMATS / "1/2.1.0/backup.agent.tar.gz"
+    roll_back_from(debian, backup)
+    assert debian.run(f"cat {CONFIG}").out == local("tar", "-xOf", backup, CONFIG.lstrip("/")).out
+
+
+def roll_back_from(debian, backup):
     debian.agent("install --recipe lossless")
     upgraded = debian.agent(f"upgrade {by_hash(debian, packages.ours('deb', NEWER))} --settle 0 --json").json
-    debian.sh(f"cp {debian.put(BACKUP)} {upgraded['backup']}")
+    debian.sh(f"cp {debian.put(backup)} {upgraded['backup']}")
 
     debian.agent("rollback")
     debian.assert_runs(VERSION_LISTED)
+
+
+def test_a_backup_of_the_first_release_is_restored(debian):
+    backup = FORMATS / "1/backup.agent.tar.gz"
+    roll_back_from(debian, backup)
     for path in (CONFIG, f"{SYSOP}/site.conf"):
-        assert debian.run(f"cat {path}").out == local("tar", "-xOf", BACKUP, path.lstrip("/")).out
+        assert debian.run(f"cat {path}").out == local("tar", "-xOf", backup, path.lstrip("/")).out
     assert debian.sh(f"stat -c %a {SYSOP}/site.conf") == "640"

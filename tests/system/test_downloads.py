@@ -158,9 +158,9 @@ def test_a_redirect_does_not_pass_on_a_signed_query(repository, serve):
     assert second.requests and not [headers for _, _, headers in second.requests if TOKEN in str(headers)]
 
 
-def test_a_token_that_the_earlier_release_left_readable_is_hidden(debian, repository, serve, released):
+def test_a_token_that_the_earlier_release_left_readable_is_hidden(debian, repository, serve, first_release):
     url = serve(debian, repository.dir).url.replace("://", f"://{TOKEN}@")
-    old = released.on(debian)
+    old = first_release.on(debian)
     debian.run(f"{old} install 1.1.9 --repo {url} --trust-sha256 {sha256(repository.root)}")
     debian.run(f"{old} upgrade --settle 0")
     assert readable_files_with_the_token(debian) == f"{STATE}/journal.json"

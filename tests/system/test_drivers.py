@@ -59,8 +59,8 @@ def test_on_mlx5s_own_code_lossless_converges_and_is_restored(vm):
 
 
 @pytest.mark.usefixtures("full")
-def test_the_pause_that_the_first_release_lost_comes_back(vm, released):
-    old = released.on(vm)
+def test_the_pause_that_the_first_release_lost_comes_back(vm, first_release):
+    old = first_release.on(vm)
     vm.write(CONFIG, "qos.pfc = [3]")
     vm.sh(f"{old} apply")
     assert registers(vm)["eth1"]["pause"] == "00"

@@ -1,4 +1,4 @@
-"""`repo export`, and real apt on what the manual's commands make of it. test_slow_hosts.py has dnf."""
+"""`repo export`, and real apt on what the manual's commands make of it. test_rpm_signatures.py has dnf."""
 
 import os
 

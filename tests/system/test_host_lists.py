@@ -46,7 +46,7 @@ all:
     [
         ("hosts.ini", INI),
         ("hosts.yml", YAML),
-        ("sample.ini", (CHECKOUT / "tests/samples/hosts/inventory.ini").read_text()),
+        ("sample.ini", (CHECKOUT / "tests/data/samples/hosts/inventory.ini").read_text()),
     ],
     ids=["ini", "yaml", "sample"],
 )

@@ -9,7 +9,7 @@ import pytest
 from lab import CHECKOUT, CONFIG, STATE, UNIT, mlx5
 from lab.host import eventually, local
 
-SHAPES = CHECKOUT / "tests/networks"
+SHAPES = CHECKOUT / "tests/data/networks"
 # A container shares this machine's kernel, which may lack these kinds of interface.
 NEED_THE_VM = ["07-management-vrf.sh", "21-vlan-on-bond.sh", "22-management-over-gre.sh"]
 # systemd cannot reach into a network namespace of the test's own, so `apply` stands for `install` there.
@@ -37,9 +37,7 @@ def test_the_network_still_works(debian, shape):
 
 
 def unit_test_binary():
-    built = local(
-        "cargo", "test", "--locked", "--no-run", "--lib", "--message-format=json", cwd=CHECKOUT, timeout=1800
-    )
+    built = local("cargo", "test", "--locked", "--no-run", "--lib", "--message-format=json", cwd=CHECKOUT, timeout=1800)
     messages = [json.loads(line) for line in built.out.splitlines()]
     return next(Path(message["executable"]) for message in messages if message.get("executable"))
 

@@ -103,10 +103,10 @@ def test_a_configuration_has_the_trust_mirrors_and_expiry_of_a_package(debian, t
     assert debian.run(f"cat {CONFIG}").out == text_of(9000)
 
 
-def test_the_earlier_release_reads_and_maintains_such_a_repository(debian, repository, serve, released):
+def test_the_earlier_release_reads_and_maintains_such_a_repository(debian, repository, serve, first_release):
     publish(repository, MACHINE, 4200)
     publish(repository, "rdma-agent-9.9.9-1-x86_64", 4200)
-    old, source = released.on(debian), repository.flags(serve(debian, repository.dir))
+    old, source = first_release.on(debian), repository.flags(serve(debian, repository.dir))
     offers = debian.run(f"{old} versions --all {source} --json").json["versions"]
     assert [offer["version"] for offer in offers] == ["1.1.10-0"]
     debian.run(f"{old} install {source}")

@@ -8,7 +8,7 @@ import pytest
 from lab import CHECKOUT, IMAGES, sysfs
 from lab.host import local
 
-SAMPLES = CHECKOUT / "tests/samples/storage"
+SAMPLES = CHECKOUT / "tests/data/samples/storage"
 TYPE, DEVICE = "ms_cluster_type", "ms_async_rdma_device_name"
 
 

@@ -4,7 +4,7 @@
 //! writes, and verifies them by observing and planning again. `access` holds what is particular
 //! to each kernel interface and vendor's tool. docs/architecture.md has the picture.
 
-pub(super) mod access;
+pub mod access;
 pub(super) mod back_off;
 pub mod capture;
 pub(super) mod checkpoint;

@@ -5,7 +5,7 @@
 
 mod crossing;
 pub mod findings;
-mod lldp;
+pub mod lldp;
 mod path;
 mod peer;
 mod ping;

@@ -2,7 +2,7 @@
 //!
 //! It switches an interface or a switch port, and keeps the record in pauses.json.
 
-mod fabric;
+pub mod fabric;
 mod infiniband;
 mod request;
 mod roce;

@@ -133,19 +133,19 @@ mod tests {
     fn what_schedulers_and_launchers_write_is_read() {
         for (text, hosts) in [
             (
-                include_str!("../../../tests/samples/hosts/sinfo.txt"),
+                include_str!("../../../tests/data/samples/hosts/sinfo.txt"),
                 "gpu[01-06]",
             ),
             (
-                include_str!("../../../tests/samples/hosts/inventory.ini"),
+                include_str!("../../../tests/data/samples/hosts/inventory.ini"),
                 "gpu[01-02],head01",
             ),
             (
-                include_str!("../../../tests/samples/hosts/mpi-hostfile"),
+                include_str!("../../../tests/data/samples/hosts/mpi-hostfile"),
                 "gpu[01-02,04]",
             ),
             (
-                include_str!("../../../tests/samples/hosts/kubectl-nodes.txt"),
+                include_str!("../../../tests/data/samples/hosts/kubectl-nodes.txt"),
                 "gpu[01-02],head01",
             ),
         ] {

@@ -30,7 +30,10 @@ fn query(args: &[&str]) -> Result<String> {
     }
 }
 
-fn parse(answer: &str, list_files: impl FnOnce() -> Result<String>) -> Result<Option<Installed>> {
+pub fn parse(
+    answer: &str,
+    list_files: impl FnOnce() -> Result<String>,
+) -> Result<Option<Installed>> {
     let Some((head, conffiles)) = answer.split_once('\n') else {
         return Ok(None);
     };

@@ -7,7 +7,7 @@
 mod build;
 mod contents;
 mod deb;
-mod dpkg;
+pub mod dpkg;
 mod header;
 mod identity;
 pub mod manager;
@@ -15,7 +15,7 @@ mod oci;
 mod ours;
 mod rebuild;
 mod rpm;
-mod rpm_database;
+pub mod rpm_database;
 mod tarball;
 mod verified;
 

@@ -18,7 +18,7 @@ const VERSION_LOCKS: [(&str, &str); 2] = [
 
 pub struct Rpm;
 
-fn parse(answer: &str) -> Result<Option<Installed>> {
+pub fn parse(answer: &str) -> Result<Option<Installed>> {
     let mut listed: Vec<Installed> = Vec::new();
     for line in answer.lines() {
         if let Some([version, architecture, provides]) = line

@@ -92,7 +92,7 @@ pub fn get(netdev: &str) -> io::Result<Dcb> {
     Ok(parse(&exchange(libc::RTM_GETDCB, IEEE_GET, netdev, &[])?))
 }
 
-fn parse(reply: &[u8]) -> Dcb {
+pub fn parse(reply: &[u8]) -> Dcb {
     let ieee = attribute(reply, ATTR_IEEE).unwrap_or_default();
     let eight = |bytes: &[u8], at: usize| bytes.get(at..)?.first_chunk().copied();
     Dcb {

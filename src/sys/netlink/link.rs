@@ -83,7 +83,7 @@ pub fn links() -> io::Result<Vec<Link>> {
 }
 
 /// Reads only what we use, since a full parse fails on attributes that a newer kernel has extended.
-pub(super) fn parse(payload: &[u8]) -> Option<Link> {
+pub fn parse(payload: &[u8]) -> Option<Link> {
     let header = LinkHeader::parse(payload).ok()?;
     let mut link = Link {
         index: header.index,
@@ -147,7 +147,7 @@ pub struct Address {
     pub peer: Option<IpAddr>,
 }
 
-fn parse_address(payload: &[u8]) -> Option<Address> {
+pub fn parse_address(payload: &[u8]) -> Option<Address> {
     let (header, attributes) = payload.split_at_checked(ADDRESS_HEADER)?;
     if header[3] != libc::RT_SCOPE_UNIVERSE {
         return None;

@@ -7,7 +7,7 @@ pub mod events;
 pub mod fec;
 pub mod link;
 pub mod neighbour;
-mod nexthop;
+pub mod nexthop;
 pub mod rdma;
 mod request;
 pub mod route;

@@ -28,7 +28,7 @@ pub enum Neighbour {
 }
 
 /// The interface, the address and the state of one entry.
-pub(super) fn parse(payload: &[u8]) -> Option<(u32, IpAddr, Neighbour)> {
+pub fn parse(payload: &[u8]) -> Option<(u32, IpAddr, Neighbour)> {
     let (header, attributes) = payload.split_at_checked(HEADER)?;
     let count = |name| attribute(attributes, name).and_then(number).unwrap_or(0);
     let is_kept_by_others =

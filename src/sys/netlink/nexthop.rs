@@ -13,7 +13,7 @@ const ATTR_INTERFACE: u16 = 5;
 const ATTR_GATEWAY: u16 = 6;
 const GROUP_ENTRY: usize = 8;
 
-pub(super) struct Nexthop {
+pub struct Nexthop {
     pub id: u32,
     /// A group has members, and no interface or gateway.
     pub members: Vec<u32>,
@@ -21,7 +21,7 @@ pub(super) struct Nexthop {
     gateway: Option<IpAddr>,
 }
 
-pub(super) fn parse(payload: &[u8]) -> Option<Nexthop> {
+pub fn parse(payload: &[u8]) -> Option<Nexthop> {
     let attributes = payload.get(HEADER..)?;
     let group = attribute(attributes, ATTR_GROUP).unwrap_or_default();
     Some(Nexthop {

@@ -135,7 +135,7 @@ fn multipath_hops(mut bytes: &[u8]) -> Option<Vec<(u32, Option<IpAddr>)>> {
 }
 
 /// Reads only what we use, since a full parse fails on attributes that a newer kernel has extended.
-pub(super) fn parse(payload: &[u8]) -> Option<Vec<Route>> {
+pub fn parse(payload: &[u8]) -> Option<Vec<Route>> {
     let (header, rest) = payload.split_at_checked(HEADER)?;
     let family = Family::from_code(header[0])?;
     let kind = match header[7] {

@@ -48,7 +48,7 @@ impl fmt::Display for Rule {
     }
 }
 
-fn parse(payload: &[u8]) -> Option<Rule> {
+pub fn parse(payload: &[u8]) -> Option<Rule> {
     let (header, rest) = payload.split_at_checked(HEADER)?;
     let everywhere = Family::from_code(header[0])?.everywhere();
     let mut rule = Rule::new(0, everywhere, header[4].into());

@@ -83,7 +83,7 @@ fn field(fields: &Fields, name: &str) -> Result<u32> {
     }
 }
 
-fn parse_table(output: &str) -> Fields {
+pub fn parse_table(output: &str) -> Fields {
     let mut fields = Fields::new();
     for line in output.lines() {
         if let Some((name, value)) = line.split_once('|')

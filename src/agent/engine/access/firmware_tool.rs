@@ -72,7 +72,7 @@ fn installed(tools: [&'static str; 2]) -> Result<&'static str> {
 }
 
 /// Reads a line such as `mstreg, mstflint 4.21.0, Git SHA Hash: N/A`.
-fn parse_version(said: &str) -> Option<(u32, u32)> {
+pub fn parse_version(said: &str) -> Option<(u32, u32)> {
     said.split_whitespace().find_map(|word| {
         let mut numbers = word.trim_end_matches(',').split('.');
         Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))

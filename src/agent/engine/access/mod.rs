@@ -5,7 +5,7 @@
 pub mod dcb;
 pub mod dcqcn;
 pub mod firmware;
-mod firmware_tool;
+pub mod firmware_tool;
 pub mod hardware;
 pub mod jobs;
 pub mod links;

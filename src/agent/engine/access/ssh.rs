@@ -68,14 +68,14 @@ fn sshd_ports(root: &Root) -> Vec<u16> {
 }
 
 /// The value is the client's address and port, and then the server's.
-fn parse_ssh_connection(value: &str) -> Option<Query> {
+pub fn parse_ssh_connection(value: &str) -> Option<Query> {
     let [client, _, server, _] = value.split(' ').collect::<Vec<_>>()[..] else {
         return None;
     };
     Some(Query::between(server.parse().ok()?, client.parse().ok()?))
 }
 
-fn parse_socket(line: &str, ports: &[u16]) -> Option<Query> {
+pub fn parse_socket(line: &str, ports: &[u16]) -> Option<Query> {
     let [_, local, remote, ESTABLISHED, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
     else {
         return None;

@@ -1,11 +1,11 @@
-//! The right answers for the logs in `tests/logs`, which are model-labelled, and for odd input.
+//! The right answers for the logs in `tests/data/logs`, which are model-labelled, and for odd input.
 
 use super::examples::{explain, kinds, suspects};
 use crate::diagnose::explain::Explanation;
 
 fn text_of(name: &str) -> String {
     std::fs::read_to_string(format!(
-        "{}/tests/logs/{name}.log",
+        "{}/tests/data/logs/{name}.log",
         env!("CARGO_MANIFEST_DIR")
     ))
     .unwrap()
