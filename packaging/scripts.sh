@@ -7,9 +7,17 @@ checker=$sysop/agent_tobhpc/rdma-agent-check
 state=/var/lib/rdma-agent
 note=/run/rdma-agent.unit-state
 
-systemd_runs() {
-    [ -d /run/systemd/system ]
+# An image builder may lend its own /run to a chroot. Nothing there is then ours.
+# shellcheck disable=SC3013 # dash, bash and busybox all have -ef.
+run_is_borrowed() {
+    [ -d /run/systemd/system ] && ! { [ / -ef /proc/1/root ] && grep -qsx systemd /proc/1/comm; }
 }
+
+systemd_runs() {
+    [ -d /run/systemd/system ] && [ "${SYSTEMD_OFFLINE:-}" != 1 ] && ! run_is_borrowed
+}
+
+systemd_runs || export SYSTEMD_OFFLINE=1
 
 unit_is_ours() {
     grep -qs 'rdma-agent run' "/lib/systemd/system/$unit" "/usr/lib/systemd/system/$unit"
@@ -43,7 +51,7 @@ note_unit_state() {
 }
 
 forget_unit_state() {
-    rm -f "$note"
+    rm -f "$note" || true
 }
 
 start_is_forbidden() {
@@ -53,15 +61,28 @@ start_is_forbidden() {
     [ "$verdict" = 101 ]
 }
 
+remove_if_it_holds() {
+    if grep -qs "$1" "$2"; then
+        rm -f "$2" || true
+    fi
+}
+
+# After a failed rollback, the installer may have left a unit that runs the old agent from a copy.
+end_stopgap() {
+    run_is_borrowed || remove_if_it_holds rdma-agent.old "/run/systemd/system/$unit"
+    rm -f "$state/rdma-agent.old" || true
+}
+
 activate() {
     wanted=${RDMA_AGENT_UNIT_STATE:-$(cat "$note" 2>/dev/null || echo enabled active)}
     forget_unit_state
+    end_stopgap
     { mkdir -p "${checker%/*}" && ln -sfn /usr/bin/rdma-agent "$checker"; } || true
     # A vendor's copy in /etc would hide our unit.
     copy=/etc/systemd/system/$unit
     if grep -qs "$sysop" "$copy" && ! grep -qs 'rdma-agent run' "$copy"; then
         rescue "$copy" || true
-        rm -f "/etc/systemd/system/multi-user.target.wants/$unit"
+        rm -f "/etc/systemd/system/multi-user.target.wants/$unit" || true
     fi
     case $wanted in
     enabled*) systemctl -q --no-reload enable "$unit" 2>/dev/null || true ;;
@@ -92,25 +113,29 @@ remove_empty_folders() {
 }
 
 clean_up() {
-    [ ! -L "$checker" ] || rm -f "$checker"
+    end_stopgap
+    [ ! -L "$checker" ] || rm -f "$checker" || true
     remove_empty_folders "$sysop"
     if [ -e "$sysop" ] || [ -L "$sysop" ]; then
         rescue "$sysop" || true
     fi
     for file in \
-        /run/nvidia-topologyd/virtualTopology.xml \
         /etc/security/limits.d/99-rdma-agent.conf \
         /etc/systemd/system.conf.d/99-rdma-agent.conf \
         /etc/tmpfiles.d/rdma-agent-governor.conf \
         /etc/udev/rules.d/60-rdma-persistent-naming.rules \
         /etc/systemd/system/multi-user.target.wants/rdma-agent-acs.service \
         /etc/systemd/system/rdma-agent-acs.service; do
-        if grep -qs 'Written by rdma-agent' "$file"; then
-            rm -f "$file"
-        fi
+        remove_if_it_holds 'Written by rdma-agent' "$file"
     done
-    rm -rf /run/rdma-agent
-    rmdir /etc/sysop /run/nvidia-topologyd /etc/systemd/system.conf.d 2>/dev/null || true
+    remove_if_it_holds rdma_agent_healthy "$(readlink "$state/metrics" || true)"
+    rm -f "$state/metrics" /usr/libexec/rdma-agent/watchdog-* || true
+    if ! run_is_borrowed; then
+        remove_if_it_holds 'Written by rdma-agent' /run/nvidia-topologyd/virtualTopology.xml
+        rm -rf /run/rdma-agent "$note" || true
+        rmdir /run/nvidia-topologyd 2>/dev/null || true
+    fi
+    rmdir /etc/sysop /etc/systemd/system.conf.d /usr/libexec/rdma-agent 2>/dev/null || true
     if systemd_runs; then
         systemctl daemon-reload || true
         systemctl reset-failed "$unit" 2>/dev/null || true
@@ -120,7 +145,7 @@ clean_up() {
 purge() {
     # `rdma-agent uninstall` has dpkg forget the package, and decides about the data itself.
     [ -z "${RDMA_AGENT_KEEP_DATA:-}" ] || return 0
-    rm -rf /etc/rdma-agent /var/log/rdma/rdma_cc_tool.log*
+    rm -rf /etc/rdma-agent /var/log/rdma/rdma_cc_tool.log* /usr/libexec/rdma-agent || true
     for member in "$state"/* "$state"/.[!.]*; do
         [ "$member" = "$state/rescued" ] || rm -rf "$member" || true
     done

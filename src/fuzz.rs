@@ -115,6 +115,7 @@ fn answers(text: &str) {
     host::npu::parse_mtu(text);
     host::npu::parse_pfc(text);
     host::lease::from_keyed_line(text);
+    host::lease::from_nmcli(text);
     host::lease::from_dhclient(text, "eth1", Ipv4Addr::new(10, 1, 0, 2).into());
     host::pci::parse_speed(text);
     package::dpkg::parse(text, || Ok(text.into()));

@@ -54,7 +54,24 @@ tests:
           - exp_labels: {severity: warning, instance: bad}
             exp_annotations:
               summary: "rdma-agent on bad has made no pass for 10 minutes."
-              description: Read `journalctl -u rdma_agent` or the pod's log, and start the agent; if you removed it, delete its metrics file.
+              description: Read `journalctl -u rdma_agent` or the pod's log, and start the agent.
+
+  # An agent with a long interval is silent only after two of them.
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_last_pass_timestamp_seconds{instance="bad"}'
+        values: 0x70
+      - series: 'rdma_agent_pass_interval_seconds{instance="bad"}'
+        values: 1800x70
+    alert_rule_test:
+      - {alertname: RdmaAgentSilent, eval_time: 59m, exp_alerts: []}
+      - alertname: RdmaAgentSilent
+        eval_time: 62m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: "rdma-agent on bad has made no pass for 10 minutes."
+              description: Read `journalctl -u rdma_agent` or the pod's log, and start the agent.
 
   # A fight that ends by itself does not count.
   - interval: 1m

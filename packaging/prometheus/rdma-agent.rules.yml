@@ -21,14 +21,16 @@ groups:
           summary: "A rail of {{ $labels.instance }} is down: {{ $labels.nic }} {{ $labels.setting }}."
           description: Drain the host, then check the cable, the switch port and the rail's address.
 
-      # Raise the 600 s if [service] interval is above 5 minutes.
+      # It waits for 10 minutes, or for two of the agent's intervals if that is longer.
       - alert: RdmaAgentSilent
-        expr: time() - rdma_agent_last_pass_timestamp_seconds > 600
+        expr: >-
+          time() - rdma_agent_last_pass_timestamp_seconds > 600
+          unless time() - rdma_agent_last_pass_timestamp_seconds <= 2 * rdma_agent_pass_interval_seconds
         labels:
           severity: warning
         annotations:
           summary: "rdma-agent on {{ $labels.instance }} has made no pass for 10 minutes."
-          description: Read `journalctl -u rdma_agent` or the pod's log, and start the agent; if you removed it, delete its metrics file.
+          description: Read `journalctl -u rdma_agent` or the pod's log, and start the agent.
 
       - alert: RdmaSettingContested
         expr: rdma_agent_contested_settings > 0

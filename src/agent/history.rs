@@ -1,6 +1,8 @@
 //! The history says what changed on this host, and when. This module appends to that one log,
 //! and reads it.
 
+use super::clone::claim_state;
+use crate::host::machine;
 use crate::sys::Root;
 use crate::types::{Progress, paths, text};
 use serde::{Deserialize, Serialize};
@@ -46,12 +48,17 @@ impl Entry {
 
 /// A full disk must not stop the work that is being recorded.
 pub fn record(entries: &[Entry], progress: &dyn Progress) {
-    if let Err(error) = crate::sys::state_file::append(paths::HISTORY, entries) {
+    if let Err(error) =
+        claim_state().and_then(|()| crate::sys::state_file::append(paths::HISTORY, entries))
+    {
         progress.warn(&error.message);
     }
 }
 
 pub fn read(root: &Root) -> Vec<Entry> {
+    if machine::state_is_of_another(root) {
+        return Vec::new();
+    }
     crate::sys::state_file::records(root, paths::HISTORY)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod change;
 pub mod check;
+mod clone;
 pub mod config;
 pub mod engine;
 pub mod history;

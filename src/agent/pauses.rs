@@ -1,6 +1,8 @@
 //! Reads and writes the list of paused ports. Each is recorded before it is touched, since a
 //! paused host cannot be found again.
 
+use super::clone::claim_state;
+use crate::host::machine;
 use crate::sys::{Root, files, netlink::route::Route, netlink::saved::Saved};
 use crate::types::{Result, paths};
 use serde::{Deserialize, Serialize};
@@ -59,6 +61,9 @@ struct Stored {
 }
 
 pub fn load(root: &Root) -> Result<Vec<Pause>> {
+    if machine::state_is_of_another(root) {
+        return Ok(Vec::new());
+    }
     let mut pauses = crate::sys::state_file::load::<Stored>(root, paths::PAUSES)?
         .unwrap_or_default()
         .pauses;
@@ -70,6 +75,7 @@ pub fn load(root: &Root) -> Result<Vec<Pause>> {
 }
 
 pub fn save(pauses: &[Pause]) -> Result<()> {
+    claim_state()?;
     if pauses.is_empty() {
         files::remove(paths::PAUSES)
     } else {

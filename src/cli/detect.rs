@@ -40,7 +40,11 @@ impl Args {
         let found = Detected {
             distro: Distro::detect(&root, self.format.package_format),
             architecture: host::architecture(&root),
-            machine: host::cloud::machine_type(&root),
+            // The region has shown that the service answers, and a type is not what was asked for.
+            machine: may_ask
+                .then(|| sources.machine_type(&root).ok())
+                .flatten()
+                .unwrap_or_else(|| host::cloud::machine_type(&root)),
             cloud: sources.cloud(&root),
             region,
             accelerators: Accelerator::all(&root),

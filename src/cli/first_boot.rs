@@ -39,7 +39,7 @@ pub fn line(url: &str, binary: &Binary, signing: &Signing) -> String {
         None => "install".into(),
     };
     format!(
-        "curl -fsS --retry 10 --retry-connrefused --speed-limit 1024 --speed-time 30 \
+        "curl -fsSL --retry 10 --retry-connrefused --speed-limit 1024 --speed-time 30 \
          -o {INSTALLER} {binary_url} && \
          echo '{binary_sha256}  {INSTALLER}' | sha256sum -c - && \
          chmod +x {INSTALLER} && \

@@ -3,7 +3,8 @@
 use super::page::{Cell, Detail, Page, row};
 use crate::fleet::audit::{ADVICE_ON_OUTLIERS, ADVICE_ON_PENDING, Audit, ConfigGroup, Group};
 use crate::fleet::changes::Change;
-use crate::fleet::outliers::Outlier;
+use crate::fleet::hostlist;
+use crate::fleet::outliers::{NOT_COMPARED, Outlier};
 use crate::types::{SHORT_DIGEST, text};
 
 /// How much of each list is shown.
@@ -135,6 +136,15 @@ pub fn draw(page: &mut Page, audit: &Audit, detail: Detail) {
     }
     draw_configs(page, &audit.configs, limits);
     draw_outliers(page, &audit.outliers, limits);
+    let unread = audit
+        .hosts
+        .iter()
+        .filter(|host| host.facts.contains_key(NOT_COMPARED));
+    let unread = hostlist::fold(unread.map(|host| host.host.as_str()));
+    if !unread.is_empty() {
+        page.gap();
+        page.line(format!("PFC was not compared on {unread:.200}: there is no `dcb` there, and no agent that manages PFC."));
+    }
     if let Some(changes) = &audit.changes {
         draw_changes(page, changes, limits);
     }

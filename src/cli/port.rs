@@ -5,6 +5,7 @@ use super::page::{Cell, Page, row};
 use crate::agent::pauses::{Pause, PausedPort, Sender};
 use crate::diagnose::port::{self, PauseRequest};
 use crate::sys::Root;
+use crate::sys::watchdog;
 use crate::types::{Error, Result, Span};
 use serde_json::json;
 
@@ -132,6 +133,7 @@ impl Command {
             ),
             Self::Resume { targets, when_due } => {
                 context.refuse_sysroot()?;
+                let _running = when_due.then(watchdog::announce);
                 if !when_due {
                     refuse_unknown_target(&targets)?;
                 } else if context.may_write() {

@@ -58,7 +58,7 @@ impl Args {
             }
             if let Some(version) = &status.rollback_to {
                 rows.push(row!["Rollback", format!("goes to {version}")]);
-            } else if status.installed && status.source.is_none() {
+            } else if status.installed && status.source.is_none() && status.pending.is_none() {
                 let why = "none, because apt, dnf or another tool installed this version";
                 rows.push(row!["Rollback", why]);
             }

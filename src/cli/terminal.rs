@@ -37,6 +37,12 @@ pub fn print_error(error: &Error) {
         Style::new().red().bold(),
         &error.message,
     );
+    for line in &error.output {
+        say(Level::Error, "         ", Style::new(), line);
+    }
+    if let Some(state) = &error.state {
+        say(Level::Error, "state: ", Style::new().cyan(), state);
+    }
     if let Some(hint) = &error.hint {
         say(Level::Error, " hint: ", Style::new().cyan(), hint);
     }

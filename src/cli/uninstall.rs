@@ -2,6 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::{install::HostArgs, outcome};
+use crate::diagnose::port;
 use crate::installer::lifecycle::{self, Data, Removal, Settings};
 use crate::types::{Result, Span};
 
@@ -29,7 +30,11 @@ impl Args {
         };
         outcome::reply(
             context,
-            &lifecycle::uninstall(removal, self.host.options(context, Span::seconds(0))?)?,
+            &lifecycle::uninstall(
+                removal,
+                |progress| port::resume(&[], progress).map(drop),
+                self.host.options(context, Span::seconds(0))?,
+            )?,
             None,
         )
     }

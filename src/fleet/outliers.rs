@@ -4,6 +4,9 @@ use super::{Host, HostVerdict, hostlist};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
+/// The fact whose value names what a host could not read.
+pub const NOT_COMPARED: &str = "not_compared";
+
 /// The hosts of one kind that share an unusual value of one fact.
 #[derive(Serialize)]
 pub struct Outlier {
@@ -52,7 +55,7 @@ pub fn find(hosts: &[Host]) -> Vec<Outlier> {
         for (fact, value) in host
             .facts
             .iter()
-            .filter(|(fact, _)| !fact.starts_with("config."))
+            .filter(|(fact, _)| !fact.starts_with("config.") && *fact != NOT_COMPARED)
         {
             let tally = tallies.entry((&host.kind, fact)).or_default();
             tally.entry(value).or_default().push(&host.host);

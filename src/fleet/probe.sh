@@ -102,6 +102,13 @@ nics() {
     done
     field nics $count
     [ $count -gt 0 ] || return
+    # iproute2 before 5.11 has no dcb. The service knows the value where it manages it.
+    if ! command -v dcb >/dev/null; then
+        pfc=$(awk -F'"' '$2 == "setting" { name = $4 }
+            $2 == "found" && name == "qos.pfc" { sub(/^priority /, "", $4); sub(/^off$/, "none", $4); print $4 }' \
+            /run/rdma-agent/status.json 2>/dev/null | tr , '\n' | awk 'NF && !seen[$0]++' | paste -sd ' ')
+        [ -n "$pfc" ] || field fact.not_compared qos.pfc
+    fi
     first_line /proc/sys/kernel/osrelease
     field fact.driver "${driver:-in kernel $line}"
     field fact.firmware "$firmware"

@@ -114,7 +114,47 @@ fn was_turned_away(output: &Output) -> bool {
             && line.contains(" port ")
             && !line.contains(THROUGH_A_PROXY)
     };
-    output.code == Some(255) && output.stdout.is_empty() && output.stderr.lines().any(is_dropped)
+    // Before 8.3, ssh says only this, with no address.
+    let lines = || output.stderr.lines();
+    let is_dropped_by_old_ssh = lines().all(|line| {
+        line.contains("_exchange_identification: ")
+            || line.starts_with("Warning: ")
+            || line.trim().is_empty()
+    }) && lines()
+        .any(|line| line.contains("Connection closed by") || line.contains("Connection reset by"));
+    output.code == Some(255)
+        && output.stdout.is_empty()
+        && (lines().any(is_dropped) || is_dropped_by_old_ssh)
+}
+
+#[test]
+fn a_dropped_connection_is_retried_in_the_words_of_each_openssh() {
+    let closed = "kex_exchange_identification: Connection closed by remote host\r\n";
+    for (stderr, is_retried) in [
+        (closed.repeat(2), true),
+        (closed.replace("kex_", "ssh_"), true),
+        (
+            "ssh_exchange_identification: read: Connection reset by peer\r\n".into(),
+            true,
+        ),
+        (
+            format!("{closed}Connection closed by 10.0.0.1 port 22\r\n"),
+            true,
+        ),
+        (
+            format!("channel 0: open failed: connect failed: Connection refused\r\n{closed}"),
+            false,
+        ),
+        (format!("Host key verification failed.\r\n{closed}"), false),
+        (String::new(), false),
+    ] {
+        let output = Output {
+            code: Some(255),
+            stdout: String::new(),
+            stderr,
+        };
+        assert_eq!(was_turned_away(&output), is_retried, "{}", output.stderr);
+    }
 }
 
 /// How ssh names its peer when another program carries the connection.

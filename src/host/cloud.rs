@@ -52,11 +52,15 @@ fn first_instance_field(root: &Root, pointers: &[&str]) -> Option<String> {
         .map(str::to_owned)
 }
 
+/// The instance type, where cloud-init has recorded it.
+pub fn instance_type(root: &Root) -> Option<String> {
+    first_instance_field(root, &INSTANCE_TYPE_FIELDS)
+}
+
 /// The cloud's instance type, or else the firmware's product name. The instance type comes first
 /// because most clouds give all their machines one product name.
 pub fn machine_type(root: &Root) -> Option<String> {
-    let name = first_instance_field(root, &INSTANCE_TYPE_FIELDS)
-        .unwrap_or_else(|| dmi(root, "product_name"));
+    let name = instance_type(root).unwrap_or_else(|| dmi(root, "product_name"));
     match name.trim() {
         "" => None,
         name => Some(name.into()),

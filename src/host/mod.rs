@@ -12,6 +12,7 @@ pub mod driver;
 pub mod gid;
 pub mod lease;
 pub mod link_counters;
+pub mod machine;
 pub mod memlock;
 pub mod nccl;
 pub mod network;

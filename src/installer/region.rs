@@ -1,4 +1,4 @@
-//! Finds the host's cloud region: from the flag, then from cloud-init, then from the cloud's
+//! Finds the host's cloud region and machine type: from the flag, then from cloud-init, then from the cloud's
 //! metadata service. The service is asked only if the cloud is known or its address was given.
 
 use super::download::http;
@@ -79,6 +79,30 @@ impl RegionSources {
         }
         let failure = first_failure.unwrap_or_else(|| Error::failed("cannot learn the region"));
         Err(failure.hint(hint))
+    }
+
+    /// The instance type, or else the product name. cloud-init records no type on GCE and Oracle,
+    /// whose machines all have one product name, so their metadata service is asked.
+    pub fn machine_type(&self, root: &Root) -> Result<Option<String>> {
+        let (cloud, path) = match self.cloud(root) {
+            _ if cloud::instance_type(root).is_some() => return Ok(cloud::machine_type(root)),
+            Some(cloud @ Cloud::Gcp) => (cloud, "/computeMetadata/v1/instance/machine-type"),
+            Some(cloud @ Cloud::Oci) => (cloud, "/opc/v2/instance/shape"),
+            _ => return Ok(cloud::machine_type(root)),
+        };
+        let service = Service {
+            path,
+            ..Service::of(cloud)
+        };
+        let reply = service
+            .ask(self.metadata_url.as_ref())
+            .cannot("learn the machine type")?;
+        // Google answers `projects/1/machineTypes/a3-ultragpu-8g`.
+        Ok(reply
+            .rsplit('/')
+            .next()
+            .filter(|name| !name.is_empty())
+            .map(Into::into))
     }
 
     /// With an address and no known cloud, each cloud's way of asking is tried at that address.
@@ -168,7 +192,7 @@ impl Service {
     }
 
     /// Asks the service at `address`, or at its usual one.
-    fn region(&self, address: Option<&Url>) -> Result<Region> {
+    fn ask(&self, address: Option<&Url>) -> Result<String> {
         let base = address.map_or(self.base, Url::as_str).trim_end_matches('/');
         let mut headers = Vec::from_iter(self.header);
         let token;
@@ -184,8 +208,11 @@ impl Service {
             }
         }
         // A service that was too busy to give a token refuses the question for want of one.
-        let reply =
-            ask(Method::GET, base, self.path, &headers).map_err(|error| outage.unwrap_or(error))?;
+        ask(Method::GET, base, self.path, &headers).map_err(|error| outage.unwrap_or(error))
+    }
+
+    fn region(&self, address: Option<&Url>) -> Result<Region> {
+        let reply = self.ask(address)?;
         let Some(name) = (self.extract)(&reply) else {
             return Err(Error::failed("the reply names no region"));
         };

@@ -4,8 +4,8 @@ use super::files;
 use crate::types::{Context, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::{FileTypeExt, fchown};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -47,20 +47,21 @@ pub fn back_up(path: &Path, members: &[PathBuf]) -> Result<()> {
 }
 
 /// Puts back those members of one of our own backups that `is_wanted` picks by their absolute
-/// path. Each file is replaced atomically and durably.
+/// path. Each file is replaced atomically and durably, and one that fails stops no other.
 pub fn restore(path: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
     let mut archive = open(path)?;
     archive.set_preserve_permissions(true);
     archive.set_preserve_ownerships(true);
     let mut unpack = || -> io::Result<()> {
+        let mut outcome = Ok(());
         for entry in archive.entries()? {
             let mut entry = entry?;
             let target = Path::new("/").join(entry.path()?);
             if is_wanted(&target) {
-                restore_member(&mut entry, &target)?;
+                outcome = outcome.and(restore_member(&mut entry, &target));
             }
         }
-        Ok(())
+        outcome
     };
     unpack().cannot(format_args!("restore {}", path.display()))
 }
@@ -68,12 +69,25 @@ pub fn restore(path: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
 fn restore_member(entry: &mut tar::Entry<impl io::Read>, target: &Path) -> io::Result<()> {
     let header = entry.header().clone();
     if !header.entry_type().is_file() {
+        if entry
+            .link_name()?
+            .is_some_and(|link| target.read_link().is_ok_and(|found| found == link))
+        {
+            return Ok(());
+        }
         // A link has no content that a power cut could lose.
         entry.unpack_in("/")?;
         return files::sync_folder_of(target);
     }
+    let (mode, mut bytes) = (header.mode()? & 0o7777, Vec::new());
+    entry.read_to_end(&mut bytes)?;
+    // An equal file may be immutable, or on a full disk.
+    let has_mode = |found: std::fs::Metadata| found.is_file() && found.mode() & 0o7777 == mode;
+    if target.symlink_metadata().is_ok_and(has_mode) && files::holds(target, &bytes) {
+        return Ok(());
+    }
     let fill = |file: &mut File| {
-        io::copy(entry, file)?;
+        file.write_all(&bytes)?;
         fchown(
             &*file,
             header.uid()?.try_into().ok(),
@@ -85,7 +99,7 @@ fn restore_member(entry: &mut tar::Entry<impl io::Read>, target: &Path) -> io::R
             None => Ok(()),
         }
     };
-    files::write_with(target, header.mode()? & 0o7777, fill).map_err(io::Error::other)
+    files::write_with(target, mode, fill).map_err(io::Error::other)
 }
 
 #[cfg(test)]

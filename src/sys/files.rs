@@ -254,6 +254,20 @@ pub fn is_read_only(path: &Path) -> bool {
     matches!(answer, Err(Errno::EROFS | Errno::EPERM))
 }
 
+/// Whether even root can neither replace nor delete this file: it is immutable or append-only, or
+/// something is mounted on it.
+pub fn is_pinned(path: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    let pins = StatxAttributes::IMMUTABLE | StatxAttributes::APPEND | StatxAttributes::MOUNT_ROOT;
+    statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+        .is_ok_and(|found| found.stx_attributes.intersects(pins))
+}
+
+/// Whether the file has exactly this content.
+pub fn holds(path: impl AsRef<Path>, bytes: &[u8]) -> bool {
+    read(path, bytes.len() as u64).is_ok_and(|found| found == bytes)
+}
+
 /// Refuses unless the file system that holds, or will hold, `path` has room.
 pub fn require_space(path: impl AsRef<Path>, bytes: u64) -> Result<()> {
     const INODES: u64 = 64;

@@ -13,15 +13,16 @@ pub mod files;
 pub mod icmp;
 pub mod lock;
 pub mod netlink;
+pub mod own_copy;
 pub mod process;
 pub mod resolver;
 mod root;
-pub mod runtime;
 pub mod signals;
 mod socket;
 pub mod state_file;
 pub mod systemd;
 mod threads;
+pub mod watchdog;
 
 pub use files::is_root;
 pub use root::Root;

@@ -22,7 +22,7 @@ const MAX_OUTPUT: u64 = 32 << 20;
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// How much of a failed program's output goes into an error.
-const COMPLAINT_LINES: usize = 6;
+const COMPLAINT_LINES: usize = 8;
 const COMPLAINT_CHARACTERS: usize = 1000;
 
 /// The caller's absolute PATH entries, then the system's, since cloud-init may give none.
@@ -58,8 +58,8 @@ impl Output {
         self.code == Some(0)
     }
 
-    /// The last few lines that the program said, on one line, or else how it ended.
-    pub fn complaint(&self) -> String {
+    /// The last few lines that the program said, or else how it ended.
+    pub fn last_lines(&self) -> Vec<String> {
         let said = if self.stderr.trim().is_empty() {
             &self.stdout
         } else {
@@ -71,13 +71,20 @@ impl Output {
             .filter(|line| !line.is_empty())
             .collect();
         if lines.is_empty() {
-            return match self.code {
+            return vec![match self.code {
                 Some(code) => format!("exit status {code}"),
                 None => "killed by a signal".into(),
-            };
+            }];
         }
-        let last_lines = lines[lines.len().saturating_sub(COMPLAINT_LINES)..].join("; ");
-        last_lines.chars().take(COMPLAINT_CHARACTERS).collect()
+        let last = &lines[lines.len().saturating_sub(COMPLAINT_LINES)..];
+        last.iter()
+            .map(|line| format!("{line:.COMPLAINT_CHARACTERS$}"))
+            .collect()
+    }
+
+    /// The same on one line.
+    pub fn complaint(&self) -> String {
+        format!("{:.COMPLAINT_CHARACTERS$}", self.last_lines().join("; "))
     }
 }
 
@@ -143,14 +150,13 @@ impl Program {
     }
 
     /// Starts the program, and does not wait for it.
-    pub fn detach(self) -> Result<()> {
+    pub fn detach(self) -> Result<Child> {
         self.command()?
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
-            .cannot(format_args!("start {}", self.name))?;
-        Ok(())
+            .cannot(format_args!("start {}", self.name))
     }
 
     /// Runs the program to its end. A bad exit status is not an error here.

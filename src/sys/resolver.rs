@@ -1,50 +1,44 @@
-//! Resolves names with the host's own /etc/hosts and /etc/resolv.conf.
+//! Resolves names as every other program on the host does.
 //!
-//! A static binary cannot use glibc's resolver, and reqwest's turns to Google's servers while
-//! resolv.conf lists none. This one reads both files for each name, since at first boot DHCP may
-//! write them between two tries.
+//! A static binary cannot load the modules that nsswitch.conf names, so `getent` is asked. That
+//! also reads the host's files for each name, and at first boot DHCP may write them between two tries.
 
-use hickory_resolver::TokioResolver;
-use hickory_resolver::config::{LookupIpStrategy, ResolverConfig};
-use hickory_resolver::net::runtime::TokioRuntimeProvider;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use std::error::Error;
-use std::net::{IpAddr, SocketAddr};
-
-pub struct HostResolver;
-
-async fn look_up(name: &str) -> Result<Vec<IpAddr>, Box<dyn Error + Send + Sync>> {
-    let (mut builder, why_no_server) = match TokioResolver::builder_tokio() {
-        Ok(builder) => (builder, None),
-        // /etc/hosts still counts.
-        Err(error) => {
-            let no_servers = ResolverConfig::from_parts(None, Vec::new(), Vec::new());
-            let runtime = TokioRuntimeProvider::default();
-            let builder = TokioResolver::builder_with_config(no_servers, runtime);
-            (builder, Some(error))
-        }
-    };
-    builder.options_mut().ip_strategy = LookupIpStrategy::Ipv6AndIpv4;
-    let found = builder.build()?.lookup_ip(name).await;
-    if let (Err(_), Some(why)) = (&found, why_no_server) {
-        return Err(format!("/etc/resolv.conf names no DNS server ({why})").into());
-    }
-    Ok(found?.iter().collect())
-}
+use super::process::{self, Program};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs};
 
 /// The error is the cause alone.
 pub fn addresses_of(name: &str) -> Result<Vec<IpAddr>, String> {
-    match super::runtime::block_on(async { Ok(look_up(name).await) }) {
-        Ok(found) => found.map_err(|error| error.to_string()),
-        Err(error) => Err(error.message),
+    // getent leaves out a family of which the host has no address, even for the loopback.
+    if name.eq_ignore_ascii_case("localhost") {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
     }
-}
-
-impl Resolve for HostResolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let addresses = look_up(name.as_str()).await?.into_iter();
-            Ok(Box::new(addresses.map(|ip| SocketAddr::new(ip, 0))) as Addrs)
-        })
+    // Our container image has no other program, and so no modules either.
+    if process::find("getent").is_none() {
+        let found = (name, 0)
+            .to_socket_addrs()
+            .map_err(|error| error.to_string())?;
+        return Ok(found.map(|socket| socket.ip()).collect());
     }
+    let answer = Program::new("getent")
+        .args(["ahosts", "--", name])
+        .output()
+        .map_err(|error| error.message)?;
+    let mut addresses = Vec::new();
+    for word in answer
+        .stdout
+        .lines()
+        .filter_map(|line| line.split_whitespace().next())
+    {
+        if let Ok(address) = word.parse()
+            && !addresses.contains(&address)
+        {
+            addresses.push(address);
+        }
+    }
+    if addresses.is_empty() {
+        return Err(format!(
+            "{name} is not in /etc/hosts, and no server in /etc/resolv.conf gave an address for it"
+        ));
+    }
+    Ok(addresses)
 }

@@ -64,11 +64,7 @@ pub fn save_with_mode(path: impl AsRef<Path>, mode: u32, content: &impl Serializ
     files::write(path, mode, text + "\n")
 }
 
-/// Adds one line for each record to a bounded log.
-pub fn append<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
-    if records.is_empty() {
-        return Ok(());
-    }
+fn lines_of<T: Serialize>(records: &[T]) -> Result<String> {
     let line = |content| {
         serde_json::to_string(&Stamped {
             format: FORMAT,
@@ -76,15 +72,29 @@ pub fn append<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
         })
         .map(|line| line + "\n")
     };
-    files::append_bounded(
-        path,
-        &records
-            .iter()
-            .map(line)
-            .collect::<Result<String, _>>()
-            .cannot("encode the log")?,
-        LOG_LIMIT,
-    )
+    records
+        .iter()
+        .map(line)
+        .collect::<Result<String, _>>()
+        .cannot("encode the log")
+}
+
+/// Adds one line for each record to a bounded log.
+pub fn append<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
+    if records.is_empty() {
+        return Ok(());
+    }
+    files::append_bounded(path, &lines_of(records)?, LOG_LIMIT)
+}
+
+/// Makes the log hold just these records.
+pub fn replace_records<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
+    if records.is_empty() {
+        files::remove(path)?;
+    } else {
+        files::write(path, files::PUBLIC, lines_of(records)?)?;
+    }
+    files::remove(files::rotated(path))
 }
 
 /// A log's records, oldest first. A line torn by a crash is skipped.

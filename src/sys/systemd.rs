@@ -3,17 +3,41 @@
 use super::{files, process::Program};
 use crate::types::{Result, Span};
 use serde::Serialize;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(25);
 
+/// Whether systemd runs this very system. A chroot may have its builder's /run, and `systemctl`
+/// there ignores commands and exits 0.
 pub fn is_running() -> bool {
-    Path::new("/run/systemd/system").is_dir()
+    let is_told_offline = std::env::var("SYSTEMD_OFFLINE").is_ok_and(|value| value == "1");
+    Path::new("/run/systemd/system").is_dir() && !is_told_offline && !is_chroot()
+}
+
+/// Whether the network and /run are those of another system, in which this one is being built.
+pub fn is_chroot() -> bool {
+    let identity = |path| std::fs::metadata(path).map(|found| (found.dev(), found.ino()));
+    match (identity("/proc/1/root"), identity("/")) {
+        (Ok(first), Ok(own)) if first != own => true,
+        // With a process namespace of its own, the builder's /run names a systemd that is not there.
+        (Ok(_), _) => {
+            let name = std::fs::read_to_string("/proc/1/comm").unwrap_or_default();
+            Path::new("/run/systemd/system").is_dir() && name.trim() != "systemd"
+        }
+        // Only root may look, and only root changes anything.
+        (Err(error), _) => error.kind() == std::io::ErrorKind::NotFound && super::is_root(),
+    }
+}
+
+/// In a chroot that `systemctl` cannot recognise, it would speak to the builder's systemd.
+fn program() -> Program {
+    Program::new("systemctl").env("SYSTEMD_OFFLINE", if is_running() { "0" } else { "1" })
 }
 
 pub fn systemctl(args: &[&str]) -> Result<String> {
-    let said = Program::new("systemctl").args(args).run()?;
+    let said = program().args(args).run()?;
     // systemctl does not sync the links that it makes or deletes.
     if matches!(args.first(), Some(&"enable" | &"disable")) {
         files::sync_file_systems(&["/etc/systemd/system"])?;
@@ -64,7 +88,7 @@ pub struct Unit {
 impl Unit {
     pub fn query(name: &str) -> Result<Self> {
         if !is_running() {
-            let file_state = Program::new("systemctl")
+            let file_state = program()
                 .args(["is-enabled", name])
                 .output()?
                 .stdout

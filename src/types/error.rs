@@ -32,8 +32,18 @@ pub enum Exit {
 pub struct Error {
     #[serde(rename = "kind")]
     pub exit: Exit,
+    /// One line of ours.
     pub message: String,
+    /// The lines of the program that failed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub output: Vec<String>,
+    /// How a failed change has left the host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
     pub hint: Option<String>,
+    /// How many seconds a server wants before it is asked again.
+    #[serde(skip)]
+    pub retry_after: u32,
 }
 
 impl Error {
@@ -41,7 +51,10 @@ impl Error {
         Self {
             exit,
             message: message.into(),
+            output: Vec::new(),
+            state: None,
             hint: None,
+            retry_after: 0,
         }
     }
 
@@ -68,6 +81,14 @@ impl Error {
         }
     }
 
+    /// Adds the lines that are not there yet, since a second try often fails in the same words.
+    pub fn with_output(mut self, lines: &[String]) -> Self {
+        let known = self.output.clone();
+        self.output
+            .extend(lines.iter().filter(|line| !known.contains(line)).cloned());
+        self
+    }
+
     pub fn with_exit(self, exit: Exit) -> Self {
         Self { exit, ..self }
     }
@@ -75,7 +96,11 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.message)?;
+        if self.output.is_empty() {
+            return Ok(());
+        }
+        write!(f, ": {}", self.output.join("; "))
     }
 }
 
@@ -129,6 +154,7 @@ impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
         if let Some(ours) = chain(&cause).find_map(|error| error.downcast_ref::<Error>()) {
             return Err(Error {
                 message,
+                output: Vec::new(),
                 ..ours.clone()
             });
         }

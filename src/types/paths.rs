@@ -52,8 +52,26 @@ pub const DISPLACED_CONFIG: &str = "/var/lib/rdma-agent/backups/displaced-config
 pub const SHELTER: &str = "/var/lib/rdma-agent/backups/sheltered.tar.gz";
 /// Other people's files, which outlive even a purge.
 pub const RESCUE_DIR: &str = "/var/lib/rdma-agent/rescued";
-/// This program, kept for when a vendor's package takes the place of ours.
-pub const SPARE_BINARY: &str = "/var/lib/rdma-agent/rdma-agent";
+/// For copies of this program. No package owns it.
+pub const PROGRAM_DIR: &str = "/usr/libexec/rdma-agent";
+/// This program, kept for when a vendor's package takes the place of ours: in the first of these
+/// places from which it runs.
+pub const SPARE_BINARIES: [&str; 2] = [
+    "/var/lib/rdma-agent/rdma-agent",
+    "/usr/libexec/rdma-agent/rdma-agent",
+];
+/// Runs the old agent from a copy, while its own files cannot be put back.
+pub const STOPGAP_UNIT: &str = "/run/systemd/system/rdma_agent.service";
+pub const STOPGAP_BINARIES: [&str; 2] = [
+    "/var/lib/rdma-agent/rdma-agent.old",
+    "/run/rdma-agent/rdma-agent.old",
+];
+/// The id of the machine that the state describes.
+pub const MACHINE: &str = "/var/lib/rdma-agent/machine-id";
+/// Where a clone puts what described the machine that it was made from.
+pub const OTHER_MACHINE_DIR: &str = "/var/lib/rdma-agent/backups/other-machine";
+/// A link to the service's metrics file, so that a removal finds that.
+pub const METRICS_LINK: &str = "/var/lib/rdma-agent/metrics";
 
 pub const RUN_DIR: &str = "/run/rdma-agent";
 pub const STATUS: &str = "/run/rdma-agent/status.json";
@@ -67,6 +85,8 @@ pub const SERVICE_LOCK: &str = "/run/rdma-agent/service.lock";
 pub const POD_LOCK: &str = "/run/rdma-agent/pod.lock";
 /// Outside `RUN_DIR`, which a removal deletes while holding this.
 pub const LIFECYCLE_LOCK: &str = "/run/rdma-agent.lock";
+/// The package's files, for as long as a removal could fail.
+pub const FILES_BEFORE_REMOVAL: &str = "/run/rdma-agent-removal.tar.gz";
 pub const CONFIG_LOCK: &str = "/run/rdma-agent-config.lock";
 pub const PAUSE_LOCK: &str = "/run/rdma-agent-port.lock";
 

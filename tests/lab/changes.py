@@ -13,7 +13,7 @@ def add_rails(host, count=2):
     mlx5.add_adapters(host, count)
     host.sh("ip netns add switch")
     for n in range(1, count + 1):
-        host.sh(f"ip link set peer{n} netns switch; ip -n switch link set peer{n} up")
+        host.sh(f"ip link set peer{n} netns switch; ip -n switch link set peer{n} mtu 9000 up")
         host.sh(f"ip -n switch addr add 10.{n}.0.1/24 dev peer{n}")
     for name, text in FILES.items():
         (host.shared / f"{name}.toml").write_text(text)

@@ -39,7 +39,7 @@ def own_controller_groups():
 
 class Container(Host):
     def __init__(self, folder, image):
-        super().__init__(folder, "rpm" if image in ("rpm", "dnf") else "deb")
+        super().__init__(folder, "rpm" if image in ("rpm", "rpm11", "dnf") else "deb")
         self.image, self.name, self.process = image, f"lab-{uuid.uuid4().hex[:8]}", None
         parents = hierarchies() + (own_controller_groups() if image == "kubernetes" else [])
         self.groups = [parent / self.name for parent in parents]

@@ -56,6 +56,12 @@ def eventually(condition, seconds=30):
     return value
 
 
+def pin_command(path, is_pinned=True):
+    set_flags, flags = 0x40086602, 0x10 * is_pinned
+    code = f"import fcntl, os; fcntl.ioctl(os.open('{path}', os.O_RDONLY), {set_flags}, bytes([{flags}, 0, 0, 0]))"
+    return f'python3 -c "{code}"'
+
+
 class Host:
     """`self.shared` on this machine is /in on the host."""
 
@@ -91,6 +97,10 @@ class Host:
     def write(self, path, text, mode="644"):
         (self.shared / "draft").write_bytes(text.encode())
         self.sh(f"install -D -m {mode} /in/draft {shlex.quote(path)}")
+
+    def pin(self, path, is_pinned=True):
+        """As `chattr +i` and `chattr -i`, which not every host has."""
+        self.sh(pin_command(path, is_pinned))
 
     def exists(self, path):
         return self.succeeds(f"test -e {path} || test -L {path}")

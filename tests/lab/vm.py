@@ -34,9 +34,11 @@ def nic_options(number):
 
 
 class Vm(Host):
+    image, boot_options = "vm-disk", BOOT_OPTIONS
+
     def start(self):
         self.commands, self.disk = 0, self.folder / "disk.qcow2"
-        image = IMAGES / "vm-disk/root.ext4"
+        image = IMAGES / self.image / "root.ext4"
         local(QEMU / "launch/qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", image, self.disk)
         self.boot()
         return self
@@ -54,7 +56,7 @@ class Vm(Host):
             "-initrd",
             kernel / "initrd",
         ]
-        arguments += ["-append", BOOT_OPTIONS, "-serial", f"file:{self.folder}/console"]
+        arguments += ["-append", self.boot_options, "-serial", f"file:{self.folder}/console"]
         arguments += ["-chardev", f"socket,id=line,fd={theirs.fileno()}", "-serial", "chardev:line"]
         arguments += ["-chardev", f"socket,id=monitor,fd={their_monitor.fileno()}", "-mon", "monitor"]
         arguments += ["-drive", f"file={self.disk},format=qcow2,if=virtio,cache=unsafe"]
@@ -133,3 +135,10 @@ class Vm(Host):
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+class SelinuxVm(Vm):
+    """Debian's policy, enforcing."""
+
+    image = "selinux-disk"
+    boot_options = BOOT_OPTIONS.replace("audit=0", "audit=1") + " security=selinux enforcing=1"

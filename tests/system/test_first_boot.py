@@ -44,10 +44,11 @@ def test_a_name_goes_to_no_server_but_the_hosts_own_however_late_it_comes(debian
 
     traced = f"strace -f -o /tmp/trace -e trace=connect,sendto {versions} http://bucket.example:8000"
     process, said = start_and_see_it_retry(debian, traced)
-    assert "resolv.conf" in said and "htons(53)" not in debian.sh("cat /tmp/trace")
+    assert "resolv.conf" in said
     debian.sh("echo nameserver 127.0.0.53 >/etc/resolv.conf")
     assert "1.1.10" in process.communicate()[0]
-    assert not debian.sh("grep 'htons(53)' /tmp/trace | grep -v 127.0.0.53 || true")
+    # With no server listed, the C library asks the host itself, as it does for curl.
+    assert not debian.sh("grep 'htons(53)' /tmp/trace | grep -vF -e '\"127.0.0.53\"' -e '\"127.0.0.1\"' || true")
 
 
 def test_a_metadata_service_that_is_late_and_then_busy_is_waited_for(debian, repository, serve, tmp_path):

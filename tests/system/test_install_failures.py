@@ -1,8 +1,11 @@
 """A change that is refused or fails leaves the host as it was, and other people's files stay."""
 
+import re
+
 import pytest
 
 from lab import CONFIG, NEWER, NEWER_LISTED, STATE, SYSOP, UNIT, VERSION_LISTED, mlx5, packages
+from lab.host import eventually
 from lab.packages import by_hash
 
 
@@ -153,3 +156,63 @@ def test_a_rejected_configuration_leaves_no_setting_behind(debian):
     assert ("link.mtu", "9000") in changes
     assert debian.sh("cat /sys/class/net/eth1/mtu") == "1500"
     debian.assert_runs(VERSION_LISTED)
+
+
+def test_a_dpkg_that_refuses_every_package_leaves_the_agent_untouched(debian):
+    debian.agent("install")
+    pid = debian.main_pid()
+    debian.sh("echo root retired 2755 /usr/bin/retired >>/var/lib/dpkg/statoverride")
+    said = upgrade(debian, code=4).err
+    assert said.count("unknown system group") == 1
+    assert re.search(r"^error: .*dpkg failed.*\n( +\S.*\n)+state: .*active \(running\)\n hint: ", said, re.MULTILINE)
+    debian.assert_runs(VERSION_LISTED)
+    assert debian.main_pid() == pid
+    assert debian.sh("dpkg --get-selections rdma-agent").split() == ["rdma-agent", "install"]
+
+
+def test_an_immutable_program_is_named_and_nothing_changes(host):
+    host.agent("install")
+    pid = host.main_pid()
+    host.pin("/usr/bin/rdma-agent")
+    assert "/usr/bin/rdma-agent" in upgrade(host, code=1).err
+    assert "/usr/bin/rdma-agent" in host.agent("uninstall", 1).err
+    host.assert_runs(VERSION_LISTED)
+    assert host.main_pid() == pid
+
+
+def test_a_rollback_does_not_rewrite_an_equal_file(host):
+    host.agent("install --recipe lossy")
+    host.pin(CONFIG)
+    upgrade(host)
+    host.agent("rollback")
+    host.assert_runs(VERSION_LISTED)
+
+
+def test_an_upgrade_with_no_room_for_its_configuration_keeps_the_service(host):
+    host.sh("mkdir /etc/rdma-agent; mount -t tmpfs -o size=16k small /etc/rdma-agent")
+    host.agent("install --recipe lossy")
+    host.run("cat /dev/zero >/etc/rdma-agent/filler", 1)
+    assert "No space" in upgrade(host, "--recipe lossless", 4).err
+    host.assert_runs(VERSION_LISTED)
+
+
+def test_the_copy_that_outlives_a_rollback_to_the_vendor_runs(host):
+    host.sh(f"mkdir {STATE}; mount -t tmpfs -o noexec state {STATE}")
+    host.install_plainly(packages.vendor(host.format, "1.1.11"))
+    host.agent("install --settle 0")
+    copy = re.search(r"a copy is kept at (\S+)\.", host.sh("rdma-agent rollback"))[1]
+    host.sh(f"{copy} uninstall --purge")
+    assert not host.exists("/usr/libexec/rdma-agent")
+
+
+def test_status_says_that_an_upgrade_was_interrupted(debian):
+    debian.agent("install")
+    newer = by_hash(debian, packages.ours("deb", NEWER))
+    installer = debian.spawn(f"echo $$; exec /in/rdma-agent upgrade {newer} --settle 1h")
+    pid = installer.stdout.readline()
+    eventually(lambda: debian.version() == NEWER_LISTED)
+    debian.sh(f"kill -9 {pid}")
+    installer.wait()
+    said = debian.agent("status", 1).out
+    assert "interrupted" in said and "another tool" not in said
+    assert debian.agent("status --json", 1).json["rollback_to"] == VERSION_LISTED

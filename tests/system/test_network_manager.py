@@ -10,8 +10,9 @@ RAIL = "[nics]\ninclude = ['eth1']\n[link]\nmtu = 4200\n"
 
 @pytest.mark.parametrize("client", ["internal", "dhclient"])
 @pytest.mark.usefixtures("full")
-def test_network_manager_keeps_our_rules_and_its_gateway_is_found(prepare, client):
-    host = prepare("services")
+@pytest.mark.parametrize("image", ["services", "network-manager11"], ids=["1.42", "1.30"])
+def test_network_manager_keeps_our_rules_and_its_gateway_is_found(prepare, client, image):
+    host = prepare(image)
     host.seed("/etc/NetworkManager/conf.d/lab.conf", f"[main]\ndhcp={client}\n[device]\nmatch-device=eth1\nmanaged=1\n")
     host.start().add_nics(1)
     host.sh("""
@@ -33,9 +34,6 @@ def test_network_manager_keeps_our_rules_and_its_gateway_is_found(prepare, clien
         host.sh(f"{command}; sleep 1")
         eventually(lambda: is_right() and host.succeeds("rdma-agent check"))
 
-    # Before 1.30, the lease file was all that NetworkManager stored, and it named the router.
-    host.sh(f"systemctl stop {UNIT} NetworkManager; rm -r /run/NetworkManager/devices; ip route flush table 7000")
-    if client == "internal":
-        host.sh("echo ROUTER=10.1.0.254 >>$(ls /var/lib/NetworkManager/internal-*-eth1.lease)")
-    host.agent("apply")
-    assert is_right()
+    if (image, client) == ("network-manager11", "internal"):
+        host.sh(f"systemctl stop {UNIT}; ip route flush table 7000; rm /usr/bin/nmcli")
+        assert "cannot ask NetworkManager" in host.agent("apply", 3).out

@@ -13,7 +13,7 @@ use crate::agent::engine::pass;
 use crate::agent::engine::report::{Action, Item, Published};
 use crate::agent::packets::Peer;
 use crate::host;
-use crate::sys::{Root, lock::Lock};
+use crate::sys::{Root, lock::Lock, systemd};
 use crate::types::{Error, Exit, Progress, Result, Span, Status, paths, text};
 
 const LONGEST_CONFIRMATION: Span = Span::seconds(7 * 24 * 3600);
@@ -77,7 +77,7 @@ fn pending_error(pending: &Pending) -> Error {
 pub fn refuse_while_pending(wait: Span, progress: &dyn Progress) -> Result<()> {
     let is_a_commands = |pending: &Pending| pending.old_file != OldFile::LeftAlone;
     let load = || Generations::load(&Root::live()).unwrap_or_default();
-    if !load().pending.as_ref().is_some_and(is_a_commands) {
+    if systemd::is_chroot() || !load().pending.as_ref().is_some_and(is_a_commands) {
         return Ok(());
     }
     let _lock = record::lock(wait, progress)?;

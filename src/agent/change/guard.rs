@@ -5,8 +5,8 @@
 
 use super::generations::Generations;
 use super::{going_back, record};
-use crate::sys::{Root, process::Program, signals, systemd};
-use crate::types::{Context, Progress, Result, Span};
+use crate::sys::{Root, signals, watchdog};
+use crate::types::{Progress, Result, Span};
 use std::time::Duration;
 
 const ARGUMENTS: [&str; 2] = ["config", "guard"];
@@ -15,23 +15,13 @@ const POLL: Duration = Duration::from_millis(250);
 
 /// Call this while holding the configuration's lock, which the guard waits for.
 pub fn start() -> Result<()> {
-    let program = std::env::current_exe().cannot("find this program")?;
-    if !systemd::is_running() {
-        return Program::new(program).args(ARGUMENTS).detach();
-    }
-    Program::new("systemd-run")
-        .args(["--quiet", "--collect", "--no-block"])
-        .args(["--property=Restart=on-abnormal"])
-        .args(["--description=Revert an unfinished rdma-agent configuration"])
-        .args([program])
-        .args(ARGUMENTS)
-        .run()
-        .map(drop)
+    watchdog::start("Revert an unfinished rdma-agent configuration", &ARGUMENTS)
 }
 
 /// Ends once nothing is pending.
 pub fn guard(progress: &dyn Progress) -> Result<()> {
     signals::survive_hangup()?;
+    let _running = watchdog::announce();
     loop {
         let lock = record::lock(LOCK_WAIT, progress)?;
         let mut all = Generations::load(&Root::live())?;

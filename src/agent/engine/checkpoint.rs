@@ -189,8 +189,11 @@ impl Checkpoint {
         let mut failures = Vec::new();
         for value in self.values.iter().rev() {
             let Some(device) = value.device(&selection) else {
-                if !hardware::is_unplugged(&Root::live(), &value.nic) {
-                    failures.push(format!("{} {}: the NIC is gone", value.nic, value.setting));
+                if hardware::is_in_use_elsewhere(&Root::live(), &value.nic) {
+                    failures.push(format!(
+                        "{} {}: a pod or a guest holds the NIC",
+                        value.nic, value.setting
+                    ));
                 }
                 continue;
             };

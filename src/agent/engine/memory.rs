@@ -1,8 +1,11 @@
 //! What the engine must know again after a restart or a reboot, which it keeps in engine.json.
 
+use crate::agent::clone::claim_state;
+use crate::host::machine;
+use crate::host::network::Network;
 use crate::sys::Root;
 use crate::sys::ethtool::Pause;
-use crate::sys::netlink::{route::Route, rule::Rule};
+use crate::sys::netlink::{link::Link, route::Route, rule::Rule};
 use crate::sys::state_file;
 use crate::types::{Result, paths};
 use serde::{Deserialize, Serialize};
@@ -14,6 +17,8 @@ use std::net::IpAddr;
 #[serde(default)]
 pub struct Memory {
     pub machine_id: String,
+    /// The link addresses of the management path and the rails, by name. A clone may keep the machine id.
+    pub link_addresses: BTreeMap<String, String>,
     /// The last boot in which a pass ran.
     pub boot_id: String,
     /// The ports of the management path.
@@ -105,7 +110,7 @@ impl TableRecord {
 impl Memory {
     /// Starts afresh if the file is damaged, or came in an image from another machine.
     pub fn load(root: &Root) -> Self {
-        let machine_id = root.text("/etc/machine-id").unwrap_or_default();
+        let machine_id = machine::id(root);
         match state_file::load::<Self>(root, paths::MEMORY) {
             Ok(Some(memory)) if memory.machine_id == machine_id => memory,
             _ => Self {
@@ -115,7 +120,29 @@ impl Memory {
         }
     }
 
+    /// Forgets all of a machine of which this one has no port.
+    pub fn unless_of_other_hardware(self, network: &Network) -> Self {
+        let is_known = |link: &Link| {
+            self.link_addresses
+                .values()
+                .any(|address| *address == link.address)
+        };
+        // Early in a boot the ports may have yet to appear, and then there is nothing to compare.
+        let has_ports = self
+            .link_addresses
+            .keys()
+            .any(|name| network.named(name).is_some());
+        if !has_ports || network.links.iter().any(is_known) {
+            return self;
+        }
+        Self {
+            machine_id: self.machine_id,
+            ..Self::default()
+        }
+    }
+
     pub fn save(&self) -> Result<()> {
+        claim_state()?;
         state_file::save(paths::MEMORY, self)
     }
 

@@ -31,7 +31,11 @@ const ADAPTERS_AT_ONCE: usize = 16;
 pub fn outline(root: &Root) -> Result<Snapshot> {
     let network = Network::observe(root)?;
     let rdma_ports = PortRef::all(root);
-    let memory = Memory::load(root);
+    let mut memory = Memory::load(root);
+    let boot_id = host::boot_id(root);
+    if root.is_live() && memory.boot_id != boot_id {
+        memory = memory.unless_of_other_hardware(&network);
+    }
     let mut found_paths = Paths::default();
     if root.is_live() {
         let look = if memory.management.is_empty() {
@@ -42,18 +46,26 @@ pub fn outline(root: &Root) -> Result<Snapshot> {
         found_paths = paths::read(root, &network, look).cannot("ask the kernel for its routes")?;
     }
     let detached_ports = hardware::detached_ports(root, &network, &rdma_ports);
-    Ok(Snapshot {
+    let mut snapshot = Snapshot {
         hardware: hardware::of_links(root, &network, &rdma_ports),
         nvswitch_functions: hardware::nvswitch_functions(root, &network, &detached_ports),
         detached_ports,
         network,
         rdma_ports,
-        boot_id: host::boot_id(root),
+        boot_id,
         uptime_seconds: host::uptime_seconds(root).unwrap_or(u64::MAX),
         memory,
         paths: found_paths,
         ..Snapshot::default()
-    })
+    };
+    if root.is_live()
+        && snapshot.paths.main_defaults.is_empty()
+        && plan::default_route_has_moved(&snapshot)
+    {
+        snapshot.paths.main_defaults =
+            paths::main_defaults(&snapshot.network).cannot("ask the kernel for its routes")?;
+    }
+    Ok(snapshot)
 }
 
 /// Reads what the settings of one lane need.
@@ -135,7 +147,10 @@ fn read_routing(root: &Root, config: &Config, selection: &Selection, snapshot: &
         if nic.settings.routing.gateway == Gateway::Auto
             && let Some(address) = addresses.iter().find(|address| address.addr().is_ipv4())
         {
-            state.lease_router = lease::router(root, &nic.link, address.addr());
+            match lease::router(root, &nic.link, address.addr()) {
+                Ok(router) => state.lease_router = router,
+                Err(error) => state.why_no_lease = Some(error.message),
+            }
         }
     }
 }

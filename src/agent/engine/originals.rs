@@ -4,7 +4,9 @@ use super::device::{Device, Subject};
 use super::execute::Attempt;
 use super::plan::{Change, Decision, Selection};
 use super::write::Write;
+use crate::agent::clone::claim_state;
 use crate::agent::config::setting::SettingId;
+use crate::host::machine;
 use crate::sys::state_file;
 use crate::sys::{Root, ethtool::Pause, netlink::route::Family};
 use crate::types::paths;
@@ -151,7 +153,11 @@ pub fn keep(due: Vec<&Decision>) -> (Vec<&Decision>, Vec<Attempt>) {
         .iter()
         .filter_map(|decision| new_original(decision))
         .collect();
-    let Err(error) = state_file::append(paths::ORIGINALS, &originals) else {
+    if originals.is_empty() {
+        return (due, Vec::new());
+    }
+    let Err(error) = claim_state().and_then(|()| state_file::append(paths::ORIGINALS, &originals))
+    else {
         return (due, Vec::new());
     };
     let (refused, allowed): (Vec<_>, Vec<_>) = due
@@ -170,6 +176,9 @@ pub fn keep(due: Vec<&Decision>) -> (Vec<&Decision>, Vec<Attempt>) {
 
 /// The oldest comes first.
 pub fn load() -> Vec<Original> {
+    if machine::state_is_of_another(&Root::live()) {
+        return Vec::new();
+    }
     state_file::records(&Root::live(), paths::ORIGINALS)
 }
 

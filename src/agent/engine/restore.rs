@@ -9,7 +9,7 @@ use super::report::Item;
 use super::write::Write;
 use super::{execute, observe};
 use crate::agent::config::Config;
-use crate::sys::{Root, files};
+use crate::sys::{Root, state_file};
 use crate::types::{Progress, Result, paths};
 
 /// One value to put back, or the reason why it cannot be.
@@ -31,13 +31,6 @@ fn restorations(config: &Config) -> Result<Vec<Restoration>> {
             found.push(Restoration {
                 item: item(device.name()),
                 writes: Ok((device, original.undo.clone())),
-            });
-        } else if !hardware::is_unplugged(&root, &original.nic) {
-            let why = "the NIC is not in this network namespace; end the pod that holds it, or \
-                       leave out --restore";
-            found.push(Restoration {
-                item: item(Some(original.nic.clone())),
-                writes: Err(why.into()),
             });
         }
     }
@@ -66,7 +59,8 @@ pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
         .collect())
 }
 
-/// Goes on past errors, and returns them. The records are deleted only if there was none.
+/// Goes on past errors, and returns them. The records are deleted only if there was none. A NIC that
+/// is gone has nothing to restore, and the records of one that a pod holds stay for a later try.
 pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> {
     let stored = originals::load();
     let _locks = execute::lock_for_undoing(stored.iter().flat_map(|value| &value.undo), progress)?;
@@ -84,8 +78,18 @@ pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> 
             Err(why) => failures.push(format!("{}: {why}", item.label())),
         }
     }
-    if failures.is_empty() {
-        files::remove(paths::ORIGINALS)?;
+    if !failures.is_empty() {
+        return Ok(failures);
     }
+    let root = Root::live();
+    let selection = Selection::make(&observe::outline(&root)?, config, Options::default());
+    let mut held = stored.clone();
+    held.retain(|value| {
+        value.device(&selection).is_none() && hardware::is_in_use_elsewhere(&root, &value.nic)
+    });
+    for value in &held {
+        progress.warn(&format!("{} {} stays as it is, since a pod or a guest holds that NIC; `uninstall --restore` puts it back to {} once it has returned", value.nic, value.setting, value.value));
+    }
+    state_file::replace_records(paths::ORIGINALS, &held)?;
     Ok(failures)
 }

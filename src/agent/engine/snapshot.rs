@@ -196,6 +196,8 @@ pub struct InterfaceState {
     pub file_with_other_mtu: Option<String>,
     /// The router that DHCP offered with the interface's first IPv4 address.
     pub lease_router: Option<IpAddr>,
+    /// Why that could not be found out, where there is a lease.
+    pub why_no_lease: Option<String>,
     /// What the kernel knows of each of the NIC's gateways.
     pub gateways: BTreeMap<IpAddr, Reading<Neighbour>>,
     pub has_virtual_functions: bool,

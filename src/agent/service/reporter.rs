@@ -8,6 +8,7 @@ use crate::agent::engine::report::{Action, Item, Published, Report, congestion_l
 use crate::sys::state_file;
 use crate::sys::{Root, files, systemd};
 use crate::types::{Progress, Result, Status, paths, text};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// Reading counters costs firmware commands, so a burst of passes does not repeat it.
@@ -37,6 +38,25 @@ fn changed_items<'a>(items: &'a [Item], earlier: &'a [Item]) -> Vec<(&'a Item, O
         }
     }
     changed
+}
+
+/// Deletes the metrics file that the configuration has left, which would say the same for ever.
+fn follow_metrics_file(wanted: Option<&Path>) -> Result<()> {
+    let known = std::fs::read_link(paths::METRICS_LINK).ok();
+    if known.as_deref() == wanted {
+        return Ok(());
+    }
+    if let Some(old) = known
+        && Root::live()
+            .text(&old)
+            .is_some_and(|text| text.contains("rdma_agent_healthy"))
+    {
+        files::remove(old)?;
+    }
+    match wanted {
+        Some(path) => files::replace_with_link(paths::METRICS_LINK.as_ref(), path),
+        None => files::remove(paths::METRICS_LINK),
+    }
 }
 
 impl<'a> Reporter<'a> {
@@ -144,8 +164,16 @@ impl<'a> Reporter<'a> {
     }
 
     fn write_metrics(&mut self, configuration: &Configuration, report: &Report) -> Result<()> {
-        let Some(path) = &configuration.current.file.service.prometheus_textfile else {
-            return Ok(());
+        let wanted = configuration
+            .current
+            .file
+            .service
+            .prometheus_textfile
+            .as_deref();
+        // The link also lets a removal of the package find the file.
+        let linked = follow_metrics_file(wanted);
+        let Some(path) = wanted else {
+            return linked;
         };
         if Instant::now() < self.metrics_due {
             return Ok(());
@@ -154,8 +182,13 @@ impl<'a> Reporter<'a> {
         files::write(
             path,
             files::PUBLIC,
-            self.metrics
-                .render(&Root::live(), report, configuration.error.as_deref()),
+            self.metrics.render(
+                &Root::live(),
+                report,
+                configuration.error.as_deref(),
+                configuration.current.file.service.interval,
+            ),
         )
+        .and(linked)
     }
 }

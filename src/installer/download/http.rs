@@ -3,22 +3,25 @@
 //! Nothing else sends an HTTP request.
 
 use super::pace::{self, Pace};
-use crate::sys::resolver::HostResolver;
-use crate::sys::runtime::block_on;
-use crate::sys::{credentials, files};
+use super::runtime::block_on;
+use super::{proxy, tls};
+use crate::sys::{credentials, resolver};
 use crate::types::{Context, Error, Result, Span, causes, text};
-use reqwest::{
-    Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Response, StatusCode, header,
-};
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Client, ClientBuilder, Method, Response, StatusCode, header};
 use rustls::CertificateError;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use tokio::time::{timeout, timeout_at};
-use url::Url;
+use url::{Origin, Url};
 
-const MAX_CA_FILE: u64 = 4 << 20;
 const MAX_METADATA_REPLY: usize = 1 << 20;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// This includes the lookup, which waits 5 s for each DNS server that is silent.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_REDIRECTS: usize = 50;
 
 /// How errors name a URL.
 fn masked(url: &Url) -> String {
@@ -60,34 +63,73 @@ impl Missing {
 
 /// Fetches repository files and packages.
 #[derive(Debug, Clone)]
-pub struct Downloader(Client);
+pub struct Downloader {
+    client: Client,
+    /// The servers that have asked to be left alone, until when, and what they answered.
+    resting: Arc<Mutex<HashMap<Origin, (Instant, StatusCode)>>>,
+}
 
 impl Downloader {
     pub fn new(options: &HttpOptions) -> Result<Self> {
-        // These roots join the system's, so that a host with no CA store works.
-        let mut roots: Vec<_> = webpki_root_certs::TLS_SERVER_ROOT_CERTS
-            .iter()
-            .filter_map(|root| Certificate::from_der(root).ok())
-            .collect();
-        if let Some(path) = &options.ca_cert {
-            roots.extend(read_certificates(path)?);
-        }
         let mut builder = client_builder()
-            .tls_certs_merge(roots)
+            .tls_backend_preconfigured(tls::client_config(options.ca_cert.as_deref())?)
+            .redirect(reqwest::redirect::Policy::limited(MAX_REDIRECTS))
             // After a redirect, this header would give our query to the next server.
             .referer(false)
+            .no_proxy()
             .connect_timeout(CONNECT_TIMEOUT);
-        if let Some(proxy) = &options.proxy {
-            let proxy = Proxy::all(proxy)
-                .map_err(|_| Error::usage("--proxy is not a URL like http://proxy.example:3128"))?;
-            builder = builder.proxy(proxy.no_proxy(NoProxy::from_env()));
+        for proxy in proxy::proxies(options.proxy.as_deref())? {
+            builder = builder.proxy(proxy);
         }
-        Ok(Self(builder.build().cannot("set up the HTTP client")?))
+        Ok(Self {
+            client: builder.build().cannot("set up the HTTP client")?,
+            resting: Arc::default(),
+        })
+    }
+
+    fn resting(&self) -> MutexGuard<'_, HashMap<Origin, (Instant, StatusCode)>> {
+        self.resting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn require_rested(&self, url: &Url) -> Result<()> {
+        let Some(&(until, status)) = self.resting().get(&url.origin()) else {
+            return Ok(());
+        };
+        let Some(left) = until.checked_duration_since(Instant::now()) else {
+            return Ok(());
+        };
+        let mut error = status_error(url, status).hint("try again then, or raise --retry-for");
+        error.retry_after = left.as_secs_f64().ceil() as u32;
+        error.message += &format!(
+            ", and asks for a pause of {}",
+            Span::seconds(error.retry_after.into())
+        );
+        Err(error)
+    }
+
+    fn refusal(&self, url: &Url, response: &Response) -> Error {
+        let status = response.status();
+        let asked = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| pause_in(value.to_str().ok()?));
+        if let Some(pause) = asked.filter(|_| is_passing(status)) {
+            self.resting()
+                .insert(url.origin(), (Instant::now() + pause, status));
+        }
+        self.require_rested(url)
+            .err()
+            .unwrap_or_else(|| status_error(url, status))
     }
 
     /// Asks for the file from `offset` on.
     pub async fn get(&self, url: &Url, offset: u64) -> Result<Found<Body>> {
-        let mut request = self.0.get(url.clone());
+        self.require_rested(url)?;
+        let mut request = self.client.get(url.clone());
+        // A cache may keep an old timestamp, or the news that there is no next root, for days.
+        if url.path().ends_with(".json") {
+            request = request.header(header::CACHE_CONTROL, "max-age=0");
+        }
         if offset > 0 {
             request = request.header(header::RANGE, format!("bytes={offset}-"));
         }
@@ -102,7 +144,7 @@ impl Downloader {
             StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => Box::pin(self.get(url, 0)).await,
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(Err(Missing::NotThere)),
             StatusCode::FORBIDDEN => Ok(Err(Missing::Forbidden)),
-            status => Err(status_error(url, status)),
+            _ => Err(self.refusal(url, &response)),
         }
     }
 }
@@ -203,16 +245,27 @@ fn client_builder() -> ClientBuilder {
         .user_agent(concat!("rdma-agent/", env!("CARGO_PKG_VERSION")))
 }
 
-fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {
-    let pem = files::read(path, MAX_CA_FILE)?;
-    let certificates = Certificate::from_pem_bundle(&pem).unwrap_or_default();
-    if certificates.is_empty() {
-        return Err(
-            Error::usage(format!("{} holds no PEM certificate", path.display()))
-                .hint("--ca-cert takes a file that starts with -----BEGIN CERTIFICATE-----"),
-        );
+struct HostResolver;
+
+impl Resolve for HostResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let lookup = tokio::task::spawn_blocking(move || resolver::addresses_of(name.as_str()));
+            let addresses = lookup.await??.into_iter();
+            Ok(Box::new(addresses.map(|ip| SocketAddr::new(ip, 0))) as Addrs)
+        })
     }
-    Ok(certificates)
+}
+
+/// `Retry-After` holds a number of seconds, or a date.
+fn pause_in(value: &str) -> Option<Duration> {
+    let seconds = value.trim().parse::<u32>().ok().or_else(|| {
+        let until = jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(value)
+            .ok()?;
+        until.duration_since(text::now()).as_secs().try_into().ok()
+    })?;
+    Some(Duration::from_secs(seconds.into()))
 }
 
 /// What TLS has against the server's certificate, if that is why the request failed.
@@ -242,6 +295,9 @@ fn transport_error(url: &Url, error: reqwest::Error) -> Error {
         }
         Some(CertificateError::Expired | CertificateError::ExpiredContext { .. }) => {
             Error::untrusted(message).hint(format!("tell the server's owner, or correct {clock}"))
+        }
+        Some(CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }) => {
+            Error::untrusted(message).hint("use a name that the certificate lists, or have it made again with this one as a subjectAltName")
         }
         Some(_) => Error::untrusted(message)
             .hint("for a private certificate authority, pass --ca-cert FILE"),

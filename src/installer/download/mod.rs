@@ -2,4 +2,7 @@
 
 pub mod http;
 pub mod pace;
+mod proxy;
 pub mod retry;
+pub mod runtime;
+mod tls;

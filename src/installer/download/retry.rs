@@ -51,12 +51,20 @@ impl<'a> Retry<'a> {
     pub fn after(&mut self, failures: Vec<Error>) -> Result<()> {
         let first_failure = self.first_failure.get_or_insert_with(Instant::now);
         let time_left = self.retry_for.0.saturating_sub(first_failure.elapsed());
-        if let Some(outage) = first_with(&failures, Exit::Temporary)
+        let outages = failures
+            .iter()
+            .filter(|failure| failure.exit == Exit::Temporary);
+        if let Some(outage) = outages.min_by_key(|outage| outage.retry_after)
             && !time_left.is_zero()
+            && f64::from(outage.retry_after) <= time_left.as_secs_f64().ceil()
         {
             self.progress.warn(&format!("{outage}; trying again"));
             let pause = self.pause.mul_f64(0.5 + fastrand::f64());
-            std::thread::sleep(pause.min(time_left));
+            std::thread::sleep(
+                pause
+                    .min(time_left)
+                    .max(Duration::from_secs(outage.retry_after.into())),
+            );
             self.pause = (self.pause * 2).min(LONGEST_PAUSE);
             return Ok(());
         }

@@ -3,12 +3,14 @@
 
 use super::execute::Finished;
 use super::journal::{Operation, Transaction};
+use super::observe;
 use super::resolve::cache;
 use super::session::Session;
 use crate::agent::history::{self, Entry, Kind};
 use crate::installer::package::manager::PACKAGE_FOLDERS;
-use crate::sys::files;
+use crate::sys::{files, own_copy};
 use crate::types::{Context, Error, Exit, Progress, Result, paths, text};
+use std::path::{Path, PathBuf};
 
 const RERUN: &str = "remove the cause and run the same command again";
 
@@ -91,29 +93,65 @@ pub fn commit(
     }
     close(session)?;
     match failure {
-        Some(error) => record_ending(session, transaction, Ending::Failed, Some(&error.message)),
+        Some(error) => record_ending(
+            session,
+            transaction,
+            Ending::Failed,
+            Some(&error.to_string()),
+        ),
         None => record_ending(session, transaction, Ending::Done, None),
     }
     if transaction.to.ours {
-        files::remove(paths::SPARE_BINARY)?;
+        remove_spare_binary();
     }
     Ok(())
 }
 
-/// How a message about a revert begins. It is empty if the operator asked to go back.
-fn failure_prefix(transaction: &Transaction) -> String {
-    match &transaction.going_back {
-        Some(reason) if transaction.action != Operation::Rollback => {
-            format!("{} failed: {reason}; ", transaction.to.version)
-        }
-        _ => String::new(),
+fn remove_spare_binary() {
+    for path in paths::SPARE_BINARIES {
+        own_copy::remove(path.as_ref());
     }
+}
+
+/// Adds what is installed now, and whether it runs.
+pub fn with_state(session: &Session, mut error: Error) -> Error {
+    error.state = match observe::package::present(session.manager) {
+        Ok(Some(present)) => Some(present.describe()),
+        Ok(None) => Some(format!("{} is not installed", paths::PACKAGE)),
+        Err(_) => None,
+    };
+    error
+}
+
+/// How to run this program. What is installed after a failure may be unable to, or gone.
+pub fn program_to_type() -> String {
+    let own = std::env::current_exe().into_iter();
+    let mut candidates = own.chain(paths::SPARE_BINARIES.map(PathBuf::from));
+    match candidates.find(|path| path != Path::new(paths::BINARY) && own_copy::runs(path).is_ok()) {
+        Some(path) if own_copy::runs(paths::BINARY.as_ref()).is_err() => {
+            text::shell_word(&path.to_string_lossy())
+        }
+        _ => paths::PACKAGE.into(),
+    }
+}
+
+/// The error of a revert. It begins with why the change failed, unless the operator asked to go back.
+fn revert_error(transaction: &Transaction, cause: &Error, exit: Exit, ending: &str) -> Error {
+    if transaction.action == Operation::Rollback {
+        return Error::new(exit, ending);
+    }
+    let message = format!(
+        "{} failed: {}; {ending}",
+        transaction.to.version, cause.message
+    );
+    Error::new(exit, message).with_output(&cause.output)
 }
 
 /// The revert has worked. That is a success only if the operator asked for it.
 pub fn reverted(
     session: &mut Session,
     transaction: &Transaction,
+    cause: &Error,
     finished: Finished,
 ) -> Result<Finished> {
     let journal = &mut session.journal;
@@ -122,17 +160,28 @@ pub fn reverted(
         journal.previous = None;
     }
     journal.rolled_back = journal.previous.is_none();
-    close(session)?;
-    if !finished.failures.is_empty() {
-        let message = format!(
-            "{}went back to {}, but not wholly: {}",
-            failure_prefix(transaction),
-            previous_version(transaction),
-            text::join(&finished.failures, "; ")
+    if journal.current.as_ref().is_some_and(|release| release.ours) {
+        remove_spare_binary();
+    }
+    let mut failures = finished.failures.clone();
+    failures.extend(close(session).err());
+    let went_back = format!("went back to {}", previous_version(transaction));
+    if !failures.is_empty() {
+        let ending = format!(
+            "{went_back}, but not wholly: {}",
+            text::join(&failures, "; ")
         );
-        record_ending(session, transaction, Ending::Failed, Some(&message));
-        return Err(Error::new(Exit::NeedsPerson, message)
-            .hint("`rdma-agent history` shows what each setting was before"));
+        let error = revert_error(transaction, cause, Exit::NeedsPerson, &ending);
+        record_ending(
+            session,
+            transaction,
+            Ending::Failed,
+            Some(&error.to_string()),
+        );
+        return Err(error.hint(format!(
+            "remove the cause; `{} history` shows what each setting was before",
+            program_to_type()
+        )));
     }
     if transaction.action == Operation::Rollback {
         record_ending(session, transaction, Ending::Done, None);
@@ -144,56 +193,77 @@ pub fn reverted(
         Ending::RolledBack,
         transaction.going_back.as_deref(),
     );
-
-    let state = match finished.health.failed_check() {
-        Some(check) => format!("its check fails: {}", check.summary),
-        None => finished.health.service.describe(),
-    };
-    let message = format!(
-        "{}went back to {}, {state}",
-        failure_prefix(transaction),
-        previous_version(transaction)
-    );
-    let mut hint = vec![format!(
-        "`journalctl -u {}` shows what {} said.",
-        paths::UNIT,
-        transaction.to.version
-    )];
+    let mut hint = vec![cause.hint.clone().unwrap_or(RERUN.into())];
     hint.extend(finished.notes);
-    Err(Error::new(Exit::RolledBack, message).hint(hint.join(" ")))
+    Err(revert_error(transaction, cause, Exit::RolledBack, &went_back).hint(hint.join(". ")))
+}
+
+/// A `rollback` has failed before it touched the installed package, so that one stays.
+pub fn rollback_refused(
+    session: &mut Session,
+    transaction: &Transaction,
+    mut error: Error,
+) -> Error {
+    error.message = format!(
+        "cannot go back to {}: {}",
+        previous_version(transaction),
+        error.message
+    );
+    match close(session) {
+        Ok(()) => taken_off(session, transaction, error),
+        Err(_) => left_pending(session, transaction, error),
+    }
 }
 
 /// The revert has failed, and stays pending.
-pub fn revert_failed(session: &Session, transaction: &Transaction, error: &Error) -> Error {
-    let prefix = failure_prefix(transaction);
+pub fn revert_failed(
+    session: &Session,
+    transaction: &Transaction,
+    cause: &Error,
+    failure: &Error,
+) -> Error {
+    let ending = format!(
+        "going back to {} failed: {}",
+        previous_version(transaction),
+        failure.message
+    );
+    let error =
+        revert_error(transaction, cause, Exit::NeedsPerson, &ending).with_output(&failure.output);
     record_ending(
         session,
         transaction,
         Ending::Failed,
-        Some(&format!("{prefix}{error}")),
+        Some(&error.to_string()),
     );
-    let old = previous_version(transaction);
-    let mut hint = "remove the cause and run `rdma-agent rollback`".to_owned();
-    if let Some(point) = &transaction.from {
+    let mut hint = format!("remove the cause and run `{} rollback`", program_to_type());
+    if let Some(point) = transaction
+        .from
+        .as_ref()
+        .filter(|point| files::is_present(&point.backup))
+    {
         hint += &format!("; the old files are in {}", point.backup.display());
     }
-    let message = format!("{prefix}going back to {old} failed: {error}");
-    Error::new(Exit::NeedsPerson, message).hint(hint)
+    error.hint(hint)
 }
 
-/// A first installation has failed, and was taken off the host again.
+/// A change has failed, and has left nothing of itself on the host.
 pub fn taken_off(session: &Session, transaction: &Transaction, error: Error) -> Error {
     record_ending(
         session,
         transaction,
         Ending::RolledBack,
-        Some(&error.message),
+        Some(&error.to_string()),
     );
     error.with_exit(Exit::RolledBack).hint(RERUN)
 }
 
 /// A change has failed, and could not be taken back.
 pub fn left_pending(session: &Session, transaction: &Transaction, error: Error) -> Error {
-    record_ending(session, transaction, Ending::Failed, Some(&error.message));
+    record_ending(
+        session,
+        transaction,
+        Ending::Failed,
+        Some(&error.to_string()),
+    );
     error.with_exit(Exit::NeedsPerson).hint(RERUN)
 }

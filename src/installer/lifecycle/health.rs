@@ -20,7 +20,7 @@ pub struct Health {
     /// `None` for a 1.0.x package that owns no unit.
     pub unit: Option<&'static str>,
     pub service: Unit,
-    /// `None` for a 1.0.x package without a checker.
+    /// `None` in an image, and for a 1.0.x package without a checker.
     pub check: Option<Check>,
     /// Why a host that works is not healthy all the same.
     #[serde(skip)]

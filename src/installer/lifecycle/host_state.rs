@@ -25,6 +25,22 @@ impl Present {
         self.package.version()
     }
 
+    /// Such as "2.1.0-1 is installed, and its service is active (running)".
+    pub fn describe(&self) -> String {
+        let mut line = format!(
+            "{} is installed, and its service is {}",
+            self.version(),
+            self.health.service.describe()
+        );
+        if let Some(flaw) = &self.flaw {
+            line += &format!("; {flaw}");
+        }
+        if let Some(check) = self.health.failed_check() {
+            line += &format!("; its check fails: {}", check.summary);
+        }
+        line
+    }
+
     /// The state in which a change of version must leave the service.
     pub fn wanted_unit_state(&self) -> UnitState {
         let kind = if self.package.is_legacy() {
@@ -53,10 +69,10 @@ pub fn require_writable(read_only: &[PathBuf]) -> Result<()> {
         return Ok(());
     };
     Err(Error::failed(format!(
-        "{} is read-only, so nothing was changed",
+        "{} is read-only or immutable, so nothing was changed",
         folder.display()
     ))
-    .hint("make it writable, such as with `mount -o remount,rw`, and run the command again"))
+    .hint("make it writable, such as with `mount -o remount,rw` or `chattr -ia`, and run the command again"))
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -82,7 +98,7 @@ pub struct HostState {
     pub config_file: ConfigFile,
     /// Where the configuration file points, if it is a link.
     pub config_link: Option<PathBuf>,
-    /// The folders that a change of package writes to, and that are read-only.
+    /// The folders and files that a change of package writes, and that are read-only.
     pub read_only: Vec<PathBuf>,
     /// The digest of the configuration that the running service uses.
     pub running_config: Option<Sha256>,
@@ -90,6 +106,8 @@ pub struct HostState {
     pub runs_replaced_binary: bool,
     /// Asking `policy-rc.d` takes a process, so this is read only when a start is due.
     pub start_policy: StartPolicy,
+    /// systemd does not run this system, so its network may be that of a builder.
+    pub is_image: bool,
 }
 
 /// What a migration needs to know besides the `HostState`.
@@ -141,9 +159,11 @@ pub struct RemovalState {
     pub units: Vec<(&'static str, UnitState)>,
     /// Other people's files among those that go.
     pub unowned_files: Vec<PathBuf>,
+    /// The files of our rpm.
+    pub program_files: Vec<PathBuf>,
     /// Files of ours that no package owns.
     pub leftovers: Vec<PathBuf>,
-    pub has_paused_ports: bool,
+    pub paused_ports: Vec<String>,
     pub read_only: Vec<PathBuf>,
     /// What `--restore` would put back, each as "eth1 link.mtu to 1500".
     pub restorable: Vec<String>,

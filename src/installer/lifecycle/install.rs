@@ -5,7 +5,7 @@ use super::host_state::{HostState, VendorState};
 use super::journal::{Operation, Transaction};
 use super::outcome::CommandResult;
 use super::plan::{self, install::Target};
-use super::request::{Choices, InstallRequest};
+use super::request::{Choices, Command, InstallRequest};
 use super::resolve::cache;
 use super::resolve::candidate::{Candidate, THIS_BINARY};
 use super::session::{CommandOptions, Session};
@@ -13,7 +13,7 @@ use super::{observe, transaction};
 use crate::agent::config::Config;
 use crate::agent::engine::{self, Item};
 use crate::installer::repo::signed_config::{self, Remember};
-use crate::sys::{Root, files};
+use crate::sys::{Root, files, systemd};
 use crate::types::{Context, Result, Status, paths, text};
 use std::path::Path;
 
@@ -106,6 +106,9 @@ fn warn_of_lasting_faults(session: &Session, items: &[Item]) {
 
 /// What the service's first pass would write. The package's plan stands even without this.
 fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
+    if !systemd::is_running() {
+        return Vec::new();
+    }
     let root = Root::live();
     let config = match &choices.config {
         Some(config) => Ok(config.clone()),
@@ -145,6 +148,9 @@ fn converge(session: &mut Session, request: &InstallRequest, dir: &Path) -> Resu
             state.start_policy = observe::host::start_policy(unit);
         }
         let mut plan = plan::same_version::plan(&state, present, choices)?;
+        if choices.command == Command::Upgrade && !candidate.was_looked_for {
+            plan.notes.push("This host knows no repository, so nothing newer was looked for. Name one with --repo.".into());
+        }
         plan.source = Some(candidate.source);
         if session.may_write() && !plan.forward.is_empty() {
             return Ok(CommandResult::done(

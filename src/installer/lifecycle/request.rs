@@ -3,7 +3,7 @@
 use crate::agent::config::Config;
 use crate::installer::package::Manuals;
 use crate::installer::repo::source;
-use crate::types::{Result, Version, VersionRequest};
+use crate::types::{Progress, Result, Version, VersionRequest};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Command {
@@ -73,3 +73,6 @@ pub struct Removal {
     pub data: Data,
     pub settings: Settings,
 }
+
+/// Brings back every paused port. That code lies above the installer, so the caller lends it.
+pub type ResumePorts = fn(&dyn Progress) -> Result<()>;

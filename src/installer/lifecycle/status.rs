@@ -57,7 +57,7 @@ fn describe_pending(root: &Root, pending: &Transaction) -> String {
         return format!("{holder} is busy with {}", pending.describe());
     }
     format!(
-        "{}, begun at {}, has not finished; run the same command again",
+        "{}, begun at {}, was interrupted and has not finished; run the same command again",
         pending.describe(),
         pending.started
     )
@@ -163,6 +163,17 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
             status.source = Some(release.source.clone());
             let previous = journal.previous.as_ref();
             status.rollback_to = previous.map(|point| point.release.version.clone());
+        }
+        if let Some(pending) = journal
+            .pending
+            .as_ref()
+            .filter(|pending| pending.to.version == *version)
+        {
+            status.source = Some(pending.to.source.clone());
+            status.rollback_to = pending
+                .from
+                .as_ref()
+                .map(|point| point.release.version.clone());
         }
         if status.rollback_to.is_some()
             && root.is_live()

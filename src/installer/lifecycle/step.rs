@@ -38,14 +38,6 @@ pub struct Backup {
     pub carried_config: Option<String>,
 }
 
-/// What to do when the package manager fails.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum OnFailure {
-    Stop,
-    /// Going back has nothing else to try.
-    RemoveAndRetry,
-}
-
 /// What to do when the package manager succeeds, but files of the package are missing.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum OnIncomplete {
@@ -60,7 +52,6 @@ pub struct Placement {
     pub label: String,
     /// Tells our package's scripts whether to enable and start the service.
     pub unit: UnitState,
-    pub on_failure: OnFailure,
     pub on_incomplete: OnIncomplete,
 }
 
@@ -112,8 +103,14 @@ pub enum Step {
     StartUnit(&'static str, UnitState),
     RestartUnit(&'static str, UnitState),
 
-    /// Verifies the restore point's package, for the next `InstallPackage`.
+    /// Verifies the restore point's package, for the next two.
     OpenPreviousPackage,
+    /// Installs it, unless it is whole where it was.
+    PutPackageBack(Placement),
+    /// Writes its program and its unit, for when the package manager will not.
+    PutProgramBack,
+    /// Stops the service if it runs a program that is gone.
+    StopReplacedService,
     StopUnit(&'static str),
     /// Puts back what `KeepLiveSettings` saved, if anything. The service must be stopped.
     RestoreLiveSettings,
@@ -129,8 +126,13 @@ pub enum Step {
     /// Saves files that no package owns where even a purge leaves them.
     RescueFiles(Vec<PathBuf>),
     ReturnRescuedFiles,
-    /// Puts a unit back as it was before a removal that has failed.
-    ReturnUnit(&'static str, UnitState),
+    /// Saves the package's files, since a removal that fails may have deleted some.
+    KeepPackageFiles(Vec<PathBuf>),
+    ReturnPackageFiles,
+    /// Brings back the paused ports, which are listed here.
+    ResumePorts(Vec<String>),
+    /// Puts a unit back as it was before a change that has failed.
+    ReturnUnit(String, UnitState),
     Delete(PathBuf),
     /// Disables a unit that is going away. A later `StopUnit` stops it.
     DisableUnit(&'static str),
@@ -165,7 +167,9 @@ impl Step {
                 paths::STATE_DIR
             )],
             Self::WriteConfig(config) => vec![config.describe()],
-            Self::InstallPackage(placement) => vec![format!("install {}", placement.label)],
+            Self::InstallPackage(placement) | Self::PutPackageBack(placement) => {
+                vec![format!("install {}", placement.label)]
+            }
             Self::SetUnit(unit, _) => vec![format!(
                 "leave the service {} and {}",
                 if unit.enabled { "enabled" } else { "disabled" },
@@ -185,6 +189,10 @@ impl Step {
                 text::count(files.len(), "file"),
                 paths::RESCUE_DIR
             )],
+            Self::ResumePorts(ports) => ports
+                .iter()
+                .map(|port| format!("resume the paused port {port}"))
+                .collect(),
             Self::DisableUnit(unit) => vec![format!("stop and disable {unit}")],
             Self::RestoreSettings(settings) => settings
                 .iter()

@@ -4,20 +4,22 @@
 
 use super::execute::{Executor, Finished};
 use super::host_state::require_writable;
-use super::journal::Transaction;
+use super::journal::{Operation, Transaction};
 use super::plan::{self, Plan};
 use super::session::Session;
+use super::step::Step;
 use super::{endings, observe};
 use crate::agent::change;
 use crate::installer::package::manager::PackageLock;
-use crate::types::{Error, Exit, Result};
+use crate::types::{Error, Exit, Result, paths};
 
 /// `lock` is needed by a plan that changes the package.
 pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Result<Finished> {
     change::refuse_while_pending(session.options.wait, session.progress)?;
     let mut executor = Executor::new(session, lock);
     let Some(mut transaction) = plan.transaction.clone() else {
-        return run_without_journal(&mut executor, plan);
+        return run_without_journal(&mut executor, plan)
+            .map_err(|error| endings::with_state(session, error));
     };
     executor.take_over(&transaction);
     executor.run(&plan.prepare)?;
@@ -25,6 +27,7 @@ pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Re
     transaction.checkpoint = executor.checkpoint.clone();
     endings::begin(session, &transaction)?;
     finish(session, &mut executor, plan, transaction)
+        .map_err(|error| endings::with_state(session, error))
 }
 
 /// Finishes what an earlier command left pending, and returns it if that worked. A failure is
@@ -43,7 +46,7 @@ pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> 
         endings::close(session)?;
         return Ok(None);
     }
-    require_writable(&observe::host::read_only_folders(installed.as_ref()))?;
+    require_writable(&observe::host::read_only_paths(installed.as_ref()))?;
     let message = format!("finishing {}, which was interrupted", pending.describe());
     session.progress.step(&message);
 
@@ -53,7 +56,7 @@ pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> 
     match finish(session, &mut executor, &plan, pending.clone()) {
         Ok(finished) => Ok(Some((pending, finished))),
         Err(error) => {
-            session.progress.warn(&error.message);
+            session.progress.warn(&error.to_string());
             Ok(None)
         }
     }
@@ -96,8 +99,9 @@ fn finish(
     plan: &Plan,
     mut transaction: Transaction,
 ) -> Result<Finished> {
-    if transaction.going_back.is_some() {
-        return revert(session, executor, plan, &transaction);
+    if let Some(reason) = &transaction.going_back {
+        let cause = Error::failed(reason);
+        return revert(session, executor, plan, &transaction, &cause);
     }
     let error = match go_forward(executor, plan) {
         Ok(finished) => {
@@ -115,12 +119,12 @@ fn finish(
             error,
         ));
     }
-    transaction.going_back = Some(error.message);
+    transaction.going_back = Some(error.to_string());
     // On a full disk, going back matters more than having recorded it.
     if let Err(error) = endings::begin(session, &transaction) {
         session.progress.warn(&error.message);
     }
-    revert(session, executor, plan, &transaction)
+    revert(session, executor, plan, &transaction, &error)
 }
 
 fn revert(
@@ -128,11 +132,32 @@ fn revert(
     executor: &mut Executor,
     plan: &Plan,
     transaction: &Transaction,
+    cause: &Error,
 ) -> Result<Finished> {
-    match executor.run(&plan.revert).and_then(|()| executor.finish()) {
-        Ok(finished) => endings::reverted(session, transaction, finished),
-        Err(error) => Err(endings::revert_failed(session, transaction, &error)),
+    let error = match executor.run(&plan.revert).and_then(|()| executor.finish()) {
+        Ok(finished) => return endings::reverted(session, transaction, cause, finished),
+        Err(error) => error,
+    };
+    let is_of_a_working_release = transaction.action == Operation::Rollback
+        && session.journal.current.as_ref() == Some(&transaction.to);
+    if is_of_a_working_release && executor.is_whole(&transaction.to) {
+        // The scripts of a package that failed to go in may have stopped it.
+        let unit = if transaction.to.version.is_legacy() {
+            paths::LEGACY_UNIT
+        } else {
+            paths::UNIT
+        };
+        let steps = [
+            Step::ReturnShelteredFiles,
+            Step::ReturnUnit(unit.into(), transaction.unit),
+        ];
+        executor.run(&steps.map(Step::best_effort))?;
+        return Err(endings::rollback_refused(session, transaction, error));
     }
+    if let Err(second) = executor.run(&plan.last_resort) {
+        session.progress.warn(&second.to_string());
+    }
+    Err(endings::revert_failed(session, transaction, cause, &error))
 }
 
 /// Ends a first installation or a repair that has failed.

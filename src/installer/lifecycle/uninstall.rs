@@ -5,7 +5,7 @@ use super::endings::{self, Ending};
 use super::execute::Executor;
 use super::journal::Operation;
 use super::outcome::CommandResult;
-use super::request::{Data, Removal, Settings};
+use super::request::{Data, Removal, ResumePorts, Settings};
 use super::session::{CommandOptions, Session};
 use super::{observe, plan};
 use crate::agent::change;
@@ -13,7 +13,11 @@ use crate::agent::engine::Published;
 use crate::sys::files;
 use crate::types::{Error, Exit, Result, paths, text};
 
-pub fn uninstall(removal: Removal, options: CommandOptions) -> Result<CommandResult> {
+pub fn uninstall(
+    removal: Removal,
+    resume_ports: ResumePorts,
+    options: CommandOptions,
+) -> Result<CommandResult> {
     if removal.settings == Settings::Restore || removal.data == Data::Purge {
         Published::refuse_if_a_pod_runs(
             "--restore and --purge would undo its work; leave them out, or delete the pod first",
@@ -30,6 +34,7 @@ pub fn uninstall(removal: Removal, options: CommandOptions) -> Result<CommandRes
 
     change::refuse_while_pending(options.wait, options.progress)?;
     let mut executor = Executor::new(&session, Some(&lock));
+    executor.resume_ports = Some(resume_ports);
     executor.run(&plan.prepare)?;
     if let Err(error) = executor.run(&plan.forward) {
         // Only the restore and the package manager end a removal, so the package is still there.
@@ -38,7 +43,8 @@ pub fn uninstall(removal: Removal, options: CommandOptions) -> Result<CommandRes
             executor.failures.push(error);
         }
     }
-    let failures = executor.failures;
+    let mut failures = executor.failures;
+    failures.extend(files::remove(paths::FILES_BEFORE_REMOVAL).err());
     if let Some(version) = &plan.from
         && removal.data == Data::Keep
         && files::is_present(paths::STATE_DIR)
@@ -58,9 +64,19 @@ pub fn uninstall(removal: Removal, options: CommandOptions) -> Result<CommandRes
         );
     }
     if !failures.is_empty() {
-        let message = format!("the removal is incomplete: {}", text::join(&failures, "; "));
-        return Err(Error::new(Exit::NeedsPerson, message)
-            .hint("remove the cause and run the same command again"));
+        let causes = text::join(failures.iter().map(|failure| &failure.message), "; ");
+        let mut error = Error::new(
+            Exit::NeedsPerson,
+            format!("the removal is incomplete: {causes}"),
+        );
+        for failure in &failures {
+            error = error.with_output(&failure.output);
+        }
+        let mut hint = "remove the cause and run the same command again".to_owned();
+        if removal.settings == Settings::Restore {
+            hint += ", or leave out --restore to leave the NICs as they are";
+        }
+        return Err(endings::with_state(&session, error.hint(hint)));
     }
 
     outcome.changed = !outcome.steps.is_empty();

@@ -122,7 +122,7 @@ fn conffiles_file(contents: &Contents) -> String {
 }
 
 fn tar_gz(compression: Compression) -> Tarball<GzEncoder<Vec<u8>>> {
-    Tarball::new(GzEncoder::new(Vec::new(), compression))
+    Tarball::for_dpkg(GzEncoder::new(Vec::new(), compression))
 }
 
 pub fn header(path: &Path) -> io::Result<Header> {

@@ -149,11 +149,23 @@ impl PackageManager for Dpkg {
             Purge::Yes => "--purge",
             Purge::No => "--remove",
         };
-        run(
+        // A dpkg that refuses everything would refuse this too.
+        if purge == Purge::No && matches!(self.installed(), Ok(None)) {
+            return Ok(());
+        }
+        let removal = run(
             lock,
             env,
             &["--force-remove-reinstreq", action, PACKAGE].map(OsStr::new),
-        )
+        );
+        // Otherwise the next `apt-get dselect-upgrade` or `dpkg --pending` would finish the removal.
+        if removal.is_err() && matches!(self.installed(), Ok(Some(_))) {
+            let keep = Program::new("dpkg")
+                .args(["--set-selections"])
+                .env("DPKG_FRONTEND_LOCKED", "1");
+            let _ = keep.input(&format!("{PACKAGE} install\n")).run();
+        }
+        removal
     }
 }
 

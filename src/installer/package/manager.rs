@@ -3,7 +3,7 @@
 
 use super::{Architecture, Identity, VerifiedPackage};
 use crate::host::distro::Format;
-use crate::sys::{files, lock, lock::Lock, process::Program};
+use crate::sys::{files, lock, lock::Lock, process::Output, process::Program};
 use crate::types::{Error, Progress, Result, Span, Version, paths};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -110,6 +110,18 @@ impl Installed {
             .any(|file| unmerged(&file.path) == unmerged(path))
     }
 
+    /// The agent needs nothing of its own in /usr/share, so an image may leave out any of it.
+    fn is_optional(&self, path: &Path) -> bool {
+        (self.ours && path.starts_with("/usr/share"))
+            || OPTIONAL_DIRS.iter().any(|dir| path.starts_with(dir))
+    }
+
+    /// The files and links, without the folders. To the package, /lib is a folder.
+    pub fn plain_files(&self) -> Vec<PathBuf> {
+        let paths = self.files.iter().map(|file| file.path.clone());
+        paths.filter(|path| !path.is_dir()).collect()
+    }
+
     pub fn missing_files(&self) -> Vec<&Path> {
         let required = self
             .files
@@ -117,9 +129,7 @@ impl Installed {
             .filter(|file| !file.is_config)
             .map(|file| file.path.as_path());
         required
-            .filter(|path| {
-                !OPTIONAL_DIRS.iter().any(|dir| path.starts_with(dir)) && !files::is_present(path)
-            })
+            .filter(|path| !self.is_optional(path) && !files::is_present(path))
             .collect()
     }
 }
@@ -163,8 +173,14 @@ pub trait PackageManager: Sync {
     /// Installs, reinstalls, upgrades or downgrades.
     fn install(&self, lock: &PackageLock, package: &VerifiedPackage, env: ScriptEnv) -> Result<()>;
 
-    /// Does nothing if the package is not there.
+    /// Does nothing if the package is not there. After a failure it is not marked for removal.
     fn remove(&self, lock: &PackageLock, purge: Purge, env: ScriptEnv) -> Result<()>;
+}
+
+pub(super) fn was_locked_out(answer: &Output) -> bool {
+    LOCK_COMPLAINTS
+        .iter()
+        .any(|words| answer.stderr.contains(words))
 }
 
 impl PackageLock<'_> {
@@ -180,20 +196,17 @@ impl PackageLock<'_> {
             for (name, value) in env {
                 command = command.env(name, value);
             }
-            let error = match command.run() {
-                Ok(said) => {
-                    for line in said.lines() {
-                        self.progress.detail(line);
-                    }
-                    return Ok(());
+            let answer = command.output()?;
+            if answer.succeeded() {
+                for line in answer.stdout.lines() {
+                    self.progress.detail(line);
                 }
-                Err(error) => error,
-            };
-            let was_locked = LOCK_COMPLAINTS
-                .iter()
-                .any(|words| error.message.contains(words));
-            if !was_locked || Instant::now() >= deadline {
-                return Err(error);
+                return Ok(());
+            }
+            if !was_locked_out(&answer) || Instant::now() >= deadline {
+                return Err(
+                    Error::failed(format!("{program} failed")).with_output(&answer.last_lines())
+                );
             }
             lock::wait_until_free(&self.database_lock, self.wait, self.progress)?;
         }

@@ -18,13 +18,15 @@ mod rpm;
 pub mod rpm_database;
 mod tarball;
 mod verified;
+mod version_locks;
 
 pub use contents::MAX_SIZE;
 pub use dpkg::Dpkg;
 pub use identity::{Architecture, Identity};
 pub use oci::build_image;
 pub use ours::{
-    DYNAMIC_WARNING, IS_STATIC, Manuals, binary_of, build_ours, own_binary, own_version,
+    DYNAMIC_WARNING, IS_STATIC, Manuals, ProgramFile, binary_of, build_ours, own_version,
+    program_files,
 };
 pub use rebuild::rebuild;
 pub use rpm_database::Rpm;

@@ -5,10 +5,11 @@
 
 use super::contents::{BUILD_TIME, Body, SUMMARY};
 use super::identity::Architecture;
-use super::ours::{IS_STATIC, LICENSE, own_binary};
+use super::ours::{IS_STATIC, LICENSE};
 use super::tarball::Tarball;
 use crate::host::distro::Format;
 use crate::sys::files::{self, EXECUTABLE, PUBLIC};
+use crate::sys::own_copy;
 use crate::types::{Context, Error, Result, Sha256, Version, paths};
 use serde_json::{Value, json};
 use std::io;
@@ -37,7 +38,7 @@ pub fn build_image(version: &Version, dir: &Path) -> Result<Image> {
     let architecture = Architecture::of_this_program();
     let architecture = architecture.name_in(Format::Deb);
     let file_name = format!("{}-{tag}-{architecture}.tar", paths::PACKAGE);
-    let bytes = layer(&own_binary()?)
+    let bytes = layer(&own_copy::this_program()?)
         .and_then(|layer| archive(&name, architecture, &layer))
         .cannot(format_args!("build {file_name}"))?;
     files::write(dir.join(&file_name), PUBLIC, &bytes)?;

@@ -3,12 +3,13 @@
 //! Everything in it comes from the binary itself: the unit, the scripts and the manuals. It reads
 //! /proc/self/exe, and writes the package into the folder that it is given.
 
-use super::contents::{AUTHORS, BUILD_TIME, Body, Contents, MAX_SIZE};
+use super::contents::{AUTHORS, BUILD_TIME, Body, Contents};
 use super::identity::{Architecture, Identity};
 use super::verified::VerifiedPackage;
 use super::{deb, rpm};
 use crate::host::distro::Format;
-use crate::sys::files::{self, EXECUTABLE, PUBLIC};
+use crate::sys::files::{EXECUTABLE, PUBLIC};
+use crate::sys::own_copy;
 use crate::types::{Context, Result, Version, paths};
 use flate2::{Compression, write::GzEncoder};
 use std::borrow::Cow;
@@ -77,18 +78,44 @@ fn package_version(crate_version: &str) -> Version {
     Version::of_release(&number)
 }
 
-/// The bytes of the running program.
-pub fn own_binary() -> Result<Vec<u8>> {
-    files::read("/proc/self/exe", MAX_SIZE)
+fn member_of(package: &Path, format: Format, path: &str) -> Result<Vec<u8>> {
+    let extracted = match format {
+        Format::Deb => deb::extract(package, path),
+        Format::Rpm => rpm::extract(package, path),
+    };
+    extracted.cannot(format!("read {path} from {}", package.display()))
 }
 
 /// The bytes of the program inside one of our packages.
 pub fn binary_of(package: &Path, format: Format) -> Result<Vec<u8>> {
-    let extracted = match format {
-        Format::Deb => deb::extract(package, paths::BINARY),
-        Format::Rpm => rpm::extract(package, paths::BINARY),
+    member_of(package, format, paths::BINARY)
+}
+
+/// A path, a mode and a content.
+pub type ProgramFile = (String, u32, Vec<u8>);
+
+/// All that the service needs of one of our packages: the program and the unit.
+pub fn program_files(package: &VerifiedPackage) -> Result<[ProgramFile; 2]> {
+    let format = package.identity.format;
+    let file = |path: String, mode| {
+        member_of(package.path(), format, &path).map(|bytes| (path, mode, bytes))
     };
-    extracted.cannot(format!("read {} from {}", paths::BINARY, package.display()))
+    Ok([
+        file(paths::BINARY.into(), EXECUTABLE)?,
+        file(unit_path(format), PUBLIC)?,
+    ])
+}
+
+/// Debian 10 without a merged /usr looks for units in /lib only.
+fn systemd_folder(format: Format) -> &'static str {
+    match format {
+        Format::Deb => "/lib/systemd",
+        Format::Rpm => "/usr/lib/systemd",
+    }
+}
+
+fn unit_path(format: Format) -> String {
+    format!("{}/system/{}", systemd_folder(format), paths::UNIT)
 }
 
 /// Builds the package in `dir`. `gzip_level` trades size for time, and a package that never leaves
@@ -129,12 +156,29 @@ fn scripts(format: Format) -> Vec<(&'static str, String)> {
 }
 
 fn add_common_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Result<()> {
-    contents.add(paths::BINARY, EXECUTABLE, Body::File(own_binary()?.into()));
+    contents.add(
+        paths::BINARY,
+        EXECUTABLE,
+        Body::File(own_copy::this_program()?.into()),
+    );
     // The package owns the checker's three folders below /etc, so that they go when it does.
     for dir in Path::new(paths::CHECKER).ancestors().skip(1).take(3) {
         contents.add(&dir.to_string_lossy(), EXECUTABLE, Body::Dir);
     }
     contents.add(paths::CHECKER, 0o777, Body::Link(paths::BINARY.into()));
+
+    let format = contents.identity.format;
+    contents.add(&unit_path(format), PUBLIC, Body::File(UNIT_FILE.into()));
+    // At the first boot of an image, systemd disables every unit that no preset enables.
+    let preset = format!(
+        "{}/system-preset/50-rdma-agent.preset",
+        systemd_folder(format)
+    );
+    contents.add(
+        &preset,
+        PUBLIC,
+        Body::File(format!("enable {}\n", paths::UNIT).into_bytes().into()),
+    );
 
     let man_page = gzipped(&manuals.man_page)?;
     add_shared(contents, "man/man8/rdma-agent.8.gz", man_page);
@@ -146,9 +190,6 @@ fn add_common_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Re
 }
 
 fn add_deb_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Result<()> {
-    // Debian 10 without a merged /usr looks for units in /lib only.
-    let unit_path = format!("/lib/systemd/system/{}", paths::UNIT);
-    contents.add(&unit_path, PUBLIC, Body::File(UNIT_FILE.into()));
     add_shared(contents, "zsh/vendor-completions/_rdma-agent", &manuals.zsh);
 
     let copyright = include_bytes!("../../../packaging/copyright").as_slice();
@@ -161,8 +202,6 @@ fn add_deb_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Resul
 }
 
 fn add_rpm_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) {
-    let unit_path = format!("/usr/lib/systemd/system/{}", paths::UNIT);
-    contents.add(&unit_path, PUBLIC, Body::File(UNIT_FILE.into()));
     add_shared(contents, "zsh/site-functions/_rdma-agent", &manuals.zsh);
     add_shared(contents, "licenses/rdma-agent/LICENSE", LICENSE);
 

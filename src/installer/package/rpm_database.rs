@@ -2,19 +2,22 @@
 //! a killed rpm leaves.
 
 use super::VerifiedPackage;
-use super::manager::{Installed, OwnedFile, PackageLock, PackageManager, Purge, ScriptEnv};
+use super::manager::{
+    Installed, OwnedFile, PackageLock, PackageManager, Purge, ScriptEnv, was_locked_out,
+};
+use super::version_locks;
 use crate::host::distro::Format;
 use crate::sys::{Root, files, lock, process::Program};
 use crate::types::{Error, Progress, Result, Span, paths::PACKAGE};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 const QUERY: &str =
     "@%{VERSION}-%{RELEASE}|%{ARCH}|[%{PROVIDENAME} ]\\n[%{FILEFLAGS:fflags}|%{FILENAMES}\\n]";
-const VERSION_LOCKS: [(&str, &str); 2] = [
-    ("dnf", "/etc/dnf/plugins/versionlock.list"),
-    ("yum", "/etc/yum/pluginconf.d/versionlock.list"),
-];
+/// A query can meet the lock too, from rpm 6 on.
+const QUERY_PATIENCE: Duration = Duration::from_secs(600);
+const QUERY_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Rpm;
 
@@ -73,7 +76,11 @@ fn remove_litter(installed: &Installed) -> Result<()> {
 
 /// The cause goes into the message, since the hint is about how the transaction ended.
 fn name_signature_policy(mut error: Error) -> Error {
-    if error.message.contains("does not verify") {
+    if error
+        .output
+        .iter()
+        .any(|line| line.contains("does not verify"))
+    {
         error.message += " (this host's %_pkgverify_level takes only signed packages: sign the \
                           rpm with `rpmsign --addsign`, and give rpm the key with `rpm --import`)";
     }
@@ -86,9 +93,20 @@ impl PackageManager for Rpm {
     }
 
     fn installed(&self) -> Result<Option<Installed>> {
-        let answer = Program::new("rpm")
-            .args(["--query", "--queryformat", QUERY, PACKAGE])
-            .output()?;
+        let deadline = Instant::now() + QUERY_PATIENCE;
+        let answer = loop {
+            let answer = Program::new("rpm")
+                .args(["--query", "--queryformat", QUERY, PACKAGE])
+                .output()?;
+            if answer.succeeded() || !was_locked_out(&answer) {
+                break answer;
+            }
+            if Instant::now() >= deadline {
+                return Err(Error::temporary("another program holds rpm's database")
+                    .hint("run the command again when it has finished"));
+            }
+            std::thread::sleep(QUERY_PAUSE);
+        };
         if answer.succeeded() {
             return parse(&answer.stdout);
         }
@@ -102,23 +120,7 @@ impl PackageManager for Rpm {
     }
 
     fn hold(&self, _: &Installed) -> Option<String> {
-        // Entries read `rdma-agent-0:1.1.10-0.*` for dnf and `0:rdma-agent-1.1.10-0.*` for yum.
-        let pins = |line: &str| {
-            let name = line
-                .trim()
-                .trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == ':');
-            name.strip_prefix("rdma-agent-")
-                .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
-        };
-        let locked = |list: &str| {
-            Root::live()
-                .text(list)
-                .is_some_and(|text| text.lines().any(pins))
-        };
-        VERSION_LOCKS
-            .iter()
-            .find(|(_, list)| locked(list))
-            .map(|(tool, _)| format!("{tool} versionlock delete {PACKAGE}"))
+        version_locks::command_to_lift(&Root::live())
     }
 
     fn refuses_as_unsigned(&self, package: &VerifiedPackage) -> bool {
@@ -184,16 +186,16 @@ impl PackageManager for Rpm {
             "--oldpackage",
         ]
         .map(OsStr::new);
-        lock.run(
+        let outcome = lock.run(
             "rpm",
             env,
             &[&options[..], &[package.path().as_os_str()]].concat(),
-        )
-        .map_err(name_signature_policy)?;
-        if let Some(installed) = self.installed()? {
-            remove_litter(&installed)?;
-        }
-        Ok(())
+        );
+        // An rpm that fails leaves them too.
+        let tidied = self
+            .installed()
+            .and_then(|installed| installed.as_ref().map_or(Ok(()), remove_litter));
+        outcome.map_err(name_signature_policy).and(tidied)
     }
 
     fn remove(&self, lock: &PackageLock, _: Purge, env: ScriptEnv) -> Result<()> {

@@ -4,11 +4,28 @@
 use super::contents::{BUILD_TIME, Body};
 use std::io::{self, Write};
 
-pub struct Tarball<W: Write>(tar::Builder<W>);
+/// A longer name needs an entry of its own.
+const NAME_FIELD: usize = 100;
+
+pub struct Tarball<W: Write> {
+    builder: tar::Builder<W>,
+    prefix: &'static str,
+}
 
 impl<W: Write> Tarball<W> {
     pub fn new(out: W) -> Self {
-        Self(tar::Builder::new(out))
+        Self {
+            builder: tar::Builder::new(out),
+            prefix: "",
+        }
+    }
+
+    /// dpkg's `path-exclude` matches only names that start with `./`.
+    pub fn for_dpkg(out: W) -> Self {
+        Self {
+            prefix: "./",
+            ..Self::new(out)
+        }
     }
 
     pub fn add(&mut self, path: &str, mode: u32, body: &Body) -> io::Result<()> {
@@ -21,24 +38,34 @@ impl<W: Write> Tarball<W> {
         header.set_gid(0);
         header.set_username("root")?;
         header.set_groupname("root")?;
+        let mut name = format!("{}{path}", self.prefix);
+        let mut content: &[u8] = &[];
         match body {
             Body::Dir => {
                 header.set_entry_type(tar::EntryType::Directory);
-                let path = format!("./{path}/");
-                self.0.append_data(&mut header, path, io::empty())
+                name = format!("{}/", name.trim_end_matches('/'));
             }
             Body::File(bytes) => {
                 header.set_size(bytes.len() as u64);
-                self.0.append_data(&mut header, path, &bytes[..])
+                content = bytes;
             }
             Body::Link(target) => {
                 header.set_entry_type(tar::EntryType::Symlink);
-                self.0.append_link(&mut header, path, target)
+                if name.len() > NAME_FIELD || header.set_link_name(target).is_err() {
+                    return self.builder.append_link(&mut header, path, target);
+                }
             }
         }
+        if name.len() > NAME_FIELD {
+            return self.builder.append_data(&mut header, name, content);
+        }
+        // The tar crate's own way would drop the prefix.
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_cksum();
+        self.builder.append(&header, content)
     }
 
     pub fn finish(self) -> io::Result<W> {
-        self.0.into_inner()
+        self.builder.into_inner()
     }
 }

@@ -1,7 +1,8 @@
 //! A publisher's private keys: Ed25519, one file each. It touches only the folder of `--keys`.
 
 use super::role::Role;
-use crate::sys::{files, runtime};
+use crate::installer::download::runtime;
+use crate::sys::files;
 use crate::types::{Context, Error, Result};
 use aws_lc_rs::{rand::SystemRandom, signature::Ed25519KeyPair};
 use std::os::unix::fs::DirBuilderExt;

@@ -15,6 +15,7 @@ use super::published::PublishedRepository;
 use super::role::Role;
 use super::signer::Signer;
 use crate::installer::package::{self, Architecture, Identity, VerifiedPackage};
+use crate::sys::own_copy;
 use crate::sys::{files, lock::Lock};
 use crate::types::{Error, Progress, Result, Sha256, Span, Version, VersionRequest};
 use serde::Serialize;
@@ -108,7 +109,7 @@ impl Publisher<'_> {
                 version: package::own_version(),
                 architecture: Architecture::of_this_program(),
             };
-            let bytes = package::own_binary()?;
+            let bytes = own_copy::this_program()?;
             add_immutable(&mut signer, name.file_name(), bytes, &mut names)?;
         }
         let configs = add_configs(&mut signer, configs)?;

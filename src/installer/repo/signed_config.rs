@@ -6,7 +6,7 @@
 use super::ConfigName;
 use super::source::Flags;
 use crate::agent::config::{self, Config};
-use crate::host::cloud;
+use crate::installer::download::retry::Retry;
 use crate::sys::Root;
 use crate::sys::decode;
 use crate::types::{Error, Progress, Result, text};
@@ -50,7 +50,16 @@ pub fn fetch(
     }
     let catalog = &repository.catalog;
     let published: Vec<_> = catalog.configs.keys().collect();
-    let machine = cloud::machine_type(&Root::live());
+    let mut machine = None;
+    if name.contains(MACHINE) {
+        let mut retry = Retry::new(flags.retry_for, progress);
+        machine = loop {
+            match repository.region.machine_type(&Root::live()) {
+                Ok(machine) => break machine,
+                Err(failure) => retry.after(vec![failure])?,
+            }
+        };
+    }
     let name = choose(name, machine.as_deref(), &published)?;
 
     let origin = format!("{PREFIX}{name}");

@@ -32,6 +32,8 @@ pub struct Repository<'a> {
     pub catalog: Catalog,
     /// What messages and the journal call it. It holds no secrets.
     pub label: String,
+    /// Where to ask about this host, by the flags and by what is remembered.
+    pub region: RegionSources,
     /// What the host would remember after this visit.
     trust: Trust,
     /// What trust.json held before, unless that is being replaced.
@@ -141,7 +143,15 @@ impl Flags {
                 .hint("pass --repo URL or --bundle FILE"));
         }
         let start = self.start(remembered.as_ref())?;
-        let mirrors = self.mirrors_of(&source, Retry::new(self.retry_for, progress))?;
+        let region = RegionSources {
+            region: source.region.clone(),
+            cloud: source.cloud,
+            metadata_url: source
+                .metadata_url
+                .as_deref()
+                .and_then(|url| url.parse().ok()),
+        };
+        let mirrors = self.mirrors_of(&source, &region, Retry::new(self.retry_for, progress))?;
         progress.step(&format!("verifying {}", mirrors.label));
 
         let options = http::HttpOptions {
@@ -176,6 +186,7 @@ impl Flags {
             client,
             catalog,
             label: mirrors.label,
+            region,
             trust,
             remembered,
             _unpacked: mirrors.unpacked,
@@ -192,23 +203,17 @@ impl Flags {
     }
 
     /// Unpacks the bundle if there is one, and otherwise fills in the mirrors' region.
-    fn mirrors_of(&self, source: &Source, retry: Retry) -> Result<Mirrors> {
-        let metadata_url = source.metadata_url.as_deref();
-        let region = RegionSources {
-            region: source.region.clone(),
-            cloud: source.cloud,
-            metadata_url: metadata_url.and_then(|url| url.parse().ok()),
-        };
+    fn mirrors_of(&self, source: &Source, region: &RegionSources, retry: Retry) -> Result<Mirrors> {
         let Some(bundle) = &self.bundle else {
             return Ok(Mirrors {
-                urls: Location::resolve(&source.mirrors, &region, retry)?,
+                urls: Location::resolve(&source.mirrors, region, retry)?,
                 label: text::join(&source.mirrors, ", "),
                 unpacked: None,
             });
         };
         let dir = bundle::unpack(bundle)?;
         Ok(Mirrors {
-            urls: Location::resolve(&[Location::of_dir(dir.path())], &region, retry)?,
+            urls: Location::resolve(&[Location::of_dir(dir.path())], region, retry)?,
             label: bundle.display().to_string(),
             unpacked: Some(dir),
         })

@@ -7,6 +7,7 @@ use super::location::Location;
 use super::metadata::MAX_METADATA;
 use crate::agent::service::RepositoryExpiry;
 use crate::host::cloud::Cloud;
+use crate::host::machine;
 use crate::installer::region::Region;
 use crate::sys::state_file;
 use crate::sys::{self, credentials, files};
@@ -67,6 +68,9 @@ impl Anchor {
 pub struct Trust {
     #[serde(default)]
     pub source: Source,
+    /// The machine on which the source's region was given. A clone may be in another region.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    region_given_on: Option<String>,
     /// The text of the newest verified root. tough never reads its own copy back.
     pub(super) root: String,
     pub(super) root_version: u64,
@@ -86,7 +90,18 @@ pub struct Trust {
 
 impl Trust {
     pub fn load(host: &sys::Root) -> Result<Option<Self>> {
-        state_file::load(host, paths::TRUST)
+        let Some(mut trust) = state_file::load::<Self>(host, paths::TRUST)? else {
+            return Ok(None);
+        };
+        let given_on = trust
+            .region_given_on
+            .take()
+            .or_else(|| machine::id_in_state(host));
+        let id = machine::id(host);
+        if !id.is_empty() && given_on.is_some_and(|other| other != id) {
+            trust.source.region = None;
+        }
+        Ok(Some(trust))
     }
 
     /// A host that was installed from a bundle has no repository that could be renewed, so it has none.
@@ -115,7 +130,19 @@ impl Trust {
         } else {
             files::PUBLIC
         };
-        state_file::save_with_mode(paths::TRUST, mode, self)
+        let region_given_on = self
+            .source
+            .region
+            .as_ref()
+            .map(|_| machine::id(&sys::Root::live()));
+        state_file::save_with_mode(
+            paths::TRUST,
+            mode,
+            &Self {
+                region_given_on,
+                ..self.clone()
+            },
+        )
     }
 
     pub(super) fn starting_at(root: String) -> Result<Self> {

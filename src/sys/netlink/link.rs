@@ -16,6 +16,8 @@ pub(super) const ADDRESS_HEADER: usize = 8;
 pub struct Link {
     pub index: u32,
     pub name: String,
+    /// The link address in hexadecimal. It is empty in a capture.
+    pub address: String,
     pub mtu: u32,
     pub up: bool,
     pub carrier: bool,
@@ -99,6 +101,7 @@ pub fn parse(payload: &[u8]) -> Option<Link> {
     for (kind, value) in attributes(payload.get(16..)?) {
         match kind {
             libc::IFLA_IFNAME => link.name = string(value),
+            libc::IFLA_ADDRESS => link.address = hex::encode(value),
             libc::IFLA_MTU => link.mtu = number(value)?,
             libc::IFLA_MASTER => link.master = number(value),
             libc::IFLA_LINK => link.lower = number(value).filter(|index| *index != 0),

@@ -10,6 +10,8 @@ pub const CONFIG_TOOLS: [&str; 2] = ["mlxconfig", "mstconfig"];
 
 /// Earlier ones lack PPCC or `--op`, and ignore every option after one that they do not know.
 const OLDEST_WITH_PPCC: (u32, u32) = (4, 21);
+const WHAT_TO_INSTALL: &str =
+    "install mstflint 4.21 or later, or NVIDIA's MFT where the distribution's is older";
 /// A tool holds two semaphores in the adapter, which nothing frees if it is killed. It catches
 /// SIGTERM and finishes its command, for which the firmware may take 6 s.
 const GRACE: Duration = Duration::from_secs(30);
@@ -41,7 +43,7 @@ const REFUSALS: [(&str, Refusal); 20] = [
     ("icmd_not_supported", Refusal::NoSuchThing),
     ("icmd interface is not supported", Refusal::NoSuchThing),
     ("doesn't support user_programmable_cc", Refusal::NoSuchThing),
-    ("the mstflint package has it", Refusal::NoTool),
+    ("is installed; install mstflint", Refusal::NoTool),
     ("is too old", Refusal::NoTool),
     ("can't find access register name", Refusal::NoTool),
     ("device is not supported", Refusal::NoTool),
@@ -65,9 +67,7 @@ fn installed(tools: [&'static str; 2]) -> Result<&'static str> {
     let found = tools.into_iter().find(|tool| process::find(tool).is_some());
     found.ok_or_else(|| {
         let names = tools.join(" nor ");
-        Error::failed(format!(
-            "neither {names} is installed; the mstflint package has it"
-        ))
+        Error::failed(format!("neither {names} is installed; {WHAT_TO_INSTALL}"))
     })
 }
 
@@ -90,7 +90,7 @@ pub fn require_tool_with_ppcc(timeout: Span) -> Result<()> {
         && (major, minor) < OLDEST_WITH_PPCC
     {
         return Err(Error::failed(format!(
-            "{tool} {major}.{minor} is too old to read the algorithm; install 4.21 or later"
+            "{tool} {major}.{minor} is too old to read the algorithm; {WHAT_TO_INSTALL}"
         )));
     }
     IS_NEW_ENOUGH.store(true, Ordering::Relaxed);

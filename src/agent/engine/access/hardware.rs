@@ -166,11 +166,6 @@ pub fn is_in_use_elsewhere(root: &Root, id: &str) -> bool {
         .is_some_and(|dir| root.exists(dir.join("net")) || is_passed_through(root, &dir))
 }
 
-/// Whether the id is that of a PCI function which is not on the bus any more.
-pub fn is_unplugged(root: &Root, id: &str) -> bool {
-    function_dir(id).is_some_and(|dir| !root.exists(dir))
-}
-
 pub fn has_virtual_functions(root: &Root, target: &Target) -> bool {
     function_dir(&target.id).is_some_and(|dir| root.link_name(dir.join("virtfn0")).is_some())
 }

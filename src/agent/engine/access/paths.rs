@@ -82,6 +82,18 @@ pub fn look_up(network: &Network, lookup: Lookup) -> io::Result<Paths> {
     Ok(paths)
 }
 
+pub fn main_defaults(network: &Network) -> io::Result<Vec<Route>> {
+    let mut routes = route::defaults(Family::V4)?;
+    if network
+        .addresses()
+        .iter()
+        .any(|address| address.net.addr().is_ipv6())
+    {
+        routes.extend(route::defaults(Family::V6)?);
+    }
+    Ok(routes)
+}
+
 pub fn read(root: &Root, network: &Network, look: Look) -> io::Result<Paths> {
     let mut paths = look_up(network, &route::lookup)?;
     let is_tunnel = |hop: &Route| {
@@ -96,14 +108,7 @@ pub fn read(root: &Root, network: &Network, look: Look) -> io::Result<Paths> {
             .chain(&paths.default_v6)
             .any(is_tunnel)
     {
-        paths.main_defaults = route::defaults(Family::V4)?;
-        if network
-            .addresses()
-            .iter()
-            .any(|address| address.net.addr().is_ipv6())
-        {
-            paths.main_defaults.extend(route::defaults(Family::V6)?);
-        }
+        paths.main_defaults = main_defaults(network)?;
     }
     if look == Look::First
         && let Some(session) = ssh::own_session(root)

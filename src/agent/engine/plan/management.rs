@@ -32,6 +32,8 @@ pub struct Management {
     pub certainty: Certainty,
     /// Another interface that has since taken over the default route.
     pub rival: Option<String>,
+    /// The ports that are left alone for now, though they are not remembered as the path.
+    spared: Vec<String>,
     /// `[nics] management` is set, and matches no interface.
     pub is_misnamed: bool,
 }
@@ -151,6 +153,19 @@ impl<'a> Evidence<'a> {
         candidates
     }
 
+    /// The ports of a path that has the only default route, as on a clone with other cabling. One that
+    /// has been a rail in this boot stays one, since management may only have lost its lease.
+    fn only_way_in(&self, path: &[&Nic], remembered: &Management) -> Vec<String> {
+        let snapshot = self.snapshot;
+        let with_a_default = self.path_of(&snapshot.paths.main_defaults);
+        let tables = snapshot.memory.of_boot(&snapshot.boot_id).tables;
+        let is_rail = |nic: &&Nic| tables.iter().any(|table| table.nic == nic.target.id);
+        if with_a_default.iter().any(|nic| remembered.carries(nic)) || path.iter().any(is_rail) {
+            return Vec::new();
+        }
+        Management::of(path, Certainty::InDoubt).ids
+    }
+
     fn remembered(&self) -> Path<'a> {
         let ids = &self.snapshot.memory.management;
         self.nics
@@ -158,6 +173,18 @@ impl<'a> Evidence<'a> {
             .filter(|nic| nic.ports.iter().any(|port| ids.contains(&port.target.id)))
             .collect()
     }
+}
+
+/// Whether traffic with no specific route leaves by none of the ports that are remembered for it.
+pub fn default_route_has_moved(snapshot: &Snapshot) -> bool {
+    let nics = Nic::all(snapshot);
+    let evidence = Evidence {
+        snapshot,
+        nics: &nics,
+    };
+    let remembered = Management::of(&evidence.remembered(), Certainty::Certain);
+    let is_elsewhere = |path: &Path| !path.iter().any(|nic| remembered.carries(nic));
+    evidence.candidates().first().is_some_and(is_elsewhere)
 }
 
 impl Management {
@@ -197,8 +224,11 @@ impl Management {
                 Some(path) if path.iter().any(|nic| management.carries(nic)) => {
                     management = Self::of(&[&remembered[..], path].concat(), Certainty::Certain);
                 }
-                Some(path) if !is_booting => management.rival = Some(path[0].link.name.clone()),
-                _ => {}
+                Some(path) => {
+                    management.rival = (!is_booting).then(|| path[0].link.name.clone());
+                    management.spared = evidence.only_way_in(path, &management);
+                }
+                None => {}
             }
             // A bond's other member may not have arrived yet.
             management
@@ -252,7 +282,7 @@ impl Management {
     pub fn carries(&self, nic: &Nic) -> bool {
         nic.ports
             .iter()
-            .any(|port| self.ids.contains(&port.target.id))
+            .any(|port| self.ids.contains(&port.target.id) || self.spared.contains(&port.target.id))
     }
 
     /// A guess never replaces what is remembered.
@@ -370,6 +400,29 @@ mod tests {
         assert_eq!(
             found(&snapshot, ""),
             ("eth0 eth1".into(), Certainty::InDoubt)
+        );
+    }
+
+    #[test]
+    fn the_only_default_route_is_spared_after_a_boot_whatever_is_remembered() {
+        let mut snapshot = host(2);
+        remember(&mut snapshot, "");
+        let managed = |snapshot: &Snapshot| {
+            Selection::make(snapshot, &config(""), Options::default())
+                .managed
+                .len()
+        };
+        let before = snapshot.paths.default_v4.clone();
+        snapshot.paths.default_v4 = default_through(&snapshot, "eth1");
+        snapshot.paths.main_defaults = default_through(&snapshot, "eth1");
+        assert_eq!(managed(&snapshot), 2, "it has been a rail in this boot");
+        snapshot.boot_id = "the next".into();
+        assert_eq!(managed(&snapshot), 1);
+        snapshot.paths.main_defaults.extend(before);
+        assert_eq!(
+            managed(&snapshot),
+            2,
+            "management has its default route too"
         );
     }
 

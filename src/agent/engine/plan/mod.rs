@@ -19,7 +19,7 @@ mod unnumbered;
 pub use decision::Expectation;
 pub use decision::{Change, Decision, UNMATCHED, Verdict};
 pub use deferral::may_disrupt;
-pub use management::Management;
+pub use management::{Management, default_route_has_moved};
 pub use nic::{Nic, Port};
 pub use planner::{Plan, capture, plan};
 pub use routing::gateway::choose as choose_gateways;

@@ -117,6 +117,7 @@ pub fn plan(snapshot: &Snapshot, config: &Config, options: Options, lane: Lane) 
         ..snapshot.memory.clone()
     };
     selection.management.remember(&mut memory);
+    memory.link_addresses = selection.link_addresses().unwrap_or(memory.link_addresses);
     for setting in &settings {
         setting.remember(input, &mut memory);
     }

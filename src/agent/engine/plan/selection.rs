@@ -152,6 +152,22 @@ impl Selection {
         self.managed.iter().chain(&self.others)
     }
 
+    /// Those of the management path and the rails, or `None` until the path is here.
+    pub fn link_addresses(&self) -> Option<BTreeMap<String, String>> {
+        let management = self
+            .others
+            .iter()
+            .filter(|nic| self.management.carries(nic));
+        management.clone().next()?;
+        let ports = management.chain(&self.managed).flat_map(|nic| &nic.ports);
+        let addresses = ports.map(|port| (port.link.name.clone(), port.link.address.clone()));
+        Some(
+            addresses
+                .filter(|(_, address)| !address.is_empty())
+                .collect(),
+        )
+    }
+
     /// Finds a NIC or a port, managed or not.
     pub fn target_with_id(&self, id: &str) -> Option<&Target> {
         let mut nics = self.all_nics().map(|nic| &nic.target);

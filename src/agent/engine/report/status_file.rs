@@ -2,7 +2,7 @@
 
 use super::summary::Report;
 use crate::sys::Root;
-use crate::sys::state_file;
+use crate::sys::{state_file, systemd};
 use crate::types::{Error, Result, Sha256, paths};
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,9 @@ impl Published {
     /// A killed service leaves its file behind, and that file does not count.
     pub fn of_running_service() -> Option<Self> {
         let root = Root::live();
-        Self::load(&root).filter(|published| {
+        // A pod has a root of its own too, and its service is the host's.
+        let is_ours = |published: &Self| published.in_pod || !systemd::is_chroot();
+        Self::load(&root).filter(is_ours).filter(|published| {
             // Another process may have the number by now.
             let arguments = root.bytes(format!("/proc/{}/cmdline", published.pid));
             match arguments {

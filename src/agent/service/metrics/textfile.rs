@@ -7,7 +7,7 @@ use crate::agent::change::generations::Generations;
 use crate::agent::engine::report::Report;
 use crate::agent::engine::report::{Action, Item};
 use crate::sys::Root;
-use crate::types::{Exit, Status, text};
+use crate::types::{Exit, Span, Status, text};
 use std::collections::BTreeMap;
 
 /// When one part of the repository's metadata expires, as this host last saw it.
@@ -66,7 +66,13 @@ impl Metrics {
         }
     }
 
-    pub fn render(&mut self, root: &Root, report: &Report, config_error: Option<&str>) -> String {
+    pub fn render(
+        &mut self,
+        root: &Root,
+        report: &Report,
+        config_error: Option<&str>,
+        interval: Span,
+    ) -> String {
         let is_healthy = report.status().exit() == Exit::Done;
         let now = text::now().as_second().cast_unsigned();
         let settings = report
@@ -91,6 +97,11 @@ impl Metrics {
                 "last_pass_timestamp_seconds",
                 "When the last pass ended.",
                 single(now),
+            ),
+            family(
+                "pass_interval_seconds",
+                "The longest time between two passes.",
+                single(interval.0.as_secs()),
             ),
             family(
                 "setting_ok",

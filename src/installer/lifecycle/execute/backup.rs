@@ -8,7 +8,7 @@ use crate::installer::lifecycle::step::{Backup, ConfigWrite};
 use crate::installer::lifecycle::{observe, vendor};
 use crate::installer::package;
 use crate::installer::package::manager::{Installed, PackageManager};
-use crate::sys::{archive, files};
+use crate::sys::{archive, files, systemd};
 use crate::types::{Progress, Result, paths};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -23,18 +23,13 @@ fn time_stamp() -> String {
         .to_string()
 }
 
-fn owned_files(installed: &Installed) -> Vec<PathBuf> {
-    let paths = installed.files.iter().map(|file| file.path.clone());
-    paths.filter(|path| !path.is_dir()).collect()
-}
-
 fn members(installed: &Installed) -> Vec<PathBuf> {
     let mut members = BTreeSet::from(AGENT_STATE.map(PathBuf::from));
     members.extend(files::tree(paths::SYSOP_DIR));
     if !installed.ours {
-        members.extend(owned_files(installed));
+        members.extend(installed.plain_files());
         members.extend(vendor::companions());
-        members.insert(paths::TOPOLOGY.into());
+        members.extend(systemd::is_running().then(|| paths::TOPOLOGY.into()));
     }
     members.retain(|member| files::is_present(member));
     members.into_iter().collect()
@@ -62,7 +57,7 @@ fn kept_release(
         installed.version()
     ));
     let dir = Path::new(paths::CACHE_DIR);
-    files::require_space(dir, size(&owned_files(installed)))?;
+    files::require_space(dir, size(&installed.plain_files()))?;
     let rebuilt = cache::keep(package::rebuild(manager, installed, dir)?, dir)?;
     if manager.refuses_as_unsigned(&rebuilt) {
         progress.warn(&format!(
@@ -112,16 +107,15 @@ pub fn restore_unowned_files(point: &RestorePoint) -> Result<()> {
     archive::restore(&point.backup, |path| lost.contains(&path))
 }
 
+/// One file that cannot be put back stops no other.
 pub fn restore_state(point: &RestorePoint) -> Result<()> {
     let state = AGENT_STATE.map(Path::new);
-    archive::restore(&point.backup, |path| state.contains(&path))?;
-    for path in state {
-        if !point.has_unowned(path) {
-            files::remove(path)?;
-        }
+    let mut outcome = archive::restore(&point.backup, |path| state.contains(&path));
+    for path in state.into_iter().filter(|path| !point.has_unowned(path)) {
+        outcome = outcome.and(files::remove(path));
     }
     files::remove_if_empty(&[paths::CONFIG_DIR]);
-    Ok(())
+    outcome
 }
 
 pub fn restore_files(point: &RestorePoint) -> Result<()> {

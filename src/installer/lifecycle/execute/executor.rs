@@ -6,15 +6,15 @@ use crate::agent::config::Config;
 use crate::agent::engine::{self, Checkpoint};
 use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::health::Health;
-use crate::installer::lifecycle::journal::{RestorePoint, Transaction};
-use crate::installer::lifecycle::request::Data;
+use crate::installer::lifecycle::journal::{Release, RestorePoint, Transaction};
+use crate::installer::lifecycle::request::{Data, ResumePorts};
 use crate::installer::lifecycle::resolve::cache;
 use crate::installer::lifecycle::session::Session;
-use crate::installer::lifecycle::step::{Restart, Step};
+use crate::installer::lifecycle::step::{Placement, Restart, Step};
 use crate::installer::lifecycle::{observe, vendor};
 use crate::installer::package::VerifiedPackage;
 use crate::installer::package::manager::{Installed, PACKAGE_FOLDERS, PackageLock, PackageManager};
-use crate::sys::{Root, files};
+use crate::sys::{Root, archive, files, systemd, systemd::Unit};
 use crate::types::{Error, Progress, Result, paths};
 use std::path::{Path, PathBuf};
 
@@ -32,6 +32,8 @@ pub struct Finished {
 struct Placed {
     package: Installed,
     unit: Option<&'static str>,
+    /// False if it was there all along.
+    is_new: bool,
 }
 
 /// Runs steps, and holds what one step leaves for a later one.
@@ -47,6 +49,7 @@ pub struct Executor<'a> {
     pub rescue: Option<PathBuf>,
     /// The errors of best-effort steps.
     pub failures: Vec<Error>,
+    pub resume_ports: Option<ResumePorts>,
     opened: Option<VerifiedPackage>,
     placed: Option<Placed>,
     started: Option<Started>,
@@ -71,6 +74,7 @@ impl<'a> Executor<'a> {
             checkpoint: None,
             rescue: None,
             failures: Vec::new(),
+            resume_ports: None,
             opened: None,
             placed: None,
             started: None,
@@ -159,6 +163,58 @@ impl<'a> Executor<'a> {
         Ok(needed(self.placed.as_ref(), "an installed package")?.unit)
     }
 
+    fn opened(&self) -> Result<&VerifiedPackage> {
+        needed(self.opened.as_ref(), "a verified package")
+    }
+
+    fn note_in_place(&mut self, package: Installed, is_new: bool) -> Result<()> {
+        // Only a reloaded systemd can say whose file the unit of 1.0.x is.
+        if package::end_stopgap()? || package.is_legacy() {
+            unit::reload()?;
+        }
+        let unit = vendor::unit_of(&package)?;
+        self.placed = Some(Placed {
+            package,
+            unit,
+            is_new,
+        });
+        self.started = None;
+        Ok(())
+    }
+
+    fn install(&mut self, placement: &Placement) -> Result<()> {
+        let package = package::install(
+            self.manager,
+            self.lock()?,
+            self.opened()?,
+            placement,
+            self.progress,
+        )?;
+        self.note_in_place(package, true)
+    }
+
+    fn put_package_back(&mut self, placement: &Placement) -> Result<()> {
+        if let Some(package) = package::whole_in_place(self.manager, self.opened()?) {
+            return self.note_in_place(package, false);
+        }
+        self.progress.step(&format!(
+            "going back to {}",
+            self.opened()?.identity.version
+        ));
+        self.install(placement).or_else(|error| {
+            // The scripts of the package that leaves may fail only while they are whole.
+            self.progress
+                .step(&format!("{}; installing it afresh", error.message));
+            self.install(placement)
+        })
+    }
+
+    /// Whether the package that a rollback was to replace is as it was.
+    pub fn is_whole(&self, release: &Release) -> bool {
+        let package = cache::package_of(release, self.manager.format());
+        package.is_ok_and(|package| package::whole_in_place(self.manager, &package).is_some())
+    }
+
     fn perform(&mut self, step: &Step) -> Result<()> {
         match step {
             Step::RequireSamePackage(observed) => package::require_same(self.manager, observed)?,
@@ -180,23 +236,14 @@ impl<'a> Executor<'a> {
             Step::WriteConfig(config) => backup::write_config(&config.text)?,
             Step::RememberManagementPath => {
                 // The new release may read a configuration that this one cannot.
-                if let Ok(config) = Config::load(&Root::live(), None) {
+                if systemd::is_running()
+                    && let Ok(config) = Config::load(&Root::live(), None)
+                {
                     engine::remember_management(&config)?;
                 }
             }
             Step::KeepSpareBinary => package::keep_spare_binary()?,
-            Step::InstallPackage(placement) => {
-                let file = needed(self.opened.as_ref(), "a verified package")?;
-                let package =
-                    package::install(self.manager, self.lock()?, file, placement, self.progress)?;
-                if package.is_legacy() {
-                    // Only a reloaded systemd can say whose file the unit of 1.0.x is.
-                    unit::reload()?;
-                }
-                let unit = vendor::unit_of(&package)?;
-                self.placed = Some(Placed { package, unit });
-                self.started = None;
-            }
+            Step::InstallPackage(placement) => self.install(placement)?,
             Step::ShelterFiles => backup::shelter(self.manager)?,
             Step::ReturnShelteredFiles => backup::restore_missing(Path::new(paths::SHELTER))?,
             Step::ReloadUnits => unit::reload()?,
@@ -220,7 +267,9 @@ impl<'a> Executor<'a> {
             Step::RestoreUnownedFiles => backup::restore_unowned_files(self.restore_point()?)?,
             Step::SetUnit(wanted, restart) => {
                 if let Some(name) = self.placed_unit()? {
-                    self.started = Some(unit::ensure_state(name, *wanted, *restart)?);
+                    let is_new = self.placed.as_ref().is_some_and(|placed| placed.is_new);
+                    let restart = if is_new { *restart } else { Restart::IfNeeded };
+                    self.started = Some(unit::ensure_state(name, *wanted, restart)?);
                 }
             }
             Step::StartUnit(name, wanted) | Step::RestartUnit(name, wanted) => {
@@ -228,10 +277,17 @@ impl<'a> Executor<'a> {
             }
 
             Step::OpenPreviousPackage => {
+                // A failure must not leave the new package where the last resort expects the old one.
+                self.opened = None;
                 let release = self.restore_point()?.release.clone();
                 self.opened = Some(cache::package_of(&release, self.manager.format())?);
-                self.progress
-                    .step(&format!("going back to {}", release.version));
+            }
+            Step::PutPackageBack(placement) => self.put_package_back(placement)?,
+            Step::PutProgramBack => package::put_program_back(self.opened()?)?,
+            Step::StopReplacedService => {
+                if Unit::query(paths::UNIT)?.runs_replaced_binary() {
+                    unit::stop(paths::UNIT)?;
+                }
             }
             Step::StopUnit(name) => unit::stop(name)?,
             Step::RestoreLiveSettings => {
@@ -254,6 +310,19 @@ impl<'a> Executor<'a> {
                     backup::restore_missing(rescue)?;
                 }
             }
+            Step::KeepPackageFiles(found) => {
+                let plain = Vec::from_iter(found.iter().filter(|path| !path.is_dir()).cloned());
+                // A full /run must not keep the package on the host.
+                if let Err(error) = archive::back_up(paths::FILES_BEFORE_REMOVAL.as_ref(), &plain) {
+                    self.progress.warn(&error.message);
+                }
+            }
+            Step::ReturnPackageFiles => {
+                backup::restore_missing(paths::FILES_BEFORE_REMOVAL.as_ref())?
+            }
+            Step::ResumePorts(_) => {
+                needed(self.resume_ports.as_ref(), "a way to resume ports")?(self.progress)?
+            }
             Step::ReturnUnit(name, before) => {
                 drop(unit::ensure_state(name, *before, Restart::IfNeeded)?)
             }
@@ -261,6 +330,7 @@ impl<'a> Executor<'a> {
             Step::DisableUnit(name) => unit::disable(name)?,
             Step::RestoreSettings(_) => settings::restore_originals(self.progress)?,
             Step::RemovePackage { purge, data, .. } => {
+                package::end_stopgap()?;
                 let variable = match data {
                     Data::Keep => "RDMA_AGENT_KEEP_DATA",
                     Data::Purge => "RDMA_AGENT_PURGE",
@@ -268,8 +338,9 @@ impl<'a> Executor<'a> {
                 self.manager
                     .remove(self.lock()?, *purge, &[(variable, "1")])?;
             }
-            Step::DeleteLeftovers(data, _) => {
-                for path in observe::removal::leftovers(*data) {
+            Step::DeleteLeftovers(data, listed) => {
+                // A purge has deleted the configuration, which named some of them.
+                for path in [listed.clone(), observe::removal::leftovers(*data)].concat() {
                     self.perform(&Step::Delete(path).best_effort())?;
                 }
             }

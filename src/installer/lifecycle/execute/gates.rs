@@ -7,7 +7,7 @@ use crate::installer::lifecycle::journal::RestorePoint;
 use crate::installer::lifecycle::{gate, observe};
 use crate::installer::package::manager::Installed;
 use crate::sys::systemd::Unit;
-use crate::types::{Error, Result, Span};
+use crate::types::{Error, Result, Span, paths};
 use std::time::{Duration, Instant};
 
 const SERVICE_POLL: Duration = Duration::from_millis(100);
@@ -60,7 +60,10 @@ pub fn require_nothing_worse(
             return Ok(health);
         };
         if Instant::now() >= deadline {
-            return Err(Error::failed(reason));
+            return Err(Error::failed(reason).hint(format!(
+                "`journalctl -u {}` shows what that version said",
+                paths::UNIT
+            )));
         }
         std::thread::sleep(CHECK_POLL);
     }

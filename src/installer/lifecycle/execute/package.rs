@@ -2,11 +2,12 @@
 //! package before it do.
 
 use crate::installer::lifecycle::observe;
-use crate::installer::lifecycle::step::{Fingerprint, OnFailure, OnIncomplete, Placement};
-use crate::installer::package::VerifiedPackage;
+use crate::installer::lifecycle::step::{Fingerprint, OnIncomplete, Placement};
 use crate::installer::package::manager::{Installed, PackageLock, PackageManager, Purge};
-use crate::sys::files;
+use crate::installer::package::{self, ProgramFile, VerifiedPackage};
+use crate::sys::{decode, files, own_copy};
 use crate::types::{Error, Progress, Result, paths};
+use std::path::Path;
 
 pub fn changed_meanwhile() -> Error {
     Error::temporary("another program has changed the package meanwhile")
@@ -24,20 +25,83 @@ pub fn require_same(manager: &dyn PackageManager, observed: &Fingerprint) -> Res
 
 pub fn keep_spare_binary() -> Result<()> {
     if files::is_present(paths::BINARY) {
-        files::copy("/proc/self/exe", paths::SPARE_BINARY, files::EXECUTABLE)?;
+        own_copy::keep(
+            &own_copy::this_program()?,
+            &paths::SPARE_BINARIES.map(Into::into),
+            own_copy::runs,
+        )?;
     }
     Ok(())
 }
 
 pub fn spare_binary_note() -> Option<String> {
-    if !files::is_present(paths::SPARE_BINARY) || files::is_present(paths::BINARY) {
+    let spare = paths::SPARE_BINARIES
+        .into_iter()
+        .find(|path| files::is_present(path))?;
+    if files::is_present(paths::BINARY) {
         return None;
     }
     Some(format!(
-        "The vendor's package has no {}, so a copy is kept at {}.",
-        paths::BINARY,
-        paths::SPARE_BINARY
+        "The vendor's package has no {}, so a copy is kept at {spare}.",
+        paths::BINARY
     ))
+}
+
+/// The package's program files that the host does not have as they are there.
+fn changed_program_files(package: &VerifiedPackage) -> Result<Vec<ProgramFile>> {
+    let mut found = Vec::from(package::program_files(package)?);
+    found.retain(|(path, _, bytes)| !files::holds(path, bytes));
+    Ok(found)
+}
+
+pub fn put_program_back(package: &VerifiedPackage) -> Result<()> {
+    for (path, mode, bytes) in changed_program_files(package)? {
+        if files::write(path, mode, bytes).is_err() {
+            return start_stopgap(package);
+        }
+    }
+    if !Path::new(paths::CHECKER).is_symlink() {
+        files::create_dir(Path::new(paths::CHECKER).parent().unwrap_or(Path::new("/")))?;
+        files::replace_with_link(paths::CHECKER.as_ref(), paths::BINARY.as_ref())?;
+    }
+    Ok(())
+}
+
+/// Lets systemd run the package's program from a copy, until the next boot or change of package.
+fn start_stopgap(package: &VerifiedPackage) -> Result<()> {
+    let [(_, _, program), (_, _, unit)] = package::program_files(package)?;
+    let copy = own_copy::keep(
+        &program,
+        &paths::STOPGAP_BINARIES.map(Into::into),
+        own_copy::runs,
+    )?;
+    let unit = decode::text(&unit).replace(paths::BINARY, &copy.to_string_lossy());
+    files::write(paths::STOPGAP_UNIT, files::PUBLIC, unit)
+}
+
+/// Returns whether there was one.
+pub fn end_stopgap() -> Result<bool> {
+    let Some(copy) = paths::STOPGAP_BINARIES
+        .into_iter()
+        .find(|copy| files::is_present(copy))
+    else {
+        return Ok(false);
+    };
+    files::remove(paths::STOPGAP_UNIT)?;
+    files::remove(copy).map(|()| true)
+}
+
+/// The installed package, if it is this one and whole. An rpm that fails halfway may have replaced
+/// files, and still list the old version. A vendor's files come back from the backup anyway.
+pub fn whole_in_place(
+    manager: &dyn PackageManager,
+    package: &VerifiedPackage,
+) -> Option<Installed> {
+    let installed = require_whole(manager, package).ok()?;
+    let is_same = installed.ours == package.ours
+        && (!package.ours
+            || changed_program_files(package).is_ok_and(|changed| changed.is_empty()));
+    is_same.then_some(installed)
 }
 
 fn require_whole(manager: &dyn PackageManager, package: &VerifiedPackage) -> Result<Installed> {
@@ -71,19 +135,14 @@ pub fn install(
     let variables = [("RDMA_AGENT_UNIT_STATE", unit_state.as_str())];
 
     progress.step(&format!("installing {}", package.identity.file_name()));
-    let (error, remove_first) = match manager.install(lock, package, &variables) {
-        Err(error) if placement.on_failure == OnFailure::Stop => return Err(error),
-        Err(error) => (error, true),
-        Ok(()) => match require_whole(manager, package) {
-            Ok(installed) => return Ok(installed),
-            Err(error) => (
-                error,
-                placement.on_incomplete == OnIncomplete::RemoveAndRetry,
-            ),
-        },
+    manager.install(lock, package, &variables)?;
+    let error = match require_whole(manager, package) {
+        Ok(installed) => return Ok(installed),
+        Err(error) => error,
     };
     progress.step(&format!("{error}; installing it afresh"));
-    if remove_first {
+    // The package manager has just shown that it takes this package, so it can bring it back.
+    if placement.on_incomplete == OnIncomplete::RemoveAndRetry {
         manager.remove(lock, Purge::No, &[])?;
     }
     manager.install(lock, package, &variables)?;

@@ -10,7 +10,7 @@ use crate::types::{Error, Exit, Result, Span};
 const START_DEADLINE: Span = Span::seconds(120);
 
 pub enum Started {
-    Running(&'static str, Unit),
+    Running(String, Unit),
     /// Holds a sentence that says why not.
     No(String),
 }
@@ -34,10 +34,12 @@ fn restart_and_wait(name: &str) -> Result<Unit> {
     Err(is_down(name, &how))
 }
 
-pub fn ensure_state(name: &'static str, wanted: UnitState, restart: Restart) -> Result<Started> {
+pub fn ensure_state(name: &str, wanted: UnitState, restart: Restart) -> Result<Started> {
     let mut unit = Unit::query(name)?;
+    let mut linked = Ok(());
     if !unit.is_masked() && unit.is_enabled() != wanted.enabled {
-        systemctl(&[if wanted.enabled { "enable" } else { "disable" }, name])?;
+        // A link that cannot be made must not keep the service down, so this fails last.
+        linked = systemctl(&[if wanted.enabled { "enable" } else { "disable" }, name]).map(drop);
     }
     let policy = observe::host::start_policy(name);
     if let Some(reason) = unit_state::why_not_started(name, &unit, wanted, policy) {
@@ -45,12 +47,12 @@ pub fn ensure_state(name: &'static str, wanted: UnitState, restart: Restart) -> 
         if !wanted.active && !unit.is_masked() && !unit.is_stopped() {
             systemctl(&["stop", name])?;
         }
-        return Ok(Started::No(reason));
+        return linked.map(|()| Started::No(reason));
     }
     if restart == Restart::Always || !unit.is_active() || unit.runs_replaced_binary() {
         unit = restart_and_wait(name)?;
     }
-    Ok(Started::Running(name, unit))
+    linked.map(|()| Started::Running(name.into(), unit))
 }
 
 pub fn reload() -> Result<()> {

@@ -10,7 +10,7 @@ use crate::installer::lifecycle::gate::{self, Complaint};
 use crate::installer::lifecycle::journal::Fault;
 use crate::installer::lifecycle::step::Backup;
 use crate::installer::package::manager::Installed;
-use crate::sys::{Root, process::Program};
+use crate::sys::{Root, process::Program, systemd};
 use crate::types::{Exit, Result, paths};
 use serde::Deserialize;
 
@@ -68,6 +68,9 @@ fn by_own_check(carried_config: Option<&str>) -> Result<Vec<Fault>> {
 
 /// The installed checker may be older than this binary's, and miss what that one will see.
 pub fn before_change(package: &Installed, backup: &Backup) -> Vec<Fault> {
+    if !systemd::is_running() {
+        return Vec::new();
+    }
     let own = by_own_check(backup.carried_config.as_deref());
     if backup.check_passed {
         return own.unwrap_or_default();

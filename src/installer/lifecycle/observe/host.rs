@@ -19,17 +19,18 @@ pub fn state(session: &Session) -> Result<HostState> {
     Ok(HostState {
         now: text::now(),
         runs_replaced_binary: service.is_some_and(|service| service.runs_replaced_binary()),
-        read_only: read_only_folders(present.as_ref().map(|present| &present.package)),
+        read_only: read_only_paths(present.as_ref().map(|present| &present.package)),
         present,
         journal: session.journal.clone(),
         config_file: config_file(),
         config_link: std::fs::read_link(paths::CONFIG).ok(),
         running_config: Published::of_running_service().map(|service| service.config_digest),
+        is_image: !systemd::is_running(),
         start_policy: StartPolicy::Allowed,
     })
 }
 
-pub fn read_only_folders(package: Option<&Installed>) -> Vec<PathBuf> {
+pub fn read_only_paths(package: Option<&Installed>) -> Vec<PathBuf> {
     let mut folders = BTreeSet::from(PACKAGE_FOLDERS.map(Path::new));
     if let Some(package) = package {
         // dpkg also lists folders, such as /usr, whose own parents it does not write to.
@@ -37,7 +38,18 @@ pub fn read_only_folders(package: Option<&Installed>) -> Vec<PathBuf> {
         folders.extend(plain_files.filter_map(|file| file.path.parent()));
     }
     folders.retain(|folder| files::is_read_only(folder));
-    folders.into_iter().map(Into::into).collect()
+    let mut found: Vec<PathBuf> = folders.into_iter().map(Into::into).collect();
+    // A package manager would stop at such a file halfway, or leave it and call the work done.
+    let replaced = package
+        .iter()
+        .flat_map(|package| &package.files)
+        .filter(|file| !file.is_config && !file.path.is_dir());
+    found.extend(
+        replaced
+            .map(|file| file.path.clone())
+            .filter(|path| files::is_pinned(path)),
+    );
+    found
 }
 
 pub fn config_file() -> ConfigFile {
@@ -58,9 +70,12 @@ pub fn start_policy(unit: &str) -> StartPolicy {
     }
 }
 
+/// An image's builder says nothing about the hosts that will boot it.
 pub fn has_use_for_an_agent() -> bool {
     let root = Root::live();
     let is_of_use =
         |device: &PciDevice| device.is_rdma_adapter() || Accelerator::of(&root, device).is_some();
-    !RdmaDevice::all(&root).is_empty() || PciDevice::all(&root).iter().any(is_of_use)
+    !systemd::is_running()
+        || !RdmaDevice::all(&root).is_empty()
+        || PciDevice::all(&root).iter().any(is_of_use)
 }

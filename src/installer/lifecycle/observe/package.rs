@@ -5,7 +5,7 @@ use crate::installer::lifecycle::health::{Check, Health};
 use crate::installer::lifecycle::host_state::Present;
 use crate::installer::lifecycle::vendor;
 use crate::installer::package::manager::{Installed, PackageManager};
-use crate::sys::{self, files, process::Program, systemd::Unit};
+use crate::sys::{self, files, process::Program, systemd, systemd::Unit};
 use crate::types::{Result, paths, text};
 use std::time::Duration;
 
@@ -52,11 +52,18 @@ pub fn flaw(package: &Installed) -> Option<String> {
     }
 }
 
-fn ask() -> (Result<Unit>, Check) {
-    sys::side_by_side(|| Unit::query(paths::UNIT), run_checker)
+fn ask() -> (Result<Unit>, Option<Check>) {
+    // In an image, the checker would judge the builder's network.
+    sys::side_by_side(
+        || Unit::query(paths::UNIT),
+        || systemd::is_running().then(run_checker),
+    )
 }
 
-fn health_from(package: &Installed, (our_unit, check): (Result<Unit>, Check)) -> Result<Health> {
+fn health_from(
+    package: &Installed,
+    (our_unit, check): (Result<Unit>, Option<Check>),
+) -> Result<Health> {
     let our_unit = our_unit?;
     let unit = vendor::unit_of(package)?;
     let service = match unit {
@@ -65,10 +72,10 @@ fn health_from(package: &Installed, (our_unit, check): (Result<Unit>, Check)) ->
         None => Unit::default(),
     };
     if package.is_legacy() {
-        let check = Some(check).filter(|_| files::is_present(paths::CHECKER));
+        let check = check.filter(|_| files::is_present(paths::CHECKER));
         return Ok(Health::of_one_shot(unit, service, check));
     }
-    Ok(Health::new(unit, service, Some(check)))
+    Ok(Health::new(unit, service, check))
 }
 
 fn run_checker() -> Check {

@@ -6,13 +6,14 @@ use crate::agent::change;
 use crate::agent::config::Config;
 use crate::agent::engine;
 use crate::agent::pauses;
+use crate::host::distro::Format;
 use crate::installer::lifecycle::host_state::RemovalState;
 use crate::installer::lifecycle::journal::UnitState;
 use crate::installer::lifecycle::request::{Data, Removal, Settings};
 use crate::installer::lifecycle::vendor;
 use crate::installer::package::manager::{Installed, PackageManager};
 use crate::sys::{Root, files, systemd, systemd::Unit};
-use crate::types::{Result, paths};
+use crate::types::{Error, Result, paths};
 use std::path::{Path, PathBuf};
 
 pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalState> {
@@ -21,14 +22,21 @@ pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalSt
         is_listed: !matches!(listed, Ok(None)),
         package: listed.ok().flatten(),
         leftovers: leftovers(removal.data),
-        has_paused_ports: pauses::load(&Root::live()).is_ok_and(|paused| !paused.is_empty()),
+        paused_ports: pauses::load(&Root::live())
+            .into_iter()
+            .flatten()
+            .map(|pause| pause.target)
+            .collect(),
         ..RemovalState::default()
     };
-    state.read_only = host::read_only_folders(state.package.as_ref());
+    state.read_only = host::read_only_paths(state.package.as_ref());
     state.unowned_files = unowned_files(state.package.as_ref());
     let mut owns_legacy_unit = false;
     if let Some(package) = &state.package {
         state.hold = manager.hold(package);
+        if package.ours && manager.format() == Format::Rpm {
+            state.program_files = package.plain_files();
+        }
         owns_legacy_unit = vendor::unit_of(package)? == Some(paths::LEGACY_UNIT);
     }
     if runs_or_is_enabled(paths::UNIT) {
@@ -39,6 +47,12 @@ pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalSt
     }
     if owns_legacy_unit && let Some(hook) = vendor::retirable_hook() {
         state.unowned_files.push(hook.into());
+    }
+    if removal.settings == Settings::Restore && systemd::is_chroot() {
+        return Err(Error::failed(
+            "this is a chroot, so --restore would change the builder's NICs",
+        )
+        .hint("leave out --restore"));
     }
     if removal.settings == Settings::Restore {
         for item in engine::planned_restore(&config_or_defaults()?)? {
@@ -95,6 +109,31 @@ pub fn marked_files() -> Vec<PathBuf> {
             found.push(path.into());
         }
     }
+    found.retain(|path: &PathBuf| is_on_this_system(path));
+    found
+}
+
+/// A chroot may have its builder's /run.
+fn is_on_this_system(path: &Path) -> bool {
+    !path.starts_with("/run") || !systemd::is_chroot()
+}
+
+/// A metrics file that outlived the agent would say for ever that the host is healthy.
+fn metrics_files() -> Vec<PathBuf> {
+    let configured = config_or_defaults()
+        .ok()
+        .and_then(|config| config.file.service.prometheus_textfile);
+    let mut found = Vec::from_iter(configured);
+    found.extend(
+        std::fs::read_link(paths::METRICS_LINK)
+            .ok()
+            .filter(|path| !found.contains(path)),
+    );
+    found.retain(|path| {
+        Root::live()
+            .text(path)
+            .is_some_and(|text| text.contains("rdma_agent_healthy"))
+    });
     found
 }
 
@@ -102,11 +141,15 @@ pub fn marked_files() -> Vec<PathBuf> {
 pub fn leftovers(data: Data) -> Vec<PathBuf> {
     let mut found: Vec<PathBuf> = vec![paths::SYSOP_DIR.into(), paths::RUN_DIR.into()];
     found.extend(marked_files());
+    found.extend(metrics_files());
+    found.extend(files::entries(paths::PROGRAM_DIR));
     match data {
         Data::Keep => found.extend([
             paths::JOURNAL.into(),
             paths::CACHE_DIR.into(),
             paths::SHELTER.into(),
+            paths::METRICS_LINK.into(),
+            paths::SPARE_BINARIES[0].into(),
         ]),
         Data::Purge => {
             found.push(paths::CONFIG_DIR.into());
@@ -115,6 +158,8 @@ pub fn leftovers(data: Data) -> Vec<PathBuf> {
             found.extend(files::entries(paths::STATE_DIR));
         }
     }
-    found.retain(|path| path != Path::new(paths::RESCUE_DIR) && files::is_present(path));
+    found.retain(|path| {
+        path != Path::new(paths::RESCUE_DIR) && files::is_present(path) && is_on_this_system(path)
+    });
     found
 }

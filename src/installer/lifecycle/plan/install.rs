@@ -184,7 +184,11 @@ pub fn plan(
 
     let write = config_write(state, config.as_ref());
     // After a migration, even a file that is there already takes effect for the first time.
-    if previous.is_some() && new.ours && (config.is_some() || action == Operation::Migrate) {
+    if !state.is_image
+        && previous.is_some()
+        && new.ours
+        && (config.is_some() || action == Operation::Migrate)
+    {
         let text = config.as_ref().map(|config| config.text.clone());
         prepare.push(Step::KeepLiveSettings(text));
     }

@@ -158,8 +158,8 @@ mod tests {
         assert_eq!(
             plan.lines(),
             [
-                "restore the configuration and state from /backup.tar.gz",
-                "install old.deb from the cache"
+                "install old.deb from the cache",
+                "restore the configuration and state from /backup.tar.gz"
             ]
         );
         assert_eq!(plan.to, Some(release("2.0.0").version));

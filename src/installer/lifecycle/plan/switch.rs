@@ -7,9 +7,7 @@ use crate::installer::lifecycle::journal::{
     Operation, ReplacedConfig, RestorePoint, Transaction, UnitState,
 };
 use crate::installer::lifecycle::request::Data;
-use crate::installer::lifecycle::step::{
-    ConfigWrite, OnFailure, OnIncomplete, Placement, Restart, Step,
-};
+use crate::installer::lifecycle::step::{ConfigWrite, OnIncomplete, Placement, Restart, Step};
 use crate::installer::package::manager::Purge;
 use crate::types::{Span, Version, paths};
 
@@ -87,6 +85,7 @@ impl Switch {
             forward: self.forward_steps(),
             gates: self.gates(),
             revert: self.revert_steps(),
+            last_resort: self.last_resort(),
             reverts_to: previous,
             transaction: Some(self.transaction),
             ..Plan::default()
@@ -118,7 +117,6 @@ impl Switch {
         steps.push(Step::InstallPackage(Placement {
             label: self.new_label.clone(),
             unit,
-            on_failure: OnFailure::Stop,
             on_incomplete: if only_ours {
                 OnIncomplete::Retry
             } else {
@@ -155,48 +153,71 @@ impl Switch {
         gates
     }
 
+    /// Each step looks at the host first, and nothing stops or goes before its replacement is there.
     fn revert_steps(&self) -> Vec<Step> {
         let Some(previous) = &self.previous else {
             return self.revert_without_previous();
         };
         let unit = self.transaction.unit;
-        let mut steps = vec![
-            Step::OpenPreviousPackage,
-            // On a full disk, going back matters more.
-            Step::ShelterFiles.best_effort(),
-            // The service stops first, so that it cannot write over the restored state.
-            Step::StopUnit(paths::UNIT),
-            // The old configuration cannot put back a setting that it leaves unmanaged.
-            Step::RestoreLiveSettings.best_effort(),
-            // The state returns before the package, whose scripts start its service.
-            Step::RestoreState,
-        ];
+        // On a full disk, going back matters more than the best-effort steps.
+        let mut steps = vec![Step::OpenPreviousPackage, Step::ShelterFiles.best_effort()];
         if !previous.ours {
-            steps.push(Step::KeepSpareBinary);
+            steps.push(Step::KeepSpareBinary.best_effort());
         }
-        steps.push(Step::InstallPackage(Placement {
+        steps.push(Step::PutPackageBack(Placement {
             label: self.previous_label.clone(),
-            unit,
-            on_failure: OnFailure::RemoveAndRetry,
+            // The service starts only once its state is back.
+            unit: UnitState {
+                active: false,
+                ..unit
+            },
             on_incomplete: OnIncomplete::RemoveAndRetry,
         }));
         if !previous.ours {
             steps.push(Step::ReloadUnits);
         }
-        steps.push(Step::RetireUnit(paths::UNIT.into()));
+        steps.push(Step::RetireUnit(paths::UNIT.into()).best_effort());
         let leaving = &self.transaction.to;
         if !leaving.ours && leaving.version.is_legacy() {
-            steps.push(Step::RetireOrphanUnit(paths::LEGACY_UNIT));
+            steps.push(Step::RetireOrphanUnit(paths::LEGACY_UNIT).best_effort());
         }
-        // The sheltered files are newer than the restore point's.
-        steps.push(Step::ReturnShelteredFiles);
-        steps.push(Step::RestoreFiles);
+        steps.extend(Self::restore_steps());
         if !previous.ours {
             steps.push(Step::ReloadUnits);
         }
         steps.push(set_unit(unit, previous.ours));
         if previous.check_passed {
             steps.push(Step::WaitForCheck(self.check_patience()));
+        }
+        steps
+    }
+
+    fn restore_steps() -> Vec<Step> {
+        let steps = [
+            // It must not write over the restored state.
+            Step::StopReplacedService,
+            // The old configuration cannot put back a setting that it leaves unmanaged.
+            Step::RestoreLiveSettings,
+            Step::RestoreState,
+            // The sheltered files are newer than the restore point's.
+            Step::ReturnShelteredFiles,
+            Step::RestoreFiles,
+        ];
+        steps.map(Step::best_effort).into()
+    }
+
+    fn last_resort(&self) -> Vec<Step> {
+        let Some(previous) = &self.previous else {
+            return Vec::new();
+        };
+        let mut steps = Vec::new();
+        if previous.ours {
+            steps.push(Step::PutProgramBack.best_effort());
+        }
+        steps.extend(Self::restore_steps());
+        steps.push(Step::ReloadUnits.best_effort());
+        if let Some(name) = &previous.unit {
+            steps.push(Step::ReturnUnit(name.clone(), self.transaction.unit));
         }
         steps
     }
@@ -238,7 +259,7 @@ mod tests {
     }
 
     fn installs(step: &Step) -> bool {
-        matches!(step, Step::InstallPackage(_))
+        matches!(step, Step::InstallPackage(_) | Step::PutPackageBack(_))
     }
 
     #[test]
@@ -252,10 +273,10 @@ mod tests {
             for step in &plan.forward {
                 let undoes = |undo: &Step| match step {
                     Step::WriteConfig(_) | Step::RememberManagementPath => {
-                        *undo == Step::RestoreState
+                        *undo == Step::RestoreState.best_effort()
                     }
                     Step::InstallPackage(_) => installs(undo),
-                    Step::RetireHook => *undo == Step::RestoreFiles,
+                    Step::RetireHook => *undo == Step::RestoreFiles.best_effort(),
                     Step::RetireUnit(_) | Step::SetUnit(..) => matches!(undo, Step::SetUnit(..)),
                     // These only read, refresh or save something.
                     Step::OpenPackage(_)
@@ -281,14 +302,23 @@ mod tests {
     }
 
     #[test]
-    fn a_revert_verifies_then_stops_then_restores_then_installs() {
-        let steps = plan("2.0.0", "2.1.0").revert;
-        assert_eq!(steps[0], Step::OpenPreviousPackage);
-        assert!(
-            position(&steps, |step| *step == Step::StopUnit(paths::UNIT))
-                < position(&steps, |step| *step == Step::RestoreState)
-        );
-        assert!(position(&steps, |step| *step == Step::RestoreState) < position(&steps, installs));
+    fn a_revert_stops_and_removes_nothing_before_the_old_package_is_back() {
+        for from in ["1.0.2", "1.1.11", "2.0.0"] {
+            let plan = plan(from, "2.1.0");
+            assert_eq!(plan.revert[0], Step::OpenPreviousPackage);
+            let harmless = [Step::ShelterFiles, Step::KeepSpareBinary].map(Step::best_effort);
+            for step in &plan.revert[1..position(&plan.revert, installs)] {
+                assert!(harmless.contains(step), "{step:?}");
+            }
+            // Nothing can keep the last resort from starting the service.
+            let (last, others) = plan.last_resort.split_last().unwrap();
+            assert!(matches!(last, Step::ReturnUnit(..)));
+            assert!(
+                others
+                    .iter()
+                    .all(|step| matches!(step, Step::BestEffort(_)))
+            );
+        }
     }
 
     #[test]
@@ -297,7 +327,9 @@ mod tests {
             plan("2.1.0", "1.1.11").forward,
             plan("1.1.11", "2.1.0").revert,
         ] {
-            let keeps = position(&steps, |step| *step == Step::KeepSpareBinary);
+            let keeps = position(&steps, |step| {
+                [Step::KeepSpareBinary, Step::KeepSpareBinary.best_effort()].contains(step)
+            });
             assert!(keeps < position(&steps, installs));
             assert!(
                 steps
@@ -313,7 +345,6 @@ mod tests {
         let restores = position(&steps, |step| {
             *step == Step::RestoreLiveSettings.best_effort()
         });
-        assert_eq!(steps[restores - 1], Step::StopUnit(paths::UNIT));
-        assert!(restores < position(&steps, installs));
+        assert_eq!(steps[restores - 1], Step::StopReplacedService.best_effort());
     }
 }

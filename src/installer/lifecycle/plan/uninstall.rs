@@ -10,7 +10,8 @@ use crate::installer::package::manager::Purge;
 use crate::types::{Error, Result, paths};
 
 /// Folders that we may have made, and that others may use too.
-const SHARED_FOLDERS: [&str; 5] = [
+const SHARED_FOLDERS: [&str; 6] = [
+    paths::PROGRAM_DIR,
     "/etc/sysop",
     "/run/nvidia-topologyd",
     "/etc/systemd/system.conf.d",
@@ -24,21 +25,37 @@ pub fn plan(state: &RemovalState, removal: Removal) -> Result<Plan> {
         respect_hold(package.version(), state.hold.as_deref())?;
         plan.from = Some(package.version().clone());
     }
-    if removal.data == Data::Purge && state.has_paused_ports {
+    let stays_paused = !state.paused_ports.is_empty() && removal.settings == Settings::Leave;
+    if removal.data == Data::Purge && stays_paused {
         return Err(
             Error::failed("a purge would lose the record of ports that are paused")
-                .hint("run `rdma-agent port resume` first, or leave out --purge"),
+                .hint("run `rdma-agent port resume` first, or add --restore, or leave out --purge"),
         );
     }
     if !state.unowned_files.is_empty() {
         let rescue = Step::RescueFiles(state.unowned_files.clone());
         plan.prepare.push(rescue);
     }
-    plan.forward = forward_steps(state, removal);
-    plan.revert.push(Step::ReturnRescuedFiles);
-    for (unit, before) in &state.units {
-        plan.revert.push(Step::ReturnUnit(unit, *before));
+    if stays_paused {
+        plan.notes.push(format!(
+            "Still paused: {}. `rdma-agent port resume` brings them back, and needs no package.",
+            state.paused_ports.join(", ")
+        ));
     }
+    if let Some(package) = &state.package {
+        let owned = package.files.iter().map(|file| file.path.clone()).collect();
+        plan.prepare.push(Step::KeepPackageFiles(owned));
+    }
+    plan.forward = forward_steps(state, removal);
+    let mut revert = vec![
+        Step::ReturnPackageFiles,
+        Step::ReturnRescuedFiles,
+        Step::ReloadUnits,
+    ];
+    for (unit, before) in &state.units {
+        revert.push(Step::ReturnUnit((*unit).into(), *before));
+    }
+    plan.revert = revert.into_iter().map(Step::best_effort).collect();
     if !plan.lines().is_empty() {
         require_writable(&state.read_only)?;
         plan.action = Operation::Uninstall;
@@ -53,6 +70,9 @@ fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
     }
     steps.push(Step::StopUnit(paths::UNIT).best_effort());
     if removal.settings == Settings::Restore {
+        if !state.paused_ports.is_empty() {
+            steps.push(Step::ResumePorts(state.paused_ports.clone()));
+        }
         // A failure ends the removal, so that the record of the original values outlives it.
         steps.push(Step::RestoreSettings(state.restorable.clone()));
     }
@@ -72,6 +92,10 @@ fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
         },
         data: removal.data,
     });
+    // rpm only warns of a file that it cannot delete.
+    for file in &state.program_files {
+        steps.push(Step::Delete(file.clone()).best_effort());
+    }
     steps.push(Step::DeleteLeftovers(removal.data, state.leftovers.clone()).best_effort());
     steps.push(Step::ReloadUnits.best_effort());
     // A vendor's unit stops only once its file is gone, so that no ExecStop undoes the network.
@@ -152,13 +176,23 @@ mod tests {
     #[test]
     fn a_hold_refuses_any_removal_and_a_paused_port_refuses_a_purge() {
         let mut state = host_with("2.1.0");
-        state.has_paused_ports = true;
+        state.paused_ports = vec!["eth1".into()];
         let purge = Removal {
             data: Data::Purge,
             ..PLAIN
         };
         assert!(plan(&state, PLAIN).is_ok());
         assert!(plan(&state, purge).unwrap_err().message.contains("paused"));
+        let restoring = Removal {
+            settings: Settings::Restore,
+            ..purge
+        };
+        assert!(
+            plan(&state, restoring)
+                .unwrap()
+                .lines()
+                .contains(&"resume the paused port eth1".into())
+        );
         state.hold = Some("unhold".into());
         assert!(plan(&state, PLAIN).unwrap_err().message.contains("held"));
     }
@@ -185,7 +219,7 @@ mod tests {
         );
         assert!(
             plan.revert
-                .contains(&Step::ReturnUnit(paths::UNIT, RUNNING))
+                .contains(&Step::ReturnUnit(paths::UNIT.into(), RUNNING).best_effort())
         );
     }
 }

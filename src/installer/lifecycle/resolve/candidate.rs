@@ -30,6 +30,8 @@ pub struct Candidate<'a> {
     /// A repository does not say, so this may be unknown until the package is fetched.
     ours: Option<bool>,
     pub source: String,
+    /// False on a host that knows no repository, and was given no package.
+    pub was_looked_for: bool,
     supply: Supply<'a>,
 }
 
@@ -63,6 +65,7 @@ impl<'a> Candidate<'a> {
             version: package.identity.version.clone(),
             ours: Some(package.ours),
             source,
+            was_looked_for: true,
             supply: Supply::AtHand(package),
         }
     }
@@ -78,6 +81,7 @@ impl<'a> Candidate<'a> {
                 version: installed.version().clone(),
                 ours: Some(installed.package.ours),
                 source,
+                was_looked_for: true,
                 supply: Supply::Nothing,
             });
         }
@@ -157,6 +161,7 @@ impl<'a> Candidate<'a> {
             version,
             ours: None,
             source,
+            was_looked_for: true,
             supply: Supply::Repository(repository.into(), offer),
         })
     }
@@ -178,6 +183,7 @@ impl<'a> Candidate<'a> {
             version,
             ours: Some(true),
             source: THIS_BINARY.into(),
+            was_looked_for: false,
             supply: Supply::ThisBinary,
         })
     }
@@ -219,7 +225,10 @@ impl<'a> Candidate<'a> {
                 newer.version, found.version
             ));
         }
-        Ok(newer)
+        Ok(Self {
+            was_looked_for: found.was_looked_for,
+            ..newer
+        })
     }
 
     /// `admitted` is the installed package, if its version is one that was asked for.
@@ -231,7 +240,11 @@ impl<'a> Candidate<'a> {
         let installed = || Self::installed(session, admitted?);
         let remembered = request.source.remembered()?;
         if !request.source.names_a_repository(remembered.as_ref()) {
-            return Self::of_this_binary(request).or_else(|error| installed().ok_or(error));
+            let found = Self::of_this_binary(request).or_else(|error| installed().ok_or(error))?;
+            return Ok(Self {
+                was_looked_for: false,
+                ..found
+            });
         }
         // An exact version that is installed needs no request to a known repository.
         if request.is_exact()

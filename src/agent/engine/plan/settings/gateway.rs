@@ -59,8 +59,16 @@ fn plan_gateway(
 impl Setting for Gateway {
     /// The snapshot has gateways only for a NIC that is up and has a carrier.
     fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
-        let gateways = &input.snapshot.interface(nic.link.index).gateways;
-        gateways
+        let state = input.snapshot.interface(nic.link.index);
+        if let Some(why) = &state.why_no_lease
+            && nic.link.carrier
+            && !state.gateways.keys().any(IpAddr::is_ipv4)
+        {
+            let expected = Expectation::of_nic(&nic.target, SettingId::Gateway, "answering");
+            return vec![expected.unknown(format!("{why}; or set [routing] gateway"))];
+        }
+        state
+            .gateways
             .iter()
             .map(|(gateway, reading)| plan_gateway(input, nic, *gateway, reading))
             .collect()

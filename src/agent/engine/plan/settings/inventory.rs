@@ -6,7 +6,7 @@ use crate::agent::config::glob;
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::device::Device;
 use crate::agent::engine::memory::{Memory, SeenRail};
-use crate::agent::engine::plan::decision::{Decision, Expectation, UNMATCHED};
+use crate::agent::engine::plan::decision::{Decision, Expectation, UNMATCHED, Verdict};
 use crate::agent::engine::plan::nic::Nic;
 use crate::agent::engine::plan::selection::Selection;
 use crate::agent::engine::plan::setting::{Input, Setting};
@@ -136,28 +136,50 @@ fn has_vanished(snapshot: &Snapshot, selection: &Selection, id: &str, seen: &See
             .any(|port| port.names().iter().any(is_its_name))
 }
 
-/// The names of the rails that were seen working, and are gone.
-pub fn missing_rails<'a>(
+/// The ids and names of the rails that were seen working and are gone: first those whose place
+/// another has taken, and then the others.
+fn vanished_rails<'a>(
     snapshot: &'a Snapshot,
     config: &Config,
     selection: &Selection,
-) -> Vec<&'a String> {
-    let mut names = Vec::new();
+) -> [Vec<(&'a String, &'a String)>; 2] {
+    let mut replaced = Vec::new();
     for (id, seen) in &snapshot.memory.rails {
         // Virtual functions are made and removed in normal operation.
         if !seen.is_virtual_function
             && config.file.nics.picks(&seen.names)
             && has_vanished(snapshot, selection, id, seen)
         {
-            names.push(seen.names.first().unwrap_or(id));
+            replaced.push((id, seen.names.first().unwrap_or(id)));
         }
     }
-    names
+    let is_newcomer = |nic: &&Nic| {
+        let seen = snapshot.memory.rails.get(&nic.target.id);
+        !seen.is_some_and(|seen| seen.had_ipv4 || seen.had_ipv6)
+            && nic.link.carrier
+            && has_any_address(snapshot, nic)
+    };
+    let newcomers = selection.managed.iter().filter(is_newcomer).count();
+    let missing = replaced.split_off(newcomers.min(replaced.len()));
+    [replaced, missing]
+}
+
+/// The names of the rails that were seen working, are gone, and have no successor.
+pub fn missing_rails<'a>(
+    snapshot: &'a Snapshot,
+    config: &Config,
+    selection: &Selection,
+) -> Vec<&'a String> {
+    let [_, missing] = vanished_rails(snapshot, config, selection);
+    missing.into_iter().map(|(_, name)| name).collect()
 }
 
 impl Setting for Inventory {
     fn plan_host(&self, input: Input) -> Vec<Decision> {
         let mut decisions = Vec::from_iter(plan_count(input));
+        let has_enough = decisions
+            .iter()
+            .any(|count| count.verdict == Verdict::Correct);
         decisions.extend(plan_include(input));
         decisions.extend(plan_sections(input));
         for name in missing_rails(input.snapshot, input.config, input.selection) {
@@ -169,14 +191,23 @@ impl Setting for Inventory {
                 SettingId::Presence,
                 "present",
             );
-            decisions.push(expected.unfixable("gone").with_note(why));
+            // Its successor may have come before it went.
+            decisions.push(if has_enough {
+                expected.warn("gone", why)
+            } else {
+                expected.unfixable("gone").with_note(why)
+            });
         }
         decisions
     }
 
-    /// Forgets a rail that the configuration leaves out, or that is still here in another role.
+    /// Forgets a rail that the configuration leaves out, that was replaced, or that is here in another role.
     fn remember(&self, input: Input, memory: &mut Memory) {
         let managed = &input.selection.managed;
+        let [replaced, _] = vanished_rails(input.snapshot, input.config, input.selection);
+        for (id, _) in replaced {
+            memory.rails.remove(id);
+        }
         memory.rails.retain(|id, seen| {
             managed.iter().any(|nic| nic.target.id == *id)
                 || (input.config.file.nics.picks(&seen.names)
@@ -192,7 +223,6 @@ impl Setting for Inventory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::engine::plan::decision::Verdict;
     use crate::agent::engine::tests::examples::{decide, decisions, host, remember};
 
     #[test]
@@ -232,6 +262,19 @@ mod tests {
         assert_eq!(include("[]"), []);
         let section = decide(&host(1), "nic.eth9.link.mtu = 9000", SettingId::NicSections);
         assert!(section.verdict == Verdict::Warn && section.note.unwrap().contains("[nic.eth9]"));
+    }
+
+    #[test]
+    fn a_rail_that_takes_the_place_of_one_that_is_gone_ends_the_fault_for_good() {
+        let mut snapshot = host(2);
+        remember(&mut snapshot, "");
+        let mut old = snapshot.memory.rails.remove("0000:02:00.0").unwrap();
+        old.names = vec!["ens9".into()];
+        snapshot.memory.rails.insert("0000:09:00.0".into(), old);
+        for _ in 0..2 {
+            assert_eq!(decisions(&snapshot, "", SettingId::Presence), []);
+            remember(&mut snapshot, "");
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The one async runtime. Async code stays in `sys` and `repo`, behind `block_on`.
+//! The one async runtime. Async code stays in `download` and `repo`, behind `block_on`.
 
 use crate::types::{Error, Result};
 use std::sync::OnceLock;
