@@ -98,6 +98,7 @@ def test_a_failing_step_never_costs_the_agent_and_a_rerun_finishes(host, operati
     if not request.config.getoption("--full"):
         # Every eighth comes to each moment, and the tests between them to each cause.
         cases = cases[(request.config.getoption("seed") + len(request.node.name)) % 8 :: 8]
+        cases.append(("read-only /usr", "unpacking"))
     failures = 0
     for name, moment in cases:
         cause, cure = causes(host)[name]

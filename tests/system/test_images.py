@@ -115,7 +115,7 @@ def test_piuparts_passes_the_deb(tmp_path, cleanup):
     local(
         "sh",
         "-c",
-        f"rm -rf {root}/etc/apt/sources.list* {root}/etc/apt/apt.conf.d/*; touch {root}/etc/apt/sources.list",
+        f"rm -rf {root}/etc/apt/sources.list*; touch {root}/etc/apt/sources.list",
     )
     options = (
         "--existing-chroot",

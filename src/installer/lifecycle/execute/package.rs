@@ -35,16 +35,16 @@ pub fn keep_spare_binary() -> Result<()> {
 }
 
 pub fn spare_binary_note() -> Option<String> {
-    let spare = paths::SPARE_BINARIES
-        .into_iter()
-        .find(|path| files::is_present(path))?;
     if files::is_present(paths::BINARY) {
         return None;
     }
-    Some(format!(
-        "The vendor's package has no {}, so a copy is kept at {spare}.",
-        paths::BINARY
-    ))
+    let places = paths::SPARE_BINARIES.map(std::path::PathBuf::from);
+    let first = places.iter().find(|path| files::is_present(path))?;
+    let mut spare = first.clone();
+    if own_copy::runs(first).is_err() {
+        spare = own_copy::keep(&own_copy::this_program().ok()?, &places, own_copy::runs).ok()?;
+    }
+    Some(format!("The vendor's package has no {}, so a copy is kept at {}.", paths::BINARY, spare.display()))
 }
 
 /// The package's program files that the host does not have as they are there.
