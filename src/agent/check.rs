@@ -1,78 +1,37 @@
 //! Judges the host now, and adds what only the service knows or can read. It changes no setting.
 
-use super::change;
-use super::change::generations::{Generation, Generations, Rejected};
+use super::change::InForce;
 use super::config::Config;
-use super::engine::options::{Lane, Options};
+use super::engine::options::Options;
 use super::engine::pass;
 use super::engine::report::{Action, Item, Published, Report};
-use crate::host;
-use crate::sys::Root;
-use crate::types::{Result, Span, Status, paths, text};
+use crate::sys::{self, Root};
+use crate::types::{Result, Span, Status, text};
 
-const REJECTED: &str = "rejected";
+/// Without root, a private configuration cannot be read, so the service answers.
+const OLDEST_ANSWER: i64 = 3600;
 
-/// The configuration to judge a host by while a pod manages it. The host's own file is not that
-/// pod's, and a typing mistake in the ConfigMap must not make every pod unready.
-pub fn config_of_pod(root: &Root) -> Option<Config> {
-    if !root.is_live() {
-        return None;
+/// Judges the host by the configuration that is in force, unless another is named.
+pub fn check(root: &Root, named: Option<&Config>, options: Options) -> Result<Report> {
+    if let Some(config) = named {
+        return check_against(root, config, options);
     }
-    Published::of_running_pod()?;
-    // `check` needs a rejected file, which says which NICs the host should have.
-    if let Some(rejected) = Generations::load(root).unwrap_or_default().rejected
-        && let Ok(file) = Config::load(root, None)
-        && file.digest() == rejected.digest
-    {
-        return Some(file);
-    }
-    change::last_good(root)
-}
-
-pub fn check(root: &Root, config: &Config, options: Options) -> Result<Report> {
-    let generations = Generations::load(root).unwrap_or_default();
-    let rejected = generations.rejected.as_ref();
-    let rejected = rejected.filter(|rejected| rejected.digest == config.digest());
-    // `config apply` may be giving a rejected file another try, and then that file is in force.
-    let in_force = generations.in_force(&host::boot_id(root));
-    let mut report = match (rejected, in_force) {
-        (Some(rejected), Some(in_force)) if in_force.digest != rejected.digest => {
-            check_after_rejection(root, config, options, rejected, in_force)?
+    let in_force = match (InForce::read(root), Published::of_running_service()) {
+        (Ok(in_force), _) => in_force,
+        (Err(error), Some(mut service))
+            if root.is_live()
+                && !sys::is_root()
+                && text::now().duration_since(service.time).as_secs() < OLDEST_ANSWER =>
+        {
+            service.report.notes.push(format!(
+                "This is the service's pass of {}: {error}.",
+                service.time
+            ));
+            return Ok(service.report);
         }
-        _ => check_against(root, config, options)?,
+        (Err(error), _) => return Err(error),
     };
-    if let Some(pending) = &generations.pending {
-        report.items.push(warning("pending", pending.describe()));
-    }
-    Ok(report)
-}
-
-/// Judges the host by the generation that is in force, so that a bad file drains no working node.
-fn check_after_rejection(
-    root: &Root,
-    config: &Config,
-    options: Options,
-    rejected: &Rejected,
-    in_force: &Generation,
-) -> Result<Report> {
-    let mut report = check_against(root, &Config::parse(&in_force.text, None)?, options)?;
-    let why = format!(
-        "{}; generation {} stays in force",
-        rejected.reason, in_force.number
-    );
-    let rejection = warning(REJECTED, why);
-    report
-        .items
-        .retain(|item| !item.is_same_setting(&rejection) || item.found != REJECTED);
-    report.items.push(rejection);
-    // The file still says which NICs this host should have.
-    for item in pass::preview_lanes(root, config, Options::default(), &[Lane::Kernel])?.items {
-        if item.setting.starts_with("nics.") && item.status == Status::Fail {
-            report.items.retain(|other| !other.is_same_setting(&item));
-            report.items.push(item);
-        }
-    }
-    Ok(report)
+    Ok(check_against(root, &in_force.config, options)?.with(in_force.items(root)))
 }
 
 fn check_against(root: &Root, config: &Config, options: Options) -> Result<Report> {
@@ -90,12 +49,6 @@ fn check_against(root: &Root, config: &Config, options: Options) -> Result<Repor
         return Ok(report);
     }
     add_repair_troubles(&mut report, &service.report.items);
-    if service.in_pod
-        && let Some(error) = &service.config_error
-    {
-        let why = format!("{error}; the last good configuration stays in force");
-        report.items.push(warning(REJECTED, why));
-    }
 
     let now = text::now();
     let age_of = |time| Span::seconds(now.duration_since(time).as_secs().max(0).cast_unsigned());
@@ -124,26 +77,18 @@ fn check_against(root: &Root, config: &Config, options: Options) -> Result<Repor
     Ok(report)
 }
 
-fn warning(found: &str, note: String) -> Item {
+fn other_configuration(service: &Published) -> Item {
+    let note = if service.in_pod {
+        "a Kubernetes pod manages this host, with the configuration of its ConfigMap"
+    } else {
+        "the service runs another configuration"
+    };
     Item {
         status: Status::Warn,
         action: None,
-        note: Some(note),
-        ..Item::to_change(None, "service.configuration", found, "this one")
+        note: Some(note.into()),
+        ..Item::to_change(None, "service.configuration", "another", "this one")
     }
-}
-
-fn other_configuration(service: &Published) -> Item {
-    if service.in_pod {
-        let note = "a Kubernetes pod manages this host, with the configuration of its ConfigMap";
-        return warning("another", note.into());
-    }
-    let note = format!(
-        "the service runs another configuration; `systemctl reload {}` makes it read {}",
-        paths::UNIT,
-        paths::CONFIG
-    );
-    warning("another", note)
 }
 
 fn counterpart<'a>(service: &'a [Item], item: &Item) -> Option<&'a Item> {
@@ -159,7 +104,7 @@ fn add_repair_troubles(report: &mut Report, service: &[Item]) {
         let is_fought_over = item.status == Status::Pass
             && theirs.status == Status::Warn
             && theirs.found == item.found
-            && theirs.is_contested();
+            && theirs.contested;
         let is_stuck = item.status == Status::Fail
             && matches!(theirs.action, Some(Action::BackedOff | Action::Failed));
         if is_fought_over || is_stuck {

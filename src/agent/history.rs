@@ -18,7 +18,7 @@ pub enum Kind {
     Other,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub time: jiff::Timestamp,
     pub kind: Kind,

@@ -37,11 +37,7 @@ impl Args {
             named = Some(context.config(&root)?);
         }
         let report = loop {
-            let config = match named.clone().or_else(|| check::config_of_pod(&root)) {
-                Some(config) => config,
-                None => context.config(&root)?,
-            };
-            let report = check::check(&root, &config, options)?;
+            let report = check::check(&root, named.as_ref(), options)?;
             if report.status().exit() == Exit::Done || start.elapsed() >= patience {
                 break report;
             }

@@ -6,6 +6,7 @@ use super::context::{Context, Reply};
 use super::install::HostArgs;
 use super::page::{Cell, row};
 use super::{config_change, input};
+use crate::agent::change;
 use crate::agent::config::{self, Config, warnings};
 use crate::agent::engine::capture;
 use crate::installer::repo::signed_config::{self, Remember};
@@ -32,7 +33,7 @@ pub enum Command {
         /// A file, or repo:NAME from the remembered repository [default: the host's own]
         file: Option<PathBuf>,
     },
-    /// Apply a new configuration, and revert it automatically if a setting, gateway or route breaks
+    /// Apply a new configuration, and revert it automatically if anything gets worse
     Apply(Box<config_change::ApplyArgs>),
     /// Keep a change made with `config apply --confirm-within`, so that it does not revert
     Confirm(HostArgs),
@@ -42,7 +43,17 @@ pub enum Command {
     Generations,
     /// Revert a pending change once its command has died or its time is up
     #[command(hide = true)]
-    Guard,
+    Guard {
+        /// Revert it now, for this reason
+        #[arg(long)]
+        because: Option<String>,
+    },
+    /// Try an edit of the file, for `systemctl reload`
+    #[command(hide = true)]
+    Reload,
+    /// Judge a configuration that came into force without a gate
+    #[command(hide = true)]
+    Judge,
     /// Print the configuration that reproduces this host's live settings
     Capture(Destination),
     /// Turn the settings in shell scripts into a configuration, without running the scripts
@@ -64,7 +75,11 @@ impl Command {
             Self::Confirm(host) => config_change::confirm(context, &host),
             Self::Revert(args) => config_change::revert(context, &args),
             Self::Generations => config_change::generations(context),
-            Self::Guard => config_change::guard(context),
+            Self::Guard { because } => {
+                config_change::helper(context, |progress| change::guard(because, progress))
+            }
+            Self::Reload => config_change::helper(context, change::reload),
+            Self::Judge => config_change::helper(context, change::judge),
             Self::Capture(destination) => capture(context, &destination),
             Self::Import {
                 scripts,

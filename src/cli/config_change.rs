@@ -9,7 +9,7 @@ use crate::agent::change;
 use crate::agent::packets::Peer;
 use crate::host;
 use crate::installer::lifecycle::configure::{self, ApplyRequest, Configured, Revert};
-use crate::types::{Result, SHORT_DIGEST, Span, text};
+use crate::types::{Progress, Result, SHORT_DIGEST, Span, text};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -23,7 +23,7 @@ pub struct ApplyArgs {
     /// Revert unless `config confirm` follows within this time
     #[arg(long, value_name = "DURATION")]
     confirm_within: Option<Span>,
-    /// Ping the gateways, and these peers, before and after the change, and revert if a path gets worse
+    /// Ping these peers, besides the gateways, before and after the change, and revert if a path gets worse
     #[arg(long, value_name = "PEERS", require_equals = true)]
     #[arg(num_args = 0..=1, default_missing_value = "")]
     verify: Option<String>,
@@ -106,10 +106,11 @@ pub fn revert(context: &Context, args: &RevertArgs) -> Result<Reply> {
     reply(context, &configure::revert(&request, options)?)
 }
 
-pub fn guard(context: &Context) -> Result<Reply> {
+/// Runs a job that the service, systemd or the package asks for.
+pub fn helper(context: &Context, job: impl FnOnce(&dyn Progress) -> Result<()>) -> Result<Reply> {
     context.refuse_sysroot()?;
     if context.may_write() {
-        change::guard(context.progress)?;
+        job(context.progress)?;
     }
     context.reply_despite(context.lack_of_root(), &(), |_| ())
 }
@@ -120,6 +121,7 @@ pub fn generations(context: &Context) -> Result<Reply> {
     let in_force = all.in_force(&host::boot_id(&root));
     let current = in_force.map(|generation| generation.number);
     let mut listed = all.kept.clone();
+    listed.retain(|generation| generation.number != change::generations::NOTHING);
     if let Some(pending) = &all.pending
         && all.find(pending.new.number).is_none()
     {

@@ -3,6 +3,7 @@
 
 use super::page::{Detail, Page};
 use super::terminal::{self, Terminal, Verbosity};
+use crate::agent::change::InForce;
 use crate::agent::config::Config;
 use crate::installer::package::Manuals;
 use crate::installer::repo::signed_config;
@@ -106,6 +107,7 @@ impl Context {
         }
     }
 
+    /// The file that `--config` names, or else the configuration that is in force.
     pub fn config(&self, root: &Root) -> Result<Config> {
         let file = self.shared.config.as_deref();
         if file.and_then(signed_config::name_in).is_some() {
@@ -114,7 +116,14 @@ impl Context {
                     .hint("`config apply repo:NAME --dry-run` shows what it would change"),
             );
         }
-        Config::load(root, file)
+        if file.is_some() {
+            return Config::load(root, file);
+        }
+        let in_force = InForce::read(root)?;
+        if let Some(difference) = in_force.difference() {
+            self.progress.warn(&difference);
+        }
+        Ok(in_force.config)
     }
 
     /// For a command that writes, or that asks programs and servers.

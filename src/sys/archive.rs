@@ -29,6 +29,21 @@ pub fn open(path: &Path) -> Result<tar::Archive<GzDecoder<File>>> {
     Ok(tar::Archive::new(GzDecoder::new(files::open(path)?)))
 }
 
+/// The text of a host file in an archive of `back_up`, if it has that file.
+pub fn text_of(path: &Path, member: &str) -> Result<Option<String>> {
+    let mut archive = open(path)?;
+    let mut find = || {
+        for entry in archive.entries()? {
+            let entry = entry?;
+            if Path::new("/").join(entry.path()?) == Path::new(member) {
+                return io::read_to_string(entry).map(Some);
+            }
+        }
+        Ok(None)
+    };
+    find().cannot(format_args!("read {}", path.display()))
+}
+
 /// Saves host files so that `tar -C / -xf` puts them back.
 pub fn back_up(path: &Path, members: &[PathBuf]) -> Result<()> {
     create(path, files::PRIVATE, |builder| {

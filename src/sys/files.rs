@@ -187,6 +187,15 @@ pub fn append_bounded(path: impl AsRef<Path>, lines: &str, limit: u64) -> Result
     attempt().cannot(format_args!("write {}", path.display()))
 }
 
+/// Counts from 1 until `name` gives a path at which there is nothing.
+pub fn first_free_name(name: impl Fn(u32) -> String) -> PathBuf {
+    (1..)
+        .map(name)
+        .find(|path| !is_present(path))
+        .unwrap_or_default()
+        .into()
+}
+
 /// True for a dangling link too.
 pub fn is_present(path: impl AsRef<Path>) -> bool {
     path.as_ref().symlink_metadata().is_ok()

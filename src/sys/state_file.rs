@@ -2,12 +2,14 @@
 //! know, so that the release being rolled back to can still read what a later one wrote.
 
 use crate::sys::{Root, files};
+use crate::types::paths;
 use crate::types::{Context, Error, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const FORMAT: u32 = 1;
+const DAMAGED: &str = ".damaged";
 const LOG_LIMIT: u64 = 1 << 20;
 
 #[derive(Serialize)]
@@ -85,6 +87,32 @@ pub fn append<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
         return Ok(());
     }
     files::append_bounded(path, &lines_of(records)?, LOG_LIMIT)
+}
+
+/// Like `append`, for a log that must lose none of its old records.
+pub fn append_for_good<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
+    files::append_bounded(path, &lines_of(records)?, u64::MAX)
+}
+
+/// Moves a file that cannot be understood out of the way of a new one.
+pub fn set_aside_if_damaged<T: DeserializeOwned>(path: &str) -> Result<()> {
+    if !std::fs::read(path).is_ok_and(|bytes| parse::<T>(&bytes).is_err()) {
+        return Ok(());
+    }
+    files::rename(
+        path.as_ref(),
+        &files::first_free_name(|number| format!("{path}.{number}{DAMAGED}")),
+    )
+}
+
+/// The files that were set aside.
+pub fn damaged_files(root: &Root) -> Vec<PathBuf> {
+    let mut found = root
+        .locate(paths::STATE_DIR)
+        .map(files::entries)
+        .unwrap_or_default();
+    found.retain(|path| path.to_string_lossy().ends_with(DAMAGED));
+    found
 }
 
 /// Makes the log hold just these records.

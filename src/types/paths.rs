@@ -75,7 +75,7 @@ pub const METRICS_LINK: &str = "/var/lib/rdma-agent/metrics";
 
 pub const RUN_DIR: &str = "/run/rdma-agent";
 pub const STATUS: &str = "/run/rdma-agent/status.json";
-/// Stands in for `GENERATIONS` while that cannot be written.
+/// Stands in for `GENERATIONS` while a change is pending, or that cannot be written.
 pub const UNSAVED_GENERATIONS: &str = "/run/rdma-agent/generations.json";
 pub const PASS_LOCK: &str = "/run/rdma-agent/pass.lock";
 /// For the part of a pass that waits on vendor tools, so that one that hangs delays nothing else.

@@ -1,6 +1,6 @@
 """A host with two rails and real gateways, the files that tests apply to it, and ways to read it."""
 
-from lab import CONFIG, STATE, mlx5
+from lab import CONFIG, STATE, UNIT, mlx5
 
 OLD = "[routing]\ngateway = 'first-host'\n"
 GOOD = OLD + "[link]\nmtu = 4200\n"
@@ -44,3 +44,17 @@ def apply(host, text, flags="", code=0):
 
 def problems(host):
     return " ".join(host.agent("status --json", None).json["problems"])
+
+
+def boot_with(host, name):
+    """Starts the service as a boot does: with an edited file, bare rails and no carrier yet."""
+    host.sh(f"""
+        systemctl stop {UNIT}; cp /in/{name}.toml {CONFIG}
+        sed -i 's/"boot_id": "[^"]*"/"boot_id": "the boot before"/' {STATE}/engine.json
+        for n in 1 2; do ip -n switch link set peer$n down; ip link set eth$n down mtu 1500; ip link set eth$n up; done
+        systemctl start {UNIT}
+    """)
+
+
+def plug_in(host):
+    host.sh("for n in 1 2; do ip -n switch link set peer$n up; done")

@@ -1,22 +1,8 @@
 """A change of configuration that meets a service as it starts, or a boot."""
 
-from lab import CONFIG, STATE, UNIT
-from lab.changes import NETWORK, current, mtu, problems
+from lab import STATE, UNIT
+from lab.changes import NETWORK, boot_with, current, mtu, plug_in, problems
 from lab.host import eventually
-
-
-def boot_with(host, name):
-    """Starts the service as a boot does: with an edited file, bare rails and no carrier yet."""
-    host.sh(f"""
-        systemctl stop {UNIT}; cp /in/{name}.toml {CONFIG}
-        sed -i 's/"boot_id": "[^"]*"/"boot_id": "the boot before"/' {STATE}/engine.json
-        for n in 1 2; do ip -n switch link set peer$n down; ip link set eth$n down mtu 1500; ip link set eth$n up; done
-        systemctl start {UNIT}
-    """)
-
-
-def plug_in(host):
-    host.sh("for n in 1 2; do ip -n switch link set peer$n up; done")
 
 
 def test_a_service_that_is_still_starting_gets_the_change(node):
@@ -24,7 +10,7 @@ def test_a_service_that_is_still_starting_gets_the_change(node):
     node.sh(f"systemctl restart --no-block {UNIT}")
     eventually(lambda: "waiting for" in node.sh(f"journalctl -u {UNIT}"))
     command = node.spawn("/in/rdma-agent config apply /in/good.toml")
-    eventually(lambda: "4200" in node.sh(f"cat {CONFIG}"))
+    eventually(lambda: node.succeeds("systemctl is-active 'run-*.service'"))
     holder.communicate("\n")
     assert command.wait() == 0
     assert node.agent("check --json").json["status"] == "pass"

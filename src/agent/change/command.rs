@@ -1,115 +1,85 @@
-//! `config apply`, `confirm` and `revert`. They write config.toml, the record and the settings.
+//! Turns what a command asks for into a proposal: `config apply`, `confirm` and `revert`, and the lifecycle's changes.
 
-use super::gate::Before;
-use super::generations::{Generation, Generations, OldFile, Pending, Phase};
-use super::going_back::{add_later_writes, go_back, go_back_if_over, switch_service, way_back};
-use super::packet_gate::PacketGate;
-use super::trial::Trial;
-use super::{file, guard, record};
+use super::gate::{self, Gate};
+use super::generations::{
+    Checkpoint, Generation, Generations, NOTHING, OldFile, Origin, Pending, Phase,
+};
+use super::machine::{ASKED_FOR, Event, REVERTED, pending_error};
+use super::runner::{Changed, Runner, Trial, undecided_by};
+use super::{file, record};
 use crate::agent::config::Config;
-use crate::agent::engine::checkpoint::Checkpoint;
-use crate::agent::engine::options::{Lane, Options};
+use crate::agent::engine::options::Options;
+use crate::agent::engine::overwritten::plan_undo;
 use crate::agent::engine::pass;
 use crate::agent::engine::report::{Action, Item, Published};
+use crate::agent::engine::undo::Undo;
+use crate::agent::history::{self, Kind};
 use crate::agent::packets::Peer;
 use crate::host;
-use crate::sys::{Root, lock::Lock, systemd};
-use crate::types::{Error, Exit, Progress, Result, Span, Status, paths, text};
+use crate::sys::{Root, systemd};
+use crate::types::{Error, Progress, Result, Span, paths, text};
 
 const LONGEST_CONFIRMATION: Span = Span::seconds(7 * 24 * 3600);
-const ASKED_FOR: &str = "`config revert` asked for it";
 
 #[derive(Clone, Copy)]
 pub struct Terms<'a> {
+    pub origin: Origin,
     /// False for a dry run.
     pub may_write: bool,
     pub disrupt: bool,
     pub confirm_within: Option<Span>,
-    /// Also gate the change by pings, to the gateways and to these peers.
+    /// The peers that `--verify` has named.
     pub verify: Option<&'a [Peer]>,
     /// For the configuration's lock.
     pub wait: Span,
     pub progress: &'a dyn Progress,
 }
 
-/// What a command did, or would do.
-#[derive(Default)]
-pub struct Changed {
-    /// The generation that is in force afterwards.
-    pub generation: u32,
-    /// Empty if there is nothing to do.
-    pub steps: Vec<String>,
-    pub items: Vec<Item>,
-    pub confirm_by: Option<jiff::Timestamp>,
-}
+impl<'a> Terms<'a> {
+    pub fn of(origin: Origin, wait: Span, progress: &'a dyn Progress) -> Self {
+        Self {
+            origin,
+            may_write: true,
+            disrupt: false,
+            confirm_within: None,
+            verify: None,
+            wait,
+            progress,
+        }
+    }
 
-struct Opened {
-    _lock: Option<Lock>,
-    all: Generations,
-    /// The generation that came back just now, because a pending change was over.
-    went_back_to: Option<u32>,
-}
-
-fn open(terms: Terms) -> Result<Opened> {
-    let (mut lock, mut went_back_to) = (None, None);
-    if terms.may_write {
+    /// Also returns a change that was over, and has been taken back just now.
+    fn open(self) -> Result<(Runner<'a>, Option<Pending>)> {
+        if !self.may_write {
+            return Ok((Runner::open(None, self.progress)?, None));
+        }
         Published::refuse_if_a_pod_runs("edit the pod's ConfigMap instead")?;
-        lock = Some(record::lock(terms.wait, terms.progress)?);
-        went_back_to = go_back_if_over(&mut Generations::load(&Root::live())?, terms.progress)?;
+        let mut runner = Runner::open(Some(self.wait), self.progress)?;
+        let over = runner.tick()?;
+        Ok((runner, over))
     }
-    Ok(Opened {
-        _lock: lock,
-        all: record::generations(&Root::live())?,
-        went_back_to,
-    })
 }
 
-fn pending_error(pending: &Pending) -> Error {
-    Error::temporary(pending.describe()).hint(format!(
-        "run `rdma-agent config confirm` to keep it, or `rdma-agent config revert {}` \
-         to undo it",
-        pending.old.number
-    ))
-}
-
-/// For a change of package, which the guard's revert would run into. A damaged record blocks
-/// nothing.
+/// For a change of package, which the watchdog's revert would run into.
 pub fn refuse_while_pending(wait: Span, progress: &dyn Progress) -> Result<()> {
-    let is_a_commands = |pending: &Pending| pending.old_file != OldFile::LeftAlone;
-    let load = || Generations::load(&Root::live()).unwrap_or_default();
-    if systemd::is_chroot() || !load().pending.as_ref().is_some_and(is_a_commands) {
+    if systemd::is_chroot() || record::recover(&Root::live()).pending.is_none() {
         return Ok(());
     }
-    let _lock = record::lock(wait, progress)?;
-    let mut all = load();
-    if let Err(error) = go_back_if_over(&mut all, progress) {
+    let mut runner = Runner::open(Some(wait), progress)?;
+    if let Err(error) = runner.tick() {
         progress.warn(&error.message);
-        return Ok(());
     }
-    match &all.pending {
-        Some(pending) => Err(pending_error(pending)),
-        None => Ok(()),
-    }
+    runner
+        .all
+        .pending
+        .as_ref()
+        .map_or(Ok(()), |pending| Err(pending_error(pending)))
 }
 
-/// Where the service has never run, the file stands for what is in force.
-fn in_force() -> Result<Config> {
-    let root = Root::live();
-    match record::last_good(&root) {
-        Some(config) => Ok(config),
-        None => Config::load(&root, None).or_else(|_| Config::parse("", None)),
-    }
-}
-
-fn planned_changes(config: &Config, options: Options) -> Result<Vec<Item>> {
-    let mut items = pass::preview(&Root::live(), config, options)?.items;
-    items.retain(|item| item.action.is_some());
-    Ok(items)
-}
-
-fn refuse_if_jobs_are_in_the_way(items: &[Item]) -> Result<()> {
-    let deferred = items.iter();
-    let deferred = deferred.filter(|item| item.action == Some(Action::Deferred));
+fn refuse_if_jobs_are_in_the_way(items: &[Item], hint: &str) -> Result<()> {
+    let deferred = items
+        .iter()
+        .filter(|item| item.action == Some(Action::Deferred));
     let labels = text::join(deferred.map(Item::label), ", ");
     if labels.is_empty() {
         return Ok(());
@@ -117,194 +87,198 @@ fn refuse_if_jobs_are_in_the_way(items: &[Item]) -> Result<()> {
     Err(Error::temporary(format!(
         "nothing was changed, because jobs are in the way of {labels}"
     ))
-    .hint("run it again when they have ended, or add --disrupt"))
+    .hint(format!("run it again when they have ended, or {hint}")))
 }
 
-/// The planned items as they stand after the writes. The gate lets a write fail where the setting
-/// was failing already, and such an item must not be called changed.
-fn as_made(mut planned: Vec<Item>, after: &[Item]) -> Vec<Item> {
-    for item in &mut planned {
-        let failed = after
-            .iter()
-            .find(|tried| tried.is_same_setting(item) && tried.action == Some(Action::Failed));
-        if let Some(failed) = failed {
-            *item = failed.clone();
-            continue;
-        }
-        item.was = Some(std::mem::replace(&mut item.found, item.wanted.clone()));
-        item.status = Status::Pass;
-        item.action = Some(Action::Changed);
-    }
-    planned
-}
-
-fn unconfirmed(within: Span) -> Result<Phase> {
+fn check_confirmation(within: Span) -> Result<()> {
     if within.0.is_zero() {
         return Err(Error::usage("--confirm-within 0 leaves no time to confirm")
             .hint("give a time such as 2m, or leave it out to keep the change at once"));
     }
-    let until = text::now().checked_add(within.0).ok();
-    let Some(until) = until.filter(|_| within.0 <= LONGEST_CONFIRMATION.0) else {
+    if within.0 > LONGEST_CONFIRMATION.0 {
         return Err(
             Error::usage(format!("--confirm-within {within} is longer than a week"))
                 .hint("give a time such as 2m; a capital M means months"),
         );
-    };
-    let uptime = host::uptime_seconds(&Root::live()).unwrap_or(0);
-    Ok(Phase::Unconfirmed {
-        until,
-        // The uptime is rounded down, and the operator must get the whole time.
-        until_uptime_seconds: uptime.saturating_add(within.0.as_secs()).saturating_add(1),
-    })
-}
-
-/// Stores the change before anything is written, with a guard that outlives this command.
-fn begin(all: &mut Generations, pending: &Pending) -> Result<()> {
-    file::require_writable()?;
-    guard::start()?;
-    all.pending = Some(pending.clone());
-    all.save()
-}
-
-/// Puts the new configuration into force, and returns the items of its last pass.
-fn try_out(trial: &Trial, before: &Before, packet_gate: Option<PacketGate>) -> Result<Vec<Item>> {
-    switch_service(trial.new.digest())?;
-    let after = trial.run(before)?;
-    if let Some(gate) = packet_gate {
-        gate.judge(trial.new)?;
     }
-    Ok(after)
-}
-
-pub fn apply(new: &Config, terms: Terms) -> Result<Changed> {
-    let progress = terms.progress;
-    let Opened { _lock, mut all, .. } = open(terms)?;
-    if let Some(pending) = &all.pending {
-        return Err(pending_error(pending));
-    }
-    if let Some(within) = terms.confirm_within {
-        unconfirmed(within)?;
-    }
-    let old_config = in_force()?;
-    let old = record::catch_up(&mut all, &old_config);
-    let old_file = file::read()?;
-    let options = Options {
-        disrupt: terms.disrupt,
-        may_create_folders: terms.may_write,
-        ..Options::default()
-    };
-    let mut changed = Changed {
-        generation: old.number,
-        items: planned_changes(new, options)?,
-        ..Changed::default()
-    };
-    let is_same = old.text == new.text && file::holds(&new.text);
-    if is_same && changed.items.is_empty() {
-        return Ok(changed);
-    }
-    let mut generation = old.clone();
-    if !is_same {
-        generation = record::next_generation(&all, new);
-    }
-    changed.generation = generation.number;
-    changed.steps.push(format!(
-        "write {} from {}, as generation {}",
-        paths::CONFIG,
-        generation.source,
-        generation.number
-    ));
-    if !terms.may_write {
-        return Ok(changed);
-    }
-    refuse_if_jobs_are_in_the_way(&changed.items)?;
-
-    let trial = Trial {
-        new,
-        lanes: &Lane::BOTH,
-        // No job was in the way just now, and one that starts meanwhile must not get half a change.
-        options: Options {
-            disrupt: true,
-            ..options
-        },
-        progress,
-    };
-    let before = trial.look_before(&old_config)?;
-    let mut packet_gate = None;
-    if let Some(peers) = terms.verify {
-        packet_gate = Some(PacketGate::look_before(&old_config, new, peers)?);
-    }
-    let checkpoint = Checkpoint::take(new, trial.lanes)?;
-    generation.checkpoint = Some(checkpoint.clone());
-    let mut pending = Pending {
-        phase: Phase::Trying,
-        boot_id: host::boot_id(&Root::live()),
-        new: generation,
-        old,
-        old_file,
-        checkpoints: vec![checkpoint],
-    };
-    begin(&mut all, &pending)?;
-
-    if let Err(error) = file::replace(&new.text, &all, progress) {
-        go_back(&mut all, pending, &error.message, progress)?;
-        return Err(error.hint("nothing was changed; remove the cause and run the command again"));
-    }
-    let after = match try_out(&trial, &before, packet_gate) {
-        Ok(after) => after,
-        Err(error) => {
-            let number = pending.old.number;
-            go_back(&mut all, pending, &error.message, progress)?;
-            let message = format!("{error}; went back to generation {number}");
-            return Err(Error::new(Exit::RolledBack, message)
-                .hint("correct the configuration; --dry-run shows what it changes"));
-        }
-    };
-    changed.items = as_made(changed.items, &after);
-    let Some(within) = terms.confirm_within else {
-        keep(&mut all, pending, progress)?;
-        return Ok(changed);
-    };
-    pending.phase = unconfirmed(within)?;
-    if let Phase::Unconfirmed { until, .. } = pending.phase {
-        changed.confirm_by = Some(until);
-    }
-    all.pending = Some(pending);
-    all.save().map_err(reverts_now)?;
-    Ok(changed)
-}
-
-fn reverts_now(error: Error) -> Error {
-    let error = error.with_exit(Exit::RolledBack);
-    error.hint("the change could not be recorded, so it is being taken back")
-}
-
-fn keep(all: &mut Generations, pending: Pending, progress: &dyn Progress) -> Result<()> {
-    record::commit(all, pending.new.clone()).map_err(reverts_now)?;
-    record::tell_kept(&pending, progress);
     Ok(())
 }
 
-fn nothing_to_confirm() -> Error {
-    let message = "no configuration waits to be confirmed";
-    let Some(revert) = record::last_change_if_reverted() else {
-        return Error::failed(message).hint("`rdma-agent history` shows the latest changes");
+pub fn change_of(
+    origin: Origin,
+    phase: Phase,
+    [old, new]: [Generation; 2],
+    old_file: OldFile,
+) -> Pending {
+    Pending {
+        phase,
+        origin,
+        confirm_within: None,
+        boot_id: host::boot_id(&Root::live()),
+        new,
+        old,
+        old_file,
+        checkpoints: Vec::new(),
+    }
+}
+
+/// Every gated change starts here. `new` is a new generation, or a kept one to return to.
+pub fn propose(
+    runner: &mut Runner,
+    mut new: Generation,
+    step: String,
+    terms: Terms,
+) -> Result<Changed> {
+    if let Some(pending) = &runner.all.pending {
+        return Err(pending_error(pending));
+    }
+    let config = new.config()?;
+    let mut old = runner
+        .all
+        .or_nothing(runner.all.current, &config, text::now())?;
+    file::describe(&mut old);
+    new.is_private = old.is_private;
+    let (mut new_file, mut old_file) = (file::of(&new), file::read()?);
+    if file::holds(&new.text) && new.link.is_none() {
+        file::describe(&mut new);
+        new_file = OldFile::LeftAlone;
+    }
+    if terms.origin == Origin::Reload {
+        (new_file, old_file) = (OldFile::LeftAlone, OldFile::LeftAlone);
+    }
+    let disrupt = terms.disrupt || config.file.service.allow_disruption;
+    let mut options = Options {
+        disrupt,
+        unattended: terms.origin == Origin::Reload,
+        may_create_folders: terms.may_write,
+        ..Options::default()
     };
-    Error::failed(format!(
-        "{message}: {} was reverted at {}",
-        revert.from, revert.time
-    ))
-    .hint("`rdma-agent history` says why; to try again, run `config apply` again")
+    let undo = undecided_by(&new, &runner.all)?;
+    let mut items = pass::preview(&Root::live(), &config, options)?.items;
+    items.retain(|item| item.action.is_some());
+    let undoer = Undo::new(&config)?;
+    items.extend(
+        plan_undo(undo.clone())
+            .iter()
+            .filter_map(|line| undoer.planned(line, disrupt)),
+    );
+    let mut planned = Changed {
+        generation: new.number,
+        items,
+        ..Changed::default()
+    };
+    if new.number == old.number && file::holds(&new.text) && planned.items.is_empty() {
+        return Ok(planned);
+    }
+    planned.steps.push(step);
+    if !terms.may_write {
+        return Ok(planned);
+    }
+    let hint = match terms.origin {
+        Origin::Command => Some("add --disrupt".into()),
+        Origin::Rollback => Some(format!(
+            "run `rdma-agent config revert {} --disrupt` first",
+            new.number
+        )),
+        _ => None,
+    };
+    if let Some(hint) = hint {
+        refuse_if_jobs_are_in_the_way(&planned.items, &hint)?;
+        // No job was in the way just now, and one that starts meanwhile must not get half a change.
+        options.disrupt = true;
+    }
+    if new_file != OldFile::LeftAlone {
+        file::require_writable()?;
+    }
+    if terms.verify.is_some_and(<[Peer]>::is_empty)
+        && gate::pings(&config, &config, terms.verify)?
+            .paths
+            .is_empty()
+    {
+        return Err(
+            Error::usage("nothing was changed, because no rail has a gateway to ping")
+                .hint("name peers on the rails, as in --verify=10.1.0.9,10.2.0.9"),
+        );
+    }
+    let old_config = (old.number != NOTHING).then(|| old.config()).transpose()?;
+    let mut before = gate::baseline(old_config.as_ref(), &config, terms.verify)?;
+    before.pings = before.pings.run();
+    let trial = Trial {
+        config,
+        file: new_file,
+        undo,
+        options: Options {
+            is_trial: true,
+            ..options
+        },
+        gate: Gate {
+            before,
+            peers: terms.verify,
+        },
+    };
+    if old.number != NOTHING {
+        runner.all.commit(old.clone());
+    }
+    let change = Pending {
+        confirm_within: terms.confirm_within,
+        ..change_of(terms.origin, Phase::Trying, [old, new], old_file)
+    };
+    runner.run(Event::Propose(change.into()), Some(&trial))?;
+    Ok(Changed {
+        steps: planned.steps,
+        ..std::mem::take(&mut runner.changed)
+    })
+}
+
+pub fn apply(config: &Config, terms: Terms) -> Result<Changed> {
+    terms.confirm_within.map(check_confirmation).transpose()?;
+    let (mut runner, _) = terms.open()?;
+    let new = match runner
+        .all
+        .current()
+        .filter(|current| current.text == config.text && current.digest == config.digest())
+    {
+        Some(current) => current.clone(),
+        None => runner.all.next_generation(config, text::now()),
+    };
+    let step = format!(
+        "write {} from {}, as generation {}",
+        paths::CONFIG,
+        new.source,
+        new.number
+    );
+    propose(&mut runner, new, step, terms)
 }
 
 pub fn confirm(terms: Terms) -> Result<Changed> {
-    let Opened { _lock, mut all, .. } = open(terms)?;
+    let (mut runner, _) = terms.open()?;
     // Success here would tell a script that a change is kept which may have been reverted.
-    let Some(pending) = all.pending.clone() else {
-        return Err(nothing_to_confirm());
+    let Some(generation) = runner
+        .all
+        .pending
+        .as_ref()
+        .map(|pending| pending.new.number)
+    else {
+        let message = "no configuration waits to be confirmed";
+        let last = history::read(&Root::live())
+            .into_iter()
+            .rfind(|entry| entry.kind == Kind::Configuration);
+        return Err(match last.filter(|last| last.outcome == REVERTED) {
+            Some(revert) => Error::failed(format!(
+                "{message}: {} was reverted at {}",
+                revert.from, revert.time
+            ))
+            .hint("`rdma-agent history` says why; to try again, run `config apply` again"),
+            None => Error::failed(message).hint("`rdma-agent history` shows the latest changes"),
+        });
     };
-    let generation = pending.new.number;
     if terms.may_write {
-        keep(&mut all, pending, terms.progress)?;
+        runner.run(Event::Confirm, None)?;
+        // Its time may have run out a moment ago.
+        if runner.changed.generation != generation {
+            drop(runner);
+            return confirm(terms);
+        }
     }
     Ok(Changed {
         generation,
@@ -314,95 +288,124 @@ pub fn confirm(terms: Terms) -> Result<Changed> {
 }
 
 fn revert_target(all: &Generations, wanted: Option<u32>) -> Result<Generation> {
-    let number = wanted.or(all.current().and_then(|current| current.parent));
-    if let Some(found) = number.and_then(|number| all.find(number)) {
-        return Ok(found.clone());
-    }
-    let message = match number {
-        Some(number) => format!("generation {number} is not kept"),
+    // After a rejected edit, the step back is to the file of the generation in force.
+    let is_edited = |current: &&Generation| {
+        !Config::load(&Root::live(), None).is_ok_and(|file| current.says_the_same(&file))
+    };
+    let back = all
+        .current()
+        .filter(is_edited)
+        .map(|current| current.number)
+        .or(all.current().and_then(|current| current.parent));
+    let message = match wanted
+        .or(back)
+        .filter(|number| *number != NOTHING)
+        .map(|number| (number, all.find(number)))
+    {
+        Some((_, Some(found))) => return Ok(found.clone()),
+        Some((number, None)) => format!("generation {number} is not kept"),
         None => "there is no earlier generation".into(),
     };
     Err(Error::failed(message).hint("`rdma-agent config generations` lists them"))
 }
 
-pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
-    let Opened {
-        _lock,
-        mut all,
-        went_back_to,
-    } = open(terms)?;
-    // That was the step back which the operator meant.
-    if let Some(generation) = went_back_to.filter(|_| wanted.is_none()) {
-        return Ok(Changed {
-            generation,
-            steps: vec![format!("go back to generation {generation}")],
-            ..Changed::default()
-        });
-    }
-    let pending = match all.pending.clone() {
-        Some(mut pending) if wanted.is_none_or(|number| number == pending.old.number) => {
-            add_later_writes(&mut pending, &Lane::BOTH)?;
-            pending
-        }
-        Some(pending) => return Err(pending_error(&pending)),
-        None => {
-            let current = record::catch_up(&mut all, &in_force()?);
-            // After a rejected edit, the step back is to the file of the generation in force.
-            let is_edited = !Config::load(&Root::live(), None)
-                .is_ok_and(|file| file.digest() == current.digest);
-            let target = match wanted {
-                None if is_edited => current.clone(),
-                _ => revert_target(&all, wanted)?,
-            };
-            if target.number == current.number && !is_edited {
-                return Ok(Changed {
-                    generation: current.number,
-                    ..Changed::default()
-                });
-            }
-            way_back(&all, current, target, ASKED_FOR, &Lane::BOTH)?
-        }
-    };
-    let config = record::config_of(&pending.old)?;
-    let was_pending = all.pending.is_some();
-    let options = Options {
-        // An unconfirmed change waits for no job, since its guard would not either.
-        disrupt: terms.disrupt || was_pending || config.file.service.allow_disruption,
-        may_create_folders: terms.may_write,
-        ..Options::default()
-    };
-    let generation = pending.old.number;
-    let mut items = planned_changes(&config, options)?;
-    for checkpoint in &pending.checkpoints {
-        checkpoint.add_changes(&mut items, options)?;
-    }
-    if terms.may_write {
-        refuse_if_jobs_are_in_the_way(&items)?;
-        if !was_pending {
-            begin(&mut all, &pending)?;
-        }
-        go_back(&mut all, pending, ASKED_FOR, terms.progress)?;
-        items = as_made(items, &[]);
-    }
-    Ok(Changed {
-        generation,
-        steps: vec![format!("go back to generation {generation}")],
-        items,
-        confirm_by: None,
-    })
+fn step_back(generation: u32) -> String {
+    format!("go back to generation {generation}")
 }
 
-#[test]
-fn a_write_that_failed_is_not_called_changed() {
-    let planned = vec![
-        Item::to_change(None, "link.mtu", "1500", "4200"),
-        Item::to_change(None, "qos.pfc", "off", "3"),
-    ];
-    let refused = Item {
-        action: Some(Action::Failed),
-        ..planned[1].clone()
+pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
+    let (mut runner, over) = terms.open()?;
+    let is_meant = |change: &Pending| wanted.is_none_or(|number| number == change.old.number);
+    let mut undone =
+        over.filter(|change| change.old_file != OldFile::LeftAlone && is_meant(change));
+    if let Some(pending) = runner.all.pending.clone().filter(is_meant) {
+        // An unconfirmed change has no gate and waits for no job, since its watchdog would not either.
+        if terms.may_write {
+            runner.run(Event::Failed(ASKED_FOR.into()), None)?;
+        } else {
+            runner.changed.items = runner.planned_way_back(&pending)?;
+        }
+        undone = Some(pending);
+    }
+    if let Some(Pending { old, .. }) = undone {
+        return Ok(Changed {
+            generation: old.number,
+            steps: vec![step_back(old.number)],
+            ..runner.changed
+        });
+    }
+    let target = revert_target(&runner.all, wanted)?;
+    let step = step_back(target.number);
+    propose(&mut runner, target, step, terms)
+}
+
+/// For `rollback`: puts the configuration of this text back in force, through the gate.
+pub fn return_to(text: &str, terms: Terms) -> Result<Changed> {
+    let (mut runner, _) = terms.open()?;
+    let target = match runner.all.with_text(text) {
+        Some(kept) => kept.clone(),
+        None => runner
+            .all
+            .next_generation(&Config::parse(text, Some(paths::CONFIG))?, text::now()),
     };
-    let made = as_made(planned, std::slice::from_ref(&refused));
-    assert_eq!((made[0].status, &*made[0].found), (Status::Pass, "4200"));
-    assert_eq!(made[1], refused);
+    // Nothing is the matter with a configuration that stays, and the host may be in no state to be looked at.
+    if target.number == NOTHING
+        || runner
+            .all
+            .current()
+            .is_none_or(|current| current.digest == target.digest)
+    {
+        return Ok(Changed::default());
+    }
+    let step = step_back(target.number);
+    propose(&mut runner, target, step, terms)
+}
+
+/// For a change of package that is being taken back: undoes all since the configuration of this text, or
+/// all that the agent did, with no gate. `checkpoint` is from a change that release 2.1.0 began.
+pub fn take_back(
+    text: Option<&str>,
+    checkpoint: Option<Checkpoint>,
+    reason: &str,
+    terms: Terms,
+) -> Result<()> {
+    let mut runner = Runner::open(Some(terms.wait), terms.progress)?;
+    runner.tick()?;
+    let Some(current) = runner.all.current().cloned() else {
+        return Ok(());
+    };
+    let old = match text.map(|text| runner.all.with_text(text)) {
+        Some(None) => return Ok(()),
+        found => runner.all.or_nothing(
+            found.flatten().map(|kept| kept.number),
+            &current.config()?,
+            text::now(),
+        )?,
+    };
+    if old.digest == current.digest && checkpoint.is_none() {
+        return Ok(());
+    }
+    let old_file = if old.number == NOTHING {
+        OldFile::Absent
+    } else {
+        file::of(&old)
+    };
+    let change = change_of(
+        Origin::Package,
+        Phase::GoingBack {
+            reason: reason.into(),
+        },
+        [old, current],
+        old_file,
+    );
+    runner.run(
+        Event::Propose(
+            Pending {
+                checkpoints: checkpoint.into_iter().collect(),
+                ..change
+            }
+            .into(),
+        ),
+        None,
+    )
 }

@@ -1,11 +1,15 @@
-//! Reads, replaces and restores config.toml for a change. It also keeps a copy of an edit that it
-//! would otherwise overwrite.
+//! Reads, replaces and restores config.toml. It loses no text of a person's, nor the file's mode or owner.
 
-use super::generations::{Generations, OldFile};
-use crate::agent::config;
-use crate::sys::files;
+use super::generations::{Generation, Generations, OldFile};
+use super::record;
+use crate::agent::config::{self, Config};
+use crate::sys::{Root, files};
 use crate::types::{Error, Progress, Result, paths};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
+
+const READ_BY_ALL: u32 = 0o004;
 
 /// The file as it is now, in the form that `restore` takes.
 pub fn read() -> Result<OldFile> {
@@ -22,7 +26,34 @@ pub fn read() -> Result<OldFile> {
 }
 
 pub fn holds(text: &str) -> bool {
-    files::read_text(paths::CONFIG, config::MAX_FILE).is_ok_and(|found| found == text)
+    Config::load(&Root::live(), None).is_ok_and(|found| found.text == text)
+}
+
+pub fn is_private() -> bool {
+    std::fs::metadata(paths::CONFIG).is_ok_and(|found| found.mode() & READ_BY_ALL == 0)
+}
+
+/// Notes in the generation that the file is a link, if it holds its text, and whether it is private.
+pub fn describe(generation: &mut Generation) {
+    if holds(&generation.text) {
+        generation.link = std::fs::read_link(paths::CONFIG).ok();
+    }
+    generation.is_private = is_private();
+}
+
+/// What the file is to be while that generation is in force. Its link comes back if that still leads to its text.
+pub fn of(generation: &Generation) -> OldFile {
+    let leads_there = |target: &&Path| {
+        Config::load(
+            &Root::live(),
+            Some(&Path::new(paths::CONFIG_DIR).join(target)),
+        )
+        .is_ok_and(|file| generation.says_the_same(&file))
+    };
+    match generation.link.as_deref().filter(leads_there) {
+        Some(target) => OldFile::Link(target.into()),
+        None => OldFile::Text(generation.text.clone()),
+    }
 }
 
 pub fn require_writable() -> Result<()> {
@@ -39,53 +70,106 @@ pub fn require_writable() -> Result<()> {
     Ok(())
 }
 
+fn is_known(bytes: &[u8], all: &Generations) -> bool {
+    let mut known = all
+        .kept
+        .iter()
+        .chain(all.pending.iter().map(|pending| &pending.new));
+    known.any(|generation| generation.text.as_bytes() == bytes)
+}
+
+/// Copies the file to where the displaced one is kept. An edit that lies there gets a number.
+fn displace(all: &Generations) -> Result<()> {
+    let bytes = files::read(paths::CONFIG, u64::MAX - 1)?;
+    if let Ok(earlier) = std::fs::read(paths::DISPLACED_CONFIG)
+        && earlier != bytes
+        && !is_known(&earlier, all)
+    {
+        let name = files::first_free_name(|number| {
+            paths::DISPLACED_CONFIG.replace(".toml", &format!(".{number}.toml"))
+        });
+        files::rename(paths::DISPLACED_CONFIG.as_ref(), &name)?;
+    }
+    files::write(
+        paths::DISPLACED_CONFIG,
+        if is_private() {
+            files::PRIVATE
+        } else {
+            files::PUBLIC
+        },
+        bytes,
+    )
+}
+
+/// For a change of package, which keeps whatever file it replaces.
+pub fn keep_edit() -> Result<()> {
+    if !Path::new(paths::CONFIG).is_file() {
+        return Ok(());
+    }
+    displace(&record::recover(&Root::live()))
+}
+
 /// Says what overwriting the file takes away, and keeps a copy if no generation has its text.
 fn keep_what_would_be_lost(all: &Generations, progress: &dyn Progress) -> Result<()> {
-    if let Ok(target) = std::fs::read_link(paths::CONFIG) {
+    let file = paths::CONFIG;
+    if let Ok(target) = std::fs::read_link(file) {
         progress.warn(&format!(
-            "{} was a link to {}; it becomes a file of its own, and that one stays as it is",
-            paths::CONFIG,
+            "{file} was a link to {}; it becomes a file of its own, and that one stays as it is",
             target.display()
         ));
-        return Ok(());
+    } else if files::is_present(file)
+        && !std::fs::read(file).is_ok_and(|bytes| is_known(&bytes, all))
+    {
+        displace(all)?;
+        progress.warn(&format!(
+            "{file} had an edit that is not in force; it is kept as {}",
+            paths::DISPLACED_CONFIG
+        ));
     }
-    let Ok(text) = files::read_text(paths::CONFIG, config::MAX_FILE) else {
-        return Ok(());
-    };
-    let mut known = all.kept.iter().chain(all.pending.iter().map(|p| &p.new));
-    if known.any(|generation| generation.text == text) {
-        return Ok(());
-    }
-    files::copy(paths::CONFIG, paths::DISPLACED_CONFIG, files::PUBLIC)?;
-    progress.warn(&format!(
-        "{} had an edit that is not in force; it is kept as {}",
-        paths::CONFIG,
-        paths::DISPLACED_CONFIG
-    ));
     Ok(())
 }
 
-pub fn replace(text: &str, all: &Generations, progress: &dyn Progress) -> Result<()> {
-    if holds(text) {
+fn write(bytes: &[u8]) -> Result<()> {
+    let old = std::fs::metadata(paths::CONFIG).ok();
+    files::write_with(
+        paths::CONFIG,
+        old.as_ref().map_or(files::PUBLIC, |old| old.mode() & 0o777),
+        |file| {
+            fchown(
+                &file,
+                old.as_ref().map(MetadataExt::uid),
+                old.as_ref().map(MetadataExt::gid),
+            )?;
+            file.write_all(bytes)
+        },
+    )
+}
+
+/// A file that is right already needs no write, which might fail.
+pub fn put(wanted: &OldFile, all: &Generations, progress: &dyn Progress) -> Result<()> {
+    if *wanted == OldFile::LeftAlone || read().is_ok_and(|found| found == *wanted) {
         return Ok(());
     }
     keep_what_would_be_lost(all, progress)?;
-    files::write(paths::CONFIG, files::PUBLIC, text)
-}
-
-/// A file that could not be replaced needs no write, which would fail again.
-pub fn restore(old: &OldFile, all: &Generations, progress: &dyn Progress) -> Result<()> {
-    if *old == OldFile::LeftAlone || read().is_ok_and(|found| found == *old) {
-        return Ok(());
-    }
-    if let Err(error) = keep_what_would_be_lost(all, progress) {
-        progress.warn(&error.message);
-    }
-    match old {
-        OldFile::Text(text) => files::write(paths::CONFIG, files::PUBLIC, text),
-        OldFile::Bytes(bytes) => files::write(paths::CONFIG, files::PUBLIC, bytes),
+    match wanted {
+        OldFile::Text(text) => write(text.as_bytes()),
+        OldFile::Bytes(bytes) => write(bytes),
         OldFile::Link(target) => files::replace_with_link(paths::CONFIG.as_ref(), target),
-        OldFile::Absent => files::remove(paths::CONFIG),
+        OldFile::Absent => {
+            files::remove(paths::CONFIG).map(|()| files::remove_if_empty(&[paths::CONFIG_DIR]))
+        }
         OldFile::LeftAlone => Ok(()),
     }
+}
+
+/// Writes a file that stays whatever the gate says: a host's first, or one for a service that starts later.
+pub fn write_first(text: &str, progress: &dyn Progress) -> Result<()> {
+    if holds(text) {
+        return Ok(());
+    }
+    put(
+        &OldFile::Text(text.into()),
+        &record::recover(&Root::live()),
+        progress,
+    )
 }

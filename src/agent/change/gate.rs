@@ -1,176 +1,146 @@
-//! Asks what a new configuration has made worse. This module is pure.
+//! Looks at the host before and after a change, and waits for what needs time to come back.
 
-use crate::agent::config::setting::SettingId;
-use crate::agent::engine::report::{Action, Item};
-use crate::types::Status;
+use super::health::{Cause, Health, Regression, regressions};
+use crate::agent::config::Config;
+use crate::agent::engine::options::Options;
+use crate::agent::engine::{pass, rails};
+use crate::agent::packets::{PathOutcome, Peer, Proof};
+use crate::sys::Root;
+use crate::types::{Error, Result, text};
+use std::time::{Duration, Instant};
 
-fn is_one_of(item: &Item, settings: [SettingId; 2]) -> bool {
-    settings
-        .iter()
-        .any(|setting| item.setting == setting.to_string())
+/// The kernel asks a gateway three times, a second apart.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// A new MTU or PFC mask makes a real link train again.
+const LINK_PATIENCE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(250);
+const FAULTS_NAMED: usize = 3;
+
+/// The pings that judge a change to `new`, with nothing sent yet. `peers` is what `--verify` has named.
+pub fn pings(of: &Config, new: &Config, peers: Option<&[Peer]>) -> Result<Proof> {
+    if !new.file.verify.gateways && peers.is_none() {
+        return Ok(Proof::default());
+    }
+    Ok(Proof::plan(rails(of)?, peers.unwrap_or_default()))
 }
 
-pub fn is_about_the_link(item: &Item) -> bool {
-    is_one_of(item, [SettingId::LinkState, SettingId::LinkAddress])
-}
-
-fn is_silent_gateway(item: &Item) -> bool {
-    is_one_of(item, [SettingId::Gateway, SettingId::Gateway6])
-        && matches!(item.status, Status::Warn | Status::Fail)
-}
-
-/// The host before any write, as the old and as the new configuration sees it.
-pub struct Before {
-    pub by_old: Vec<Item>,
-    pub by_new: Vec<Item>,
-}
-
-fn had(items: &[Item], item: &Item, status: Status) -> bool {
-    items
-        .iter()
-        .any(|old| old.is_same_setting(item) && old.status == status)
-}
-
-/// A value that the old configuration had only not written yet, as after a boot, was no fault.
-fn failed_already(by_old: &[Item], item: &Item) -> bool {
-    by_old.iter().any(|old| {
-        old.is_same_setting(item)
-            && old.status == Status::Fail
-            && (old.action.is_none() || old.wanted == item.wanted)
-            && !has_fewer_rails(old, item)
-    })
-}
-
-fn has_fewer_rails(old: &Item, new: &Item) -> bool {
-    let rails = |item: &Item| item.found.parse::<usize>().ok();
-    new.setting == SettingId::NicCount.to_string() && rails(new) < rails(old)
-}
-
-/// Whether a NIC, a link, an address or a gateway that worked before the boot is still missing.
-pub fn host_is_still_starting(before: &Before) -> bool {
-    let is_missing = |item: &Item| {
-        (is_about_the_link(item) || item.setting.starts_with("nics."))
-            && matches!(item.status, Status::Fail | Status::Unknown)
+/// The host before any write, with the pings yet to be sent. `old` is `None` before the first configuration.
+pub fn baseline(old: Option<&Config>, new: &Config, peers: Option<&[Peer]>) -> Result<Health> {
+    let look = |config| -> Result<Health> {
+        let options = Options {
+            ask_gateways: true,
+            may_create_folders: true,
+            ..Options::default()
+        };
+        let outcomes = pass::look(&Root::live(), config, options)?.outcomes;
+        Ok(Health {
+            pings: pings(config, new, peers)?,
+            ..Health::of(&outcomes)
+        })
     };
-    let has_stopped = |item: &Item| is_silent_gateway(item) && item.status == Status::Fail;
-    before.by_old.iter().chain(&before.by_new).any(is_missing)
-        || before.by_old.iter().any(has_stopped)
+    // A rail that only the new configuration manages may work by the host's own routes, or be dead.
+    let unconfigured = new.with_same_nics(&[])?;
+    let mut as_it_is = look(&unconfigured)?;
+    let Some(old) = old else {
+        // NICs can appear late at a first boot.
+        as_it_is
+            .faults
+            .retain(|fault| !matches!(fault.cause, Cause::Unwritten(_)));
+        return Ok(as_it_is);
+    };
+    let mut before = look(old)?;
+    before.faults.extend(
+        as_it_is
+            .faults
+            .into_iter()
+            .filter(|fault| fault.cause == Cause::Link),
+    );
+    before.faults.append(&mut before.deferred);
+    before.answering.extend(as_it_is.answering);
+    as_it_is
+        .pings
+        .paths
+        .retain(|path| before.pings.paths.iter().all(|known| known.nic != path.nic));
+    before.pings.paths.extend(as_it_is.pings.paths);
+    before.pings.rails.extend(as_it_is.pings.rails);
+    Ok(before)
 }
 
-pub fn what_got_worse<'a>(before: &Before, after: &'a [Item]) -> Vec<&'a Item> {
-    let mut worse = Vec::new();
-    for item in after {
-        if is_silent_gateway(item) {
-            if had(&before.by_old, item, Status::Pass) {
-                worse.push(item);
+pub struct Gate<'a> {
+    pub before: Health,
+    pub peers: Option<&'a [Peer]>,
+}
+
+fn require_none(worse: &[Regression]) -> Result<()> {
+    if worse.is_empty() {
+        return Ok(());
+    }
+    let sentences = Vec::from_iter(worse.iter().map(|one| one.sentence.clone()));
+    Err(Error::failed(text::join_first(
+        &sentences,
+        FAULTS_NAMED,
+        "; ",
+    )))
+}
+
+impl Gate<'_> {
+    /// The error says what got worse. `pass_again` repairs what a link has lost meanwhile, and looks again.
+    pub fn judge(
+        &self,
+        new: &Config,
+        mut after: Health,
+        mut pass_again: impl FnMut() -> Result<Health>,
+    ) -> Result<Health> {
+        let started = Instant::now();
+        loop {
+            let worse = regressions(&self.before, &after);
+            let has = |cause: fn(&Cause) -> bool| worse.iter().any(|one| cause(&one.cause));
+            let patience = if has(|cause| *cause == Cause::Link) {
+                LINK_PATIENCE
+            } else {
+                PATIENCE
+            };
+            // A write that was refused or undone would only do its harm again.
+            if worse.is_empty()
+                || has(|cause| matches!(cause, Cause::Refused(_)))
+                || started.elapsed() >= patience
+            {
+                require_none(&worse)?;
+                break;
             }
-            continue;
+            std::thread::sleep(POLL);
+            after = pass_again()?;
         }
-        // A write can fail and leave its setting unreadable, so that the status is only unknown.
-        let is_failing = item.status == Status::Fail || item.action == Some(Action::Failed);
-        if !is_failing || item.action == Some(Action::Deferred) {
-            continue;
+        after.pings = pings(new, new, self.peers)?.run();
+        // A link that has only just come up may lose its first packets.
+        if !regressions(&self.before, &after).is_empty() {
+            after.pings = pings(new, new, self.peers)?.run();
         }
-        // A rail that only the new configuration manages may have been dead all along.
-        let was_dead = is_about_the_link(item) && had(&before.by_new, item, Status::Fail);
-        if !was_dead && !failed_already(&before.by_old, item) {
-            worse.push(item);
+        require_none(&regressions(&self.before, &after)).map(|()| after)
+    }
+
+    /// What the pings have shown. A test that could not be made is never called passed.
+    pub fn note(&self, after: &Health) -> Option<String> {
+        let mut untested = Vec::new();
+        for rail in after
+            .pings
+            .rails
+            .iter()
+            .filter(|rail| !rail.addresses.is_empty())
+        {
+            let mut own = after.pings.paths.iter().filter(|path| path.nic == rail.nic);
+            if own.all(|path| path.is_silent() || path.outcome == PathOutcome::Untried) {
+                untested.push(&rail.nic);
+            }
         }
-    }
-    worse
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn item(setting: &str, status: Status) -> Item {
-        Item {
-            status,
-            ..Item::to_change(Some("eth1".into()), setting, "found", "wanted")
+        if untested.is_empty() {
+            return self
+                .peers
+                .map(|_| "The pings of --verify found no path worse than before.".into());
         }
-    }
-
-    fn is_worse(setting: &str, by_old: Option<Status>, after: Status) -> bool {
-        let before = Before {
-            by_old: Vec::from_iter(by_old.map(|status| item(setting, status))),
-            by_new: vec![item(setting, after)],
-        };
-        !what_got_worse(&before, &[item(setting, after)]).is_empty()
-    }
-
-    #[test]
-    fn a_failure_counts_unless_it_was_there() {
-        assert!(is_worse("link.mtu", None, Status::Fail));
-        assert!(is_worse("link.mtu", Some(Status::Pass), Status::Fail));
-        assert!(!is_worse("link.mtu", Some(Status::Fail), Status::Fail));
-        assert!(!is_worse("link.mtu", Some(Status::Pass), Status::Warn));
-        assert!(!is_worse("link.state", None, Status::Fail));
-    }
-
-    #[test]
-    fn a_value_that_was_not_written_yet_does_not_hide_one_that_is_refused() {
-        let before = Before {
-            by_old: vec![Item::to_change(None, "link.mtu", "1500", "4200")],
-            by_new: Vec::new(),
-        };
-        let refused = [Item::to_change(None, "link.mtu", "1500", "9999")];
-        assert_eq!(what_got_worse(&before, &refused).len(), 1);
-    }
-
-    #[test]
-    fn a_failed_write_counts_even_if_its_setting_can_no_longer_be_read() {
-        let before = Before {
-            by_old: vec![item("congestion.slot", Status::Pass)],
-            by_new: Vec::new(),
-        };
-        let unreadable = [Item {
-            action: Some(Action::Failed),
-            ..item("congestion.slot", Status::Unknown)
-        }];
-        assert_eq!(what_got_worse(&before, &unreadable).len(), 1);
-    }
-
-    #[test]
-    fn one_dead_rail_does_not_hide_the_loss_of_others() {
-        let working = |rails| Item {
-            action: None,
-            ..Item::to_change(None, "nics.count", rails, "16 NICs")
-        };
-        let before = Before {
-            by_old: vec![working("15")],
-            by_new: Vec::new(),
-        };
-        assert!(what_got_worse(&before, &[working("15")]).is_empty());
-        assert_eq!(what_got_worse(&before, &[working("9")]).len(), 1);
-    }
-
-    #[test]
-    fn a_boot_is_judged_once_what_worked_is_back() {
-        let waits = |setting, status| {
-            host_is_still_starting(&Before {
-                by_old: vec![item(setting, status)],
-                by_new: Vec::new(),
-            })
-        };
-        for setting in ["link.address", "nics.presence", "routing.gateway"] {
-            assert!(waits(setting, Status::Fail) && !waits(setting, Status::Warn));
-        }
-        assert!(waits("nics.selection", Status::Unknown) && !waits("link.mtu", Status::Fail));
-    }
-
-    #[test]
-    fn a_silent_gateway_counts_only_where_one_answered() {
-        assert!(is_worse(
-            "routing.gateway6",
-            Some(Status::Pass),
-            Status::Warn
-        ));
-        assert!(!is_worse(
-            "routing.gateway",
-            Some(Status::Warn),
-            Status::Warn
-        ));
-        assert!(!is_worse("routing.gateway", None, Status::Warn));
+        Some(format!(
+            "Full-size packets were not tested on {}: nothing there answers a ping.",
+            text::join(untested, ", ")
+        ))
     }
 }

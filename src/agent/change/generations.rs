@@ -1,26 +1,63 @@
-//! The configurations that have been in force, and the change that is under way.
-//!
-//! This module reads and writes generations.json.
+//! The record of the configurations that have been in force, and of the change that is under way.
+//! This module is pure.
 
-use crate::agent::engine::Checkpoint;
-use crate::sys::{Root, files};
-use crate::types::{Result, Sha256, paths};
+use crate::agent::config::Config;
+use crate::agent::config::setting::SettingName;
+use crate::agent::engine::overwritten::Overwritten;
+use crate::types::{Result, Sha256, Span, paths};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 const KEPT: usize = 20;
+/// The number of the generation that manages nothing. It stands before the first configuration.
+pub const NOTHING: u32 = 0;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Clock {
+    pub now: Timestamp,
+    pub boot_id: String,
+    pub uptime_seconds: u64,
+}
+
+/// The values that a generation overwrote, as release 2.1.0 stored them outside the undo log.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checkpoint {
+    pub boot_id: String,
+    pub values: Vec<Overwritten>,
+    /// The length of the undo log at the time.
+    pub originals_stored: Option<usize>,
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Generation {
     pub number: u32,
     pub digest: Sha256,
-    pub time: jiff::Timestamp,
+    pub time: Timestamp,
     pub source: String,
     pub text: String,
     /// The generation that this one replaced.
     pub parent: Option<u32>,
-    /// The live values that this one overwrote.
+    /// What its recipe stood for.
+    pub recipe: Option<serde_json::Value>,
+    /// Where config.toml pointed, if it was a link.
+    pub link: Option<PathBuf>,
+    /// Not everyone could read config.toml.
+    #[serde(default)]
+    pub is_private: bool,
     pub checkpoint: Option<Checkpoint>,
+}
+
+impl Generation {
+    pub fn config(&self) -> Result<Config> {
+        let origin = (!self.text.is_empty()).then_some(paths::CONFIG);
+        Config::parse_with(&self.text, origin, self.recipe.as_ref())
+    }
+
+    pub fn says_the_same(&self, file: &Config) -> bool {
+        self.config().is_ok_and(|config| config.says_the_same(file))
+    }
 }
 
 /// What config.toml is to hold once a change has been taken back.
@@ -32,8 +69,19 @@ pub enum OldFile {
     /// A file that is not UTF-8.
     Bytes(Vec<u8>),
     Link(PathBuf),
-    /// The file is the operator's own edit, which the service is trying out.
+    /// The file is the operator's own edit.
     LeftAlone,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    #[default]
+    Command,
+    Reload,
+    Boot,
+    Package,
+    Rollback,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -41,7 +89,7 @@ pub enum OldFile {
 pub enum Phase {
     Trying,
     Unconfirmed {
-        until: jiff::Timestamp,
+        until: Timestamp,
         /// The same moment by a clock that nobody can set.
         until_uptime_seconds: u64,
     },
@@ -53,36 +101,29 @@ pub enum Phase {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pending {
     pub phase: Phase,
+    #[serde(default)]
+    pub origin: Origin,
+    pub confirm_within: Option<Span>,
     pub boot_id: String,
     pub new: Generation,
     pub old: Generation,
     pub old_file: OldFile,
-    /// The checkpoints that lead back to `old`, the newest first.
+    /// Those that lead back to `old`, the newest first.
     pub checkpoints: Vec<Checkpoint>,
 }
 
 impl Pending {
-    /// The generation that the service is to keep in force meanwhile.
-    pub fn in_force(&self, boot_id: &str) -> &Generation {
-        if self.boot_id != boot_id || matches!(self.phase, Phase::GoingBack { .. }) {
-            return &self.old;
-        }
-        &self.new
-    }
-
     /// Why it must be taken back, given that no command is working on it.
-    pub fn why_over(&self, boot_id: &str, uptime_seconds: u64) -> Option<String> {
+    pub fn why_over(&self, clock: &Clock) -> Option<String> {
         match &self.phase {
             Phase::GoingBack { reason } => Some(reason.clone()),
-            _ if self.boot_id != boot_id => Some("the host restarted first".into()),
+            _ if self.boot_id != clock.boot_id => Some("the host restarted first".into()),
             Phase::Trying => Some("the command was interrupted".into()),
             Phase::Unconfirmed {
                 until_uptime_seconds,
                 ..
-            } if uptime_seconds >= *until_uptime_seconds => {
-                Some("it was not confirmed in time".into())
-            }
-            Phase::Unconfirmed { .. } => None,
+            } => (clock.uptime_seconds >= *until_uptime_seconds)
+                .then(|| "it was not confirmed in time".into()),
         }
     }
 
@@ -93,19 +134,19 @@ impl Pending {
             Phase::Unconfirmed { until, .. } => {
                 format!("generation {new} is unconfirmed, and reverts at {until}")
             }
-            Phase::GoingBack { .. } => format!(
-                "the return to generation {old} has not finished; `rdma-agent config revert {old}` \
-                 finishes it"
-            ),
+            Phase::GoingBack { .. } => format!("the return to generation {old} has not finished"),
         }
     }
 }
 
-/// An edit of config.toml that failed the gates.
+/// A config.toml that failed the gate.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejected {
     pub digest: Sha256,
     pub reason: String,
+    /// A command has refused it, so a reload does not try it again.
+    #[serde(default)]
+    pub is_final: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -116,32 +157,13 @@ pub struct Generations {
     pub current: Option<u32>,
     pub pending: Option<Pending>,
     pub rejected: Option<Rejected>,
-    /// The generation that came into force at boot, and has not been through the gates yet.
+    /// The current generation, if it came at boot or has writes that wait for jobs. It is judged later.
     pub unproven: Option<u32>,
     /// When a command's change was last taken back.
-    pub reverted_at: Option<jiff::Timestamp>,
+    pub reverted_at: Option<Timestamp>,
 }
 
 impl Generations {
-    pub fn load(root: &Root) -> Result<Self> {
-        if let Some(unsaved) = crate::sys::state_file::load(root, paths::UNSAVED_GENERATIONS)? {
-            return Ok(unsaved);
-        }
-        crate::sys::state_file::load(root, paths::GENERATIONS).map(Option::unwrap_or_default)
-    }
-
-    pub fn save(&self) -> Result<()> {
-        crate::sys::state_file::save(paths::GENERATIONS, self)?;
-        files::remove(paths::UNSAVED_GENERATIONS)
-    }
-
-    /// For going back, which a full disk must not stop. The disk still says that the change is
-    /// pending, so a reboot takes it back too.
-    pub fn save_at_least_until_reboot(&self) -> Result<()> {
-        self.save()
-            .or_else(|_| crate::sys::state_file::save(paths::UNSAVED_GENERATIONS, self))
-    }
-
     pub fn find(&self, number: u32) -> Option<&Generation> {
         self.kept.iter().find(|kept| kept.number == number)
     }
@@ -152,29 +174,64 @@ impl Generations {
 
     /// Like `current`, but a change that is under way counts.
     pub fn in_force(&self, boot_id: &str) -> Option<&Generation> {
-        match &self.pending {
-            Some(pending) => Some(pending.in_force(boot_id)),
-            None => self.current(),
+        let Some(pending) = &self.pending else {
+            return self.current();
+        };
+        let is_over =
+            pending.boot_id != boot_id || matches!(pending.phase, Phase::GoingBack { .. });
+        Some(if is_over { &pending.old } else { &pending.new })
+    }
+
+    pub fn next_generation(&self, config: &Config, time: Timestamp) -> Generation {
+        Generation {
+            number: self
+                .kept
+                .last()
+                .map_or(0, |last| last.number)
+                .saturating_add(1),
+            digest: config.digest(),
+            time,
+            source: config.origin.clone().unwrap_or("the defaults".into()),
+            text: config.text.clone(),
+            parent: self.current.filter(|number| *number != NOTHING),
+            recipe: config.recipe_values(),
+            link: None,
+            is_private: false,
+            checkpoint: None,
         }
     }
 
-    pub fn next_number(&self) -> u32 {
-        self.kept
-            .last()
-            .map_or(0, |last| last.number)
-            .saturating_add(1)
+    /// That generation, or else the one that leaves alone the NICs of `first`.
+    pub fn or_nothing(
+        &self,
+        number: Option<u32>,
+        first: &Config,
+        time: Timestamp,
+    ) -> Result<Generation> {
+        if let Some(found) = number
+            .filter(|number| *number != NOTHING)
+            .and_then(|number| self.find(number))
+        {
+            return Ok(found.clone());
+        }
+        let idle = self.next_generation(&first.with_same_nics(&SettingName::groups())?, time);
+        Ok(Generation {
+            number: NOTHING,
+            parent: None,
+            ..idle
+        })
     }
 
     /// Makes it the current generation, and ends whatever was under way.
     pub fn commit(&mut self, generation: Generation) {
         let needed = [Some(generation.number), generation.parent];
+        self.unproven = self.unproven.filter(|number| *number == generation.number);
         self.current = Some(generation.number);
         self.pending = None;
-        self.rejected = None;
-        self.unproven = None;
-        if self.find(generation.number).is_none() {
-            self.kept.push(generation);
-        }
+        self.kept
+            .retain(|kept| kept.number != generation.number && kept.number != NOTHING);
+        self.kept.push(generation);
+        self.kept.sort_by_key(|kept| kept.number);
         // After a revert to the oldest generation, that is the one which the next revert needs.
         let is_spare = |kept: &Generation| !needed.contains(&Some(kept.number));
         while self.kept.len() > KEPT
@@ -185,108 +242,43 @@ impl Generations {
     }
 
     /// That generation, the one that it replaced, and so on.
-    fn lineage(&self, number: Option<u32>) -> Vec<&Generation> {
-        let mut lineage = Vec::new();
-        let mut next = number;
-        for generation in self.kept.iter().rev() {
-            if Some(generation.number) == next {
-                lineage.push(generation);
-                next = generation.parent;
-            }
-        }
-        lineage
+    pub fn lineage(&self, number: Option<u32>) -> impl Iterator<Item = &Generation> {
+        let first = number.and_then(|number| self.find(number));
+        std::iter::successors(first, |child| {
+            self.find(child.parent.filter(|parent| *parent < child.number)?)
+        })
     }
 
-    /// The checkpoints that undo what the current generation has and `target` never had, the newest
-    /// first.
-    pub fn checkpoints_back_to(&self, target: u32) -> Vec<Checkpoint> {
-        let shared = self.lineage(Some(target));
-        let mut left = self.lineage(self.current);
-        left.retain(|generation| !shared.contains(generation));
-        left.iter()
-            .filter_map(|generation| generation.checkpoint.clone())
-            .collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn checkpoint(number: u32) -> Checkpoint {
-        serde_json::from_value(serde_json::json!({ "originals_stored": number })).unwrap()
+    /// The generations that a return to `target` leaves behind.
+    pub fn left_for(&self, target: &Generation) -> Vec<u32> {
+        let mut shared = Vec::from_iter(self.lineage(target.parent).map(|kept| kept.number));
+        shared.push(target.number);
+        let numbers = self.lineage(self.current).map(|kept| kept.number);
+        numbers.filter(|number| !shared.contains(number)).collect()
     }
 
-    fn generation(number: u32, parent: Option<u32>) -> Generation {
-        Generation {
-            number,
-            digest: Sha256::of(""),
-            time: jiff::Timestamp::UNIX_EPOCH,
-            source: String::new(),
-            text: String::new(),
-            parent,
-            checkpoint: Some(checkpoint(number)),
-        }
+    /// The generation that has this text, the nearest in the lineage first.
+    pub fn with_text(&self, text: &str) -> Option<&Generation> {
+        self.lineage(self.current)
+            .chain(self.kept.iter().rev())
+            .find(|kept| kept.text == text)
     }
 
-    fn add(all: &mut Generations) {
-        all.commit(generation(all.next_number(), all.current));
-    }
-
-    #[test]
-    fn the_last_twenty_are_kept() {
-        let mut all = Generations::default();
-        for _ in 0..25 {
-            add(&mut all);
-        }
-        assert_eq!((all.kept[0].number, all.current), (6, Some(25)));
-    }
-
-    #[test]
-    fn the_way_back_skips_a_generation_that_was_already_left() {
-        let mut all = Generations::default();
-        for _ in 0..3 {
-            add(&mut all);
-        }
-        all.commit(all.find(2).unwrap().clone());
-        add(&mut all);
-        assert_eq!(all.checkpoints_back_to(1), [4, 2].map(checkpoint));
-        assert_eq!(all.checkpoints_back_to(2), [4].map(checkpoint));
-        all.commit(all.find(3).unwrap().clone());
-        assert_eq!(all.checkpoints_back_to(4), [3].map(checkpoint));
-    }
-
-    #[test]
-    fn the_generation_to_go_back_to_is_kept_however_old_it_is() {
-        let mut all = Generations::default();
-        add(&mut all);
-        for _ in 0..25 {
-            all.commit(all.find(1).unwrap().clone());
-            add(&mut all);
-        }
-        assert_eq!((all.kept.len(), all.kept[1].number), (20, 8));
-    }
-
-    #[test]
-    fn a_change_is_over_after_a_kill_a_boot_or_its_time() {
-        let mut pending = Pending {
-            phase: Phase::Trying,
-            boot_id: "this".into(),
-            new: generation(2, Some(1)),
-            old: generation(1, None),
-            old_file: OldFile::Absent,
-            checkpoints: Vec::new(),
+    /// Follows last-good.toml, which a rollback by any release restores, and which is all that 2.0.0 kept.
+    pub fn catch_up(&mut self, last_good: &Config, time: Timestamp) {
+        let mut found = match self
+            .current()
+            .filter(|current| current.says_the_same(last_good))
+            .or(self.with_text(&last_good.text))
+        {
+            Some(known) => known.clone(),
+            None => self.next_generation(last_good, time),
         };
-        assert!(pending.why_over("this", 0).is_some());
-        pending.phase = Phase::Unconfirmed {
-            until: jiff::Timestamp::UNIX_EPOCH,
-            until_uptime_seconds: 100,
-        };
-        assert_eq!(pending.why_over("this", 99), None);
-        assert!(pending.why_over("this", 100).is_some());
-        assert!(pending.why_over("next", 0).is_some());
-        assert_eq!(pending.in_force("this").number, 2);
-        assert_eq!(pending.in_force("next").number, 1);
+        found.text.clone_from(&last_good.text);
+        found.digest = found
+            .config()
+            .map_or(found.digest, |config| config.digest());
+        self.commit(found);
     }
 }
 

@@ -1,24 +1,27 @@
-//! Changes the configuration as a transaction, which commits or is taken back whole.
+//! The one way in which a configuration reaches the host, by command, reload, boot or package.
 //!
-//! A command and the service use the same `gate` and the same record, generations.json. Whoever
-//! writes that record holds the configuration's lock. While a command's change is pending, the
-//! service only follows it.
+//! `machine` decides, `runner` carries out its effects, `gate` judges, and `undo` says what to put back.
+//! Whoever proposes a change holds the configuration's lock and makes the writes. The service only
+//! follows the record.
 
-mod after_boot;
 mod command;
-mod edit;
 mod file;
 mod gate;
 pub mod generations;
-mod going_back;
-mod guard;
-mod packet_gate;
+pub mod health;
+mod in_force;
+mod machine;
 mod record;
-mod trial;
+mod reload;
+mod runner;
+#[cfg(test)]
+mod tests;
+mod undo;
 
-pub(super) use after_boot::{Judgement, Patience, judge};
-pub use command::{Changed, Terms, apply, confirm, refuse_while_pending, revert};
-pub(super) use edit::{Choice, choose};
-pub use guard::guard;
-pub(super) use record::last_good;
-pub use record::{file_or_last_good, generations};
+pub use command::{Terms, apply, confirm, refuse_while_pending, return_to, revert, take_back};
+pub use file::{is_private, keep_edit, write_first};
+pub use gate::{baseline, pings};
+pub use in_force::{FileState, InForce};
+pub use record::{Stamp, clock, load as generations, stamp};
+pub use reload::{guard, judge, reload, start_service};
+pub use runner::Changed;

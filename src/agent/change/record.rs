@@ -1,128 +1,145 @@
-//! Keeps generations.json, last-good.toml and the history in step. Whatever writes here needs the
-//! configuration's lock.
+//! Reads and writes generations.json and last-good.toml. Whoever writes holds the configuration's lock.
 
-use super::generations::{Generation, Generations, Pending};
+use super::generations::{Clock, Generations, Rejected};
 use crate::agent::config::Config;
-use crate::agent::history::{self, Entry, Kind};
-use crate::sys::{Root, files, lock::Lock};
+use crate::host;
+use crate::sys::{Root, files, lock::Lock, state_file};
 use crate::types::{Progress, Result, Span, paths, text};
-use std::path::Path;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 
-const REVERTED: &str = "reverted";
+/// Differs whenever the record has been written since.
+pub type Stamp = [Option<(u64, i64, i64)>; 3];
+
+pub fn stamp() -> Stamp {
+    [
+        paths::GENERATIONS,
+        paths::UNSAVED_GENERATIONS,
+        paths::LAST_GOOD_CONFIG,
+    ]
+    .map(|path| {
+        std::fs::metadata(path)
+            .ok()
+            .map(|found| (found.ino(), found.ctime(), found.ctime_nsec()))
+    })
+}
 
 pub fn lock(wait: Span, progress: &dyn Progress) -> Result<Lock> {
     Lock::transient(paths::CONFIG_LOCK, wait, progress)
 }
 
-pub fn config_of(generation: &Generation) -> Result<Config> {
-    let origin = format!("generation {}", generation.number);
-    Config::parse(&generation.text, Some(&origin))
-}
-
-pub fn last_good(root: &Root) -> Option<Config> {
-    Config::load(root, Some(&root.locate(paths::LAST_GOOD_CONFIG).ok()?)).ok()
-}
-
-/// A service whose file is broken goes on with the last good one.
-pub fn file_or_last_good(root: &Root) -> Result<Config> {
-    Config::load(root, None).or_else(|error| last_good(root).ok_or(error))
-}
-
-pub fn next_generation(all: &Generations, config: &Config) -> Generation {
-    Generation {
-        number: all.next_number(),
-        digest: config.digest(),
-        time: text::now(),
-        source: config.origin.clone().unwrap_or("the defaults".into()),
-        text: config.text.clone(),
-        parent: all.current,
-        checkpoint: None,
+pub fn clock(root: &Root) -> Clock {
+    Clock {
+        now: text::now(),
+        boot_id: host::boot_id(root),
+        uptime_seconds: host::uptime_seconds(root).unwrap_or(u64::MAX),
     }
 }
 
-/// Returns the generation of `in_force`. It is added if the record lacks it, as after release
-/// 2.0.0 or a rollback of the package. Nothing is saved.
-pub fn catch_up(all: &mut Generations, in_force: &Config) -> Generation {
-    let mut kept = all.kept.iter_mut();
-    if let Some(current) = kept.find(|kept| Some(kept.number) == all.current)
-        && current.digest == in_force.digest()
-    {
-        // An edit of the comments makes no generation, and must still come back with this one.
-        current.text.clone_from(&in_force.text);
-        return current.clone();
+fn caught_up(root: &Root, mut all: Generations) -> Generations {
+    if all.pending.is_some() {
+        return all;
     }
-    let mut found = next_generation(all, in_force);
-    if found.source == paths::LAST_GOOD_CONFIG {
-        found.source = paths::CONFIG.into();
+    let text = root.bytes(paths::LAST_GOOD_CONFIG).map(String::from_utf8);
+    match text {
+        Err(error) if error.kind() == ErrorKind::NotFound => all.current = None,
+        Ok(Ok(text)) => {
+            if let Ok(last_good) = Config::parse(&text, (!text.is_empty()).then_some(paths::CONFIG))
+            {
+                all.catch_up(&last_good, text::now());
+            }
+        }
+        _ => {}
     }
-    all.commit(found.clone());
-    found
+    all
 }
 
-/// The record, with what is in force as its current generation.
-pub fn generations(root: &Root) -> Result<Generations> {
-    let mut all = Generations::load(root)?;
-    if all.pending.is_none()
-        && let Some(in_force) = last_good(root)
-    {
-        catch_up(&mut all, &in_force);
+pub fn load(root: &Root) -> Result<Generations> {
+    if let Ok(Some(unsaved)) = state_file::load(root, paths::UNSAVED_GENERATIONS) {
+        return Ok(unsaved);
     }
-    Ok(all)
+    Ok(caught_up(
+        root,
+        state_file::load(root, paths::GENERATIONS)?.unwrap_or_default(),
+    ))
 }
 
-pub fn keep_as_last_good(text: &str) -> Result<()> {
-    let path = Path::new(paths::LAST_GOOD_CONFIG);
-    if std::fs::read_to_string(path).is_ok_and(|stored| stored == text) {
+/// Goes on from the last good configuration if the record cannot be read. Another file may then be
+/// a change that was never confirmed, so it stays out of force.
+pub fn recover(root: &Root) -> Generations {
+    load(root).unwrap_or_else(|error| {
+        let mut all = caught_up(root, Generations::default());
+        if let (Some(current), Ok(file)) = (all.current(), Config::load(root, None))
+            && !current.says_the_same(&file)
+        {
+            let reason = format!(
+                "{} may be a change that was not confirmed: {error}",
+                paths::CONFIG
+            );
+            all.rejected = Some(Rejected {
+                digest: file.digest(),
+                reason,
+                is_final: false,
+            });
+        }
+        all
+    })
+}
+
+fn mode_of(all: &Generations) -> u32 {
+    let mut generations = all
+        .kept
+        .iter()
+        .chain(all.pending.iter().map(|pending| &pending.new));
+    if generations.any(|generation| generation.is_private) {
+        files::PRIVATE
+    } else {
+        files::PUBLIC
+    }
+}
+
+fn save_last_good(all: &Generations) -> Result<()> {
+    let Some(current) = all.current().filter(|_| all.pending.is_none()) else {
+        return Ok(());
+    };
+    let mode = if current.is_private {
+        files::PRIVATE
+    } else {
+        files::PUBLIC
+    };
+    let has_mode =
+        std::fs::metadata(paths::LAST_GOOD_CONFIG).is_ok_and(|found| found.mode() & 0o777 == mode);
+    if has_mode && files::holds(paths::LAST_GOOD_CONFIG, current.text.as_bytes()) {
         return Ok(());
     }
-    files::write(path, files::PUBLIC, text)
+    files::write(paths::LAST_GOOD_CONFIG, mode, &current.text)
 }
 
-/// The record comes last, so that a power cut in between leaves the change pending.
-pub fn commit(all: &mut Generations, generation: Generation) -> Result<()> {
-    keep_as_last_good(&generation.text)?;
-    all.commit(generation);
-    all.save()
-}
-
-pub fn last_change_if_reverted() -> Option<Entry> {
-    let mut entries = history::read(&Root::live()).into_iter();
-    let last = entries.rfind(|entry| entry.kind == Kind::Configuration)?;
-    if last.outcome != REVERTED {
-        return None;
+pub fn save(all: &Generations) -> Result<()> {
+    // A power cut between the two must leave a change pending or unmade, and never make it proven.
+    if all.unproven.is_none() {
+        save_last_good(all)?;
     }
-    Some(last)
+    state_file::set_aside_if_damaged::<Generations>(paths::GENERATIONS)?;
+    state_file::save_with_mode(paths::GENERATIONS, mode_of(all), all)?;
+    save_last_good(all)?;
+    // With this copy, a change reverts whatever becomes of the one on the disk.
+    if all.pending.is_some() && save_until_boot(all).is_ok() {
+        return Ok(());
+    }
+    files::remove(paths::UNSAVED_GENERATIONS)
 }
 
-pub fn tell_kept(change: &Pending, progress: &dyn Progress) {
-    tell_history(
-        &change.old,
-        &change.new,
-        "done",
-        &change.new.source,
-        progress,
-    );
+/// For going back, which a full disk must not stop. The disk still says that the change is pending,
+/// so a reboot takes it back too.
+pub fn save_until_boot(all: &Generations) -> Result<()> {
+    state_file::save_with_mode(paths::UNSAVED_GENERATIONS, mode_of(all), all)
 }
 
-pub fn tell_reverted(change: &Pending, reason: &str, progress: &dyn Progress) {
-    tell_history(&change.new, &change.old, REVERTED, reason, progress);
-}
-
-pub fn tell_failed_revert(change: &Pending, reason: &str, progress: &dyn Progress) {
-    tell_history(&change.new, &change.old, "failed", reason, progress);
-}
-
-fn tell_history(
-    from: &Generation,
-    to: &Generation,
-    outcome: &str,
-    note: &str,
-    progress: &dyn Progress,
-) {
-    let [from, to] = [from, to].map(|generation| format!("generation {}", generation.number));
-    let entry = Entry {
-        note: Some(note.into()),
-        ..Entry::new(Kind::Configuration, "config", from, to, outcome)
-    };
-    history::record(&[entry], progress);
+pub fn save_if_changed(all: &Generations) -> Result<()> {
+    let stored = state_file::load(&Root::live(), paths::GENERATIONS);
+    if stored.is_ok_and(|stored| stored.as_ref() == Some(all)) {
+        return save_last_good(all);
+    }
+    save(all)
 }

@@ -19,6 +19,7 @@ use crate::types::{Context, Error, Exit, Result, Sha256, paths};
 use schema::{File, NicSettings};
 use serde::Serialize;
 use serde_json::{Map, Value};
+use setting::SettingName;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use tree::{flattened, merged};
@@ -80,11 +81,16 @@ impl Config {
     }
 
     pub fn parse(text: &str, origin: Option<&str>) -> Result<Self> {
+        Self::parse_with(text, origin, None)
+    }
+
+    /// `stored` stands for the recipe, which a later release may have corrected.
+    pub fn parse_with(text: &str, origin: Option<&str>, stored: Option<&Value>) -> Result<Self> {
         let source = mistakes::Source {
             text,
             name: origin.unwrap_or("the configuration"),
         };
-        let written: Value = toml::from_str(text).map_err(|error| source.explain(&error))?;
+        let mut written: Value = toml::from_str(text).map_err(|error| source.explain(&error))?;
         if let Some(format) = written["format"].as_u64().filter(|format| *format != 1) {
             return Err(source
                 .at_key(
@@ -95,11 +101,14 @@ impl Config {
         }
         limits::check(&written, &source)?;
         let alone: File = toml::from_str(text).map_err(|error| source.explain(&error))?;
-        let recipe = match alone.recipe.as_deref().map(recipes::find) {
-            Some(Ok(recipe)) => recipe.settings,
-            Some(Err(cause)) => return Err(source.at_key(&["recipe"], &cause)),
-            None => Map::new().into(),
-        };
+        let mut typed = serde_json::to_value(&alone).unwrap_or_default();
+        let mut recipe = Map::new().into();
+        if let Some(name) = &alone.recipe {
+            let found = recipes::find(name).map_err(|cause| source.at_key(&["recipe"], &cause))?;
+            typed["recipe"] = found.name.into();
+            recipe = stored.cloned().unwrap_or(found.settings);
+        }
+        tree::respell(&mut written, &typed);
         let file = serde_json::from_value(merged([&recipe, &written]))
             .cannot("combine the recipe and the file")?;
         let mut config = Self {
@@ -177,6 +186,32 @@ impl Config {
         Sha256::of(merged([&self.recipe, &self.written]).to_string())
     }
 
+    /// Whether the two files have the same keys and values, whatever their recipe stands for.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+
+    pub fn recipe_values(&self) -> Option<Value> {
+        self.file.recipe.as_ref().map(|_| self.recipe.clone())
+    }
+
+    /// Picks the same NICs, and has the defaults for all settings but the `unmanaged` ones.
+    pub fn with_same_nics(&self, unmanaged: &[SettingName]) -> Result<Self> {
+        let mut kept = Map::new();
+        for section in ["nics", "service"] {
+            kept.extend(
+                self.written
+                    .get(section)
+                    .map(|values| (section.into(), values.clone())),
+            );
+        }
+        kept.insert("unmanaged".into(), serde_json::json!(unmanaged));
+        Self::parse(
+            &toml::to_string(&kept).cannot("write a configuration")?,
+            None,
+        )
+    }
+
     pub fn effective(&self) -> Vec<Effective> {
         let mut all = serde_json::to_value(&self.file).unwrap_or_default();
         all["nic"] = self.written["nic"].clone();
@@ -221,6 +256,27 @@ mod tests {
                 && base.qos.tos().is_none()
         );
         assert_eq!(base.congestion.algorithm, values::Algorithm::Unmanaged);
+    }
+
+    #[test]
+    fn letter_case_makes_no_other_digest() {
+        let digest = |text| Config::parse(text, None).unwrap().digest();
+        assert_eq!(digest("recipe = 'LOSSLESS'"), digest("recipe = 'lossless'"));
+        assert_ne!(
+            digest("nics.include = ['A']"),
+            digest("nics.include = ['a']")
+        );
+    }
+
+    #[test]
+    fn stored_values_outrank_the_recipe_of_this_release() {
+        let (text, stored) = (
+            "recipe = 'lossless'",
+            serde_json::json!({"link": {"mtu": 2200}}),
+        );
+        let old = Config::parse_with(text, None, Some(&stored)).unwrap();
+        assert_eq!(old.base.link.mtu.unwrap().get(), 2200);
+        assert!(old.says_the_same(&Config::parse(text, None).unwrap()));
     }
 
     proptest::proptest! {

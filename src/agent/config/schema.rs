@@ -57,6 +57,7 @@ section!(File {
     topology: Topology,
     npu: Npu,
     service: Service,
+    verify: Verify,
     doctor: Doctor,
     /// The overrides for the NICs that each pattern matches.
     nic: BTreeMap<String, NicSettings>,
@@ -189,6 +190,11 @@ section!(Npu {
 section!(NpuPort {
     address: Option<ipnet::Ipv4Net>,
     gateway: Option<IpAddr>,
+});
+
+section!(Verify {
+    /// Whether a change is judged by full-size pings to the gateways.
+    gateways: bool = true,
 });
 
 section!(Doctor {

@@ -6,104 +6,103 @@ use super::values::{Switch, unknown_name};
 use crate::types::{serde_as_text, text};
 use std::{fmt, str::FromStr};
 
-/// One thing that a pass decides about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SettingId {
-    Selection,
-    NicCount,
-    Management,
-    Include,
-    NicSections,
-    Presence,
-    Driver,
-    LinkState,
-    LinkAddress,
-    Mtu,
-    Gid,
-    Dcbx,
-    Trust,
-    Pfc,
-    CableLength,
-    Ets,
-    Tos,
-    RoceMode,
-    TrafficClass,
-    Rules,
-    Routes,
-    RoutingLeftovers,
+/// What kind of thing a setting is. The gate and the undo go by this.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Nature {
+    /// Which NICs the host has. It is only observed, and `unmanaged` cannot name it.
+    Inventory,
+    /// Whether a NIC is up. It is only observed.
+    Link,
     Gateway,
-    Gateway6,
-    ArpIgnore,
-    ArpAnnounce,
-    RpFilter,
-    AcceptLocal,
-    ArpFilter,
-    Algorithm,
-    AlgorithmParameter(u16),
-    DcqcnPriorities,
-    Dcqcn(&'static str),
-    RoceAccl(Switch),
-    Peermem,
-    TopologyFile,
-    NpuPorts,
-    NpuLink,
-    NpuAddress,
-    NpuGateway,
-    NpuMtu,
-    NpuPfc,
-    NpuDscp,
+    Value,
+    /// Writing it can bounce a link that jobs use, or shrink its packets.
+    DisturbingValue,
+}
+
+/// Declares each setting with its name, its nature, and whether `unmanaged` takes that name or only its group.
+macro_rules! settings {
+    ($($id:ident $(($part:ty))? = $name:literal, $nature:ident, $by:ident;)*) => {
+        /// One thing that a pass decides about.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum SettingId { $($id $(($part))?,)* }
+
+        const SETTINGS: &[(&str, Nature, UnmanagedBy)] = &[$(($name, Nature::$nature, UnmanagedBy::$by),)*];
+
+        impl SettingId {
+            /// A setting that comes in several adds a last part to this.
+            fn name(self) -> &'static str {
+                match self { $(Self::$id { .. } => $name,)* }
+            }
+
+            pub fn nature(self) -> Nature {
+                match self { $(Self::$id { .. } => Nature::$nature,)* }
+            }
+        }
+    };
+}
+
+#[derive(PartialEq)]
+enum UnmanagedBy {
+    Name,
+    Group,
+    Nothing,
+}
+
+settings! {
+    Selection = "nics.selection", Inventory, Nothing;
+    NicCount = "nics.count", Inventory, Nothing;
+    Management = "nics.management", Inventory, Nothing;
+    Include = "nics.include", Inventory, Nothing;
+    NicSections = "nics.sections", Inventory, Nothing;
+    Presence = "nics.presence", Inventory, Nothing;
+    Driver = "nics.driver", Inventory, Nothing;
+    LinkState = "link.state", Link, Name;
+    LinkAddress = "link.address", Link, Name;
+    Mtu = "link.mtu", DisturbingValue, Name;
+    Gid = "link.gid", Link, Name;
+    Dcbx = "qos.dcbx", DisturbingValue, Name;
+    Trust = "qos.trust", DisturbingValue, Name;
+    Pfc = "qos.pfc", DisturbingValue, Name;
+    CableLength = "qos.cable_length", Value, Name;
+    Ets = "qos.ets", DisturbingValue, Name;
+    Tos = "qos.tos", Value, Name;
+    RoceMode = "qos.roce_mode", Value, Name;
+    TrafficClass = "qos.traffic_class", Value, Name;
+    Rules = "routing.rules", Value, Group;
+    Routes = "routing.routes", Value, Group;
+    RoutingLeftovers = "routing.leftovers", Value, Group;
+    Gateway = "routing.gateway", Gateway, Name;
+    Gateway6 = "routing.gateway6", Gateway, Name;
+    ArpIgnore = "arp.ignore", Value, Name;
+    ArpAnnounce = "arp.announce", Value, Name;
+    RpFilter = "arp.rp_filter", Value, Name;
+    AcceptLocal = "arp.accept_local", Value, Name;
+    ArpFilter = "arp.filter", Value, Name;
+    Algorithm = "congestion.algorithm", Value, Name;
+    AlgorithmParameter(u16) = "congestion.parameters", Value, Name;
+    DcqcnPriorities = "congestion.priorities", Value, Name;
+    Dcqcn(&'static str) = "congestion.dcqcn", Value, Name;
+    RoceAccl(Switch) = "roce_accl", Value, Group;
+    Peermem = "gpudirect.peermem", Value, Group;
+    TopologyFile = "topology.file", Value, Group;
+    NpuPorts = "npu.ports", Value, Group;
+    NpuLink = "npu.link", Link, Group;
+    NpuAddress = "npu.address", Value, Group;
+    NpuGateway = "npu.gateway", Value, Group;
+    NpuMtu = "npu.mtu", Value, Group;
+    NpuPfc = "npu.pfc", Value, Group;
+    NpuDscp = "npu.dscp", Value, Group;
+}
+
+impl Nature {
+    /// Of a setting whose name was stored.
+    pub fn of_stored(name: &str) -> Self {
+        let found = SETTINGS.iter().find(|(known, ..)| *known == name);
+        found.map_or(Self::Value, |(_, nature, _)| *nature)
+    }
 }
 
 impl SettingId {
-    /// A setting that comes in several adds a last part to this.
-    fn name(self) -> &'static str {
-        match self {
-            Self::Selection => "nics.selection",
-            Self::NicCount => "nics.count",
-            Self::Management => "nics.management",
-            Self::LinkState => "link.state",
-            Self::Include => "nics.include",
-            Self::NicSections => "nics.sections",
-            Self::Presence => "nics.presence",
-            Self::Driver => "nics.driver",
-            Self::LinkAddress => "link.address",
-            Self::Mtu => "link.mtu",
-            Self::Gid => "link.gid",
-            Self::Dcbx => "qos.dcbx",
-            Self::Trust => "qos.trust",
-            Self::Pfc => "qos.pfc",
-            Self::CableLength => "qos.cable_length",
-            Self::Ets => "qos.ets",
-            Self::Tos => "qos.tos",
-            Self::RoceMode => "qos.roce_mode",
-            Self::TrafficClass => "qos.traffic_class",
-            Self::Rules => "routing.rules",
-            Self::Routes => "routing.routes",
-            Self::RoutingLeftovers => "routing.leftovers",
-            Self::Gateway => "routing.gateway",
-            Self::Gateway6 => "routing.gateway6",
-            Self::ArpIgnore => "arp.ignore",
-            Self::ArpAnnounce => "arp.announce",
-            Self::RpFilter => "arp.rp_filter",
-            Self::AcceptLocal => "arp.accept_local",
-            Self::ArpFilter => "arp.filter",
-            Self::Algorithm => "congestion.algorithm",
-            Self::AlgorithmParameter(_) => "congestion.parameters",
-            Self::DcqcnPriorities => "congestion.priorities",
-            Self::Dcqcn(_) => "congestion.dcqcn",
-            Self::RoceAccl(_) => "roce_accl",
-            Self::Peermem => "gpudirect.peermem",
-            Self::TopologyFile => "topology.file",
-            Self::NpuPorts => "npu.ports",
-            Self::NpuLink => "npu.link",
-            Self::NpuAddress => "npu.address",
-            Self::NpuGateway => "npu.gateway",
-            Self::NpuMtu => "npu.mtu",
-            Self::NpuPfc => "npu.pfc",
-            Self::NpuDscp => "npu.dscp",
-        }
-    }
-
     pub fn of_gateway(address: std::net::IpAddr) -> Self {
         if address.is_ipv4() {
             Self::Gateway
@@ -139,40 +138,27 @@ pub struct SettingName(&'static str);
 
 impl SettingName {
     /// Each group comes before its members.
-    const KNOWN: &[&str] = &[
-        "link",
-        "link.state",
-        "link.address",
-        "link.mtu",
-        "link.gid",
-        "qos",
-        "qos.dcbx",
-        "qos.trust",
-        "qos.pfc",
-        "qos.cable_length",
-        "qos.ets",
-        "qos.tos",
-        "qos.roce_mode",
-        "qos.traffic_class",
-        "routing",
-        "routing.gateway",
-        "routing.gateway6",
-        "arp",
-        "arp.ignore",
-        "arp.announce",
-        "arp.rp_filter",
-        "arp.accept_local",
-        "arp.filter",
-        "congestion",
-        "congestion.algorithm",
-        "congestion.priorities",
-        "congestion.dcqcn",
-        "congestion.parameters",
-        "roce_accl",
-        "gpudirect",
-        "topology",
-        "npu",
-    ];
+    fn known() -> Vec<&'static str> {
+        let mut known = Vec::new();
+        for (name, _, by) in SETTINGS
+            .iter()
+            .filter(|(.., by)| *by != UnmanagedBy::Nothing)
+        {
+            let group = name.split_once('.').map_or(*name, |(group, _)| group);
+            if !known.contains(&group) {
+                known.push(group);
+            }
+            if *by == UnmanagedBy::Name {
+                known.push(name);
+            }
+        }
+        known
+    }
+
+    pub fn groups() -> Vec<Self> {
+        let groups = Self::known().into_iter().filter(|name| !name.contains('.'));
+        groups.map(Self).collect()
+    }
 
     pub fn covers(self, setting: SettingId) -> bool {
         setting
@@ -183,9 +169,9 @@ impl SettingName {
 
     /// The narrowest name that covers `setting`.
     pub fn covering(setting: SettingId) -> Option<Self> {
-        Self::KNOWN
-            .iter()
-            .map(|name| Self(name))
+        Self::known()
+            .into_iter()
+            .map(Self)
             .rfind(|name| name.covers(setting))
     }
 }
@@ -194,9 +180,9 @@ impl FromStr for SettingName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match Self::KNOWN.iter().find(|name| **name == text) {
+        match Self::known().into_iter().find(|name| *name == text) {
             Some(name) => Ok(Self(name)),
-            None => Err(unknown_name("setting", text, Self::KNOWN.iter().copied())),
+            None => Err(unknown_name("setting", text, Self::known().into_iter())),
         }
     }
 }

@@ -54,3 +54,20 @@ pub fn nested(values: &BTreeMap<String, Value>) -> Value {
     }
     tree
 }
+
+/// Gives each word in `written` the letter case that it has in `typed`.
+pub fn respell(written: &mut Value, typed: &Value) {
+    match (written, typed) {
+        (Value::String(word), Value::String(usual)) if word.eq_ignore_ascii_case(usual) => {
+            word.clone_from(usual)
+        }
+        (Value::Array(list), Value::Array(usual)) => list
+            .iter_mut()
+            .zip(usual)
+            .for_each(|(element, usual)| respell(element, usual)),
+        (Value::Object(table), _) => table
+            .iter_mut()
+            .for_each(|(key, value)| respell(value, &typed[key])),
+        _ => {}
+    }
+}

@@ -2,15 +2,13 @@
 //!
 //! This module is pure: the caller gives it the time and the suspects.
 
-use super::plan::{Decision, Verdict};
+use super::plan::{Decision, Detail, Verdict};
 use super::verify::Outcome;
 use crate::agent::config::schema::Service;
 use crate::agent::config::setting::SettingId;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-/// The start of every note about a setting that is fought over.
-pub const FIGHT_NOTE: &str = "something keeps undoing this";
 /// A slow rival, such as lldpad every 30 s, shows only over several windows.
 const WINDOWS_WATCHED: u32 = 10;
 const REPAIRS_WORTH_A_WARNING: usize = 5;
@@ -34,7 +32,10 @@ pub struct RepairLimiter {
 pub type Suspects<'a> = &'a dyn Fn() -> String;
 
 fn accusation(repairs: usize, suspects: Suspects) -> String {
-    format!("{FIGHT_NOTE} ({repairs} recent repairs){}", suspects())
+    format!(
+        "something keeps undoing this ({repairs} recent repairs){}",
+        suspects()
+    )
 }
 
 impl RepairLimiter {
@@ -83,6 +84,7 @@ impl RepairLimiter {
                 None => accusation(recent, suspects),
             };
             decision.verdict = Verdict::BackedOff;
+            decision.detail = record.last_failure.is_none().then_some(Detail::Contested);
             decision.note = Some(format!("{cause}; backing off"));
             if !record.is_backed_off {
                 record.is_backed_off = true;
@@ -129,6 +131,7 @@ impl RepairLimiter {
             }
             if record.repairs.len() >= too_many {
                 outcome.decision.verdict = Verdict::Warn;
+                outcome.decision.detail = Some(Detail::Contested);
                 outcome.decision.note = Some(accusation(record.repairs.len(), suspects));
             }
         }

@@ -21,6 +21,16 @@ pub struct Attempt {
     pub failure: Option<String>,
 }
 
+impl Attempt {
+    pub fn refused(decisions: &[&Decision], why: &str) -> Vec<Self> {
+        let refuse = |decision: &&Decision| Self {
+            decision: (*decision).clone(),
+            failure: Some(why.into()),
+        };
+        decisions.iter().map(refuse).collect()
+    }
+}
+
 /// Keeps other processes from writing the settings of that lane.
 pub fn lock(lane: Lane, progress: &dyn Progress) -> Result<Lock> {
     let path = match lane {
@@ -30,21 +40,10 @@ pub fn lock(lane: Lane, progress: &dyn Progress) -> Result<Lock> {
     Lock::take(path, LOCK_WAIT, progress)
 }
 
-/// Takes the locks for making `undo`, so that no pass under way writes over a value that is back.
-/// A vendor's tool that hangs must not block the way back, so its lane's lock may be left out.
-pub fn lock_for_undoing<'a>(
-    undo: impl IntoIterator<Item = &'a Write>,
-    progress: &dyn Progress,
-) -> Result<Vec<Lock>> {
-    let mut locks = Vec::new();
-    if undo.into_iter().any(|write| write.lane() == Lane::Tools) {
-        match lock(Lane::Tools, progress) {
-            Ok(lock) => locks.push(lock),
-            Err(error) => progress.warn(&format!("{error}; going on without it")),
-        }
-    }
-    locks.push(lock(Lane::Kernel, progress)?);
-    Ok(locks)
+/// For the way back, which a vendor's tool or a service that hangs must not block.
+pub fn lock_if_possible(lane: Lane, progress: &dyn Progress) -> Option<Lock> {
+    let warn = |error: &Error| progress.warn(&format!("{error}; going on without it"));
+    lock(lane, progress).inspect_err(warn).ok()
 }
 
 /// Makes each change in turn. A failure ends only its own setting.

@@ -143,6 +143,7 @@ impl Memory {
 
     pub fn save(&self) -> Result<()> {
         claim_state()?;
+        state_file::set_aside_if_damaged::<Self>(paths::MEMORY)?;
         state_file::save(paths::MEMORY, self)
     }
 

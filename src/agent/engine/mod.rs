@@ -7,30 +7,29 @@
 pub mod access;
 pub(super) mod back_off;
 pub mod capture;
-pub(super) mod checkpoint;
 mod device;
-mod execute;
+pub(super) mod execute;
 pub(super) mod memory;
 mod observe;
 pub(super) mod options;
-mod originals;
+pub(super) mod overwritten;
 pub(super) mod pass;
 pub(super) mod plan;
 pub(super) mod rails;
 pub(super) mod report;
-mod restore;
 mod safety_net;
 mod snapshot;
 mod survey;
 #[cfg(test)]
 mod tests;
-mod verify;
+pub(super) mod undo;
+pub(super) mod undo_log;
+pub(super) mod verify;
 mod write;
 
-pub use checkpoint::Checkpoint;
-pub use options::{Lane, Options, VendorTools};
+pub use options::{Options, VendorTools};
 pub use pass::{apply, preview};
 pub use rails::rails;
 pub use report::{Action, Item, Published, Report};
-pub use restore::{planned_restore, restore};
 pub use survey::{PortUse, Survey, remember_management};
+pub use undo::{planned_restore, restore};

@@ -79,6 +79,75 @@ pub fn lane(root: &Root, config: &Config, options: Options, lane: Lane) -> Resul
     Ok(snapshot)
 }
 
+/// Which settings to read. A pass and a capture share their readers, so that neither can lack one.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Managed(Options),
+    Everything,
+}
+
+fn read_kernel_settings(root: &Root, nic: &Nic, extent: Extent, snapshot: &mut Snapshot) {
+    let (qos, name) = (&nic.settings.qos, Some(&*nic.link.name));
+    let state = snapshot.interface_mut(nic.link.index);
+    state.sysctls = match extent {
+        Extent::Managed(_) => sysctl::read(root, name, std::slice::from_ref(nic)),
+        Extent::Everything => sysctl::read_all(root, name),
+    };
+    let is_all = extent == Extent::Everything;
+    if let Some(port) = nic.roce_port().filter(|_| is_all || qos.tos().is_some()) {
+        state.rdma_cm = match extent {
+            Extent::Managed(options) => rdma_cm::read(root, port, options),
+            Extent::Everything => rdma_cm::read_once(root, port),
+        };
+        state.ofed_traffic_class = rdma_cm::read_ofed(root, port);
+    }
+    if is_all || qos.effective_dcbx().is_some() || qos.cable_length.is_some() {
+        read_dcb(root, nic, snapshot);
+    }
+}
+
+fn read_tool_settings(
+    root: &Root,
+    config: &Config,
+    nic: &Nic,
+    port: &Port,
+    extent: Extent,
+) -> InterfaceState {
+    let (settings, target, timeout) = (
+        &nic.settings,
+        &port.target,
+        config.file.service.tool_timeout,
+    );
+    let mut state = InterfaceState::default();
+    let mut congestion = &Congestion::default();
+    if let Extent::Managed(options) = extent {
+        state.dcqcn = dcqcn::read_configured(root, target, settings);
+        if let Some(why) = why_tools_are_off(root, options) {
+            state.firmware.algorithms = Reading::NeedsRoot(why.into());
+            state.firmware.switches = Reading::NeedsRoot(why.into());
+            return state;
+        }
+        congestion = &settings.congestion;
+    } else {
+        state.dcqcn = dcqcn::read_all(root, target);
+    }
+    let is_all = extent == Extent::Everything;
+    if is_all
+        || (congestion.algorithm != Algorithm::Unmanaged && settings.manages(SettingId::Algorithm))
+    {
+        state.firmware = firmware::read_algorithm(target, congestion, timeout);
+    }
+    if is_all
+        || settings
+            .roce_accl
+            .keys()
+            .any(|switch| settings.manages(SettingId::RoceAccl(*switch)))
+    {
+        state.firmware.switches = firmware::read_switches(target, timeout);
+    }
+    state
+}
+
 fn read_kernel_lane(
     root: &Root,
     config: &Config,
@@ -90,27 +159,21 @@ fn read_kernel_lane(
         snapshot.host.sysctls = sysctl::read(root, None, &selection.managed);
     }
     for nic in &selection.managed {
-        let qos = &nic.settings.qos;
+        read_kernel_settings(root, nic, Extent::Managed(options), snapshot);
         let has_address = !snapshot.network.addresses_of(nic.link.index).is_empty();
         let state = snapshot.interface_mut(nic.link.index);
-        state.sysctls = sysctl::read(root, Some(&nic.link.name), std::slice::from_ref(nic));
         if let Some(mtu) = nic.settings.link.mtu
             && mtu.get() != nic.link.mtu
         {
             state.file_with_other_mtu =
                 suspects::file_with_other_mtu(root, &nic.link.name, mtu.get());
         }
-        if let Some(port) = nic.roce_port() {
-            if has_address && nic.link.up && nic.settings.manages(SettingId::Gid) {
-                state.gid = Reading::Value(Gid::preferred(root, port, &nic.link.name));
-            }
-            if qos.tos().is_some() {
-                state.rdma_cm = rdma_cm::read(root, port, options);
-                state.ofed_traffic_class = rdma_cm::read_ofed(root, port);
-            }
-        }
-        if qos.effective_dcbx().is_some() || qos.cable_length.is_some() {
-            read_dcb(root, nic, snapshot);
+        if let Some(port) = nic.roce_port()
+            && has_address
+            && nic.link.up
+            && nic.settings.manages(SettingId::Gid)
+        {
+            state.gid = Reading::Value(Gid::preferred(root, port, &nic.link.name));
         }
         if config.file.nics.expect.is_some() && !has_address {
             for port in &nic.ports {
@@ -227,29 +290,7 @@ fn read_tools_lane(
     let tools_are_off = why_tools_are_off(root, options);
     let timeout = config.file.service.tool_timeout;
     read_adapters(selection.managed.iter(), snapshot, |nic, port| {
-        let settings = &nic.settings;
-        let mut state = InterfaceState {
-            dcqcn: dcqcn::read_configured(root, &port.target, settings),
-            ..InterfaceState::default()
-        };
-        if let Some(why) = tools_are_off {
-            state.firmware.algorithms = Reading::NeedsRoot(why.into());
-            state.firmware.switches = Reading::NeedsRoot(why.into());
-            return state;
-        }
-        if settings.congestion.algorithm != Algorithm::Unmanaged
-            && settings.manages(SettingId::Algorithm)
-        {
-            state.firmware = firmware::read_algorithm(&port.target, &settings.congestion, timeout);
-        }
-        if settings
-            .roce_accl
-            .keys()
-            .any(|switch| settings.manages(SettingId::RoceAccl(*switch)))
-        {
-            state.firmware.switches = firmware::read_switches(&port.target, timeout);
-        }
-        state
+        read_tool_settings(root, config, nic, port, Extent::Managed(options))
     });
 
     let functions = hardware::functions_of_interest(root);
@@ -323,24 +364,11 @@ pub fn everything(root: &Root, config: &Config) -> Result<Snapshot> {
     let nics: Vec<_> = selection.managed.iter().chain(others).collect();
     snapshot.host.sysctls = sysctl::read_all(root, None);
     for nic in &nics {
-        let state = snapshot.interface_mut(nic.link.index);
-        state.sysctls = sysctl::read_all(root, Some(&nic.link.name));
-        if let Some(port) = nic.roce_port() {
-            state.rdma_cm = rdma_cm::read_once(root, port);
-            state.ofed_traffic_class = rdma_cm::read_ofed(root, port);
-        }
-        read_dcb(root, nic, &mut snapshot);
+        read_kernel_settings(root, nic, Extent::Everything, &mut snapshot);
         routes::read_tables_in_use(nic, &mut snapshot);
     }
-    let timeout = config.file.service.tool_timeout;
-    read_adapters(nics.into_iter(), &mut snapshot, |_, port| {
-        let mut state = InterfaceState {
-            dcqcn: dcqcn::read_all(root, &port.target),
-            ..InterfaceState::default()
-        };
-        state.firmware = firmware::read_algorithm(&port.target, &Congestion::default(), timeout);
-        state.firmware.switches = firmware::read_switches(&port.target, timeout);
-        state
+    read_adapters(nics.into_iter(), &mut snapshot, |nic, port| {
+        read_tool_settings(root, config, nic, port, Extent::Everything)
     });
     Ok(snapshot)
 }

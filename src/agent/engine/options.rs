@@ -1,6 +1,6 @@
 //! The circumstances of a pass, as plain data.
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Options {
     /// Write even what would disturb running jobs.
     pub disrupt: bool,
@@ -11,6 +11,8 @@ pub struct Options {
     pub ask_gateways: bool,
     /// The command writes anyway, so it may make rdma_cm's folder in order to read it.
     pub may_create_folders: bool,
+    /// The writes may have to be taken back, so none is made that the undo log lacks.
+    pub is_trial: bool,
 }
 
 impl Options {
@@ -31,9 +33,11 @@ pub enum VendorTools {
 }
 
 /// A pass has two halves, which the service runs on separate threads.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Lane {
     /// Settings that are read straight from the kernel, which also announces their changes.
+    #[default]
     Kernel,
     /// Settings that need firmware, a vendor's tool or a walk over PCI, and so may be slow or hang.
     Tools,

@@ -1,6 +1,6 @@
 //! One pass: observe, plan, execute and verify, in that order.
 //!
-//! Besides the settings, a pass writes engine.json, originals.jsonl and the history.
+//! Besides the settings, a pass writes engine.json, the undo log and the history.
 
 use super::access::{links, neighbours, suspects};
 use super::back_off::RepairLimiter;
@@ -12,10 +12,10 @@ use super::report::{Published, Report, WatchedGateway, congestion_log, history};
 use super::safety_net::SafetyNet;
 use super::snapshot::Snapshot;
 use super::verify::{self, Outcome};
-use super::{execute, observe, originals};
+use super::{execute, observe, undo_log};
 use crate::agent::config::Config;
 use crate::sys::Root;
-use crate::types::{Error, Progress, Result, paths};
+use crate::types::{Error, Progress, Result};
 use std::time::Instant;
 
 /// Observes and plans one lane.
@@ -35,24 +35,27 @@ pub fn prepare(
     Ok((snapshot, plan))
 }
 
-/// Reports what `apply` would do, and writes nothing.
-pub fn preview(root: &Root, config: &Config, options: Options) -> Result<Report> {
-    preview_lanes(root, config, options, &Lane::BOTH)
+/// What a pass found and did.
+#[derive(Default)]
+pub struct Pass {
+    pub report: Report,
+    pub outcomes: Vec<Outcome>,
 }
 
-pub fn preview_lanes(
-    root: &Root,
-    config: &Config,
-    options: Options,
-    lanes: &[Lane],
-) -> Result<Report> {
+/// Reports what `apply` would do, and writes nothing.
+pub fn preview(root: &Root, config: &Config, options: Options) -> Result<Report> {
+    Ok(look(root, config, options)?.report)
+}
+
+pub fn look(root: &Root, config: &Config, options: Options) -> Result<Pass> {
     let (_, mut kernel) = prepare(root, config, options, Lane::Kernel)?;
-    if lanes.contains(&Lane::Tools) {
-        let (_, tools) = prepare(root, config, options, Lane::Tools)?;
-        kernel.decisions.extend(tools.decisions);
-    }
+    let (_, tools) = prepare(root, config, options, Lane::Tools)?;
+    kernel.decisions.extend(tools.decisions);
     let outcomes: Vec<_> = kernel.decisions.into_iter().map(Outcome::from).collect();
-    Ok(Report::of(&kernel.selection, &outcomes))
+    Ok(Pass {
+        report: Report::of(&kernel.selection, &outcomes),
+        outcomes,
+    })
 }
 
 /// Makes one pass over both lanes, for a person.
@@ -68,16 +71,15 @@ pub fn apply(config: &Config, options: Options, progress: &dyn Progress) -> Resu
         }
         let message =
             "the service is running with a different configuration, and would undo this one";
-        let hint = format!(
-            "put it in {} and run `systemctl reload {}`",
-            paths::CONFIG,
-            paths::UNIT
-        );
+        let hint = "`rdma-agent config apply FILE` puts it in force";
         return Err(Error::failed(message).hint(hint));
     }
     let mut limiter = RepairLimiter::default();
-    let kernel = run(config, Lane::Kernel, options, &mut limiter, progress)?;
-    let tools = run(config, Lane::Tools, options, &mut limiter, progress)?;
+    let mut pass = |lane| -> Result<Report> {
+        let _lock = execute::lock(lane, progress)?;
+        Ok(run(config, lane, options, &mut limiter, progress)?.report)
+    };
+    let (kernel, tools) = (pass(Lane::Kernel)?, pass(Lane::Tools)?);
     congestion_log::record(
         tools.items.iter().filter(|item| item.action.is_some()),
         progress,
@@ -85,15 +87,14 @@ pub fn apply(config: &Config, options: Options, progress: &dyn Progress) -> Resu
     Ok(kernel.with(tools.items))
 }
 
-/// Makes one pass over one lane.
+/// Makes one pass over one lane, whose lock the caller holds.
 pub fn run(
     config: &Config,
     lane: Lane,
     options: Options,
     limiter: &mut RepairLimiter,
     progress: &dyn Progress,
-) -> Result<Report> {
-    let _lock = execute::lock(lane, progress)?;
+) -> Result<Pass> {
     let root = Root::live();
     let limits = &config.file.service;
     let suspects = || suspects::running(&root);
@@ -103,6 +104,14 @@ pub fn run(
         ..options
     };
 
+    // Gateways are asked once the routes are in place.
+    let (ask_gateways, options) = (
+        options.ask_gateways,
+        Options {
+            ask_gateways: false,
+            ..options
+        },
+    );
     let (mut snapshot, mut plan) = prepare(&root, config, options, lane)?;
     for held in limiter.hold_back(&mut plan.decisions, limits, Instant::now(), &suspects) {
         history::record_back_off(&held, progress);
@@ -110,7 +119,10 @@ pub fn run(
     let mut remembered = remember(lane, &plan.memory, &snapshot);
 
     let mut outcomes;
-    if plan.due().next().is_none() {
+    if plan.due().next().is_none() && !ask_gateways {
+        if options.is_trial {
+            undo_log::record(&plan, lane, options);
+        }
         outcomes = std::mem::take(&mut plan.decisions)
             .into_iter()
             .map(Outcome::from)
@@ -123,7 +135,7 @@ pub fn run(
             // A bounce can cost a NIC its addresses and routes, so the rest is planned again.
             plan.decisions
                 .retain(|decision| decision.subject.setting.is_qos());
-            attempts = write(&root, config, lane, &snapshot, &plan, limiter);
+            attempts = write(config, lane, options, &snapshot, &plan, limiter);
             links::wait_until_back(&root, &snapshot.network, &bounced);
             // The memory now names this boot, so a new plan would no longer count as its first.
             let options = Options {
@@ -136,9 +148,9 @@ pub fn run(
             });
             remembered = remembered.and(remember(lane, &plan.memory, &snapshot));
         }
-        attempts.extend(write(&root, config, lane, &snapshot, &plan, limiter));
+        attempts.extend(write(config, lane, options, &snapshot, &plan, limiter));
         // A person is told at once whether the gateways of new routes answer.
-        let ask_gateways = plan.has_new_routing && !options.unattended;
+        let ask_gateways = ask_gateways || (plan.has_new_routing && !options.unattended);
         (snapshot, plan) = prepare(
             &root,
             config,
@@ -159,7 +171,7 @@ pub fn run(
         let note = format!("What this pass learnt of the host will be forgotten: {error}.");
         report.notes.push(note);
     }
-    Ok(report)
+    Ok(Pass { report, outcomes })
 }
 
 fn is_backed_off(planned: &[Decision], decision: &Decision) -> bool {
@@ -170,19 +182,28 @@ fn is_backed_off(planned: &[Decision], decision: &Decision) -> bool {
 
 /// Makes the changes that are due, and takes them all back if they change how the host is reached.
 fn write(
-    root: &Root,
     config: &Config,
     lane: Lane,
+    options: Options,
     snapshot: &Snapshot,
     plan: &Plan,
     limiter: &mut RepairLimiter,
 ) -> Vec<Attempt> {
     let limits = &config.file.service;
-    let (due, refused) = originals::keep(plan.due().collect());
     let safety_net = match lane {
-        Lane::Kernel => SafetyNet::before(root, snapshot, plan),
-        Lane::Tools => SafetyNet::default(),
+        Lane::Kernel => SafetyNet::before(&Root::live(), snapshot, plan),
+        Lane::Tools => Ok(SafetyNet::default()),
     };
+    let safety_net = match safety_net {
+        Ok(safety_net) => safety_net,
+        Err(error) => {
+            return Attempt::refused(
+                &Vec::from_iter(plan.due()),
+                &format!("not written: {error}"),
+            );
+        }
+    };
+    let (due, refused) = undo_log::record(plan, lane, options);
     let mut attempts = execute::execute(&due, limits.tool_timeout);
     if let Some(harm) = safety_net.harm(&snapshot.network) {
         execute::undo(&mut attempts, &harm, limits.tool_timeout);

@@ -8,7 +8,7 @@ use super::snapshot::Snapshot;
 use crate::host::network::Network;
 use crate::sys::Root;
 use crate::sys::netlink::route::{self, Family, Query};
-use crate::types::text;
+use crate::types::{Context, Result, text};
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
@@ -20,11 +20,15 @@ pub struct SafetyNet {
     answers: Vec<(Query, Answer)>,
 }
 
-fn answer(query: Query) -> Answer {
-    let hops = route::lookup(query).unwrap_or_default();
-    hops.into_iter()
+fn answer(query: Query) -> Result<Answer> {
+    let hops = route::lookup(query).cannot(format_args!(
+        "ask the kernel for its route to {}",
+        query.destination
+    ))?;
+    Ok(hops
+        .into_iter()
         .map(|hop| (hop.interface, hop.gateway))
-        .collect()
+        .collect())
 }
 
 /// The way to each management gateway and to the world behind it, for a program that names no
@@ -81,7 +85,7 @@ fn describe(answer: &Answer, network: &Network) -> String {
 
 impl SafetyNet {
     /// Takes the answers that the plan's writes must leave as they are.
-    pub fn before(root: &Root, snapshot: &Snapshot, plan: &Plan) -> Self {
+    pub fn before(root: &Root, snapshot: &Snapshot, plan: &Plan) -> Result<Self> {
         let mut queries = BTreeSet::from_iter(management_queries(snapshot, plan));
         // A repair brings back routes that were in force before. A session that runs over a rail,
         // such as mpirun's, has lost its way meanwhile and must not block the repair.
@@ -90,21 +94,24 @@ impl SafetyNet {
                 .due()
                 .any(|decision| decision.subject.setting.is_routing())
         {
-            queries.extend(ssh::all_sessions(root));
+            queries.extend(ssh::all_sessions(root)?);
         }
-        let mut answers: Vec<_> = queries
-            .into_iter()
-            .map(|query| (query, answer(query)))
-            .collect();
+        let mut answers = Vec::new();
+        for query in queries {
+            answers.push((query, answer(query)?));
+        }
         // What could not be reached before cannot be cut off.
         answers.retain(|(_, answer)| !answer.is_empty());
-        Self { answers }
+        Ok(Self { answers })
     }
 
     /// Says which answer has changed, if one has.
     pub fn harm(&self, network: &Network) -> Option<String> {
         for (query, before) in &self.answers {
-            let after = answer(*query);
+            let after = match answer(*query) {
+                Ok(after) => after,
+                Err(error) => return Some(format!("the pass was undone: {error}")),
+            };
             if after == *before {
                 continue;
             }

@@ -3,7 +3,6 @@
 //! A write names no device, so that it can be stored and replayed after a rename. Writes are
 //! stored in originals.jsonl, which makes their serde names part of a released format.
 
-use super::options::Lane;
 use crate::agent::config::values::Switch;
 use crate::sys::ethtool::Pause;
 use crate::sys::netlink::dcb::{DscpMap, Ets};
@@ -68,34 +67,4 @@ pub enum Write {
         number: u32,
         arguments: Vec<String>,
     },
-}
-
-impl Write {
-    /// The lane whose passes make this write.
-    pub fn lane(&self) -> Lane {
-        match self {
-            Self::Mtu(_)
-            | Self::Dcbx(_)
-            | Self::DscpMap(_)
-            | Self::Pfc(_)
-            | Self::Pause(_)
-            | Self::CableLength(_)
-            | Self::Ets(_)
-            | Self::Sysctl { .. }
-            | Self::RdmaCm { .. }
-            | Self::TrafficClass(_)
-            | Self::AddRule(_)
-            | Self::DeleteRule(_)
-            | Self::AddRoute(_)
-            | Self::DeleteRoute(_) => Lane::Kernel,
-            Self::Dcqcn { .. }
-            | Self::Algorithm { .. }
-            | Self::AlgorithmParameter { .. }
-            | Self::Accelerate { .. }
-            | Self::LoadModule(_)
-            | Self::UnloadModule(_)
-            | Self::Topology(_)
-            | Self::Npu { .. } => Lane::Tools,
-        }
-    }
 }

@@ -126,6 +126,12 @@ pub fn findings(proof: &Proof, heard: &[Heard]) -> Vec<RailFinding> {
     for rail in &proof.rails {
         let paths = proof.paths.iter().filter(|path| path.nic == rail.nic);
         let mut own: Vec<_> = paths.map(|path| of_path(path, &proof.paths)).collect();
+        // A gateway that ignores pings is no fault, and no proof either.
+        let mut paths = proof.paths.iter().filter(|path| path.nic == rail.nic);
+        if !has_peers && paths.all(|path| path.outcome == PathOutcome::NoAnswer) {
+            own.iter_mut()
+                .for_each(|finding| finding.status = Status::Unknown);
+        }
         if own.is_empty() {
             let mut finding = of_idle_rail(rail);
             // Whoever names peers asks about the rails that lead to them.
@@ -189,6 +195,11 @@ mod tests {
     #[test]
     fn sending_nothing_is_not_a_pass() {
         assert_eq!(statuses(vec![], vec![]), [Status::Unknown]);
+        let ignored = Path::example(1, PingedAs::Gateway, PathOutcome::NoAnswer);
+        assert_eq!(
+            statuses(vec![Rail::example(1)], vec![ignored]),
+            [Status::Unknown]
+        );
         assert_eq!(statuses(vec![Rail::example(1)], vec![]), [Status::Unknown]);
     }
 

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 const PATHS_AT_ONCE: usize = 64;
 
 /// What was tried on one host, and with what result.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Proof {
     pub rails: Vec<Rail>,
@@ -42,6 +42,21 @@ impl Proof {
             paths,
             untried,
         }
+    }
+
+    /// Plans as if that rail's MTU were no larger.
+    pub fn limit_size(&mut self, nic: &str, largest: u32) {
+        let rails = self
+            .rails
+            .iter_mut()
+            .filter(|rail| rail.nic == nic)
+            .map(|rail| &mut rail.mtu);
+        let paths = self
+            .paths
+            .iter_mut()
+            .filter(|path| path.nic == nic)
+            .map(|path| &mut path.mtu);
+        rails.chain(paths).for_each(|mtu| *mtu = largest.min(*mtu));
     }
 
     /// Sends the packets.

@@ -32,15 +32,23 @@ fn counterpart<'a>(path: &Path, others: &'a Proof) -> Option<&'a Path> {
     })
 }
 
+/// Whether the path carries the rail's old MTU, and not its new one.
+fn has_outgrown(path: &Path, before: &Proof) -> bool {
+    let was_too_large = |rail: &super::Rail| rail.nic == path.nic && Some(rail.mtu) > path.largest;
+    path.outcome == PathOutcome::SmallMtu && !before.rails.iter().any(was_too_large)
+}
+
 /// A sentence for each path that is worse after the change.
 pub fn what_got_worse(before: &Proof, after: &Proof) -> Vec<String> {
     let mut worse = Vec::new();
     for path in &after.paths {
         let is_worse = match counterpart(path, before).filter(|old| was_tried(old)) {
             Some(old) if path.outcome == PathOutcome::Untried => damage(old) < SILENT,
+            // The address may be another, from which large packets have never had to come back.
+            Some(old) if old.is_silent() => has_outgrown(path, before),
             Some(old) => damage(path) > damage(old),
             // A path that nobody tried before may have been silent all along.
-            None => path.outcome == PathOutcome::SmallMtu,
+            None => has_outgrown(path, before),
         };
         if is_worse {
             worse.push(describe(path));

@@ -1,104 +1,176 @@
-//! Holds the configuration that is in force. A bad file never replaces a good one, not even across
-//! a reboot, since the last good one is kept in last-good.toml.
+//! Follows the record of the configuration in force, and keeps its deadline.
+//!
+//! The service judges no change itself, since a gate may wait for links and tools while routes need
+//! repair. It starts this program again for that, one helper at a time.
 
-use crate::agent::change::{self, Choice, Judgement, Patience};
+use crate::agent::change::generations::Pending;
+use crate::agent::change::{self, FileState, InForce, Stamp};
 use crate::agent::config::Config;
-use crate::sys::Root;
-use crate::types::{Progress, Result};
+use crate::agent::engine::report::{Action, Item, Report};
+use crate::sys::{Root, lock};
+use crate::types::{Context, Progress, Result, Status, paths};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// An edit that was first read at boot is judged after this long, even if a rail is still missing.
-const LONGEST_BOOT: Duration = Duration::from_secs(180);
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// A look waits for silent gateways, and repairs wait meanwhile, so a slow look is seldom repeated.
-const PAUSE_FACTOR: u32 = 5;
+pub const POLL: Duration = Duration::from_millis(250);
+const PAUSE_BETWEEN_HELPERS: Duration = Duration::from_secs(2);
 
 pub struct Configuration<'a> {
     pub current: Arc<Config>,
     /// Why the file is not the one in force.
     pub error: Option<String>,
-    /// When to look again whether an edit that was first read at boot can be judged.
-    pub next_judgement: Option<Instant>,
-    started: Instant,
-    /// The file that `--config` named, if it did.
-    file: Option<&'a Path>,
+    /// What makes `check` fail, apart from the settings.
+    pub faults: Vec<Item>,
+    pub reloads: u64,
+    /// Of the record as it was read. A file that `--config` names is not the host's, so it has no record and no gate.
+    pub stamp: Option<Stamp>,
+    pub named: Option<&'a Path>,
+    pending: Option<Pending>,
+    is_unproven: bool,
+    has_edit: bool,
+    helper: Option<(&'static str, Child)>,
+    next_helper: Instant,
     progress: &'a dyn Progress,
 }
 
-/// A file that `--config` names is not the host's, so it has no generations and no gate.
-fn choose(
-    file: Option<&Path>,
-    running: Option<&Config>,
-    progress: &dyn Progress,
-) -> Result<Choice> {
-    if file.is_none() {
-        return change::choose(running, progress);
-    }
-    Config::load(&Root::live(), file).map(Choice::of)
-}
-
 impl<'a> Configuration<'a> {
-    pub fn start(file: Option<&'a Path>, progress: &'a dyn Progress) -> Result<Self> {
-        let choice = choose(file, None, progress)?;
-        let configuration = Self {
-            current: Arc::new(choice.config),
-            error: choice.refusal,
-            next_judgement: choice.is_unproven.then(Instant::now),
-            started: Instant::now(),
-            file,
+    pub fn start(named: Option<&'a Path>, progress: &'a dyn Progress) -> Result<Self> {
+        let mut configuration = Self {
+            current: Arc::new(Config::parse("", None)?),
+            error: None,
+            faults: Vec::new(),
+            reloads: 0,
+            stamp: None,
+            named,
+            pending: None,
+            is_unproven: false,
+            has_edit: false,
+            helper: None,
+            next_helper: Instant::now(),
             progress,
         };
-        configuration.warn_of_refusal();
+        if named.is_none() {
+            // A full disk must not keep the service from its work.
+            let warn = |error: &crate::types::Error| progress.warn(&error.message);
+            configuration.has_edit = change::start_service(progress)
+                .inspect_err(warn)
+                .unwrap_or(false);
+        }
+        configuration.read()?;
         Ok(configuration)
     }
 
-    pub fn reload(&mut self) {
-        match choose(self.file, Some(&self.current), self.progress) {
-            Ok(choice) => {
-                self.current = Arc::new(choice.config);
-                self.error = choice.refusal;
-            }
-            Err(error) => self.error = Some(error.message),
+    fn read(&mut self) -> Result<()> {
+        let root = Root::live();
+        if self.named.is_some() {
+            (self.current, self.error) = (Arc::new(Config::load(&root, self.named)?), None);
+            return Ok(());
         }
-        if self.error.is_none() {
-            self.progress.step("reloaded the configuration");
+        self.stamp = Some(change::stamp());
+        let in_force = InForce::for_service(&root)?;
+        let error = match &in_force.file {
+            FileState::Refused(why) => Some(why.clone()),
+            _ => None,
+        };
+        if error.is_some() && error != self.error {
+            self.progress
+                .warn(&in_force.difference().unwrap_or_default());
         }
-        self.warn_of_refusal();
+        self.faults = in_force.items(&root);
+        self.faults
+            .retain(|item| in_force.is_nothing() && item.status == Status::Fail);
+        self.is_unproven = in_force.record.unproven.is_some();
+        (self.current, self.error, self.pending) =
+            (Arc::new(in_force.config), error, in_force.record.pending);
+        Ok(())
     }
 
-    /// Judges an edit that was first read at boot, if that is due. Returns whether it was taken back.
-    pub fn judge_if_due(&mut self) -> bool {
-        let began = Instant::now();
-        if self.next_judgement.take_if(|due| *due <= began).is_none() {
-            return false;
+    pub fn read_again(&mut self) {
+        if let Err(error) = self.read() {
+            self.progress.warn(&format!(
+                "{error}; the last good configuration stays in force"
+            ));
+            self.error = Some(error.message);
         }
-        let mut patience = Patience::WaitForRails;
-        if self.started.elapsed() >= LONGEST_BOOT {
-            patience = Patience::JudgeNow;
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.stamp.is_some_and(|stamp| stamp != change::stamp())
+    }
+
+    /// The holder of the configuration's lock signals only to have the record read.
+    pub fn take_signal(&mut self) {
+        self.reloads += 1;
+        if lock::holder(paths::CONFIG_LOCK).is_none() {
+            self.notice_edit();
         }
-        match change::judge(&self.current, patience, self.progress) {
-            Ok(Judgement::Kept) => {}
-            Ok(Judgement::NotYet) => {
-                let pause = SHORTEST_PAUSE.max(began.elapsed() * PAUSE_FACTOR);
-                self.next_judgement = Some(Instant::now() + pause);
+        self.read_again();
+    }
+
+    pub fn notice_edit(&mut self) {
+        self.has_edit = self.named.is_none();
+        if self.named.is_some() {
+            self.read_again();
+        }
+    }
+
+    pub fn is_judging_an_edit(&self) -> bool {
+        self.has_edit
+            || self
+                .helper
+                .as_ref()
+                .is_some_and(|(job, _)| *job == "reload")
+    }
+
+    pub fn needs_polling(&self) -> bool {
+        self.has_edit || self.helper.is_some() || self.pending.is_some() || self.is_unproven
+    }
+
+    /// Starts the helper that is due. `last_pass` tells whether writes still wait for jobs.
+    pub fn tend(&mut self, last_pass: &Report) {
+        let is_over = self
+            .pending
+            .as_ref()
+            .is_some_and(|pending| pending.why_over(&change::clock(&Root::live())).is_some());
+        let is_idle = || lock::holder(paths::CONFIG_LOCK).is_none();
+        if let Some((job, child)) = &mut self.helper {
+            // A judge that waits for the rails gives way. It starts again if it is still needed.
+            if *job == "judge" && (self.has_edit || is_over) && is_idle() {
+                let _ = child.kill();
             }
-            Ok(Judgement::TakenBack(choice)) => {
-                self.current = Arc::new(choice.config);
-                self.error = choice.refusal;
-                self.warn_of_refusal();
-                return true;
+            if matches!(child.try_wait(), Ok(None)) {
+                return;
             }
+            self.helper = None;
+        }
+        let has_deferred = last_pass
+            .items
+            .iter()
+            .any(|item| item.action == Some(Action::Deferred));
+        let is_rested = Instant::now() >= self.next_helper;
+        let job = if std::mem::take(&mut self.has_edit) {
+            "reload"
+        } else if is_rested && is_over && is_idle() {
+            "guard"
+        } else if is_rested && self.is_unproven && self.pending.is_none() && !has_deferred {
+            "judge"
+        } else {
+            return;
+        };
+        self.next_helper = Instant::now() + PAUSE_BETWEEN_HELPERS;
+        let mut command = Command::new("/proc/self/exe");
+        match command
+            .arg0(paths::PACKAGE)
+            .args(["config", job])
+            .env_remove("NOTIFY_SOCKET")
+            .spawn()
+            .cannot("start a helper")
+        {
+            Ok(child) => self.helper = Some((job, child)),
             Err(error) => self.progress.warn(&error.message),
-        }
-        false
-    }
-
-    fn warn_of_refusal(&self) {
-        if let Some(error) = &self.error {
-            let message = format!("{error}; the last good configuration stays in force");
-            self.progress.warn(&message);
         }
     }
 }

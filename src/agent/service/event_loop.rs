@@ -1,6 +1,6 @@
 //! Waits for events, signals and timers, and decides when the next pass of each lane is due.
 
-use super::configuration::Configuration;
+use super::configuration::{self, Configuration};
 use super::gateway_watch::GatewayWatch;
 use super::metrics::ReadExpiries;
 use super::pod::{self, FileWatch};
@@ -9,9 +9,9 @@ use super::tool_lane::ToolLane;
 use super::turn::{self, RunsIn};
 use crate::agent::engine::back_off::RepairLimiter;
 use crate::agent::engine::options::{Lane, Options};
-use crate::agent::engine::pass;
 use crate::agent::engine::plan::TableRange;
 use crate::agent::engine::report::congestion_log;
+use crate::agent::engine::{execute, pass};
 use crate::sys::netlink::events::{Event, Events};
 use crate::sys::netlink::route::{MAIN_TABLE, Route};
 use crate::sys::signals::{SignalOrder, Signals};
@@ -80,7 +80,9 @@ pub fn run(
     let mut is_ready = false;
     loop {
         service.do_what_is_due(&mut tools);
-        if !is_ready && (service.reporter.has_tools() || started.elapsed() >= LONGEST_START) {
+        let has_settled =
+            service.reporter.has_tools() && !service.configuration.is_judging_an_edit();
+        if !is_ready && (has_settled || started.elapsed() >= LONGEST_START) {
             is_ready = true;
             systemd::notify("READY=1");
         }
@@ -93,24 +95,21 @@ pub fn run(
         events.drain(|event| service.notice(&event));
         match signals.take() {
             Some(SignalOrder::Stop) => return files::remove(paths::STATUS),
-            Some(SignalOrder::Reload) => service.reload(),
+            Some(SignalOrder::Reload) => service.update(Configuration::take_signal),
             None => {}
         }
         if let Some(file_watch) = &mut file_watch {
             pod::require_host_folders()?;
             if file_watch.has_changed() {
-                service.reload();
+                service.update(Configuration::notice_edit);
             }
         }
     }
 }
 
-impl Service<'_> {
+impl<'a> Service<'a> {
     fn do_what_is_due(&mut self, tools: &mut ToolLane) {
-        if self.configuration.judge_if_due() {
-            self.reporter.forget_tools();
-            self.start_afresh();
-        }
+        self.follow();
         if self.gateway_watch.has_news(&self.reporter.kernel.gateways) {
             self.next_pass = Instant::now();
         }
@@ -119,7 +118,7 @@ impl Service<'_> {
         }
         if Instant::now() >= self.next_tool_pass {
             let config = &self.configuration.current;
-            tools.request(config.clone());
+            tools.request(config.clone(), self.configuration.stamp);
             self.next_tool_pass = Instant::now() + config.file.service.interval.0;
         }
         if let Some((config, report)) = tools.finished()
@@ -127,6 +126,7 @@ impl Service<'_> {
         {
             self.reporter.take_tools(report, &self.configuration);
         }
+        self.configuration.tend(&self.reporter.kernel);
     }
 
     fn time_to_sleep(&self) -> Duration {
@@ -134,23 +134,25 @@ impl Service<'_> {
         if !self.reporter.kernel.gateways.is_empty() {
             next = next.min(self.gateway_watch.next_look);
         }
-        if let Some(judgement) = self.configuration.next_judgement {
-            next = next.min(judgement);
+        if self.configuration.needs_polling() {
+            next = next.min(Instant::now() + configuration::POLL);
         }
         next.saturating_duration_since(Instant::now())
             .min(WATCHDOG_PERIOD)
     }
 
-    fn reload(&mut self) {
+    fn follow(&mut self) {
+        if self.configuration.is_outdated() {
+            self.update(Configuration::read_again);
+        }
+    }
+
+    fn update(&mut self, read: fn(&mut Configuration<'a>)) {
         let before = self.configuration.current.digest();
-        self.configuration.reload();
+        read(&mut self.configuration);
         if self.configuration.current.digest() != before {
             self.reporter.forget_tools();
         }
-        self.start_afresh();
-    }
-
-    fn start_afresh(&mut self) {
         self.limiter = RepairLimiter::default();
         self.next_pass = Instant::now();
         self.next_tool_pass = Instant::now();
@@ -159,15 +161,20 @@ impl Service<'_> {
 
     fn pass(&mut self) {
         let started = Instant::now();
+        let lock = execute::lock(Lane::Kernel, self.progress);
+        // Whoever held the lock may have changed the configuration.
+        self.follow();
         let config = self.configuration.current.clone();
-        match pass::run(
-            &config,
-            Lane::Kernel,
-            Options::of_service(),
-            &mut self.limiter,
-            self.progress,
-        ) {
-            Ok(report) => {
+        match lock.and_then(|_lock| {
+            pass::run(
+                &config,
+                Lane::Kernel,
+                Options::of_service(),
+                &mut self.limiter,
+                self.progress,
+            )
+        }) {
+            Ok(pass::Pass { report, .. }) => {
                 if report.nics != self.reporter.kernel.nics {
                     self.next_tool_pass = started;
                 }

@@ -1,5 +1,5 @@
 //! The service, which makes a pass on every relevant event, and a slow periodic one for what has
-//! no event. It writes settings and files under /run and /var, and never under /etc.
+//! no event. It writes settings, and files under /run and /var.
 
 mod configuration;
 mod event_loop;

@@ -140,7 +140,8 @@ impl<'a> Reporter<'a> {
         let report = self
             .kernel
             .clone()
-            .with(self.tools.clone().unwrap_or_default());
+            .with(self.tools.clone().unwrap_or_default())
+            .with(configuration.faults.clone());
         let mut status = text::printable(&report.brief());
         if configuration.error.is_some() {
             status.push_str("; the configuration file is refused");
@@ -151,6 +152,8 @@ impl<'a> Reporter<'a> {
             time: text::now(),
             pid: std::process::id(),
             in_pod: self.runs_in == RunsIn::Pod,
+            has_own_file: configuration.named.is_some(),
+            reloads: Some(configuration.reloads),
             config_digest: configuration.current.digest(),
             config_error: configuration.error.clone(),
             report,

@@ -1,11 +1,12 @@
 //! Runs the tools lane on a thread of its own, since a vendor's tool may hang while routes need
 //! repair.
 
+use crate::agent::change::{self, Stamp};
 use crate::agent::config::Config;
 use crate::agent::engine::back_off::RepairLimiter;
 use crate::agent::engine::options::{Lane, Options};
-use crate::agent::engine::pass;
 use crate::agent::engine::report::Report;
+use crate::agent::engine::{execute, pass};
 use crate::types::{Context, Progress, Result, text};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -13,15 +14,18 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+/// A configuration, and the stamp of the record that it came from.
+type Request = (Arc<Config>, Option<Stamp>);
+
 pub struct ToolLane {
-    requests: Sender<Arc<Config>>,
+    requests: Sender<Request>,
     reports: Receiver<(Arc<Config>, Report)>,
     /// It is readable while a report is waiting, so that the event loop can poll it.
     wake_up: UnixStream,
 }
 
 struct Worker {
-    requests: Receiver<Arc<Config>>,
+    requests: Receiver<Request>,
     reports: Sender<(Arc<Config>, Report)>,
     wake_up: UnixStream,
 }
@@ -31,16 +35,24 @@ impl Worker {
         let mut limiter = RepairLimiter::default();
         while let Ok(first) = self.requests.recv() {
             // Of the requests that piled up during a slow pass, only the newest counts.
-            let config = self.requests.try_iter().last().unwrap_or(first);
+            let (config, stamp) = self.requests.try_iter().last().unwrap_or(first);
+            let lock = execute::lock(Lane::Tools, progress);
+            // Whoever held the lock has changed the configuration, and a new request follows.
+            if stamp.is_some_and(|stamp| stamp != change::stamp()) {
+                let _ = self.wake_up.write_all(b".");
+                continue;
+            }
             let started = text::now();
-            match pass::run(
-                &config,
-                Lane::Tools,
-                Options::of_service(),
-                &mut limiter,
-                progress,
-            ) {
-                Ok(mut report) => {
+            match lock.and_then(|_lock| {
+                pass::run(
+                    &config,
+                    Lane::Tools,
+                    Options::of_service(),
+                    &mut limiter,
+                    progress,
+                )
+            }) {
+                Ok(pass::Pass { mut report, .. }) => {
                     for item in &mut report.items {
                         item.read_at = Some(started);
                     }
@@ -77,8 +89,8 @@ impl ToolLane {
         })
     }
 
-    pub fn request(&self, config: Arc<Config>) {
-        let _ = self.requests.send(config);
+    pub fn request(&self, config: Arc<Config>, stamp: Option<Stamp>) {
+        let _ = self.requests.send((config, stamp));
     }
 
     /// A report, and the configuration that it was made under.

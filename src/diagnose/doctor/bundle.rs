@@ -4,7 +4,7 @@
 //! The list of files is traced from the commands themselves, so it cannot fall behind them.
 
 use super::{HostFacts, examine, secrets::Redactor};
-use crate::agent::config::Config;
+use crate::agent::change::InForce;
 use crate::agent::history;
 use crate::diagnose::storage;
 use crate::host::{self, cloud::Cloud, distro::Distro, volatile};
@@ -70,7 +70,11 @@ pub struct Bundle(BTreeMap<PathBuf, Member>);
 
 /// Reads all that the read-only commands read. Only the trace matters, so results are dropped.
 fn read_everything(root: &Root) {
-    let facts = HostFacts::observe(root, Config::load(root, None), None);
+    let facts = HostFacts::observe(
+        root,
+        InForce::read(root).map(|in_force| in_force.config),
+        None,
+    );
     examine(&facts);
     for file in EXTRA_FILES {
         let _ = root.bytes(file);

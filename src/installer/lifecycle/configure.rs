@@ -5,6 +5,7 @@ use super::journal::Operation;
 use super::observe;
 use super::outcome::CommandResult;
 use super::session::{CommandOptions, Session};
+use crate::agent::change::generations::Origin;
 use crate::agent::change::{self, Changed, Terms};
 use crate::agent::config::Config;
 use crate::agent::packets::Peer;
@@ -41,11 +42,7 @@ fn terms(options: CommandOptions) -> Result<Terms> {
     signals::survive_hangup()?;
     Ok(Terms {
         may_write: !options.dry_run && sys::is_root(),
-        disrupt: false,
-        confirm_within: None,
-        verify: None,
-        wait: options.wait,
-        progress: options.progress,
+        ..Terms::of(Origin::Command, options.wait, options.progress)
     })
 }
 
@@ -61,6 +58,7 @@ fn report(changed: Changed, terms: Terms) -> Configured {
             changed: has_work && terms.may_write,
             steps: changed.steps,
             items: changed.items,
+            notes: changed.notes,
             ..CommandResult::default()
         },
         generation: changed.generation,
@@ -119,10 +117,6 @@ pub fn apply(request: &ApplyRequest, options: CommandOptions) -> Result<Configur
     outcome.source = config.origin;
     outcome.from.clone_from(&version);
     outcome.version = version;
-    if outcome.changed && request.verify.is_some() {
-        let note = "The pings of --verify found no path worse than before.";
-        outcome.notes.push(note.into());
-    }
     if outcome.version.is_none() {
         let note = "No service keeps these settings until `rdma-agent install` has run.";
         outcome.notes.push(note.into());

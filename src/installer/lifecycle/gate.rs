@@ -1,16 +1,16 @@
 //! What must hold after a change for it to count. This module reads and writes nothing;
 //! `execute::gates` watches the host.
 
-use super::journal::{Fault, RestorePoint};
+use super::journal::RestorePoint;
+use crate::agent::change::health::{Fault, Health, regressions};
+use crate::agent::packets::Proof;
 use crate::types::{Span, Status, text};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Gate {
     /// The service, if it was started, keeps one process for this long.
     ServiceStaysUp(Span),
-    /// The service has not rejected the configuration that the change wrote.
-    ConfigIsInForce,
-    /// Within this time, the checker finds no fault that was not there before.
+    /// Within this time, neither the checker nor the pings find a fault that was not there before.
     NothingGetsWorse(Span),
 }
 
@@ -26,24 +26,19 @@ pub enum Complaint {
 
 /// Stands for every item, where a check failed and nothing could tell why.
 pub fn unexplained_fault() -> Fault {
-    Fault {
-        nic: None,
-        setting: "check".into(),
-        status: Status::Fail,
-    }
+    Fault::new(None, "check", Status::Fail)
 }
 
-fn was_there(fault: &Fault, before: &[Fault]) -> bool {
-    before.iter().any(|old| {
-        old.nic == fault.nic && old.setting == fault.setting && old.status >= fault.status
-    })
-}
-
-fn label(fault: &Fault) -> String {
-    match &fault.nic {
-        Some(nic) => format!("{nic} {}", fault.setting),
-        None => fault.setting.clone(),
-    }
+/// Why a change must be taken back, if these pings do worse than those before it.
+pub fn what_pings_lost(before: &RestorePoint, pings: Proof) -> Option<String> {
+    let [before, after] = [before.pings_before.clone(), pings].map(|pings| Health {
+        pings,
+        ..Health::default()
+    });
+    regressions(&before, &after)
+        .into_iter()
+        .map(|worse| worse.sentence)
+        .next()
 }
 
 /// Why a change must be taken back, if the checker that says `summary` has found something new.
@@ -60,17 +55,18 @@ pub fn what_got_worse(before: &RestorePoint, now: &Complaint, summary: &str) -> 
         Complaint::NoItems => return Some(format!("the checker does not work: {summary}")),
         Complaint::VendorsExitCode => return None,
     };
-    let new: Vec<_> = faults
-        .iter()
-        .filter(|fault| !was_there(fault, known))
-        .collect();
+    let [known, found] = [known, faults].map(|faults| Health {
+        faults: faults.clone(),
+        ..Health::default()
+    });
+    let new = regressions(&known, &found);
     if new.is_empty() {
         return None;
     }
     if before.check_passed && new.len() == faults.len() {
         return Some(passed_before);
     }
-    let labels = text::join(new.into_iter().map(label), ", ");
+    let labels = text::join(new.into_iter().map(|worse| worse.sentence), ", ");
     Some(format!(
         "the check finds what was not wrong before: {labels}"
     ))
@@ -82,11 +78,7 @@ mod tests {
     use crate::installer::lifecycle::tests::examples::restore_point;
 
     fn fault(nic: &str, status: Status) -> Fault {
-        Fault {
-            nic: Some(nic.into()),
-            setting: "link.state".into(),
-            status,
-        }
+        Fault::new(Some(nic.into()), "link.state", status)
     }
 
     fn failing(nics: &[&str]) -> Vec<Fault> {

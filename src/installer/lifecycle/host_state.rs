@@ -96,6 +96,8 @@ pub struct HostState {
     pub present: Option<Present>,
     pub journal: Journal,
     pub config_file: ConfigFile,
+    /// What the file stands for. It is read only where no package of ours is installed.
+    pub own_config: Option<Config>,
     /// Where the configuration file points, if it is a link.
     pub config_link: Option<PathBuf>,
     /// The folders and files that a change of package writes, and that are read-only.
@@ -106,8 +108,6 @@ pub struct HostState {
     pub runs_replaced_binary: bool,
     /// Asking `policy-rc.d` takes a process, so this is read only when a start is due.
     pub start_policy: StartPolicy,
-    /// systemd does not run this system, so its network may be that of a builder.
-    pub is_image: bool,
 }
 
 /// What a migration needs to know besides the `HostState`.

@@ -10,7 +10,7 @@ use super::resolve::cache;
 use super::resolve::candidate::{Candidate, THIS_BINARY};
 use super::session::{CommandOptions, Session};
 use super::{observe, transaction};
-use crate::agent::config::Config;
+use crate::agent::change::InForce;
 use crate::agent::engine::{self, Item};
 use crate::installer::repo::signed_config::{self, Remember};
 use crate::sys::{Root, files, systemd};
@@ -112,7 +112,7 @@ fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
     let root = Root::live();
     let config = match &choices.config {
         Some(config) => Ok(config.clone()),
-        None => Config::load(&root, None),
+        None => InForce::read(&root).map(|in_force| in_force.config),
     };
     match config.and_then(|config| engine::preview(&root, &config, engine::Options::default())) {
         Ok(mut report) => {
@@ -143,7 +143,7 @@ fn converge(session: &mut Session, request: &InstallRequest, dir: &Path) -> Resu
     {
         candidate.remember(session)?;
         if let Some(unit) = present.health.unit
-            && plan::same_version::start_is_due(&state, present, choices)
+            && plan::same_version::start_is_due(&state, present)
         {
             state.start_policy = observe::host::start_policy(unit);
         }
@@ -189,7 +189,7 @@ fn change_package(
         vendor = observe::migration::state(session, choices, old, &target.release)?;
     } else if choices.config.is_none() && target.release.source == THIS_BINARY {
         // Another release may read a file that this one cannot, but this one would not start.
-        Config::load(&Root::live(), None)?;
+        InForce::read(&Root::live())?;
     }
     let plan = plan::install::plan(state, &vendor, choices, target, session.options.settle)?;
     if !session.may_write() {

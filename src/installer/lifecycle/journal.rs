@@ -1,10 +1,11 @@
 //! The journal holds what is installed, what was before it, and the change of version that is
 //! under way. This module reads and writes that one file.
 
-use crate::agent::engine::Checkpoint;
+use crate::agent::change::{self, generations::Checkpoint, health::Fault};
+use crate::agent::packets::Proof;
 use crate::sys::state_file;
-use crate::sys::{Root, credentials};
-use crate::types::{Result, Sha256, Status, Version, paths};
+use crate::sys::{Root, credentials, files};
+use crate::types::{Result, Sha256, Version, paths};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -24,14 +25,6 @@ pub struct UnitState {
     pub active: bool,
 }
 
-/// An item of `check` that fails or is unknown. Its fields are named as in `check --json`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Fault {
-    pub nic: Option<String>,
-    pub setting: String,
-    pub status: Status,
-}
-
 /// All that it takes to go back.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RestorePoint {
@@ -45,6 +38,8 @@ pub struct RestorePoint {
     /// What was wrong before the change. It is absent only if release 2.0.0 began the change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub faults_before: Option<Vec<Fault>>,
+    #[serde(default)]
+    pub pings_before: Proof,
 }
 
 impl RestorePoint {
@@ -72,14 +67,6 @@ pub enum Operation {
     None,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ReplacedConfig {
-    Nothing,
-    /// It is kept as the displaced configuration.
-    File,
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Transaction {
     pub action: Operation,
@@ -87,13 +74,9 @@ pub struct Transaction {
     pub to: Release,
     pub from: Option<RestorePoint>,
     pub unit: UnitState,
-    /// The configuration to write before the switch.
+    /// The configuration to put in force with it.
     pub config: Option<String>,
-    /// What writing `config` replaces. `None` if the file holds that text already.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaced_config: Option<ReplacedConfig>,
-    /// The engine's record of the live values that the new configuration overwrites.
-
+    /// What `config` overwrote, if release 2.1.0 began the change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
     /// Set, to the reason, once `to` is given up and `from` is being put back.
@@ -158,7 +141,20 @@ impl Journal {
     }
 
     pub fn save(&self) -> Result<()> {
-        state_file::save(paths::JOURNAL, self)
+        let is_private = self
+            .pending
+            .as_ref()
+            .is_some_and(|pending| pending.config.is_some())
+            && change::is_private();
+        state_file::save_with_mode(
+            paths::JOURNAL,
+            if is_private {
+                files::PRIVATE
+            } else {
+                files::PUBLIC
+            },
+            self,
+        )
     }
 
     /// `current`, unless someone has installed another version since.
@@ -171,5 +167,10 @@ impl Journal {
 
 #[test]
 fn every_released_format_opens_whole() {
-    state_file::assert_opens_whole::<Journal>("journal.json");
+    state_file::assert_opens_whole_as::<Journal>("journal.json", |stored| {
+        // It said how to take back a file that is now written only after the package.
+        stored["pending"]
+            .as_object_mut()
+            .map(|pending| pending.remove("replaced_config"));
+    });
 }

@@ -19,7 +19,7 @@ pub struct CommandResult {
     pub version: Option<Version>,
     pub source: Option<String>,
     pub steps: Vec<String>,
-    /// The settings that change, where the command knows them beforehand.
+    /// The settings that the command has written, or would write.
     pub items: Vec<Item>,
     pub migration: Option<Migration>,
     pub backup: Option<PathBuf>,
@@ -46,6 +46,7 @@ impl CommandResult {
         outcome.changed = true;
         outcome.health = Some(finished.health);
         outcome.notes.extend(finished.notes);
+        outcome.items = finished.items;
         if plan.action != Operation::Rollback {
             outcome.backup = finished.backup;
         }

@@ -10,7 +10,7 @@ use crate::agent::engine::Published;
 use crate::host::{self, distro::Format};
 use crate::installer::package::manager::PackageManager;
 use crate::installer::repo::Trust;
-use crate::sys::{Root, lock};
+use crate::sys::{self, Root, lock};
 use crate::types::{Exit, Result, Sha256, Version, paths};
 use serde::Serialize;
 
@@ -64,10 +64,13 @@ fn describe_pending(root: &Root, pending: &Transaction) -> String {
 }
 
 fn add_configuration(root: &Root, status: &mut InstallStatus) {
-    let all = match change::generations(root) {
-        Ok(all) => all,
-        Err(error) => return status.problems.push(error.message),
-    };
+    let all = change::generations(root).unwrap_or_else(|error| {
+        // The record is as private as the configuration.
+        status
+            .problems
+            .extend((sys::is_root() || !change::is_private()).then_some(error.message));
+        Default::default()
+    });
     let in_force = all.in_force(&host::boot_id(root));
     status.config_pending = all.pending.as_ref().map(|pending| pending.describe());
     status.generation = in_force.map(|generation| generation.number);
@@ -78,10 +81,14 @@ fn add_configuration(root: &Root, status: &mut InstallStatus) {
              uninstall` removes the package"
                 .into(),
         );
-    } else if let Some(refusal) = Published::load(root).and_then(|service| service.config_error) {
-        status.problems.push(format!(
-            "{refusal}; correct the file and reload, or run `rdma-agent config revert`"
-        ));
+    } else if let Ok(in_force) = change::InForce::read(root) {
+        let notes = in_force
+            .items(root)
+            .into_iter()
+            .filter_map(|item| item.note);
+        status
+            .problems
+            .extend(notes.filter(|note| Some(note) != status.config_pending.as_ref()));
     }
 }
 

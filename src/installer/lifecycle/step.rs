@@ -1,22 +1,20 @@
 //! The steps that plans are made of, and how each reads. This module holds data only;
 //! `execute` carries the steps out. Every step is safe to repeat.
 
-use super::journal::{Release, ReplacedConfig, RestorePoint, UnitState};
+use super::journal::{Release, RestorePoint, UnitState};
 use super::request::Data;
 use crate::installer::package::Identity;
 use crate::installer::package::manager::Purge;
 use crate::types::{Span, Version, paths, text};
 use std::path::PathBuf;
 
-/// A new text for the configuration file.
+/// A configuration to put in force.
 #[derive(Debug, Clone, PartialEq)]
-pub struct ConfigWrite {
+pub struct NewConfig {
     pub text: String,
     pub origin: Option<String>,
-    pub replaces: ReplacedConfig,
-    /// Where the present file points, if it is a link. The journal does not store this, so after
-    /// an interruption the way back leads to a copy.
-    pub replaces_link: Option<PathBuf>,
+    /// How the plan says that the file is written. `None` if it holds the text already.
+    pub line: Option<String>,
 }
 
 /// Enough of the installed package to tell whether another program has changed it.
@@ -36,6 +34,8 @@ pub struct Backup {
     pub check_passed: bool,
     /// The configuration that describes a vendor's host, by which its faults are listed.
     pub carried_config: Option<String>,
+    /// The one that comes with the change, whose rails are looked at too.
+    pub new_config: Option<String>,
 }
 
 /// What to do when the package manager succeeds, but files of the package are missing.
@@ -69,18 +69,21 @@ pub enum Step {
     RequireSpace(&'static str, u64),
     RequireFile(PathBuf),
     KeepRestorePoint(Backup),
-    /// Saves the live values that a configuration would overwrite: this text, or else the file.
-    KeepLiveSettings(Option<String>),
     /// Writes the configuration that a vendor's scripts suggest, where nothing reads it.
     WriteProposal(String),
     /// Copies the configuration to where the displaced one is kept.
     SetConfigAside,
+    /// Puts the restore point's configuration back in force, through the gate.
+    ReturnToOldConfig,
 
     /// Verifies a package in the cache, for the next `InstallPackage`.
     OpenPackage(Release),
-    WriteConfig(ConfigWrite),
+    /// Forgets what was in force before a removal, and writes the file, which stays if the gate refuses it.
+    WriteFirstConfig(String),
+    /// Puts it in force through the gate. If the service is not to run, it only writes the file.
+    Configure(NewConfig, UnitState),
     /// Stores the management path while it is known, for the service's first pass.
-    RememberManagementPath,
+    RememberManagementPath(Option<String>),
     /// Keeps a copy of this program, as a vendor's package has none.
     KeepSpareBinary,
     /// Saves the files that no package owns but a removal script deletes: other people's in the
@@ -112,10 +115,8 @@ pub enum Step {
     /// Stops the service if it runs a program that is gone.
     StopReplacedService,
     StopUnit(&'static str),
-    /// Puts back what `KeepLiveSettings` saved, if anything. The service must be stopped.
-    RestoreLiveSettings,
-    /// Undoes a `WriteConfig` that has no restore point.
-    TakeBackConfig(ConfigWrite),
+    /// Undoes what has been put in force since the restore point.
+    TakeBackConfig,
     /// Puts back the restore point's configuration and state.
     RestoreState,
     /// Puts back the old package's files with their local edits, and whatever else is missing.
@@ -166,7 +167,7 @@ impl Step {
                 backup.version,
                 paths::STATE_DIR
             )],
-            Self::WriteConfig(config) => vec![config.describe()],
+            Self::Configure(config, _) => config.line.iter().cloned().collect(),
             Self::InstallPackage(placement) | Self::PutPackageBack(placement) => {
                 vec![format!("install {}", placement.label)]
             }
@@ -208,22 +209,5 @@ impl Step {
             Self::BestEffort(step) => step.describe(restore_point),
             _ => Vec::new(),
         }
-    }
-}
-
-impl ConfigWrite {
-    fn describe(&self) -> String {
-        let origin = self.origin.as_deref().unwrap_or("the defaults");
-        let line = format!("write {} from {origin}", paths::CONFIG);
-        if let Some(target) = &self.replaces_link {
-            return format!("{line}, in place of the link to {}", target.display());
-        }
-        if self.replaces == ReplacedConfig::Nothing {
-            return line;
-        }
-        format!(
-            "{line}, keeping the present one as {}",
-            paths::DISPLACED_CONFIG
-        )
     }
 }

@@ -11,20 +11,20 @@ use super::step::Step;
 use super::{endings, observe};
 use crate::agent::change;
 use crate::installer::package::manager::PackageLock;
-use crate::types::{Error, Exit, Result, paths};
+use crate::types::{Error, Result, paths};
 
 /// `lock` is needed by a plan that changes the package.
 pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Result<Finished> {
     change::refuse_while_pending(session.options.wait, session.progress)?;
     let mut executor = Executor::new(session, lock);
     let Some(mut transaction) = plan.transaction.clone() else {
-        return run_without_journal(&mut executor, plan)
+        // A rerun of the command finishes such a plan.
+        return go_forward(&mut executor, plan)
             .map_err(|error| endings::with_state(session, error));
     };
     executor.take_over(&transaction);
     executor.run(&plan.prepare)?;
     transaction.from = executor.restore_point.clone();
-    transaction.checkpoint = executor.checkpoint.clone();
     endings::begin(session, &transaction)?;
     finish(session, &mut executor, plan, transaction)
         .map_err(|error| endings::with_state(session, error))
@@ -58,31 +58,6 @@ pub fn resume(session: &mut Session) -> Result<Option<(Transaction, Finished)>> 
         Err(error) => {
             session.progress.warn(&error.to_string());
             Ok(None)
-        }
-    }
-}
-
-/// For a plan that a rerun of the command finishes, such as a new configuration.
-fn run_without_journal(executor: &mut Executor, plan: &Plan) -> Result<Finished> {
-    executor.run(&plan.prepare)?;
-    let mut error = match go_forward(executor, plan) {
-        Ok(finished) => return Ok(finished),
-        Err(error) => error,
-    };
-    if plan.revert.is_empty() {
-        return Err(error);
-    }
-    if let Err(second) = executor.run(&plan.revert) {
-        executor.failures.push(second);
-    }
-    match executor.failures.first() {
-        None => {
-            error.message += "; the configuration is back as it was";
-            Err(error.with_exit(Exit::RolledBack))
-        }
-        Some(second) => {
-            error.message += &format!("; going back failed too: {second}");
-            Err(error.with_exit(Exit::NeedsPerson))
         }
     }
 }
@@ -170,6 +145,11 @@ fn fail_without_previous_version(
 ) -> Error {
     // A package that is in place stays, so that a person can see why its service is down.
     if executor.has_placed_package() {
+        if !executor.has_tried_to_start()
+            && let Err(second) = executor.run(&plan.last_resort)
+        {
+            session.progress.warn(&second.to_string());
+        }
         return match endings::commit(session, transaction, Some(&error)) {
             Ok(()) => error,
             Err(unrecorded) => unrecorded,

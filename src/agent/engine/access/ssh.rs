@@ -4,6 +4,7 @@
 
 use crate::sys::Root;
 use crate::sys::netlink::route::Query;
+use crate::types::{Context, Result};
 use std::net::IpAddr;
 
 const DEFAULT_PORT: u16 = 22;
@@ -35,18 +36,22 @@ pub fn own_session(root: &Root) -> Option<Query> {
 }
 
 /// Every connection to this host's sshd.
-pub fn all_sessions(root: &Root) -> Vec<Query> {
+pub fn all_sessions(root: &Root) -> Result<Vec<Query>> {
     let ports = sshd_ports(root);
     let mut sessions = Vec::from_iter(own_session(root));
     for file in ["/proc/net/tcp", "/proc/net/tcp6"] {
-        let sockets = root.text(file).unwrap_or_default();
+        // A kernel without IPv6 lacks the second.
+        let sockets = match std::fs::read_to_string(file) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+            sockets => sockets.cannot(format_args!("read {file}"))?,
+        };
         sessions.extend(
             sockets
                 .lines()
                 .filter_map(|line| parse_socket(line, &ports)),
         );
     }
-    sessions
+    Ok(sessions)
 }
 
 fn sshd_ports(root: &Root) -> Vec<u16> {

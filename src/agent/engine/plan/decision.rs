@@ -70,6 +70,15 @@ pub struct Decision {
     pub wanted: String,
     /// The reason for the verdict, or what else a person should know.
     pub note: Option<String>,
+    pub detail: Option<Detail>,
+}
+
+/// What later decisions must know of this one, besides its verdict.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Detail {
+    WorkingRails(usize),
+    /// Another program keeps undoing the setting.
+    Contested,
 }
 
 impl Decision {
@@ -139,6 +148,7 @@ impl Expectation {
             found: found.to_string(),
             wanted: self.wanted,
             note: None,
+            detail: None,
         }
     }
 

@@ -159,7 +159,7 @@ impl<'a> Evidence<'a> {
         let snapshot = self.snapshot;
         let with_a_default = self.path_of(&snapshot.paths.main_defaults);
         let mut tables = snapshot.memory.of_boot(&snapshot.boot_id).tables;
- tables.retain(|table| !table.in_force.is_empty());
+        tables.retain(|table| !table.in_force.is_empty());
         let is_rail = |nic: &&Nic| tables.iter().any(|table| table.nic == nic.target.id);
         if with_a_default.iter().any(|nic| remembered.carries(nic)) || path.iter().any(is_rail) {
             return Vec::new();

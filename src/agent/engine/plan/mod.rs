@@ -16,13 +16,13 @@ mod settings;
 mod unnumbered;
 
 #[cfg(test)]
-pub use decision::Expectation;
-pub use decision::{Change, Decision, UNMATCHED, Verdict};
+pub use decision::{Change, Expectation};
+pub use decision::{Decision, Detail, UNMATCHED, Verdict};
 pub use deferral::may_disrupt;
 pub use management::{Management, default_route_has_moved};
 pub use nic::{Nic, Port};
 pub use planner::{Plan, capture, plan};
-pub use routing::gateway::choose as choose_gateways;
+pub use routing::gateway::{choice as gateway_choice, choose as choose_gateways};
 pub use routing::layout::{assignments, gateways};
 pub use routing::leftovers::{clearing, records};
 pub use routing::shared::{SharedRoutes, shared_tables};

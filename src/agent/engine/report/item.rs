@@ -1,7 +1,6 @@
 //! One setting of one device, in the form that `--json` and the status file have.
 
-use crate::agent::engine::back_off::FIGHT_NOTE;
-use crate::agent::engine::plan::{UNMATCHED, Verdict};
+use crate::agent::engine::plan::{Detail, UNMATCHED, Verdict};
 use crate::agent::engine::verify::Outcome;
 use crate::types::Status;
 use serde::{Deserialize, Serialize};
@@ -36,6 +35,9 @@ pub struct Item {
     /// older than the status file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read_at: Option<jiff::Timestamp>,
+    /// The service has found that something else keeps changing the setting.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub contested: bool,
     /// It is unknown for a reason that the service does not share.
     #[serde(skip)]
     pub(in crate::agent) needs_root: bool,
@@ -64,6 +66,7 @@ impl From<&Outcome> for Item {
             note: decision.note.clone(),
             action,
             read_at: None,
+            contested: decision.detail == Some(Detail::Contested),
             needs_root: decision.verdict == Verdict::NeedsRoot,
         };
         if let Some(failure) = outcome.failure() {
@@ -93,18 +96,13 @@ impl Item {
             note: None,
             action: Some(Action::Change),
             read_at: None,
+            contested: false,
             needs_root: false,
         }
     }
 
     pub fn is_same_setting(&self, other: &Self) -> bool {
         self.nic == other.nic && self.setting == other.setting
-    }
-
-    /// Whether the service has found that something else keeps changing the setting.
-    pub fn is_contested(&self) -> bool {
-        let note = self.note.as_deref().unwrap_or_default();
-        note.starts_with(FIGHT_NOTE)
     }
 
     /// Such as "eth1 link.mtu".

@@ -1,10 +1,14 @@
-//! The world-readable file in which the service publishes its last pass. This module reads it.
+//! The world-readable file in which the service publishes its last pass. This module reads it, and signals that service.
 
 use super::summary::Report;
 use crate::sys::Root;
-use crate::sys::{state_file, systemd};
+use crate::sys::{signals, state_file, systemd};
 use crate::types::{Error, Result, Sha256, paths};
 use serde::{Deserialize, Serialize};
+use std::time::{Duration, Instant};
+
+const SERVICE_PATIENCE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(2);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Published {
@@ -12,6 +16,11 @@ pub struct Published {
     pub pid: u32,
     #[serde(default)]
     pub in_pod: bool,
+    /// It runs with `--config`, and so follows no record.
+    #[serde(default)]
+    pub has_own_file: bool,
+    /// How many times it has taken SIGHUP. Release 2.1.0 does not count.
+    pub reloads: Option<u64>,
     pub config_digest: Sha256,
     /// Why the configuration file was refused, while the last good one is in force.
     pub config_error: Option<String>,
@@ -31,6 +40,28 @@ impl Published {
     pub fn refuse_if_a_pod_runs(hint: &str) -> Result<()> {
         if Self::of_running_pod().is_some() {
             return Err(Error::failed("a Kubernetes pod manages this host").hint(hint));
+        }
+        Ok(())
+    }
+
+    /// Has the service, if one runs, read the record again, and waits until it says so, with that digest.
+    pub fn switch_service(digest: Option<Sha256>) -> Result<()> {
+        let deadline = Instant::now() + SERVICE_PATIENCE;
+        let mut told = None;
+        while let Some(service) = Self::of_running_service() {
+            let (pid, reloads) = *told.get_or_insert((0, None));
+            if pid != service.pid {
+                signals::ask_to_reload(service.pid)?;
+                told = Some((service.pid, service.reloads));
+            } else if (reloads.is_none() || service.reloads > reloads)
+                && digest.is_none_or(|digest| digest == service.config_digest)
+            {
+                break;
+            } else if Instant::now() >= deadline {
+                return Err(Error::failed("the service did not take the configuration")
+                    .hint(format!("`journalctl -u {}` shows why", paths::UNIT)));
+            }
+            std::thread::sleep(POLL);
         }
         Ok(())
     }

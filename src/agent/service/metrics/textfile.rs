@@ -3,7 +3,7 @@
 use super::counters::{link_families, port_errors};
 use super::pause_storms::PauseStorms;
 use super::prometheus::{Samples, family, labels, single};
-use crate::agent::change::generations::Generations;
+use crate::agent::change;
 use crate::agent::engine::report::Report;
 use crate::agent::engine::report::{Action, Item};
 use crate::sys::Root;
@@ -34,7 +34,7 @@ fn item_labels(item: &Item) -> String {
 }
 
 fn last_revert(root: &Root) -> u64 {
-    let time = Generations::load(root).unwrap_or_default().reverted_at;
+    let time = change::generations(root).unwrap_or_default().reverted_at;
     time.map_or(0, |time| time.as_second().cast_unsigned())
 }
 
@@ -116,13 +116,7 @@ impl Metrics {
             family(
                 "contested_settings",
                 "Settings that another program keeps undoing.",
-                single(
-                    report
-                        .items
-                        .iter()
-                        .filter(|item| item.is_contested())
-                        .count() as u64,
-                ),
+                single(report.items.iter().filter(|item| item.contested).count() as u64),
             ),
             family(
                 "config_rejected",

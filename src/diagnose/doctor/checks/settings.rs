@@ -1,5 +1,6 @@
 //! Reports what `rdma-agent check` would, without waiting for vendor tools.
 
+use crate::agent::change::InForce;
 use crate::agent::check;
 use crate::agent::engine::{Options, VendorTools};
 use crate::diagnose::doctor::HostFacts;
@@ -37,7 +38,9 @@ pub fn check(facts: &HostFacts) -> Finding {
             return finding;
         }
     };
-    let report = match check::check(facts.root, config, options) {
+    let is_in_force =
+        InForce::read(facts.root).is_ok_and(|in_force| in_force.config.digest() == config.digest());
+    let report = match check::check(facts.root, Some(config).filter(|_| !is_in_force), options) {
         Ok(report) => report,
         Err(error) => {
             finding.see(Status::Unknown, error.message);

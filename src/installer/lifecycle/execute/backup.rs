@@ -1,10 +1,9 @@
 //! Makes the restore point before a change, and puts it back. It writes backups, the
 //! configuration, the engine's state and the files of a vendor's package.
 
-use crate::installer::lifecycle::host_state::ConfigFile;
-use crate::installer::lifecycle::journal::{Release, ReplacedConfig, RestorePoint};
+use crate::installer::lifecycle::journal::{Release, RestorePoint};
 use crate::installer::lifecycle::resolve::cache;
-use crate::installer::lifecycle::step::{Backup, ConfigWrite};
+use crate::installer::lifecycle::step::Backup;
 use crate::installer::lifecycle::{observe, vendor};
 use crate::installer::package;
 use crate::installer::package::manager::{Installed, PackageManager};
@@ -83,13 +82,15 @@ pub fn take(
     files::require_space(&backup, size(&members))?;
     archive::back_up(&backup, &members)?;
     members.retain(|member| !installed.owns(member));
+    let before = observe::faults::before_change(installed, wanted);
     Ok(RestorePoint {
         release,
         unit: wanted.unit.clone(),
         backup,
         unowned: members,
         check_passed: wanted.check_passed,
-        faults_before: Some(observe::faults::before_change(installed, wanted)),
+        faults_before: Some(before.faults),
+        pings_before: before.pings,
     })
 }
 
@@ -162,38 +163,4 @@ pub fn rescue(unowned_files: &[PathBuf], progress: &dyn Progress) -> Result<Path
         path.display()
     ));
     Ok(path)
-}
-
-pub fn set_config_aside() -> Result<()> {
-    if let ConfigFile::Holds(bytes) = observe::host::config_file() {
-        files::write(paths::DISPLACED_CONFIG, files::PUBLIC, bytes)?;
-    }
-    Ok(())
-}
-
-/// A repeat must not displace the old configuration with the new one.
-pub fn write_config(text: &str) -> Result<()> {
-    if observe::host::config_file().holds(text) {
-        return Ok(());
-    }
-    set_config_aside()?;
-    files::write(paths::CONFIG, files::PUBLIC, text)
-}
-
-pub fn take_back_config(config: &ConfigWrite) -> Result<()> {
-    // The write did not happen, was taken back already, or someone has edited the file since.
-    if !observe::host::config_file().holds(&config.text) {
-        return Ok(());
-    }
-    if let Some(target) = &config.replaces_link {
-        return files::replace_with_link(Path::new(paths::CONFIG), target);
-    }
-    match config.replaces {
-        ReplacedConfig::File => files::copy(paths::DISPLACED_CONFIG, paths::CONFIG, files::PUBLIC),
-        ReplacedConfig::Nothing => {
-            files::remove(paths::CONFIG)?;
-            files::remove_if_empty(&[paths::CONFIG_DIR]);
-            Ok(())
-        }
-    }
 }

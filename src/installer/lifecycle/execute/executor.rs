@@ -2,8 +2,9 @@
 
 use super::unit::{self, Started};
 use super::{backup, gates, package, settings};
-use crate::agent::config::Config;
-use crate::agent::engine::{self, Checkpoint};
+use crate::agent::change::generations::{Checkpoint, Origin};
+use crate::agent::change::{self, Changed, Terms};
+use crate::agent::engine::{self, Item};
 use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::health::Health;
 use crate::installer::lifecycle::journal::{Release, RestorePoint, Transaction};
@@ -14,14 +15,16 @@ use crate::installer::lifecycle::step::{Placement, Restart, Step};
 use crate::installer::lifecycle::{observe, vendor};
 use crate::installer::package::VerifiedPackage;
 use crate::installer::package::manager::{Installed, PACKAGE_FOLDERS, PackageLock, PackageManager};
-use crate::sys::{Root, archive, files, systemd, systemd::Unit};
-use crate::types::{Error, Progress, Result, paths};
+use crate::sys::{archive, files, systemd, systemd::Unit};
+use crate::types::{Error, Progress, Result, Span, paths};
 use std::path::{Path, PathBuf};
 
 /// How the host is doing after a plan has run.
 pub struct Finished {
     pub health: Health,
     pub notes: Vec<String>,
+    /// The settings that were written.
+    pub items: Vec<Item>,
     /// The errors of best-effort steps.
     pub failures: Vec<Error>,
     /// The archive of the restore point, if the change has one.
@@ -44,7 +47,9 @@ pub struct Executor<'a> {
     lock: Option<&'a PackageLock<'a>>,
     /// What the preparing steps save, and the revert steps put back.
     pub restore_point: Option<RestorePoint>,
-    pub checkpoint: Option<Checkpoint>,
+    checkpoint: Option<Checkpoint>,
+    changed: Changed,
+    wait: Span,
     /// The archive that `Step::RescueFiles` wrote.
     pub rescue: Option<PathBuf>,
     /// The errors of best-effort steps.
@@ -53,6 +58,7 @@ pub struct Executor<'a> {
     opened: Option<VerifiedPackage>,
     placed: Option<Placed>,
     started: Option<Started>,
+    has_tried_to_start: bool,
     /// The last reading, until the next step outdates it.
     health: Option<Health>,
 }
@@ -72,12 +78,15 @@ impl<'a> Executor<'a> {
             lock,
             restore_point: None,
             checkpoint: None,
+            changed: Changed::default(),
+            wait: session.options.wait,
             rescue: None,
             failures: Vec::new(),
             resume_ports: None,
             opened: None,
             placed: None,
             started: None,
+            has_tried_to_start: false,
             health: None,
         }
     }
@@ -105,16 +114,24 @@ impl<'a> Executor<'a> {
         for gate in gates {
             match gate {
                 Gate::ServiceStaysUp(time) => gates::watch_service(name, unit, *time)?,
-                Gate::ConfigIsInForce => gates::require_config_in_force()?,
                 Gate::NothingGetsWorse(patience) => {
-                    let before = self.restore_point()?;
+                    let mut before = self.restore_point()?.clone();
+                    // The configuration's gate has let these wait for jobs.
+                    before
+                        .faults_before
+                        .iter_mut()
+                        .for_each(|faults| faults.extend(self.changed.deferred.clone()));
                     let health =
-                        gates::require_nothing_worse(&self.installed()?, before, *patience)?;
+                        gates::require_nothing_worse(&self.installed()?, &before, *patience)?;
                     self.health = Some(health);
                 }
             }
         }
         Ok(())
+    }
+
+    pub fn has_tried_to_start(&self) -> bool {
+        self.has_tried_to_start
     }
 
     pub fn has_placed_package(&self) -> bool {
@@ -126,7 +143,7 @@ impl<'a> Executor<'a> {
             Some(health) => health,
             None => observe::package::health(&self.installed()?)?,
         };
-        let mut notes = Vec::new();
+        let mut notes = std::mem::take(&mut self.changed.notes);
         if let Some(Started::No(reason)) = &self.started {
             notes.push(reason.clone());
         }
@@ -137,6 +154,7 @@ impl<'a> Executor<'a> {
         Ok(Finished {
             health,
             notes,
+            items: std::mem::take(&mut self.changed.items),
             failures: std::mem::take(&mut self.failures),
             backup: restore_point.map(|point| point.backup.clone()),
         })
@@ -149,6 +167,10 @@ impl<'a> Executor<'a> {
         self.manager
             .installed()?
             .ok_or_else(package::changed_meanwhile)
+    }
+
+    fn terms(&self, origin: Origin) -> Terms<'a> {
+        Terms::of(origin, self.wait, self.progress)
     }
 
     fn lock(&self) -> Result<&'a PackageLock<'a>> {
@@ -224,20 +246,26 @@ impl<'a> Executor<'a> {
                 let point = backup::take(self.manager, &self.installed()?, wanted, self.progress)?;
                 self.restore_point = Some(point);
             }
-            Step::KeepLiveSettings(config) => {
-                self.checkpoint = Some(settings::take_checkpoint(config.as_deref())?);
-            }
             Step::WriteProposal(text) => files::write(paths::PROPOSED_CONFIG, files::PUBLIC, text)?,
-            Step::SetConfigAside => backup::set_config_aside()?,
+            Step::SetConfigAside => change::keep_edit()?,
+            Step::ReturnToOldConfig => {
+                self.changed = settings::return_to_old_config(
+                    self.restore_point()?,
+                    self.terms(Origin::Rollback),
+                )?
+            }
 
             Step::OpenPackage(release) => {
                 self.opened = Some(cache::package_of(release, self.manager.format())?);
             }
-            Step::WriteConfig(config) => backup::write_config(&config.text)?,
-            Step::RememberManagementPath => {
+            Step::WriteFirstConfig(text) => settings::write_first(text, self.progress)?,
+            Step::Configure(config, unit) => {
+                self.changed = settings::configure(config, *unit, self.terms(Origin::Package))?
+            }
+            Step::RememberManagementPath(text) => {
                 // The new release may read a configuration that this one cannot.
                 if systemd::is_running()
-                    && let Ok(config) = Config::load(&Root::live(), None)
+                    && let Ok(config) = observe::faults::own_view(text.as_deref())
                 {
                     engine::remember_management(&config)?;
                 }
@@ -266,6 +294,7 @@ impl<'a> Executor<'a> {
             }
             Step::RestoreUnownedFiles => backup::restore_unowned_files(self.restore_point()?)?,
             Step::SetUnit(wanted, restart) => {
+                self.has_tried_to_start = true;
                 if let Some(name) = self.placed_unit()? {
                     let is_new = self.placed.as_ref().is_some_and(|placed| placed.is_new);
                     let restart = if is_new { *restart } else { Restart::IfNeeded };
@@ -290,12 +319,14 @@ impl<'a> Executor<'a> {
                 }
             }
             Step::StopUnit(name) => unit::stop(name)?,
-            Step::RestoreLiveSettings => {
-                if let Some(saved) = &self.checkpoint {
-                    settings::restore_checkpoint(saved, self.progress)?;
-                }
+            Step::TakeBackConfig => {
+                self.changed.notes.clear();
+                settings::take_back(
+                    self.restore_point()?,
+                    self.checkpoint.clone(),
+                    self.terms(Origin::Package),
+                )?;
             }
-            Step::TakeBackConfig(config) => backup::take_back_config(config)?,
             Step::RestoreState => backup::restore_state(self.restore_point()?)?,
             Step::RestoreFiles => backup::restore_files(self.restore_point()?)?,
             Step::WaitForCheck(patience) => {

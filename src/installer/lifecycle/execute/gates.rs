@@ -1,7 +1,7 @@
 //! Watches the service and the checker after a change. It changes nothing.
 
 use super::unit;
-use crate::agent::engine::Published;
+use crate::agent::change;
 use crate::installer::lifecycle::health::Health;
 use crate::installer::lifecycle::journal::RestorePoint;
 use crate::installer::lifecycle::{gate, observe};
@@ -25,13 +25,6 @@ pub fn watch_service(name: &str, started: &Unit, time: Span) -> Result<()> {
     Ok(())
 }
 
-pub fn require_config_in_force() -> Result<()> {
-    match Published::of_running_service().and_then(|service| service.config_error) {
-        Some(refusal) => Err(Error::failed(refusal)),
-        None => Ok(()),
-    }
-}
-
 /// The health once the check passes, or when the time is up.
 pub fn wait_for_check(package: &Installed, patience: Span) -> Result<Health> {
     let deadline = Instant::now() + patience.0;
@@ -44,6 +37,23 @@ pub fn wait_for_check(package: &Installed, patience: Span) -> Result<Health> {
     }
 }
 
+fn lost_by_pings(before: &RestorePoint) -> Option<String> {
+    if before
+        .pings_before
+        .paths
+        .iter()
+        .all(|path| path.is_silent())
+    {
+        return None;
+    }
+    let pings =
+        observe::faults::own_view(None).and_then(|config| change::pings(&config, &config, None));
+    pings.map_or_else(
+        |error| Some(error.message),
+        |pings| gate::what_pings_lost(before, pings.run()),
+    )
+}
+
 pub fn require_nothing_worse(
     package: &Installed,
     before: &RestorePoint,
@@ -52,11 +62,10 @@ pub fn require_nothing_worse(
     let deadline = Instant::now() + patience.0;
     loop {
         let health = observe::package::health(package)?;
-        let Some(check) = health.failed_check() else {
-            return Ok(health);
-        };
-        let complaint = observe::faults::complaint(package);
-        let Some(reason) = gate::what_got_worse(before, &complaint, &check.summary) else {
+        let by_checker = health.failed_check().and_then(|check| {
+            gate::what_got_worse(before, &observe::faults::complaint(package), &check.summary)
+        });
+        let Some(reason) = by_checker.or_else(|| lost_by_pings(before)) else {
             return Ok(health);
         };
         if Instant::now() >= deadline {

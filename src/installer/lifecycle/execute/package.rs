@@ -44,7 +44,11 @@ pub fn spare_binary_note() -> Option<String> {
     if own_copy::runs(first).is_err() {
         spare = own_copy::keep(&own_copy::this_program().ok()?, &places, own_copy::runs).ok()?;
     }
-    Some(format!("The vendor's package has no {}, so a copy is kept at {}.", paths::BINARY, spare.display()))
+    Some(format!(
+        "The vendor's package has no {}, so a copy is kept at {}.",
+        paths::BINARY,
+        spare.display()
+    ))
 }
 
 /// The package's program files that the host does not have as they are there.

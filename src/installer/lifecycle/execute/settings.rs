@@ -1,33 +1,86 @@
-//! Saves and restores the settings of the NICs, through the engine.
+//! Changes the configuration through `agent::change`, and restores the settings of the NICs.
 
+use crate::agent::change::generations::Checkpoint;
+use crate::agent::change::{self, Changed, Terms};
 use crate::agent::config::Config;
-use crate::agent::engine::{self, Checkpoint, Lane};
-use crate::installer::lifecycle::observe;
-use crate::sys::Root;
-use crate::types::{Error, Progress, Result, text};
+use crate::agent::engine::{self, Published};
+use crate::installer::lifecycle::journal::{RestorePoint, UnitState};
+use crate::installer::lifecycle::step::NewConfig;
+use crate::installer::lifecycle::{observe, unit_state};
+use crate::sys::{archive, files, systemd, systemd::Unit};
+use crate::types::{Error, Progress, Result, paths};
 
-fn require_none(failures: Vec<String>) -> Result<()> {
-    if failures.is_empty() {
+/// Whether the network is this system's, and the package's service the one to manage it.
+fn is_ours_to_change() -> bool {
+    systemd::is_running() && Published::of_running_pod().is_none()
+}
+
+pub fn write_first(text: &str, progress: &dyn Progress) -> Result<()> {
+    if Published::of_running_pod().is_none() {
+        files::remove(paths::LAST_GOOD_CONFIG)?;
+    }
+    keep_replaced_file(text)?;
+    change::write_first(text, progress)
+}
+
+fn keep_replaced_file(text: &str) -> Result<()> {
+    if observe::host::config_file().holds(text) {
         return Ok(());
     }
-    Err(Error::failed(text::join(failures, "; ")))
+    change::keep_edit()
 }
 
-/// `None` stands for the host's own configuration file.
-pub fn take_checkpoint(new_config: Option<&str>) -> Result<Checkpoint> {
-    let config = match new_config {
-        Some(text) => Config::parse(text, None)?,
-        None => Config::load(&Root::live(), None)?,
+pub fn configure(new: &NewConfig, wanted: UnitState, terms: Terms) -> Result<Changed> {
+    keep_replaced_file(&new.text)?;
+    let (unit, policy) = (
+        Unit::query(paths::UNIT)?,
+        observe::host::start_policy(paths::UNIT),
+    );
+    let will_run = unit.is_active()
+        || unit_state::why_not_started(paths::UNIT, &unit, wanted, policy).is_none();
+    if !will_run || !is_ours_to_change() {
+        return change::write_first(&new.text, terms.progress).map(|()| Changed::default());
+    }
+    change::apply(&Config::parse(&new.text, new.origin.as_deref())?, terms)
+}
+
+/// The text that was in force at the restore point.
+fn old_config(point: &RestorePoint) -> Result<Option<String>> {
+    let text = archive::text_of(&point.backup, paths::LAST_GOOD_CONFIG)?;
+    Ok(text.filter(|_| point.release.ours))
+}
+
+pub fn return_to_old_config(point: &RestorePoint, terms: Terms) -> Result<Changed> {
+    let Some(text) = old_config(point)?.filter(|_| is_ours_to_change()) else {
+        return Ok(Changed::default());
     };
-    Checkpoint::take(&config, &Lane::BOTH)
+    change::return_to(&text, terms).map_err(|error| match error.exit {
+        crate::types::Exit::RolledBack => error.hint(format!(
+            "the package stays too; to go back with the present configuration, run `rdma-agent install {} --allow-downgrade`",
+            point.release.version
+        )),
+        _ => error,
+    })
 }
 
-pub fn restore_checkpoint(saved: &Checkpoint, progress: &dyn Progress) -> Result<()> {
-    require_none(saved.restore(progress)?)
+pub fn take_back(point: &RestorePoint, checkpoint: Option<Checkpoint>, terms: Terms) -> Result<()> {
+    let text = old_config(point)?;
+    if !is_ours_to_change() || (text.is_none() && point.release.ours) {
+        return Ok(());
+    }
+    change::take_back(
+        text.as_deref(),
+        checkpoint,
+        &format!("the package went back to {}", point.release.version),
+        terms,
+    )
 }
 
 /// Puts back the values from before the agent's first write.
 pub fn restore_originals(progress: &dyn Progress) -> Result<()> {
-    let config = observe::removal::config_or_defaults()?;
-    require_none(engine::restore(&config, progress)?)
+    let failures = engine::restore(&observe::removal::config_or_defaults()?, progress)?;
+    if failures.is_empty() {
+        return Ok(());
+    }
+    Err(Error::failed(failures.join("; ")))
 }

@@ -3,11 +3,9 @@
 
 use super::package::CHECKER_DEADLINE;
 use crate::agent::change;
-use crate::agent::check;
+use crate::agent::change::health::{Fault, Health};
 use crate::agent::config::Config;
-use crate::agent::engine;
 use crate::installer::lifecycle::gate::{self, Complaint};
-use crate::installer::lifecycle::journal::Fault;
 use crate::installer::lifecycle::step::Backup;
 use crate::installer::package::manager::Installed;
 use crate::sys::{Root, process::Program, systemd};
@@ -45,43 +43,42 @@ pub fn complaint(package: &Installed) -> Complaint {
     Complaint::Items(faults)
 }
 
-fn by_own_check(carried_config: Option<&str>) -> Result<Vec<Fault>> {
-    let root = Root::live();
-    let config = match carried_config {
-        Some(text) => Config::parse(text, None)?,
-        None => change::file_or_last_good(&root)?,
-    };
-    let mut items = Vec::new();
-    let options = engine::Options {
-        ask_gateways: true,
-        ..engine::Options::default()
-    };
-    for item in check::check(&root, &config, options)?.items {
-        items.push(Fault {
-            nic: item.nic,
-            setting: item.setting,
-            status: item.status,
-        });
+/// The configuration by which this binary looks at the host.
+pub fn own_view(text: Option<&str>) -> Result<Config> {
+    match text {
+        Some(text) => Config::parse(text, None),
+        None => Ok(change::InForce::read(&Root::live())?.config),
     }
-    Ok(only_faults(items))
+}
+
+fn by_own_check(backup: &Backup) -> Result<Health> {
+    let old = own_view(backup.carried_config.as_deref())?;
+    let new = backup
+        .new_config
+        .as_deref()
+        .map(|text| Config::parse(text, None))
+        .transpose()?;
+    let mut health = change::baseline(Some(&old), new.as_ref().unwrap_or(&old), None)?;
+    health.faults = only_faults(health.faults);
+    health.pings = health.pings.run();
+    Ok(health)
 }
 
 /// The installed checker may be older than this binary's, and miss what that one will see.
-pub fn before_change(package: &Installed, backup: &Backup) -> Vec<Fault> {
+pub fn before_change(package: &Installed, backup: &Backup) -> Health {
     if !systemd::is_running() {
-        return Vec::new();
+        return Health::default();
     }
-    let own = by_own_check(backup.carried_config.as_deref());
+    let own = by_own_check(backup);
     if backup.check_passed {
         return own.unwrap_or_default();
     }
-    match (own, complaint(package)) {
-        (Ok(mut faults), Complaint::Items(mut more)) => {
-            more.retain(|fault| !faults.contains(fault));
-            faults.extend(more);
-            faults
-        }
-        (Ok(faults), _) | (Err(_), Complaint::Items(faults)) => faults,
+    let more = match (&own, complaint(package)) {
+        (_, Complaint::Items(faults)) => faults,
+        (Ok(_), _) => Vec::new(),
         (Err(_), _) => vec![gate::unexplained_fault()],
-    }
+    };
+    let mut health = own.unwrap_or_default();
+    health.faults.extend(more);
+    health
 }

@@ -2,6 +2,8 @@
 //! `observe::package` needs, because a repeated `install` must stay quick.
 
 use super::package;
+use crate::agent::change::InForce;
+use crate::agent::config::Config;
 use crate::agent::engine::Published;
 use crate::host::{accelerator::Accelerator, pci::PciDevice, rdma::RdmaDevice};
 use crate::installer::lifecycle::host_state::{ConfigFile, HostState};
@@ -16,7 +18,9 @@ use std::path::{Path, PathBuf};
 pub fn state(session: &Session) -> Result<HostState> {
     let present = package::present(session.manager)?;
     let service = present.as_ref().map(|present| &present.health.service);
+    let is_first = present.as_ref().is_none_or(|present| !present.package.ours);
     Ok(HostState {
+        own_config: is_first.then(own_config).flatten(),
         now: text::now(),
         runs_replaced_binary: service.is_some_and(|service| service.runs_replaced_binary()),
         read_only: read_only_paths(present.as_ref().map(|present| &present.package)),
@@ -25,7 +29,6 @@ pub fn state(session: &Session) -> Result<HostState> {
         config_file: config_file(),
         config_link: std::fs::read_link(paths::CONFIG).ok(),
         running_config: Published::of_running_service().map(|service| service.config_digest),
-        is_image: !systemd::is_running(),
         start_policy: StartPolicy::Allowed,
     })
 }
@@ -50,6 +53,16 @@ pub fn read_only_paths(package: Option<&Installed>) -> Vec<PathBuf> {
             .filter(|path| files::is_pinned(path)),
     );
     found
+}
+
+fn own_config() -> Option<Config> {
+    let in_force = InForce::read(&Root::live())
+        .ok()
+        .filter(|in_force| !in_force.is_nothing());
+    let config = in_force
+        .map(|in_force| in_force.config)
+        .or_else(|| Config::load(&Root::live(), None).ok());
+    config.filter(|config| config.origin.is_some() && files::is_present(paths::CONFIG))
 }
 
 pub fn config_file() -> ConfigFile {

@@ -64,7 +64,9 @@ pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalSt
 }
 
 pub fn config_or_defaults() -> Result<Config> {
-    change::file_or_last_good(&Root::live()).or_else(|_| Config::parse("", None))
+    change::InForce::read(&Root::live())
+        .map(|in_force| in_force.config)
+        .or_else(|_| Config::parse("", None))
 }
 
 fn with_state(name: &'static str) -> (&'static str, UnitState) {

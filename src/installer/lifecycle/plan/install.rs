@@ -2,9 +2,10 @@
 //! nothing.
 
 use super::migrate;
-use super::same_version::{config_write, refuse_config_for_vendor};
+use super::same_version::{new_config, refuse_config_for_vendor};
 use super::switch::{Previous, Switch};
 use super::value::Plan;
+use crate::agent::config::Config;
 use crate::installer::lifecycle::host_state::{
     HostState, Present, VendorState, require_writable, respect_hold,
 };
@@ -99,7 +100,12 @@ fn inherited_restore_point(state: &HostState, new: &Release) -> Option<RestorePo
     Some(point)
 }
 
-fn backup_of(state: &HostState, old: &Present, carried_config: Option<String>) -> Backup {
+fn backup_of(
+    state: &HostState,
+    old: &Present,
+    carried_config: Option<String>,
+    new: Option<&Config>,
+) -> Backup {
     let known = state.journal.release_of(old.version());
     Backup {
         version: old.version().clone(),
@@ -109,6 +115,7 @@ fn backup_of(state: &HostState, old: &Present, carried_config: Option<String>) -
         unit: old.health.unit.map(Into::into),
         check_passed: old.health.check_passed(),
         carried_config,
+        new_config: new.map(|config| config.text.clone()),
     }
 }
 
@@ -146,6 +153,11 @@ pub fn plan(
         config = config.or(carried);
     }
 
+    // A file that is there already takes effect for the first time.
+    if new.ours && matches!(action, Operation::Install | Operation::Migrate) {
+        config = config.or(state.own_config.clone());
+    }
+
     let room = [
         Step::RequireSpace(paths::BINARY, target.installed_size + SPARE_ROOM),
         Step::RequireSpace(paths::STATE_DIR, SPARE_ROOM),
@@ -164,7 +176,7 @@ pub fn plan(
         && action != Operation::Repair
         && inherited.is_none()
     {
-        let backup = backup_of(state, old, carried_config);
+        let backup = backup_of(state, old, carried_config, config.as_ref());
         previous = Some(Previous {
             version: backup.version.clone(),
             ours: old.package.ours,
@@ -182,16 +194,6 @@ pub fn plan(
         prepare.push(Step::WriteProposal(text));
     }
 
-    let write = config_write(state, config.as_ref());
-    // After a migration, even a file that is there already takes effect for the first time.
-    if !state.is_image
-        && previous.is_some()
-        && new.ours
-        && (config.is_some() || action == Operation::Migrate)
-    {
-        let text = config.as_ref().map(|config| config.text.clone());
-        prepare.push(Step::KeepLiveSettings(text));
-    }
     let transaction = Transaction {
         action,
         started: state.now,
@@ -199,13 +201,12 @@ pub fn plan(
         from: inherited,
         unit: wanted_unit_state(state, present),
         config: config.as_ref().map(|config| config.text.clone()),
-        replaced_config: write.as_ref().map(|write| write.replaces),
         checkpoint: None,
         going_back: None,
     };
     let switch = Switch {
         previous,
-        config: write,
+        config: config.map(|config| new_config(state, &config)),
         new_label: label(target, action, present),
         ..Switch::of(transaction, settle)
     };
@@ -296,15 +297,15 @@ mod tests {
             plan.lines(),
             [
                 "keep 2.0.0-1 and its configuration in /var/lib/rdma-agent",
-                "write /etc/rdma-agent/config.toml from recipe lossy",
                 "install new.deb from a mirror",
                 "leave the service enabled and running",
+                "write /etc/rdma-agent/config.toml from recipe lossy",
                 "go back to 2.0.0-1 if the service or the check fails",
             ]
         );
         assert!(matches!(plan.prepare[0], Step::RequireSamePackage(_)));
-        assert_eq!(plan.gates[1], Gate::ServiceStaysUp(SETTLE));
-        assert_eq!(plan.gates.len(), 3);
+        assert_eq!(plan.gates[0], Gate::ServiceStaysUp(SETTLE));
+        assert_eq!(plan.gates.len(), 2);
     }
 
     #[test]

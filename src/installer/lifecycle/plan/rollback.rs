@@ -55,7 +55,6 @@ fn last_change(state: &HostState) -> Result<Option<Transaction>> {
         from: state.journal.previous.clone(),
         unit: present.wanted_unit_state(),
         config: None,
-        replaced_config: None,
         checkpoint: None,
         going_back: None,
     }))
@@ -118,7 +117,7 @@ pub fn plan(
     // A return that was under way may have restored the old configuration already.
     let pending = state.journal.pending.as_ref();
     if pending.is_none_or(|pending| pending.going_back.is_none()) {
-        prepare.push(Step::SetConfigAside);
+        prepare.extend([Step::SetConfigAside, Step::ReturnToOldConfig]);
     }
     let from = chosen.transaction.to.version.clone();
     let switch = Switch {

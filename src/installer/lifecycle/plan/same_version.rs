@@ -3,11 +3,10 @@
 
 use super::value::Plan;
 use crate::agent::config::Config;
-use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::host_state::{ConfigFile, HostState, Present, require_writable};
-use crate::installer::lifecycle::journal::{Operation, ReplacedConfig};
+use crate::installer::lifecycle::journal::Operation;
 use crate::installer::lifecycle::request::{Choices, Command};
-use crate::installer::lifecycle::step::{ConfigWrite, Step};
+use crate::installer::lifecycle::step::{NewConfig, Step};
 use crate::installer::lifecycle::unit_state::{self, UnitKind};
 use crate::types::{Error, Result, Version, paths};
 
@@ -21,35 +20,24 @@ pub fn refuse_config_for_vendor(choices: &Choices, ours: bool, version: &Version
     Ok(())
 }
 
-/// `None` if no configuration is given, or the file holds it already.
-pub fn config_write(state: &HostState, config: Option<&Config>) -> Option<ConfigWrite> {
-    let config = config?;
-    if state.config_file.holds(&config.text) {
-        return None;
+pub fn new_config(state: &HostState, config: &Config) -> NewConfig {
+    let origin = config.origin.as_deref().unwrap_or("the defaults");
+    let mut line = format!("write {} from {origin}", paths::CONFIG);
+    if let Some(target) = &state.config_link {
+        line += &format!(", in place of the link to {}", target.display());
+    } else if matches!(state.config_file, ConfigFile::Holds(_)) {
+        line += &format!(", keeping the present one as {}", paths::DISPLACED_CONFIG);
     }
-    Some(ConfigWrite {
+    NewConfig {
         text: config.text.clone(),
         origin: config.origin.clone(),
-        replaces: match state.config_file {
-            ConfigFile::Holds(_) => ReplacedConfig::File,
-            ConfigFile::Absent | ConfigFile::Unreadable => ReplacedConfig::Nothing,
-        },
-        replaces_link: state.config_link.clone(),
-    })
+        line: Some(line).filter(|_| !state.config_file.holds(&config.text)),
+    }
 }
 
-/// Whether the service is down, or runs another binary or configuration than it should.
-pub fn start_is_due(state: &HostState, present: &Present, choices: &Choices) -> bool {
-    if !present.health.service.is_active() || state.runs_replaced_binary {
-        return true;
-    }
-    let Some(config) = &choices.config else {
-        return false;
-    };
-    let runs_another = state
-        .running_config
-        .is_some_and(|digest| digest != config.digest());
-    runs_another || !state.config_file.holds(&config.text)
+/// Whether the service is down, or runs another binary than it should.
+pub fn start_is_due(state: &HostState, present: &Present) -> bool {
+    !present.health.service.is_active() || state.runs_replaced_binary
 }
 
 pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<Plan> {
@@ -59,48 +47,49 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
         to: Some(present.version().clone()),
         ..Plan::default()
     };
-    if let Some(config) = config_write(state, choices.config.as_ref()) {
+    let Some(unit) = present.health.unit else {
+        return Ok(plan);
+    };
+    let service = &present.health.service;
+    let mut wanted = unit_state::wanted_state(service, UnitKind::Daemon);
+    wanted.active |= wanted.enabled && choices.command == Command::Install;
+    if start_is_due(state, present) {
+        match unit_state::why_not_started(unit, service, wanted, state.start_policy) {
+            Some(reason) => plan.notes.push(reason),
+            None if service.is_active() => plan.forward.push(Step::RestartUnit(unit, wanted)),
+            None => plan.forward.push(Step::StartUnit(unit, wanted)),
+        }
+    }
+    if !plan.forward.is_empty() {
+        plan.action = Operation::Start;
+    }
+    let Some(config) = &choices.config else {
+        return Ok(plan);
+    };
+    let mut new = new_config(state, config);
+    let runs_another = state
+        .running_config
+        .is_some_and(|digest| digest != config.digest());
+    if new.line.is_none() && !runs_another && plan.forward.is_empty() {
+        return Ok(plan);
+    }
+    if runs_another {
+        new.line
+            .get_or_insert(format!("put {} in force", paths::CONFIG));
+    }
+    if new.line.is_some() {
         let mut read_only = state.read_only.clone();
         read_only.retain(|folder| folder == paths::CONFIG_DIR || folder == paths::STATE_DIR);
         require_writable(&read_only)?;
         plan.action = Operation::Reconfigure;
-        plan.forward.push(Step::WriteConfig(config.clone()));
-        plan.revert.push(Step::TakeBackConfig(config));
     }
-    let Some(unit) = present.health.unit else {
-        return Ok(plan);
-    };
-    if !start_is_due(state, present, choices) {
-        return Ok(plan);
-    }
-
-    let service = &present.health.service;
-    let mut wanted = unit_state::wanted_state(service, UnitKind::Daemon);
-    if wanted.enabled && choices.command == Command::Install {
-        wanted.active = true;
-    }
-    if let Some(reason) = unit_state::why_not_started(unit, service, wanted, state.start_policy) {
-        plan.notes.push(reason);
-        return Ok(plan);
-    }
-    if plan.action == Operation::None {
-        plan.action = Operation::Start;
-    }
-    if choices.config.is_some() {
-        plan.gates.push(Gate::ConfigIsInForce);
-    }
-    if service.is_active() {
-        plan.forward.push(Step::RestartUnit(unit, wanted));
-        if plan.action == Operation::Reconfigure {
-            let text = choices.config.as_ref().map(|config| config.text.clone());
-            plan.prepare.push(Step::KeepLiveSettings(text));
-            plan.revert.push(Step::StopUnit(unit));
-            plan.revert.push(Step::RestoreLiveSettings.best_effort());
-            plan.revert.push(Step::RestartUnit(unit, wanted));
-        }
+    // A service that is down may need the new file in order to start.
+    let position = if service.is_active() {
+        plan.forward.len()
     } else {
-        plan.forward.push(Step::StartUnit(unit, wanted));
-    }
+        0
+    };
+    plan.forward.insert(position, Step::Configure(new, wanted));
     Ok(plan)
 }
 
@@ -131,31 +120,31 @@ mod tests {
     }
 
     #[test]
-    fn a_new_configuration_is_written_and_the_service_restarted() {
-        let mut state = host_with("2.1.0");
-        state.config_file = ConfigFile::Holds("other".into());
-        let plan = plan_on(&state, &with_recipe());
-        assert_eq!(plan.action, Operation::Reconfigure);
-        assert!(plan.lines()[0].contains("keeping the present one"));
-        assert_eq!(plan.lines()[1], "restart rdma_agent.service");
-        assert!(matches!(
-            plan.revert[..],
-            [Step::TakeBackConfig(_), .., Step::RestartUnit(..)]
-        ));
+    fn a_new_configuration_goes_through_the_gate_and_needs_no_restart() {
+        let mut other_file = host_with("2.1.0");
+        other_file.config_file = ConfigFile::Holds("other".into());
+        let mut not_in_force = configured_host(&with_recipe());
+        not_in_force.running_config = Some(Sha256::of("another"));
+        for (state, line) in [
+            (other_file, "keeping the present one"),
+            (not_in_force, "in force"),
+        ] {
+            let plan = plan_on(&state, &with_recipe());
+            assert_eq!(plan.action, Operation::Reconfigure);
+            assert!(
+                matches!(plan.forward[..], [Step::Configure(..)]) && plan.lines()[0].contains(line)
+            );
+        }
     }
 
     #[test]
-    fn a_service_with_a_stale_configuration_or_binary_is_restarted() {
-        let mut stale_config = configured_host(&with_recipe());
-        stale_config.running_config = Some(Sha256::of("another"));
-        let mut stale_binary = configured_host(&with_recipe());
-        stale_binary.runs_replaced_binary = true;
-        for state in [stale_config, stale_binary] {
-            assert_eq!(
-                plan_on(&state, &with_recipe()).lines(),
-                ["restart rdma_agent.service"]
-            );
-        }
+    fn a_service_with_a_stale_binary_is_restarted() {
+        let mut state = configured_host(&with_recipe());
+        state.runs_replaced_binary = true;
+        assert_eq!(
+            plan_on(&state, &with_recipe()).lines(),
+            ["restart rdma_agent.service"]
+        );
     }
 
     #[test]

@@ -3,11 +3,9 @@
 
 use super::value::Plan;
 use crate::installer::lifecycle::gate::Gate;
-use crate::installer::lifecycle::journal::{
-    Operation, ReplacedConfig, RestorePoint, Transaction, UnitState,
-};
+use crate::installer::lifecycle::journal::{Operation, RestorePoint, Transaction, UnitState};
 use crate::installer::lifecycle::request::Data;
-use crate::installer::lifecycle::step::{ConfigWrite, OnIncomplete, Placement, Restart, Step};
+use crate::installer::lifecycle::step::{NewConfig, OnIncomplete, Placement, Restart, Step};
 use crate::installer::package::manager::Purge;
 use crate::types::{Span, Version, paths};
 
@@ -33,7 +31,7 @@ impl Previous {
 pub struct Switch {
     pub transaction: Transaction,
     pub previous: Option<Previous>,
-    pub config: Option<ConfigWrite>,
+    pub config: Option<NewConfig>,
     /// How the plan names the new package, and the one that the revert installs.
     pub new_label: String,
     pub previous_label: String,
@@ -57,13 +55,10 @@ fn set_unit(wanted: UnitState, package_is_ours: bool) -> Step {
 
 impl Switch {
     pub fn of(transaction: Transaction, settle: Span) -> Self {
-        let config = transaction.config.clone().map(|text| ConfigWrite {
+        let config = transaction.config.clone().map(|text| NewConfig {
             text,
             origin: Some("the journal".into()),
-            replaces: transaction
-                .replaced_config
-                .unwrap_or(ReplacedConfig::Nothing),
-            replaces_link: None,
+            line: None,
         });
         Self {
             previous: transaction.from.as_ref().map(Previous::of),
@@ -100,15 +95,22 @@ impl Switch {
     fn forward_steps(&self) -> Vec<Step> {
         let (new, unit) = (&self.transaction.to, self.transaction.unit);
         let mut steps = vec![Step::OpenPackage(new.clone())];
-        if let Some(config) = &self.config {
-            steps.push(Step::WriteConfig(config.clone()));
-            // What was in force before a removal is nothing for the new service to fall back on.
-            if self.transaction.action == Operation::Install {
-                steps.push(Step::Delete(paths::LAST_GOOD_CONFIG.into()).best_effort());
-            }
+        let configure = self
+            .config
+            .clone()
+            .map(|config| Step::Configure(config, unit));
+        let is_first = matches!(
+            self.transaction.action,
+            Operation::Install | Operation::Migrate
+        );
+        // The service that is told of a configuration must be able to read it, and the old one too.
+        if self.transaction.action == Operation::Downgrade {
+            steps.extend(configure.clone());
         }
         if new.ours {
-            steps.push(Step::RememberManagementPath);
+            steps.push(Step::RememberManagementPath(
+                self.transaction.config.clone(),
+            ));
         } else {
             steps.push(Step::KeepSpareBinary);
         }
@@ -116,7 +118,11 @@ impl Switch {
         steps.push(Step::ShelterFiles);
         steps.push(Step::InstallPackage(Placement {
             label: self.new_label.clone(),
-            unit,
+            // A first service starts only once its configuration has been judged.
+            unit: UnitState {
+                active: unit.active && !(is_first && configure.is_some()),
+                ..unit
+            },
             on_incomplete: if only_ours {
                 OnIncomplete::Retry
             } else {
@@ -137,15 +143,19 @@ impl Switch {
                 steps.push(Step::RetireHook);
             }
         }
+        if let Some(config) = self.config.as_ref().filter(|_| is_first) {
+            steps.push(Step::WriteFirstConfig(config.text.clone()));
+            steps.extend(configure.clone());
+        }
         steps.push(set_unit(unit, new.ours));
+        if !is_first && self.transaction.action != Operation::Downgrade {
+            steps.extend(configure);
+        }
         steps
     }
 
     fn gates(&self) -> Vec<Gate> {
         let mut gates = Vec::new();
-        if self.config.is_some() {
-            gates.push(Gate::ConfigIsInForce);
-        }
         if self.previous.is_some() {
             gates.push(Gate::ServiceStaysUp(self.settle));
             gates.push(Gate::NothingGetsWorse(self.check_patience()));
@@ -197,7 +207,7 @@ impl Switch {
             // It must not write over the restored state.
             Step::StopReplacedService,
             // The old configuration cannot put back a setting that it leaves unmanaged.
-            Step::RestoreLiveSettings,
+            Step::TakeBackConfig,
             Step::RestoreState,
             // The sheltered files are newer than the restore point's.
             Step::ReturnShelteredFiles,
@@ -208,7 +218,8 @@ impl Switch {
 
     fn last_resort(&self) -> Vec<Step> {
         let Some(previous) = &self.previous else {
-            return Vec::new();
+            // A package whose first configuration is refused stays, and its service says why.
+            return vec![set_unit(self.transaction.unit, self.transaction.to.ours)];
         };
         let mut steps = Vec::new();
         if previous.ours {
@@ -227,19 +238,14 @@ impl Switch {
         if self.transaction.action != Operation::Install {
             return Vec::new();
         }
-        let mut steps = Vec::new();
-        if let Some(config) = &self.config
-            && self.transaction.replaced_config.is_some()
-        {
-            steps.push(Step::TakeBackConfig(config.clone()));
-        }
-        steps.push(Step::RemovePackage {
-            is_listed: true,
-            purge: Purge::No,
-            data: Data::Keep,
-        });
-        steps.push(Step::ReturnShelteredFiles);
-        steps
+        vec![
+            Step::RemovePackage {
+                is_listed: true,
+                purge: Purge::No,
+                data: Data::Keep,
+            },
+            Step::ReturnShelteredFiles,
+        ]
     }
 }
 
@@ -272,7 +278,8 @@ mod tests {
             let plan = plan(from, to);
             for step in &plan.forward {
                 let undoes = |undo: &Step| match step {
-                    Step::WriteConfig(_) | Step::RememberManagementPath => {
+                    Step::Configure(..) => *undo == Step::TakeBackConfig.best_effort(),
+                    Step::WriteFirstConfig(_) | Step::RememberManagementPath(_) => {
                         *undo == Step::RestoreState.best_effort()
                     }
                     Step::InstallPackage(_) => installs(undo),
@@ -342,9 +349,7 @@ mod tests {
     #[test]
     fn live_settings_are_restored_while_no_service_runs() {
         let steps = plan("2.0.0", "2.1.0").revert;
-        let restores = position(&steps, |step| {
-            *step == Step::RestoreLiveSettings.best_effort()
-        });
+        let restores = position(&steps, |step| *step == Step::TakeBackConfig.best_effort());
         assert_eq!(steps[restores - 1], Step::StopReplacedService.best_effort());
     }
 }

@@ -44,7 +44,7 @@ pub struct Plan {
     pub gates: Vec<Gate>,
     /// Takes back the forward steps, however many of them ran.
     pub revert: Vec<Step>,
-    /// Gets the old agent running if the revert steps fail, without the package manager.
+    /// Gets an agent running if the revert steps fail or there is no way back, without the package manager.
     pub last_resort: Vec<Step>,
     /// The version that the revert steps lead to.
     pub reverts_to: Option<Version>,

@@ -87,6 +87,7 @@ pub fn restore_point(version: &str) -> RestorePoint {
         unowned: Vec::new(),
         check_passed: health.check_passed(),
         faults_before: Some(Vec::new()),
+        pings_before: Default::default(),
     }
 }
 
@@ -98,7 +99,6 @@ pub fn transaction(from: Option<&str>, to: &str) -> Transaction {
         from: from.map(restore_point),
         unit: RUNNING,
         config: None,
-        replaced_config: None,
         checkpoint: None,
         going_back: None,
     }

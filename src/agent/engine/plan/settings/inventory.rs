@@ -6,7 +6,7 @@ use crate::agent::config::glob;
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::device::Device;
 use crate::agent::engine::memory::{Memory, SeenRail};
-use crate::agent::engine::plan::decision::{Decision, Expectation, UNMATCHED, Verdict};
+use crate::agent::engine::plan::decision::{Decision, Detail, Expectation, UNMATCHED, Verdict};
 use crate::agent::engine::plan::nic::Nic;
 use crate::agent::engine::plan::selection::Selection;
 use crate::agent::engine::plan::setting::{Input, Setting};
@@ -54,15 +54,13 @@ fn plan_count(input: Input) -> Option<Decision> {
     if found >= wanted {
         return Some(expected.correct(found));
     }
+    let mut decision = expected.unfixable(found);
+    decision.detail = Some(Detail::WorkingRails(found));
     if broken.is_empty() {
-        return Some(expected.unfixable(found));
+        return Some(decision);
     }
     let names = text::join(broken.iter().map(|nic| &nic.link.name), ", ");
-    Some(
-        expected
-            .unfixable(found)
-            .with_note(format!("without a carrier or an address: {names}")),
-    )
+    Some(decision.with_note(format!("without a carrier or an address: {names}")))
 }
 
 /// There is a decision only while a pattern matches nothing.

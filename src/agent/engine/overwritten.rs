@@ -1,0 +1,224 @@
+//! One line of the undo log: a value that was written over. This module is pure.
+
+use super::device::{Device, Subject};
+use super::options::Lane;
+use super::plan::{Decision, Selection};
+use super::write::Write;
+use crate::agent::config::setting::SettingId;
+use crate::sys::{ethtool::Pause, netlink::route::Family};
+use crate::types::paths;
+use serde::{Deserialize, Serialize};
+
+/// The `nic` and the `setting` of a line.
+pub type Key = (String, String);
+
+/// A line with no writes says that the value was right already, so that no later drift is taken for it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Overwritten {
+    /// The NIC's id, which is empty for the host and its NPUs.
+    pub nic: String,
+    pub setting: String,
+    pub value: String,
+    /// The value that replaced it. Release 2.0.0 did not store that.
+    pub written: String,
+    /// What a revert and `uninstall --restore` write. Older releases skip a line without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo: Option<Vec<Write>>,
+    /// Release 2.1.0 kept this last step of the undo apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
+    /// What only a revert writes.
+    pub revert: Vec<Write>,
+    pub redo: Vec<Write>,
+    pub lane: Lane,
+    /// It is empty in a line of release 2.1.0 or older.
+    pub boot_id: String,
+    /// `None` while the line is open: no change has been proposed since.
+    pub generation: Option<u32>,
+}
+
+/// Routes hold interface indexes, which a reboot changes, so a removal clears our tables instead.
+/// A topology file of our own goes with the package, and a module may be in use by then.
+fn is_restored_at_removal(setting: SettingId, undo: &[Write]) -> bool {
+    match (setting, undo) {
+        (_, []) | (SettingId::Peermem, _) => false,
+        (_, [Write::Topology(file)]) => file
+            .as_ref()
+            .is_some_and(|text| !text.contains(paths::WRITTEN_BY_US)),
+        _ => !setting.is_routing(),
+    }
+}
+
+impl Overwritten {
+    pub fn key_of(subject: &Subject) -> Key {
+        // An NPU's port is no NIC of the host, so its name goes with the setting.
+        match &subject.device {
+            Device::Nic(target) => (target.id.clone(), subject.setting.to_string()),
+            _ => (String::new(), subject.to_string()),
+        }
+    }
+
+    pub fn of(decision: &Decision, lane: Lane, boot_id: &str) -> Self {
+        let (nic, setting) = Self::key_of(&decision.subject);
+        let mut line = Self {
+            nic,
+            setting,
+            value: decision.found.clone(),
+            written: decision.wanted.clone(),
+            lane,
+            boot_id: boot_id.into(),
+            ..Self::default()
+        };
+        let Some(change) = decision.due_change() else {
+            return line;
+        };
+        line.redo.clone_from(&change.writes);
+        if is_restored_at_removal(decision.subject.setting, &change.undo) {
+            line.undo = Some(change.undo.clone());
+        } else {
+            line.revert.clone_from(&change.undo);
+        }
+        line
+    }
+
+    pub fn key(&self) -> Key {
+        (self.nic.clone(), self.setting.clone())
+    }
+
+    pub fn writes(&self) -> Vec<Write> {
+        let writes = self.undo.iter().flatten().chain(&self.revert).cloned();
+        writes.chain(self.pause.map(Write::Pause)).collect()
+    }
+
+    /// Such writes add and delete, where all others set a whole value.
+    pub fn is_routing(&self) -> bool {
+        self.revert
+            .iter()
+            .chain(self.undo.iter().flatten())
+            .any(|write| {
+                matches!(
+                    write,
+                    Write::AddRoute(_)
+                        | Write::DeleteRoute(_)
+                        | Write::AddRule(_)
+                        | Write::DeleteRule(_)
+                )
+            })
+    }
+
+    pub fn with_writes(&self, revert: Vec<Write>) -> Self {
+        Self {
+            undo: None,
+            pause: None,
+            redo: Vec::new(),
+            revert,
+            ..self.clone()
+        }
+    }
+
+    /// The line whose undo writes this one's value again.
+    pub fn reversed(&self) -> Self {
+        Self {
+            value: self.written.clone(),
+            written: self.value.clone(),
+            ..self.with_writes(self.redo.clone())
+        }
+    }
+
+    /// Of a NIC's routes, only the gateway of one family, if this line changed it.
+    pub fn only_gateway(&self, family: Family) -> Option<Self> {
+        let gateway_of = |write: &Write| match write {
+            Write::AddRoute(route) | Write::DeleteRoute(route) if route.family() == family => {
+                route.gateway
+            }
+            _ => None,
+        };
+        let narrow = |writes: &[Write]| {
+            Vec::from_iter(
+                writes
+                    .iter()
+                    .filter(|write| gateway_of(write).is_some())
+                    .cloned(),
+            )
+        };
+        let writes = narrow(&self.writes());
+        let gateway = gateway_of(writes.last()?)?;
+        Some(Self {
+            setting: SettingId::of_gateway(gateway).to_string(),
+            value: "auto".into(),
+            written: match writes.last()? {
+                Write::DeleteRoute(_) => gateway.to_string(),
+                _ => "as configured".into(),
+            },
+            redo: narrow(&self.redo),
+            ..self.with_writes(writes)
+        })
+    }
+
+    /// Release 2.0.0 turned global pause off with PFC, and did not store it.
+    pub fn add_forgotten_pause(&mut self, selection: &Selection) {
+        if self.writes() == [Write::Pfc(0)]
+            && self.written.is_empty()
+            && let Some(port) = selection.port_with_id(&self.nic)
+            && port.driver.qos.pause_is_on_at_first
+        {
+            self.pause = Some(Pause::ON);
+        }
+    }
+
+    /// Returns `None` if the NIC is not in this network namespace.
+    pub fn device(&self, selection: &Selection) -> Option<Device> {
+        if self.nic.is_empty() {
+            return Some(Device::Host);
+        }
+        selection
+            .target_with_id(&self.nic)
+            .cloned()
+            .map(Device::Nic)
+    }
+}
+
+/// Of lines in the order of writing, those that lead back to the start, in the order of undoing.
+pub fn plan_undo(lines: impl IntoIterator<Item = Overwritten>) -> Vec<Overwritten> {
+    let mut needed: Vec<Overwritten> = Vec::new();
+    for line in lines.into_iter().filter(|line| !line.writes().is_empty()) {
+        if line.is_routing() || needed.iter().all(|older| older.key() != line.key()) {
+            needed.push(line);
+        }
+    }
+    needed.reverse();
+    needed
+}
+
+#[cfg(test)]
+impl Overwritten {
+    pub fn example(from: u32, to: u32, generation: Option<u32>) -> Self {
+        Self {
+            setting: "link.mtu".into(),
+            undo: (from != to).then(|| vec![Write::Mtu(from)]),
+            redo: vec![Write::Mtu(to)],
+            boot_id: "boot".into(),
+            generation,
+            ..Self::default()
+        }
+    }
+}
+
+#[test]
+fn a_value_goes_back_in_one_write_and_forward_again_in_one() {
+    let log = [(1400, 1400), (1500, 4200), (4200, 9000)]
+        .map(|(from, to)| Overwritten::example(from, to, None));
+    let writes =
+        |lines: Vec<Overwritten>| Vec::from_iter(lines.iter().flat_map(Overwritten::writes));
+    assert_eq!(writes(plan_undo(log.clone())), [Write::Mtu(1500)]);
+    assert_eq!(
+        writes(plan_undo(log.iter().rev().map(Overwritten::reversed))),
+        [Write::Mtu(9000)]
+    );
+}
+
+#[test]
+fn every_released_format_opens_whole() {
+    crate::sys::state_file::assert_opens_whole::<Overwritten>("originals.jsonl");
+}

@@ -1,0 +1,69 @@
+//! Records what each write overwrites, in originals.jsonl. The log serves a revert, a rollback and
+//! `uninstall --restore`. Whoever appends holds a lane's lock, and whoever replaces it holds both.
+
+use super::execute::Attempt;
+use super::options::{Lane, Options};
+use super::overwritten::Overwritten;
+use super::plan::{Decision, Plan, Verdict};
+use crate::agent::clone::claim_state;
+use crate::host::machine;
+use crate::sys::{Root, state_file};
+use crate::types::{Result, paths};
+
+/// The oldest comes first.
+pub fn load() -> Vec<Overwritten> {
+    if machine::state_is_of_another(&Root::live()) {
+        return Vec::new();
+    }
+    state_file::records(&Root::live(), paths::ORIGINALS)
+}
+
+pub fn replace(lines: &[Overwritten]) -> Result<()> {
+    if load() == lines {
+        return Ok(());
+    }
+    claim_state()?;
+    state_file::replace_records(paths::ORIGINALS, lines)
+}
+
+/// Stores the values that the plan overwrites. Returns the changes that may go ahead, and the failures of the others.
+pub fn record(plan: &Plan, lane: Lane, options: Options) -> (Vec<&Decision>, Vec<Attempt>) {
+    let log = load();
+    let mut new = Vec::new();
+    for decision in &plan.decisions {
+        let is_right = options.is_trial
+            && decision.verdict == Verdict::Correct
+            && !decision.subject.setting.is_routing();
+        if decision.due_change().is_none() && !is_right {
+            continue;
+        }
+        let line = Overwritten::of(decision, lane, &plan.memory.boot_id);
+        // A repair adds nothing, so the log does not grow with drift.
+        let is_open = log.iter().any(|old| {
+            old.generation.is_none() && old.nic == line.nic && old.setting == line.setting
+        });
+        if !is_open || (options.is_trial && !is_right) {
+            new.push(line);
+        }
+    }
+    let stored = if new.is_empty() {
+        Ok(())
+    } else {
+        claim_state().and_then(|()| state_file::append_for_good(paths::ORIGINALS, &new))
+    };
+    let Err(error) = stored else {
+        return (plan.due().collect(), Vec::new());
+    };
+    // On a full disk a repair goes on, unless it would lose the value from before the agent.
+    new.retain(|line| {
+        options.is_trial || (line.undo.is_some() && log.iter().all(|old| old.key() != line.key()))
+    });
+    let (refused, allowed): (Vec<_>, Vec<_>) = plan.due().partition(|decision| {
+        new.iter()
+            .any(|line| line.key() == Overwritten::key_of(&decision.subject))
+    });
+    let why = format!(
+        "not written, because its present value could not be kept for `uninstall --restore`: {error}"
+    );
+    (allowed, Attempt::refused(&refused, &why))
+}
