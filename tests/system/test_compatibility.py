@@ -127,12 +127,13 @@ def test_an_upgrade_that_the_release_left_unfinished_is_finished_here(host, rele
 
 def test_a_backup_of_the_last_release_is_restored(debian):
     backup = FORMATS / "1/2.1.0/backup.agent.tar.gz"
-    roll_back_from(debian, backup)
+    roll_back_from(add_rails(debian), backup)
     assert debian.run(f"cat {CONFIG}").out == local("tar", "-xOf", backup, CONFIG.lstrip("/")).out
 
 
 def roll_back_from(debian, backup):
-    debian.agent("install --recipe lossless")
+    debian.write(CONFIG, "[link]\nmtu = 2200\n")
+    debian.agent("install")
     upgraded = debian.agent(f"upgrade {by_hash(debian, packages.ours('deb', NEWER))} --settle 0 --json").json
     debian.sh(f"cp {debian.put(backup)} {upgraded['backup']}")
 

@@ -74,11 +74,11 @@ def test_an_unconfirmed_change_reverts_on_a_full_disk_and_after_its_guard_was_ki
 def test_a_revert_that_finds_a_change_expired_goes_back_only_once(node):
     node.agent("config apply /in/good.toml")
     apply(node, OLD + "[link]\nmtu = 9000\n", "--confirm-within 1s")
-    node.sh("systemctl stop 'run-*.service'; sleep 2")
+    node.sh(f"systemctl stop {UNIT} 'run-*.service'; sleep 2")
     assert node.agent("config revert --json").json["generation"] == 2 and mtu(node) == 4200
 
     before = state(node)
-    node.sh(f"cp /in/bad.toml {CONFIG}; systemctl reload {UNIT}")
+    node.sh(f"systemctl start {UNIT}; cp /in/bad.toml {CONFIG}; systemctl reload --no-block {UNIT}")
     eventually(lambda: "10.2.0.99" in node.sh(NETWORK))
     node.sh(f"systemctl kill --signal KILL {UNIT}; systemctl stop {UNIT}")
     node.agent("config revert")

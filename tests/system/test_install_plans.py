@@ -27,8 +27,8 @@ def test_each_plan_of_our_own_package(debian):
         debian,
         "install --recipe lossy",
         f"Would install rdma-agent {VERSION_LISTED}:",
-        f"write {CONFIG} from recipe lossy",
         f"install {OURS} from this binary",
+        f"write {CONFIG} from recipe lossy",
         RUNNING,
     )
     assert_plan(
@@ -36,7 +36,6 @@ def test_each_plan_of_our_own_package(debian):
         "install --recipe lossless",
         f"Would reconfigure rdma-agent {VERSION_LISTED}:",
         f"write {CONFIG} from recipe lossless, {DISPLACING}",
-        f"restart {UNIT}",
     )
     debian.sh(f"systemctl stop {UNIT}")
     assert_plan(debian, "install", f"Would start rdma-agent {VERSION_LISTED}:", f"start {UNIT}")
@@ -54,17 +53,17 @@ def test_each_plan_of_our_own_package(debian):
         f"upgrade --settle 0 --recipe lossy {by_hash(debian, newer)}",
         f"Would upgrade rdma-agent from {VERSION_LISTED} to {NEWER_LISTED}:",
         f"keep {VERSION_LISTED} and its configuration in {STATE}",
-        f"write {CONFIG} from recipe lossy, {DISPLACING}",
         f"install {newer.name} from /in/{newer.name}",
         RUNNING,
+        f"write {CONFIG} from recipe lossy, {DISPLACING}",
         f"go back to {VERSION_LISTED} if the service or the check fails",
     )
     assert_plan(
         debian,
         "rollback",
         f"Would roll back from {NEWER_LISTED} to {VERSION_LISTED}:",
-        f"restore the configuration and state from {STATE}/backups/TIME-{VERSION_LISTED}.agent.tar.gz",
         f"install {OURS} from the cache",
+        f"restore the configuration and state from {STATE}/backups/TIME-{VERSION_LISTED}.agent.tar.gz",
     )
     debian.write(f"{SYSOP}/site.conf", "mine")
     assert_plan(

@@ -7,7 +7,7 @@ use super::overwritten::Overwritten;
 use super::plan::{Decision, Plan, Verdict};
 use crate::agent::clone::claim_state;
 use crate::host::machine;
-use crate::sys::{Root, state_file};
+use crate::sys::{Root, files, state_file};
 use crate::types::{Result, paths};
 
 /// The oldest comes first.
@@ -19,10 +19,12 @@ pub fn load() -> Vec<Overwritten> {
 }
 
 pub fn replace(lines: &[Overwritten]) -> Result<()> {
-    if load() == lines {
+    if load() == lines && !lines.is_empty() {
         return Ok(());
     }
-    claim_state()?;
+    if files::is_present(paths::STATE_DIR) {
+        claim_state()?;
+    }
     state_file::replace_records(paths::ORIGINALS, lines)
 }
 

@@ -138,7 +138,7 @@ pub enum Step {
     /// Disables a unit that is going away. A later `StopUnit` stops it.
     DisableUnit(&'static str),
     /// Puts back the settings from before the agent's first write, which are listed here.
-    RestoreSettings(Vec<String>),
+    RestoreSettings(Vec<String>, Data),
     RemovePackage {
         /// False if at most its configuration files are left, which is not worth a line.
         is_listed: bool,
@@ -195,7 +195,7 @@ impl Step {
                 .map(|port| format!("resume the paused port {port}"))
                 .collect(),
             Self::DisableUnit(unit) => vec![format!("stop and disable {unit}")],
-            Self::RestoreSettings(settings) => settings
+            Self::RestoreSettings(settings, _) => settings
                 .iter()
                 .map(|setting| format!("restore {setting}"))
                 .collect(),

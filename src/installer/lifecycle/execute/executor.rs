@@ -359,7 +359,7 @@ impl<'a> Executor<'a> {
             }
             Step::Delete(path) => files::remove(path)?,
             Step::DisableUnit(name) => unit::disable(name)?,
-            Step::RestoreSettings(_) => settings::restore_originals(self.progress)?,
+            Step::RestoreSettings(_, data) => settings::restore_originals(*data, self.progress)?,
             Step::RemovePackage { purge, data, .. } => {
                 package::end_stopgap()?;
                 let variable = match data {

@@ -5,6 +5,7 @@ use crate::agent::change::{self, Changed, Terms};
 use crate::agent::config::Config;
 use crate::agent::engine::{self, Published};
 use crate::installer::lifecycle::journal::{RestorePoint, UnitState};
+use crate::installer::lifecycle::request::Data;
 use crate::installer::lifecycle::step::NewConfig;
 use crate::installer::lifecycle::{observe, unit_state};
 use crate::sys::{archive, files, systemd, systemd::Unit};
@@ -77,8 +78,13 @@ pub fn take_back(point: &RestorePoint, checkpoint: Option<Checkpoint>, terms: Te
 }
 
 /// Puts back the values from before the agent's first write.
-pub fn restore_originals(progress: &dyn Progress) -> Result<()> {
+pub fn restore_originals(data: Data, progress: &dyn Progress) -> Result<()> {
     let failures = engine::restore(&observe::removal::config_or_defaults()?, progress)?;
+    if failures.is_empty() && data == Data::Purge && files::is_present(paths::ORIGINALS) {
+        return Err(Error::failed(
+            "a pod or a guest holds a NIC, and --purge would delete its old values; leave that flag out",
+        ));
+    }
     if failures.is_empty() {
         return Ok(());
     }

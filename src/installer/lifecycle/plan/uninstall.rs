@@ -74,7 +74,10 @@ fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
             steps.push(Step::ResumePorts(state.paused_ports.clone()));
         }
         // A failure ends the removal, so that the record of the original values outlives it.
-        steps.push(Step::RestoreSettings(state.restorable.clone()));
+        steps.push(Step::RestoreSettings(
+            state.restorable.clone(),
+            removal.data,
+        ));
     }
 
     // They are rescued already, so the package's script need not rescue them again.
@@ -214,7 +217,7 @@ mod tests {
             [
                 Step::DisableUnit(paths::UNIT).best_effort(),
                 Step::StopUnit(paths::UNIT).best_effort(),
-                Step::RestoreSettings(Vec::new()),
+                Step::RestoreSettings(Vec::new(), Data::Keep),
             ]
         );
         assert!(
