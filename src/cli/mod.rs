@@ -292,7 +292,12 @@ mod tests {
                     "{flag}"
                 );
             }
-            commands.extend(command.get_subcommands().cloned());
+            commands.extend(
+                command
+                    .get_subcommands()
+                    .filter(|sub| !sub.is_hide_set())
+                    .cloned(),
+            );
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::report::{Judged, draw};
+use crate::agent::change;
 use crate::agent::engine::{self, Action, Options, Report};
 use crate::agent::service::{self, RunsIn};
 use crate::installer::repo::Trust;
@@ -53,6 +54,9 @@ impl Args {
         context.refuse_sysroot()?;
         if !context.may_write() {
             return self.show_plan(context, context.lack_of_root());
+        }
+        if context.shared.config.is_none() {
+            change::note_edit(context.progress)?;
         }
         let report = engine::apply(
             &context.config(&Root::live())?,

@@ -83,6 +83,8 @@ pub struct Unit {
     pub main_pid: u32,
     #[serde(skip)]
     pub has_job: bool,
+    #[serde(skip)]
+    pub refuses_start: bool,
 }
 
 impl Unit {
@@ -111,7 +113,7 @@ impl Unit {
         }
         let shown = systemctl(&[
             "show",
-            "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job",
+            "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job,RefuseManualStart",
             name,
         ])?;
         let value = |key: &str| {
@@ -129,6 +131,7 @@ impl Unit {
                 .map(Into::into),
             main_pid: value("MainPID").parse().unwrap_or(0),
             has_job: !matches!(value("Job"), "" | "0"),
+            refuses_start: value("RefuseManualStart") == "yes",
         })
     }
 

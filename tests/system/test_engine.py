@@ -75,7 +75,7 @@ def test_a_bad_reload_keeps_the_last_good_configuration(rails):
     for command in ("reload", "restart"):
         rails.sh(f"systemctl {command} {UNIT}; ip link set eth1 mtu 1500")
         eventually(lambda: mtu(rails, "eth1") == "4200")
-    assert "line 2" in rails.agent("check", 2).err
+    assert "line 2" in rails.agent("check").out
     rails.sh(f"cp /tmp/other.toml {CONFIG}; systemctl reload {UNIT}")
     eventually(lambda: mtu(rails, "eth1") == "9000")
 
@@ -140,13 +140,14 @@ def test_a_write_that_the_firmware_ignores_is_a_failure(rails):
 
 @pytest.mark.parametrize("fault", ["hangs", "fails"])
 def test_a_bad_tool_stops_neither_the_service_nor_other_nics(rails, fault):
-    mlx5.set_firmware(rails, 1, **{fault: 600})
-    mlx5.set_firmware(rails, 2, programmable=1, slot15=0)
     rails.write(
         CONFIG, NO_DCB + "[link]\nmtu = 4200\n[congestion]\nalgorithm = 'auto'\n[service]\ntool_timeout = '2s'\n"
     )
     rails.agent("install")
-    assert mlx5.firmware(rails, 2, "slot15") == "1"
+    mlx5.set_firmware(rails, 1, **{fault: 600})
+    mlx5.set_firmware(rails, 2, programmable=1, slot15=0)
+    rails.sh(f"systemctl restart {UNIT}")
+    eventually(lambda: mlx5.firmware(rails, 2, "slot15") == "1")
     rails.sh(f"systemctl reload {UNIT}; ip link set eth1 mtu 1500")
     eventually(lambda: mtu(rails, "eth1") == "4200")
     assert item(rails.agent("check --json", 3), "eth1", "congestion.algorithm")["status"] == "unknown"

@@ -111,7 +111,8 @@ def test_a_failing_step_never_costs_the_agent_and_a_rerun_finishes(host, operati
         print(f"--- {name} while {moment}: exit {result.code}\n{result.text}")
         failures += result.code != 0
         assert result.code in (0, 1, 4, 5) and "panicked" not in result.err
-        is_removed = operation == "uninstall" and not host.exists(packages.unit_path(host.format, UNIT))
+        has_unit = host.exists(packages.unit_path(host.format, UNIT))
+        is_removed = operation == "uninstall" and not (has_unit and host.version())
         if before and not is_removed:
             assert host.unit().startswith("active (running)")
             assert host.format == "rpm" or host.sh("dpkg-query -Wf '${db:Status-Want}' rdma-agent") == "install"

@@ -172,6 +172,6 @@ def test_two_installers_at_once_both_succeed(host):
 def test_damaged_state_never_blocks_uninstall(host):
     host.agent("install --recipe lossy")
     host.sh(f"for name in journal.json trust.json engine.json; do echo '{{' >{STATE}/$name; done; echo = >{CONFIG}")
-    assert "journal.json" in host.agent("status", 1).out
+    assert "journal.json" in host.agent("status").out
     host.agent("uninstall --purge")
     assert host.version() is None and not host.exists(STATE)

@@ -47,13 +47,45 @@ def test_a_failed_first_install_takes_its_configuration_back(debian, before):
         assert not debian.exists("/etc/rdma-agent")
 
 
-def test_a_configuration_that_the_service_does_not_start_on_is_taken_back(debian):
-    debian.agent("install --recipe lossy")
-    debian.write(f"/etc/systemd/system/{UNIT}.d/picky.conf", f"[Service]\nExecStartPre=/bin/grep -q lossy {CONFIG}\n")
-    debian.sh("systemctl daemon-reload")
-    assert "configuration" in debian.agent("install --recipe lossless", 4).err
-    assert "lossy" in debian.sh(f"cat {CONFIG}")
+@pytest.mark.parametrize("old", ["ours", "the vendor's"])
+def test_a_rollback_to_a_release_that_does_not_start_keeps_the_one_that_works(host, old):
+    first = packages.ours(host.format) if old == "ours" else packages.vendor(host.format, "1.1.11")
+    host.agent(f"install {by_hash(host, first)}")
+    upgrade(host, "--recipe lossy")
+    only_newer = f"[Service]\nExecStartPre=/bin/sh -c '/usr/bin/rdma-agent --version | grep -qF {NEWER}'\n"
+    host.write(f"/etc/systemd/system/{UNIT}.d/picky.conf", only_newer)
+    assert "cannot go back" in host.agent("rollback", 1).err
+    host.assert_runs(NEWER_LISTED)
+    assert "lossy" in host.sh(f"cat {CONFIG}")
+    host.sh(f"rm -r /etc/systemd/system/{UNIT}.d; systemctl daemon-reload")
+    host.agent("rollback")
+    assert host.version() != NEWER_LISTED and host.unit().startswith("active")
+
+
+def test_a_running_service_is_never_stopped_for_good(debian):
+    debian.agent("install")
+    debian.write("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", "755")
+    debian.agent(f"upgrade --settle 1s {by_hash(debian, packages.broken('deb', 'crash'))}", 4)
+    upgrade(debian)
+    debian.agent("rollback")
     debian.assert_runs(VERSION_LISTED)
+
+    pid = debian.main_pid()
+    debian.write(f"/etc/systemd/system/{UNIT}.d/no.conf", "[Unit]\nRefuseManualStart=yes\n")
+    debian.sh("systemctl daemon-reload")
+    assert "RefuseManualStart" in upgrade(debian, code=1).err
+    debian.sh(f"rm -r /etc/systemd/system/{UNIT}.d; systemctl mask {UNIT}")
+    assert "masked" in upgrade(debian, code=1).err and debian.main_pid() == pid
+
+
+def test_an_interrupted_bad_upgrade_leaves_a_program_that_can_go_back(debian):
+    debian.agent("install")
+    command = f"upgrade --settle 5s {by_hash(debian, packages.broken('deb', 'crash'))}"
+    is_whole = "[ $(stat -c %s /usr/bin/rdma-agent) -gt 1000 ]"
+    debian.run(f"rdma-agent {command} & while {is_whole}; do sleep .02; done; kill -KILL $!; wait", None)
+    debian.sh(f"{STATE}/rdma-agent rollback")
+    debian.assert_runs(VERSION_LISTED)
+    assert not debian.exists(f"{STATE}/rdma-agent")
 
 
 def test_removing_and_reinstalling_keeps_what_doctor_and_other_people_wrote(host):
@@ -111,11 +143,9 @@ def test_an_old_fault_neither_blocks_an_upgrade_nor_hides_a_new_one(debian):
     one_is_missing = "[nics]\ninclude = ['eth1']\nexpect = 2\n"
     debian.write(CONFIG, one_is_missing)
     debian.agent("install")
+    debian.write("/tmp/c.toml", f"{one_is_missing}[qos]\npfc = [3]\n")
+    assert "qos." in upgrade(debian, "--config /tmp/c.toml", 4).err
     debian.write("/tmp/c.toml", f"{one_is_missing}[link]\nmtu = 9000\n")
-    powerless = f"/etc/systemd/system/{UNIT}.d/powerless.conf"
-    debian.write(powerless, "[Service]\nCapabilityBoundingSet=~CAP_NET_ADMIN\n")
-    assert "taken back: eth1 link.mtu" in upgrade(debian, "--config /tmp/c.toml", 4).err
-    debian.sh(f"rm {powerless}")
     assert "nics.count" in upgrade(debian, "--config /tmp/c.toml").out
     assert debian.version() == NEWER_LISTED
 

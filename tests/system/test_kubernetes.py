@@ -72,7 +72,7 @@ def test_the_packaged_service_waits_for_a_pod_which_follows_its_file(debian):
     debian.agent("install")
     assert "a pod manages this host" in debian.sh(f"systemctl status {UNIT}") and mtu(debian) == "4200"
     assert "pod manages this host" in debian.agent("status").out
-    for command in (f"config apply {CONFIG}", "config revert", "apply", "uninstall --restore", "uninstall --purge"):
+    for command in (f"config apply {CONFIG}", "config revert", "uninstall --restore", "uninstall --purge"):
         assert "pod manages this host" in debian.agent(command, 1).err
 
     debian.write("/pod/config.toml", RAILS.replace("4200", "4300"))

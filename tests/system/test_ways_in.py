@@ -1,5 +1,7 @@
 """The same bad changes go through every way in, and come to the same end."""
 
+import os
+
 import pytest
 
 from lab import CONFIG, NEWER, NEWER_LISTED, STATE, UNIT, VERSION_LISTED, mlx5, packages
@@ -151,3 +153,70 @@ def test_no_write_is_made_while_the_kernel_refuses_a_question_of_the_safety_net(
         "cannot ask the kernel" in debian.run(f"{trace} {refusal} /in/rdma-agent apply --config /in/good.toml", 1).err
     )
     assert debian.sh(NETWORK) == before and not debian.exists(f"{STATE}/originals.jsonl")
+
+
+@pytest.mark.parametrize("second", ["reload", "comment", "boot"])
+def test_a_change_on_top_of_an_unjudged_one_does_not_make_it_stay(node, second):
+    boot_with(node, "bad")
+    (node.shared / "next.toml").write_text(
+        BAD + ("# again\n" if second == "comment" else "[service]\ninterval = '2s'\n")
+    )
+    if second == "boot":
+        boot_with(node, "next")
+    elif second == "reload":
+        node.sh(f"cp /in/next.toml {CONFIG}; systemctl reload {UNIT}")
+    else:
+        node.agent("config apply /in/next.toml")
+    plug_in(node)
+    eventually(lambda: current(node) == 1 and "10.2.0.99" not in node.sh(NETWORK), 40)
+
+
+@pytest.mark.parametrize("blind", ["[routing]\ngateway = 'none'\n", "unmanaged = ['routing']\n"])
+def test_dropping_the_gateway_does_not_hide_an_mtu_that_the_switch_drops(node, blind):
+    node.sh("for n in 1 2; do ip -n switch link set peer$n mtu 4200; done")
+    assert "MTU" in apply(node, f"{blind}[link]\nmtu = 9000\n", code=4).err and mtu(node) == 1500
+
+
+def test_an_edit_that_apply_wrote_with_no_service_is_judged_at_its_start(node):
+    node.sh(f"for n in 1 2; do ip -n switch link set peer$n mtu 4200; done; systemctl stop {UNIT}")
+    node.write(CONFIG, OLD + "[link]\nmtu = 9000\n")
+    node.agent("apply")
+    assert mtu(node) == 9000
+    node.sh(f"systemctl start {UNIT}")
+    eventually(lambda: mtu(node) == 1500 and "taken back" in problems(node), 40)
+
+
+def test_a_rollback_gives_a_refused_file_no_second_try(node):
+    node.sh(f"cp /in/good.toml {CONFIG}; rdma-agent config apply {CONFIG} --confirm-within 1s")
+    eventually(lambda: "taken back" in problems(node))
+    node.agent(f"upgrade --settle 0 {by_hash(node, packages.ours('deb', NEWER))}")
+    node.sh(f"cp /in/bad.toml {CONFIG}; systemctl reload {UNIT}")
+    node.agent("rollback")
+    node.sh(f"systemctl reload {UNIT}")
+    assert node.sh(f"cat {CONFIG}") == OLD.strip() and mtu(node) == 1500
+
+
+def test_a_nic_that_a_pod_held_at_the_deadline_goes_back_when_it_returns(node):
+    node.agent("config apply /in/good.toml --confirm-within 2s")
+    node.sh("ip netns add pod; ip link set eth2 netns pod")
+    eventually(lambda: "lets go of the NIC" in problems(node))
+    node.sh("ip -n pod link set eth2 netns 1")
+    eventually(lambda: mtu(node, "eth2") == 1500 and "lets go" not in problems(node))
+
+
+def test_a_revert_puts_back_a_value_that_the_default_would_accept(node):
+    node.sh("sysctl net.ipv4.conf.eth1.rp_filter=0")
+    apply(node, OLD + "[arp]\nrp_filter = 2\n")
+    node.agent("config revert")
+    assert node.sh("sysctl -n net.ipv4.conf.eth1.rp_filter") == "0"
+
+
+def test_the_file_keeps_its_acl_and_comes_back_private(node):
+    # Version 2, then the owner, user 1000, the group, the mask and others.
+    acl = bytes.fromhex("0200000001000600ffffffff02000600e803000004000000ffffffff10000600ffffffff20000000ffffffff")
+    outside = f"/proc/{node.pid}/root{CONFIG}"
+    os.setxattr(outside, "system.posix_acl_access", acl)
+    node.agent("config apply /in/bad.toml", 4)
+    assert os.getxattr(outside, "system.posix_acl_access") == acl
+    node.sh(f"rm {CONFIG}; rdma-agent config revert")
+    assert node.sh(f"stat -c %a {CONFIG} {STATE}/generations.json").split() == ["600", "600"]

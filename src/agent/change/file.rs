@@ -1,4 +1,4 @@
-//! Reads, replaces and restores config.toml. It loses no text of a person's, nor the file's mode or owner.
+//! Reads, replaces and restores config.toml. It loses no text of a person's, nor the file's mode, owner or ACL.
 
 use super::generations::{Generation, Generations, OldFile};
 use super::record;
@@ -10,6 +10,8 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 const READ_BY_ALL: u32 = 0o004;
+const ACL: &str = "system.posix_acl_access";
+const LARGEST_ATTRIBUTE: usize = 1 << 16;
 
 /// The file as it is now, in the form that `restore` takes.
 pub fn read() -> Result<OldFile> {
@@ -38,7 +40,9 @@ pub fn describe(generation: &mut Generation) {
     if holds(&generation.text) {
         generation.link = std::fs::read_link(paths::CONFIG).ok();
     }
-    generation.is_private = is_private();
+    if Path::new(paths::CONFIG).exists() {
+        generation.is_private = is_private();
+    }
 }
 
 /// What the file is to be while that generation is in force. Its link comes back if that still leads to its text.
@@ -129,17 +133,29 @@ fn keep_what_would_be_lost(all: &Generations, progress: &dyn Progress) -> Result
     Ok(())
 }
 
-fn write(bytes: &[u8]) -> Result<()> {
+fn write(bytes: &[u8], all: &Generations) -> Result<()> {
     let old = std::fs::metadata(paths::CONFIG).ok();
+    let was_private = all.current().is_some_and(|current| current.is_private);
+    let new_mode = if was_private {
+        files::PRIVATE
+    } else {
+        files::PUBLIC
+    };
+    // Without its ACL, the mode would give the owning group what was meant for a named user.
+    let mut acl = vec![0; LARGEST_ATTRIBUTE];
+    let acl_length = rustix::fs::getxattr(paths::CONFIG, ACL, &mut acl[..]).ok();
     files::write_with(
         paths::CONFIG,
-        old.as_ref().map_or(files::PUBLIC, |old| old.mode() & 0o777),
+        old.as_ref().map_or(new_mode, |old| old.mode() & 0o777),
         |file| {
             fchown(
                 &file,
                 old.as_ref().map(MetadataExt::uid),
                 old.as_ref().map(MetadataExt::gid),
             )?;
+            if let Some(length) = acl_length {
+                rustix::fs::fsetxattr(&file, ACL, &acl[..length], rustix::fs::XattrFlags::empty())?;
+            }
             file.write_all(bytes)
         },
     )
@@ -152,8 +168,8 @@ pub fn put(wanted: &OldFile, all: &Generations, progress: &dyn Progress) -> Resu
     }
     keep_what_would_be_lost(all, progress)?;
     match wanted {
-        OldFile::Text(text) => write(text.as_bytes()),
-        OldFile::Bytes(bytes) => write(bytes),
+        OldFile::Text(text) => write(text.as_bytes(), all),
+        OldFile::Bytes(bytes) => write(bytes, all),
         OldFile::Link(target) => files::replace_with_link(paths::CONFIG.as_ref(), target),
         OldFile::Absent => {
             files::remove(paths::CONFIG).map(|()| files::remove_if_empty(&[paths::CONFIG_DIR]))

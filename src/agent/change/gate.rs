@@ -111,12 +111,35 @@ impl Gate<'_> {
             std::thread::sleep(POLL);
             after = pass_again()?;
         }
-        after.pings = pings(new, new, self.peers)?.run();
+        after.pings = self.ping(new)?;
         // A link that has only just come up may lose its first packets.
         if !regressions(&self.before, &after).is_empty() {
-            after.pings = pings(new, new, self.peers)?.run();
+            after.pings = self.ping(new)?;
         }
         require_none(&regressions(&self.before, &after)).map(|()| after)
+    }
+
+    fn ping(&self, new: &Config) -> Result<Proof> {
+        let mut rails = pings(new, new, self.peers)?.rails;
+        // A change that drops a gateway must not thereby drop the test of its MTU.
+        for old in self
+            .before
+            .pings
+            .rails
+            .iter()
+            .filter(|old| !old.gateways.is_empty())
+        {
+            if let Some(rail) = rails
+                .iter_mut()
+                .find(|rail| rail.nic == old.nic && rail.gateways.is_empty())
+            {
+                rail.gateways.clone_from(&old.gateways);
+            }
+        }
+        if rails.is_empty() {
+            return Ok(Proof::default());
+        }
+        Ok(Proof::plan(rails, self.peers.unwrap_or_default()).run())
     }
 
     /// What the pings have shown. A test that could not be made is never called passed.

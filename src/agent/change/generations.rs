@@ -157,8 +157,12 @@ pub struct Generations {
     pub current: Option<u32>,
     pub pending: Option<Pending>,
     pub rejected: Option<Rejected>,
-    /// The current generation, if it came at boot or has writes that wait for jobs. It is judged later.
+    /// The oldest generation in the current one's lineage that came at boot, or has writes that wait
+    /// for jobs. It is judged later, together with those on top of it.
     pub unproven: Option<u32>,
+    /// What a revert could not put back, because a pod or a guest held the NIC.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owed: Vec<Overwritten>,
     /// When a command's change was last taken back.
     pub reverted_at: Option<Timestamp>,
 }
@@ -224,8 +228,15 @@ impl Generations {
 
     /// Makes it the current generation, and ends whatever was under way.
     pub fn commit(&mut self, generation: Generation) {
-        let needed = [Some(generation.number), generation.parent];
-        self.unproven = self.unproven.filter(|number| *number == generation.number);
+        let mut lineage = Vec::from_iter(self.lineage(generation.parent).map(|kept| kept.number));
+        lineage.push(generation.number);
+        self.unproven.take_if(|number| !lineage.contains(number));
+        let needed = [
+            Some(generation.number),
+            generation.parent,
+            self.unproven,
+            self.last_proven(),
+        ];
         self.current = Some(generation.number);
         self.pending = None;
         self.kept
@@ -239,6 +250,11 @@ impl Generations {
         {
             self.kept.remove(oldest);
         }
+    }
+
+    /// The generation that the unproven ones are judged against.
+    pub fn last_proven(&self) -> Option<u32> {
+        self.find(self.unproven?)?.parent
     }
 
     /// That generation, the one that it replaced, and so on.

@@ -165,6 +165,13 @@ impl InForce {
                 },
             );
         }
+        for line in &self.record.owed {
+            let note = format!(
+                "{} {} goes back to {} once its pod, guest or job lets go of the NIC",
+                line.nic, line.setting, line.value
+            );
+            items.push(item(Status::Warn, "not wholly reverted", note));
+        }
         for path in state_file::damaged_files(root) {
             items.push(item(Status::Warn, "damaged", format!("a state file could not be read, and is kept as {}; delete it once you have looked at it", path.display())));
         }

@@ -164,7 +164,7 @@ fn keep(all: &mut Generations, change: Pending, is_proven: bool, clock: &Clock) 
         .take_if(|rejected| rejected.digest == change.new.digest);
     all.commit(change.new);
     if !is_proven {
-        all.unproven = all.current;
+        all.unproven = all.unproven.or(all.current);
     }
     effects
 }

@@ -23,5 +23,5 @@ pub use file::{is_private, keep_edit, write_first};
 pub use gate::{baseline, pings};
 pub use in_force::{FileState, InForce};
 pub use record::{Stamp, clock, load as generations, stamp};
-pub use reload::{guard, judge, reload, start_service};
+pub use reload::{guard, judge, note_edit, reload, start_service};
 pub use runner::Changed;

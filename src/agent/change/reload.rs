@@ -2,7 +2,7 @@
 
 use super::command::{Terms, change_of, propose};
 use super::gate::{self, Gate};
-use super::generations::{NOTHING, OldFile, Origin, Phase};
+use super::generations::{Generation, NOTHING, OldFile, Origin, Phase};
 use super::machine::Event;
 use super::runner::{Runner, Trial};
 use super::{file, record, undo};
@@ -22,6 +22,7 @@ const SHORT_WAIT: Span = Span::seconds(1);
 const RELOAD_WAIT: Span = Span::seconds(30);
 const LONG_WAIT: Span = Span::seconds(24 * 3600);
 const POLL: Duration = Duration::from_millis(250);
+const OWED_POLL: Duration = Duration::from_secs(2);
 /// An edit that was first read at boot is judged after this long, even if a rail is still missing.
 const LONGEST_BOOT: Duration = Duration::from_secs(180);
 
@@ -72,15 +73,32 @@ pub fn start_service(progress: &dyn Progress) -> Result<bool> {
     if last_boot == crate::host::boot_id(&root) && runner.all.current.is_some() {
         return Ok(true);
     }
-    let old = runner.all.or_nothing(runner.all.current, &file, now)?;
-    runner
-        .run(
-            Event::Propose(
-                change_of(Origin::Boot, Phase::Trying, [old, new], OldFile::LeftAlone).into(),
-            ),
-            None,
-        )
-        .map(|()| false)
+    keep_unproven(&mut runner, &file, new).map(|()| false)
+}
+
+/// For `apply` where no service runs: the edit that it writes is judged once the service starts.
+pub fn note_edit(progress: &dyn Progress) -> Result<()> {
+    if Published::of_running_service().is_some() || record::recover(&Root::live()).current.is_none()
+    {
+        return Ok(());
+    }
+    let mut runner = Runner::open(Some(RELOAD_WAIT), progress)?;
+    let Some(file) = edit(&mut runner, false)? else {
+        return Ok(());
+    };
+    let mut new = runner.all.next_generation(&file, text::now());
+    file::describe(&mut new);
+    keep_unproven(&mut runner, &file, new)
+}
+
+fn keep_unproven(runner: &mut Runner, file: &Config, new: Generation) -> Result<()> {
+    let old = runner.all.or_nothing(runner.all.current, file, new.time)?;
+    runner.run(
+        Event::Propose(
+            change_of(Origin::Boot, Phase::Trying, [old, new], OldFile::LeftAlone).into(),
+        ),
+        None,
+    )
 }
 
 /// Returns once the edit has been judged, and the service says so. A rejection is no failure of the reload.
@@ -130,13 +148,13 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
         let all = &runner.all;
         let Some(new) = all
             .current()
-            .filter(|new| all.pending.is_none() && all.unproven == Some(new.number))
+            .filter(|_| all.pending.is_none() && all.unproven.is_some())
             .cloned()
         else {
             return Ok(());
         };
         let config = new.config()?;
-        let old = all.or_nothing(new.parent, &config, text::now())?;
+        let old = all.or_nothing(all.last_proven(), &config, text::now())?;
         let old_config = (old.number != NOTHING).then(|| old.config()).transpose()?;
         let mut before = gate::baseline(old_config.as_ref(), &config, None)?;
         if before.is_still_starting() && started.elapsed() < LONGEST_BOOT {
@@ -145,9 +163,10 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
             continue;
         }
         // The pings of before have the size that the rails had.
+        let owners = Vec::from_iter(all.left_for(&old).into_iter().map(Some).chain([None]));
         let (undoer, lines) = (
             Undo::new(&config)?,
-            undo::written_by(all, undo_log::load(), &[Some(new.number), None]),
+            undo::written_by(all, undo_log::load(), &owners),
         );
         for (nic, mtu) in plan_undo(lines)
             .iter()
@@ -180,7 +199,7 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
     }
 }
 
-/// Takes a change back when its command dies or its time is up, and ends once nothing is pending.
+/// Takes a change back when its command dies or its time is up, and ends once nothing is pending or owed.
 /// With `reason`, it does not wait for the deadline.
 pub fn guard(reason: Option<String>, progress: &dyn Progress) -> Result<()> {
     signals::survive_hangup()?;
@@ -189,7 +208,12 @@ pub fn guard(reason: Option<String>, progress: &dyn Progress) -> Result<()> {
         let mut runner = Runner::open(Some(LONG_WAIT), progress)?;
         runner.tick()?;
         let Some(pending) = runner.all.pending.clone() else {
-            return Ok(());
+            if runner.all.owed.is_empty() || reason.is_some() {
+                return Ok(());
+            }
+            drop(runner);
+            std::thread::sleep(OWED_POLL);
+            continue;
         };
         if let Some(reason) = reason {
             return runner.run(Event::Failed(reason), None);

@@ -102,7 +102,32 @@ impl<'a> Runner<'a> {
             .filter(|pending| pending.why_over(&record::clock(&Root::live())).is_some());
         self.run(Event::Tick, None)?;
         self.changed = Changed::default();
+        let repaid = self.put_back_what_is_owed();
+        self.warn_of(repaid);
         Ok(over)
+    }
+
+    fn put_back_what_is_owed(&mut self) -> Result<()> {
+        if self.all.owed.is_empty() || self.all.pending.is_some() {
+            return Ok(());
+        }
+        let config = Config::parse("", None)?;
+        let config = self.all.current().map_or(Ok(config), Generation::config)?;
+        let _locks =
+            [Lane::Tools, Lane::Kernel].map(|lane| execute::lock_if_possible(lane, self.progress));
+        let (undo, boot_id) = (Undo::new(&config)?, crate::host::boot_id(&Root::live()));
+        // A boot has reset the values, and a NIC that is back with a job on it keeps them until that ends.
+        self.all.owed.retain(|line| {
+            let waits = undo
+                .planned(line, false)
+                .is_some_and(|item| item.action == Some(Action::Deferred));
+            line.boot_id == boot_id
+                && (waits
+                    || undo
+                        .put_back(line)
+                        .is_some_and(|item| item.action == Some(Action::Failed)))
+        });
+        record::save_if_changed(&self.all)
     }
 
     /// Runs the machine until it rests. The error says whether the change was refused, or taken back, and how wholly.
@@ -389,6 +414,13 @@ impl<'a> Runner<'a> {
         }
         let _locks =
             [Lane::Tools, Lane::Kernel].map(|lane| execute::lock_if_possible(lane, self.progress));
+        if !failed_keys.is_empty() {
+            let undo = Undo::new(&config)?;
+            let lines = plan_undo(undo::written_by(&self.all, undo_log::load(), &owners));
+            self.all
+                .owed
+                .extend(lines.into_iter().filter(|line| undo.is_held(line)));
+        }
         // The service has followed addresses and routes since, and the log has only its first write of each.
         if change.old.number == NOTHING && !left.is_empty() {
             let cleared = Undo::new(&change.new.config()?)?.clear_tables();

@@ -41,7 +41,8 @@ impl<'a> Undo<'a> {
             .iter()
             .filter(|line| line.setting != SettingId::RoutingLeftovers.to_string())
         {
-            if !decided.contains(&line.key()) {
+            // An ARP default accepts several values, so a pass would leave this one.
+            if !decided.contains(&line.key()) || line.setting.starts_with("arp.") {
                 undecided.push(line.clone());
             } else if let Some(nic) = self
                 .selection
@@ -133,7 +134,7 @@ impl<'a> Undo<'a> {
         Some((line.device(&self.selection)?.name()?, mtu))
     }
 
-    fn is_held(&self, line: &Overwritten) -> bool {
+    pub fn is_held(&self, line: &Overwritten) -> bool {
         line.device(&self.selection).is_none()
             && hardware::is_in_use_elsewhere(&Root::live(), &line.nic)
     }

@@ -126,7 +126,8 @@ pub fn with_state(session: &Session, mut error: Error) -> Error {
 /// How to run this program. What is installed after a failure may be unable to, or gone.
 pub fn program_to_type() -> String {
     let own = std::env::current_exe().into_iter();
-    let mut candidates = own.chain(paths::SPARE_BINARIES.map(PathBuf::from));
+    let copies = [paths::SPARE_BINARIES, paths::STOPGAP_BINARIES].concat();
+    let mut candidates = own.chain(copies.into_iter().map(PathBuf::from));
     match candidates.find(|path| path != Path::new(paths::BINARY) && own_copy::runs(path).is_ok()) {
         Some(path) if own_copy::runs(paths::BINARY.as_ref()).is_err() => {
             text::shell_word(&path.to_string_lossy())

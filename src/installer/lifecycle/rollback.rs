@@ -8,6 +8,7 @@ use super::resolve::cache;
 use super::session::{CommandOptions, Session};
 use super::step::Step;
 use super::{observe, plan, transaction};
+use crate::agent::change::InForce;
 use crate::installer::repo::Trust;
 use crate::sys::Root;
 use crate::types::{Error, Result, Version, paths};
@@ -31,7 +32,7 @@ pub fn rollback(yanked: Yanked, options: CommandOptions) -> Result<CommandResult
     let mut session = Session::open(options)?;
     let lock = session.lock_packages_unless_dry()?;
     let state = observe::host::state(&session)?;
-    let Some(chosen) = plan::rollback::choose(&state, &refused_versions(yanked))? else {
+    let Some(mut chosen) = plan::rollback::choose(&state, &refused_versions(yanked))? else {
         let mut outcome = CommandResult::planned(&plan::rollback::plan_nothing(&state));
         outcome.health = state.present.map(|present| present.health);
         return Ok(outcome);
@@ -40,12 +41,21 @@ pub fn rollback(yanked: Yanked, options: CommandOptions) -> Result<CommandResult
     let old = &chosen.restore_point.release;
     let package = cache::package_of(old, session.manager.format()).map_err(|error| {
         error.hint(format!(
-            "fetch it again with `rdma-agent install {} --allow-downgrade`",
+            "fetch it again with `rdma-agent install {} --allow-downgrade`, or give its file with --package",
             old.version
         ))
     })?;
     if session.manager.refuses_as_unsigned(&package) {
         return Err(unsigned_copy(&old.version));
+    }
+    // For the way forward again, should the old release not start.
+    if chosen.transaction.to.ours && state.journal.pending.is_none() {
+        let in_force = InForce::for_service(&Root::live())
+            .ok()
+            .filter(|found| !found.is_nothing());
+        chosen.transaction.config = in_force
+            .map(|found| found.config.text)
+            .filter(|text| !text.is_empty());
     }
     let (file_name, size) = (package.identity.file_name(), package.installed_size);
     let plan = plan::rollback::plan(&state, chosen, &file_name, size, options.settle);
@@ -59,7 +69,7 @@ pub fn rollback(yanked: Yanked, options: CommandOptions) -> Result<CommandResult
         && matches!(state.config_file, ConfigFile::Holds(_));
     if was_set_aside && state.config_file != observe::host::config_file() {
         outcome.notes.push(format!(
-            "The configuration that was in force is kept as {}.",
+            "The config.toml that it replaced is kept as {}.",
             paths::DISPLACED_CONFIG
         ));
     }

@@ -22,6 +22,7 @@ pub fn run(session: &mut Session, lock: Option<&PackageLock>, plan: &Plan) -> Re
         return go_forward(&mut executor, plan)
             .map_err(|error| endings::with_state(session, error));
     };
+    super::execute::require_restartable(paths::UNIT)?;
     executor.take_over(&transaction);
     executor.run(&plan.prepare)?;
     transaction.from = executor.restore_point.clone();
@@ -131,8 +132,33 @@ fn revert(
     }
     if let Err(second) = executor.run(&plan.last_resort) {
         session.progress.warn(&second.to_string());
+        if is_of_a_working_release && come_forward_again(session, executor, transaction).is_ok() {
+            return Err(endings::rollback_refused(session, transaction, error));
+        }
     }
     Err(endings::revert_failed(session, transaction, cause, &error))
+}
+
+/// The old release does not start, so the one that a `rollback` has left goes back in, with its configuration.
+fn come_forward_again(
+    session: &Session,
+    executor: &mut Executor,
+    rollback: &Transaction,
+) -> Result<()> {
+    let is_from_ours = rollback
+        .from
+        .as_ref()
+        .is_some_and(|point| point.release.ours);
+    let again = Transaction {
+        action: if is_from_ours || !rollback.to.ours {
+            Operation::Upgrade
+        } else {
+            Operation::Migrate
+        },
+        going_back: None,
+        ..rollback.clone()
+    };
+    executor.run(&plan::plan_for(again, session.options.settle).forward)
 }
 
 /// Ends a first installation or a repair that has failed.

@@ -408,6 +408,9 @@ mod tests {
     fn the_only_default_route_is_spared_after_a_boot_whatever_is_remembered() {
         let mut snapshot = host(2);
         remember(&mut snapshot, "");
+        for table in &mut snapshot.memory.this_boot.as_mut().unwrap().tables {
+            table.in_force = "as planned".into();
+        }
         let managed = |snapshot: &Snapshot| {
             Selection::make(snapshot, &config(""), Options::default())
                 .managed

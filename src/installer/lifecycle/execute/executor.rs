@@ -7,7 +7,7 @@ use crate::agent::change::{self, Changed, Terms};
 use crate::agent::engine::{self, Item};
 use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::health::Health;
-use crate::installer::lifecycle::journal::{Release, RestorePoint, Transaction};
+use crate::installer::lifecycle::journal::{Operation, Release, RestorePoint, Transaction};
 use crate::installer::lifecycle::request::{Data, ResumePorts};
 use crate::installer::lifecycle::resolve::cache;
 use crate::installer::lifecycle::session::Session;
@@ -59,6 +59,9 @@ pub struct Executor<'a> {
     placed: Option<Placed>,
     started: Option<Started>,
     has_tried_to_start: bool,
+    /// An agent ran when the command began, so `policy-rc.d` does not keep it down.
+    was_running: bool,
+    is_rollback: bool,
     /// The last reading, until the next step outdates it.
     health: Option<Health>,
 }
@@ -87,12 +90,15 @@ impl<'a> Executor<'a> {
             placed: None,
             started: None,
             has_tried_to_start: false,
+            was_running: Unit::query(paths::UNIT).is_ok_and(|unit| unit.is_active()),
+            is_rollback: false,
             health: None,
         }
     }
 
     /// Starts from what an earlier command has saved.
     pub fn take_over(&mut self, transaction: &Transaction) {
+        self.is_rollback = transaction.action == Operation::Rollback;
         self.restore_point.clone_from(&transaction.from);
         self.checkpoint.clone_from(&transaction.checkpoint);
     }
@@ -298,11 +304,21 @@ impl<'a> Executor<'a> {
                 if let Some(name) = self.placed_unit()? {
                     let is_new = self.placed.as_ref().is_some_and(|placed| placed.is_new);
                     let restart = if is_new { *restart } else { Restart::IfNeeded };
-                    self.started = Some(unit::ensure_state(name, *wanted, restart)?);
+                    self.started = Some(unit::ensure_state(
+                        name,
+                        *wanted,
+                        restart,
+                        self.was_running,
+                    )?);
                 }
             }
             Step::StartUnit(name, wanted) | Step::RestartUnit(name, wanted) => {
-                self.started = Some(unit::ensure_state(name, *wanted, Restart::Always)?);
+                self.started = Some(unit::ensure_state(
+                    name,
+                    *wanted,
+                    Restart::Always,
+                    self.was_running,
+                )?);
             }
 
             Step::OpenPreviousPackage => {
@@ -327,7 +343,12 @@ impl<'a> Executor<'a> {
                     self.terms(Origin::Package),
                 )?;
             }
-            Step::RestoreState => backup::restore_state(self.restore_point()?)?,
+            Step::RestoreState => {
+                backup::restore_state(self.restore_point()?)?;
+                if self.is_rollback {
+                    settings::write_old_config(self.restore_point()?, self.progress)?;
+                }
+            }
             Step::RestoreFiles => backup::restore_files(self.restore_point()?)?,
             Step::WaitForCheck(patience) => {
                 if matches!(self.started, Some(Started::Running(..))) {
@@ -354,9 +375,12 @@ impl<'a> Executor<'a> {
             Step::ResumePorts(_) => {
                 needed(self.resume_ports.as_ref(), "a way to resume ports")?(self.progress)?
             }
-            Step::ReturnUnit(name, before) => {
-                drop(unit::ensure_state(name, *before, Restart::IfNeeded)?)
-            }
+            Step::ReturnUnit(name, before) => drop(unit::ensure_state(
+                name,
+                *before,
+                Restart::IfNeeded,
+                self.was_running,
+            )?),
             Step::Delete(path) => files::remove(path)?,
             Step::DisableUnit(name) => unit::disable(name)?,
             Step::RestoreSettings(_, data) => settings::restore_originals(*data, self.progress)?,

@@ -9,3 +9,4 @@ mod settings;
 mod unit;
 
 pub use executor::{Executor, Finished};
+pub use unit::require_restartable;

@@ -51,6 +51,20 @@ fn old_config(point: &RestorePoint) -> Result<Option<String>> {
     Ok(text.filter(|_| point.release.ours))
 }
 
+/// The file of the restore point may be an edit that was refused, which must not get another try.
+pub fn write_old_config(point: &RestorePoint, progress: &dyn Progress) -> Result<()> {
+    let Some(text) = old_config(point)?.filter(|_| is_ours_to_change()) else {
+        return Ok(());
+    };
+    match (
+        Config::load(&crate::sys::Root::live(), None),
+        Config::parse(&text, None),
+    ) {
+        (Ok(file), Ok(old)) if old.says_the_same(&file) => Ok(()),
+        _ => change::write_first(&text, progress),
+    }
+}
+
 pub fn return_to_old_config(point: &RestorePoint, terms: Terms) -> Result<Changed> {
     let Some(text) = old_config(point)?.filter(|_| is_ours_to_change()) else {
         return Ok(Changed::default());

@@ -34,14 +34,23 @@ fn restart_and_wait(name: &str) -> Result<Unit> {
     Err(is_down(name, &how))
 }
 
-pub fn ensure_state(name: &str, wanted: UnitState, restart: Restart) -> Result<Started> {
+pub fn ensure_state(
+    name: &str,
+    wanted: UnitState,
+    restart: Restart,
+    was_running: bool,
+) -> Result<Started> {
     let mut unit = Unit::query(name)?;
     let mut linked = Ok(());
     if !unit.is_masked() && unit.is_enabled() != wanted.enabled {
         // A link that cannot be made must not keep the service down, so this fails last.
         linked = systemctl(&[if wanted.enabled { "enable" } else { "disable" }, name]).map(drop);
     }
-    let policy = observe::host::start_policy(name);
+    let policy = if was_running {
+        unit_state::StartPolicy::Allowed
+    } else {
+        observe::host::start_policy(name)
+    };
     if let Some(reason) = unit_state::why_not_started(name, &unit, wanted, policy) {
         // A vendor's script starts its unit without asking.
         if !wanted.active && !unit.is_masked() && !unit.is_stopped() {
@@ -53,6 +62,21 @@ pub fn ensure_state(name: &str, wanted: UnitState, restart: Restart) -> Result<S
         unit = restart_and_wait(name)?;
     }
     linked.map(|()| Started::Running(name.into(), unit))
+}
+
+/// A change of package may have to stop the service, and could then not start it again.
+pub fn require_restartable(name: &str) -> Result<()> {
+    let unit = Unit::query(name)?;
+    let why = match (unit.is_masked(), unit.refuses_start) {
+        _ if !unit.is_active() => return Ok(()),
+        (true, _) => "is masked",
+        (_, true) => "has RefuseManualStart=yes",
+        _ => return Ok(()),
+    };
+    Err(Error::failed(format!(
+        "{name} runs but {why}, so it could not be started again; nothing was changed"
+    ))
+    .hint("lift that, or stop the service, and run the same command again"))
 }
 
 pub fn reload() -> Result<()> {

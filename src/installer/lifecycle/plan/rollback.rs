@@ -11,7 +11,7 @@ use crate::types::{Error, Result, Span, Version, paths};
 /// The change to take back, and where that leads.
 #[derive(Debug)]
 pub struct Return {
-    transaction: Transaction,
+    pub transaction: Transaction,
     pub restore_point: RestorePoint,
 }
 

@@ -115,6 +115,19 @@ impl Switch {
             steps.push(Step::KeepSpareBinary);
         }
         let only_ours = new.ours && self.previous.as_ref().is_none_or(|old| old.ours);
+        // After an interruption, the installed program may be one that cannot finish the change.
+        if only_ours && self.previous.is_some() {
+            steps.push(Step::KeepSpareBinary.best_effort());
+        }
+        let first_config = self
+            .config
+            .as_ref()
+            .filter(|_| is_first)
+            .map(|config| Step::WriteFirstConfig(config.text.clone()));
+        // If it cannot be written, the vendor's agent is still whole.
+        if self.previous.is_some() {
+            steps.extend(first_config.clone());
+        }
         steps.push(Step::ShelterFiles);
         steps.push(Step::InstallPackage(Placement {
             label: self.new_label.clone(),
@@ -143,8 +156,9 @@ impl Switch {
                 steps.push(Step::RetireHook);
             }
         }
-        if let Some(config) = self.config.as_ref().filter(|_| is_first) {
-            steps.push(Step::WriteFirstConfig(config.text.clone()));
+        if let Some(write) = first_config {
+            // The vendor's scripts may have deleted it.
+            steps.push(write);
             steps.extend(configure.clone());
         }
         steps.push(set_unit(unit, new.ours));
