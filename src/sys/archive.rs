@@ -44,6 +44,17 @@ pub fn text_of(path: &Path, member: &str) -> Result<Option<String>> {
     find().cannot(format_args!("read {}", path.display()))
 }
 
+pub fn members(path: &Path) -> Result<Vec<PathBuf>> {
+    let mut archive = open(path)?;
+    let mut list = || -> io::Result<_> {
+        archive
+            .entries()?
+            .map(|entry| Ok(Path::new("/").join(entry?.path()?)))
+            .collect()
+    };
+    list().cannot(format_args!("read {}", path.display()))
+}
+
 /// Saves host files so that `tar -C / -xf` puts them back.
 pub fn back_up(path: &Path, members: &[PathBuf]) -> Result<()> {
     create(path, files::PRIVATE, |builder| {

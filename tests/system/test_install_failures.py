@@ -52,9 +52,12 @@ def test_a_rollback_to_a_release_that_does_not_start_keeps_the_one_that_works(ho
     first = packages.ours(host.format) if old == "ours" else packages.vendor(host.format, "1.1.11")
     host.agent(f"install {by_hash(host, first)}")
     upgrade(host, "--recipe lossy")
-    only_newer = f"[Service]\nExecStartPre=/bin/sh -c '/usr/bin/rdma-agent --version | grep -qF {NEWER}'\n"
+    listed = "dpkg-query -W" if host.format == "deb" else "/usr/bin/rpm -q"
+    only_newer = (
+        f"[Service]\nEnvironment=HOME=/root\nExecStartPre=+/bin/sh -c '{listed} rdma-agent | grep -qF {NEWER}'\n"
+    )
     host.write(f"/etc/systemd/system/{UNIT}.d/picky.conf", only_newer)
-    assert "cannot go back" in host.agent("rollback", 1).err
+    assert "cannot go back" in host.agent("rollback", 4).err
     host.assert_runs(NEWER_LISTED)
     assert "lossy" in host.sh(f"cat {CONFIG}")
     host.sh(f"rm -r /etc/systemd/system/{UNIT}.d; systemctl daemon-reload")
@@ -139,7 +142,7 @@ def test_firmware_that_cannot_be_read_stops_a_migration_unless_accepted(debian):
 
 
 def test_an_old_fault_neither_blocks_an_upgrade_nor_hides_a_new_one(debian):
-    debian.add_nics(1)
+    mlx5.add_adapters(debian, 1)
     one_is_missing = "[nics]\ninclude = ['eth1']\nexpect = 2\n"
     debian.write(CONFIG, one_is_missing)
     debian.agent("install")

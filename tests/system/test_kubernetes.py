@@ -25,7 +25,7 @@ def add_rails(host):
     host.add_nics(2)
     host.sh("ip netns add switch")
     for n in (1, 2):
-        host.sh(f"ip link set peer{n} netns switch; ip -n switch link set peer{n} up")
+        host.sh(f"ip link set peer{n} netns switch; ip -n switch link set peer{n} mtu 9000 up")
         host.sh(f"ip -n switch addr add 10.{n}.0.1/24 dev peer{n}")
 
 

@@ -44,7 +44,9 @@ pub fn uninstall(
         }
     }
     let mut failures = executor.failures;
-    failures.extend(files::remove(paths::FILES_BEFORE_REMOVAL).err());
+    if !state.program_files.iter().any(files::is_present) {
+        failures.extend(files::remove(paths::FILES_BEFORE_REMOVAL).err());
+    }
     if let Some(version) = &plan.from
         && removal.data == Data::Keep
         && files::is_present(paths::STATE_DIR)

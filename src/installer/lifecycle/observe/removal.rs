@@ -12,7 +12,7 @@ use crate::installer::lifecycle::journal::UnitState;
 use crate::installer::lifecycle::request::{Data, Removal, Settings};
 use crate::installer::lifecycle::vendor;
 use crate::installer::package::manager::{Installed, PackageManager};
-use crate::sys::{Root, files, systemd, systemd::Unit};
+use crate::sys::{Root, archive, files, systemd, systemd::Unit};
 use crate::types::{Error, Result, paths};
 use std::path::{Path, PathBuf};
 
@@ -38,6 +38,9 @@ pub fn state(manager: &dyn PackageManager, removal: Removal) -> Result<RemovalSt
             state.program_files = package.plain_files();
         }
         owns_legacy_unit = vendor::unit_of(package)? == Some(paths::LEGACY_UNIT);
+    } else if files::is_present(paths::FILES_BEFORE_REMOVAL) {
+        // rpm has forgotten the package, but could not delete these.
+        state.program_files = archive::members(paths::FILES_BEFORE_REMOVAL.as_ref())?;
     }
     if runs_or_is_enabled(paths::UNIT) {
         state.units.push(with_state(paths::UNIT));
