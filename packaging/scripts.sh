@@ -98,7 +98,7 @@ activate() {
 deactivate() {
     # Nothing may be left of the package by the deadline.
     if ! run_is_borrowed && grep -qs '"unconfirmed": {' "$state/generations.json"; then
-        /usr/bin/rdma-agent config guard --because 'the package was removed first' || true
+        rdma-agent config guard --because 'the package was removed first' || true
     fi
     if systemd_runs; then
         systemctl -q stop "$unit" 2>/dev/null || true

@@ -128,7 +128,9 @@ def test_an_upgrade_that_the_release_left_unfinished_is_finished_here(host, rele
 def test_a_backup_of_the_last_release_is_restored(debian):
     backup = FORMATS / "1/2.1.0/backup.agent.tar.gz"
     roll_back_from(add_rails(debian), backup)
-    assert debian.run(f"cat {CONFIG}").out == local("tar", "-xOf", backup, CONFIG.lstrip("/")).out
+    # Its config.toml is an edit that was rejected, so that is set aside for the text that was in force.
+    for now, then in ((CONFIG, f"{STATE}/last-good.toml"), (f"{STATE}/backups/displaced-config.toml", CONFIG)):
+        assert debian.run(f"cat {now}").out == local("tar", "-xOf", backup, then.lstrip("/")).out
 
 
 def roll_back_from(debian, backup):

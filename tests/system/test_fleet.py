@@ -73,12 +73,12 @@ def test_hosts_in_every_verdict_are_judged_rightly_by_every_collector(ssh, prepa
         "plain": "not-needed",
     }
     hosts = {name: ssh.add(name, prepare("rpm" if "rpm" in name else "debian12").start()) for name in wanted}
+    hosts["failing"].write(CONFIG, "[nics]\nexpect = 8\n")
     for name in ("current", "current-rpm", "stopped", "failing", "replaced", "removed"):
         hosts[name].install_plainly(packages.ours(hosts[name].format))
     hosts["legacy"].install_plainly(packages.vendor("deb", "1.0.2"))
     hosts["outdated-rpm"].install_plainly(packages.vendor("rpm", "1.1.10"))
     hosts["stopped"].sh(f"systemctl stop {UNIT}")
-    hosts["failing"].write(CONFIG, "[nics]\nexpect = 8\n")
     hosts["replaced"].sh("cp /in/rdma-agent /usr/bin/new; mv /usr/bin/new /usr/bin/rdma-agent")
     hosts["removed"].sh("dpkg -r rdma-agent; dpkg -l | grep '^rc  rdma-agent'")
     mlx5.add_adapters(hosts["removed"], 1)

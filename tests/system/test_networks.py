@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import CHECKOUT, CONFIG, STATE, UNIT, mlx5
+from lab import CHECKOUT, CONFIG, STATE, mlx5
 from lab.host import eventually, local
 
 SHAPES = CHECKOUT / "tests/data/networks"
@@ -73,12 +73,12 @@ def test_a_pass_that_would_cut_an_ssh_session_is_undone(debian):
     assert "the pass was undone" in debian.agent("apply", 1).out
     assert debian.sh(network) == before
 
-    debian.agent("install")
+    debian.agent("install", 4)
     assert "192.0.2.10" in debian.agent("check", 1).out and "dev eth0" in debian.sh(
         "ip route get 192.0.2.10 from 10.1.0.2"
     )
     session.communicate("\n")
-    debian.sh(f"systemctl restart {UNIT}")
+    eventually(lambda: debian.succeeds(f"rdma-agent config apply {CONFIG}"))
     eventually(lambda: "dev eth1" in debian.sh("ip route get 192.0.2.10 from 10.1.0.2"))
 
 

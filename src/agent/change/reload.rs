@@ -22,7 +22,6 @@ const SHORT_WAIT: Span = Span::seconds(1);
 const RELOAD_WAIT: Span = Span::seconds(30);
 const LONG_WAIT: Span = Span::seconds(24 * 3600);
 const POLL: Duration = Duration::from_millis(250);
-const OWED_POLL: Duration = Duration::from_secs(2);
 /// An edit that was first read at boot is judged after this long, even if a rail is still missing.
 const LONGEST_BOOT: Duration = Duration::from_secs(180);
 
@@ -199,7 +198,7 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
     }
 }
 
-/// Takes a change back when its command dies or its time is up, and ends once nothing is pending or owed.
+/// Takes a change back when its command dies or its time is up, and ends once nothing is pending.
 /// With `reason`, it does not wait for the deadline.
 pub fn guard(reason: Option<String>, progress: &dyn Progress) -> Result<()> {
     signals::survive_hangup()?;
@@ -208,12 +207,7 @@ pub fn guard(reason: Option<String>, progress: &dyn Progress) -> Result<()> {
         let mut runner = Runner::open(Some(LONG_WAIT), progress)?;
         runner.tick()?;
         let Some(pending) = runner.all.pending.clone() else {
-            if runner.all.owed.is_empty() || reason.is_some() {
-                return Ok(());
-            }
-            drop(runner);
-            std::thread::sleep(OWED_POLL);
-            continue;
+            return Ok(());
         };
         if let Some(reason) = reason {
             return runner.run(Event::Failed(reason), None);

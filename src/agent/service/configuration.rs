@@ -30,6 +30,8 @@ pub struct Configuration<'a> {
     pub named: Option<&'a Path>,
     pending: Option<Pending>,
     is_unproven: bool,
+    /// A revert waits for a NIC that a pod or a guest holds.
+    owes_values: bool,
     has_edit: bool,
     helper: Option<(&'static str, Child)>,
     next_helper: Instant,
@@ -47,6 +49,7 @@ impl<'a> Configuration<'a> {
             named,
             pending: None,
             is_unproven: false,
+            owes_values: false,
             has_edit: false,
             helper: None,
             next_helper: Instant::now(),
@@ -82,6 +85,7 @@ impl<'a> Configuration<'a> {
         self.faults = in_force.items(&root);
         self.faults
             .retain(|item| in_force.is_nothing() && item.status == Status::Fail);
+        self.owes_values = !in_force.record.owed.is_empty();
         self.is_unproven = in_force.record.unproven.is_some();
         (self.current, self.error, self.pending) =
             (Arc::new(in_force.config), error, in_force.record.pending);
@@ -126,7 +130,11 @@ impl<'a> Configuration<'a> {
     }
 
     pub fn needs_polling(&self) -> bool {
-        self.has_edit || self.helper.is_some() || self.pending.is_some() || self.is_unproven
+        self.has_edit
+            || self.helper.is_some()
+            || self.pending.is_some()
+            || self.is_unproven
+            || self.owes_values
     }
 
     /// Starts the helper that is due. `last_pass` tells whether writes still wait for jobs.
@@ -157,6 +165,8 @@ impl<'a> Configuration<'a> {
             "guard"
         } else if is_rested && self.is_unproven && self.pending.is_none() && !has_deferred {
             "judge"
+        } else if is_rested && self.owes_values && self.pending.is_none() && is_idle() {
+            "guard"
         } else {
             return;
         };
