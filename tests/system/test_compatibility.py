@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab import CHECKOUT, CONFIG, NEWER, SYSOP, UNIT, VERSION_LISTED, mlx5, packages
+from lab import CHECKOUT, CONFIG, NEWER, STATE, SYSOP, UNIT, VERSION_LISTED, mlx5, packages
 from lab.changes import add_rails, mtu
 from lab.host import eventually, local
 from lab.packages import by_hash

@@ -17,7 +17,7 @@ def test_network_manager_keeps_our_rules_and_its_gateway_is_found(prepare, clien
     host.start().add_nics(1)
     host.sh("""
         ip addr flush eth1; ip netns add switch; ip link set peer1 netns switch
-        ip -n switch addr add 10.1.0.254/24 dev peer1; ip -n switch link set peer1 up
+        ip -n switch addr add 10.1.0.254/24 dev peer1; ip -n switch link set peer1 mtu 9000 up
         systemd-run -q ip netns exec switch dnsmasq -k -p0 --no-ping -F 10.1.0.2,10.1.0.2
         nmcli connection add type ethernet ifname eth1 con-name rail ipv4.never-default yes ipv6.method disabled
         nmcli device set eth1 managed yes; nmcli connection up rail

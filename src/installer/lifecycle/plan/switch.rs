@@ -298,6 +298,7 @@ mod tests {
                     }
                     Step::InstallPackage(_) => installs(undo),
                     Step::RetireHook => *undo == Step::RestoreFiles.best_effort(),
+                    Step::BestEffort(step) => **step == Step::KeepSpareBinary,
                     Step::RetireUnit(_) | Step::SetUnit(..) => matches!(undo, Step::SetUnit(..)),
                     // These only read, refresh or save something.
                     Step::OpenPackage(_)
