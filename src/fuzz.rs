@@ -108,7 +108,7 @@ fn answers(text: &str) {
     access::firmware::parse_table(text);
     access::firmware_tool::parse_version(text);
     access::ssh::parse_ssh_connection(text);
-    access::ssh::parse_socket(text, &[22]);
+    access::ssh::parse_socket(text);
     host::npu::parse_link(text);
     host::npu::parse_address(text);
     host::npu::parse_gateway(text);

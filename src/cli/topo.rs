@@ -112,15 +112,11 @@ impl Args {
                 ..Default::default()
             };
         }
-        let mut topology = Topology::of(&root, &wanted)?;
+        let topology = Topology::of(&root, &wanted)?;
         let document = match self.format {
             Format::Text => None,
             Format::Svg => Some(svg::render(&topology)),
-            Format::Xml => {
-                let rendered = xml::render(&topology)?;
-                topology.notes.extend(rendered.caveat);
-                Some(rendered.text)
-            }
+            Format::Xml => Some(xml::render(&topology)?),
         };
         if document.is_some() {
             for note in &topology.notes {

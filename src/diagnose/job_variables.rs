@@ -1,10 +1,11 @@
-//! Works out the NCCL, UCX and HCCL variables that match this host and its configuration.
+//! Works out the NCCL, NVSHMEM, UCX and HCCL variables that match this host and its configuration.
 //!
 //! This module only reads.
 
 use crate::agent::config::{Config, glob};
 use crate::agent::engine::{PortUse, Survey};
-use crate::agent::topology::{Distance, Locality, Topology};
+use crate::agent::topology::{Locality, Topology};
+use crate::host::nccl;
 use crate::host::nvswitch::{self, Bridge};
 use crate::host::rdma::{PortRef, RdmaDevice, RdmaPort};
 use crate::host::{gid::Gid, npu};
@@ -107,7 +108,11 @@ pub fn environment(root: &Root, config: &Config, options: &JobOptions) -> Result
         result.set_traffic_class(&roce);
         if options.gid_index {
             result.set(
-                &["NCCL_IB_GID_INDEX", "UCX_IB_GID_INDEX"],
+                &[
+                    "NCCL_IB_GID_INDEX",
+                    "NVSHMEM_IB_GID_INDEX",
+                    "UCX_IB_GID_INDEX",
+                ],
                 shared_gid_index(root, &roce)?,
             );
             result.notes.push(
@@ -116,8 +121,16 @@ pub fn environment(root: &Root, config: &Config, options: &JobOptions) -> Result
             );
         }
     }
-    if root.exists(paths::TOPOLOGY) {
-        result.set(&["NCCL_TOPO_FILE"], paths::TOPOLOGY);
+    // The environment would win over a file that the image names in /etc/nccl.conf.
+    let wanted = &config.file.topology;
+    if (wanted.template.is_some() || !wanted.groups.is_empty()) && root.exists(paths::TOPOLOGY) {
+        match nccl::other_topology_file(root) {
+            Some(other) => result.notes.push(format!(
+                "NCCL_TOPO_FILE is left as {} sets it.",
+                other.origin
+            )),
+            None => result.set(&["NCCL_TOPO_FILE"], paths::TOPOLOGY),
+        }
     }
     result.set(&["NCCL_IB_TIMEOUT"], options.timeout);
     result.set(&["NCCL_IB_RETRY_CNT"], options.retries);
@@ -198,14 +211,23 @@ impl Environment {
         let list = text::join(ports, ",");
         // Without the `=`, mlx5_1 would select mlx5_10 too.
         self.set(&["NCCL_IB_HCA"], format!("={list}"));
-        self.set(&["UCX_NET_DEVICES"], list);
+        self.set(&["NVSHMEM_HCA_LIST", "UCX_NET_DEVICES"], list);
         Ok(())
     }
 
     fn set_traffic_class(&mut self, roce: &[&Rail]) {
         let classes: BTreeSet<_> = roce.iter().map(|rail| rail.tos).collect();
         let why_none = match Vec::from_iter(classes)[..] {
-            [Some(tos)] => return self.set(&["NCCL_IB_TC", "UCX_IB_TRAFFIC_CLASS"], tos),
+            [Some(tos)] => {
+                return self.set(
+                    &[
+                        "NCCL_IB_TC",
+                        "NVSHMEM_IB_TRAFFIC_CLASS",
+                        "UCX_IB_TRAFFIC_CLASS",
+                    ],
+                    tos,
+                );
+            }
             [None] => "the configuration sets no DSCP",
             _ => "the NICs' DSCPs differ and a job takes only one",
         };
@@ -242,16 +264,15 @@ impl Environment {
         if topology.locality == Locality::Unknown {
             return;
         }
-        let mut near = BTreeSet::new();
-        for gpu in topology.accelerators() {
-            for nic in topology.nearest_nics(gpu) {
-                if Distance::between(gpu, nic) <= Distance::Pxb {
-                    near.extend(nic.nets.iter().map(|net| &net.name));
-                }
-            }
-        }
+        let best = topology
+            .accelerators()
+            .flat_map(|gpu| topology.nearest_nics(gpu));
+        let best: BTreeSet<_> = best
+            .flat_map(|nic| &nic.nets)
+            .map(|net| &net.name)
+            .collect();
         self.keep_only(rails, "as no GPU's best NIC", |rail| {
-            near.contains(&rail.port.device)
+            best.contains(&rail.port.device)
         });
     }
 }

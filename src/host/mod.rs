@@ -26,4 +26,6 @@ mod system;
 pub mod systemd_files;
 pub mod volatile;
 
-pub use system::{architecture, boot_id, is_virtual_machine, processes, uptime_seconds};
+pub use system::{
+    architecture, boot_id, is_virtual_machine, kernel_version, processes, uptime_seconds,
+};

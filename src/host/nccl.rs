@@ -3,6 +3,7 @@
 
 use super::volatile;
 use crate::sys::Root;
+use crate::types::paths;
 
 const NCCL_CONF: &str = "/etc/nccl.conf";
 
@@ -31,6 +32,13 @@ pub fn definitions(root: &Root, name: &str) -> Vec<Variable> {
     definitions
 }
 
+/// A definition that names another topology file than ours.
+pub fn other_topology_file(root: &Root) -> Option<Variable> {
+    definitions(root, "NCCL_TOPO_FILE")
+        .into_iter()
+        .find(|variable| variable.value != paths::TOPOLOGY)
+}
+
 fn files_that_set_variables(root: &Root) -> Vec<String> {
     let mut files = Vec::new();
     // A login runs the scripts in the order of their names, so the last one wins.
@@ -45,7 +53,7 @@ fn files_that_set_variables(root: &Root) -> Vec<String> {
 }
 
 /// The value in each line like `NAME=value` or `export NAME="value" # remark`.
-fn assigned_values(text: &str, name: &str) -> Vec<String> {
+pub fn assigned_values(text: &str, name: &str) -> Vec<String> {
     let prefix = format!("{name}=");
     let mut values = Vec::new();
     for line in text.lines() {

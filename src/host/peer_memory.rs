@@ -12,7 +12,7 @@ const MODULE_FILES: [&str; 3] = [
 ];
 
 /// The first Linux release whose RDMA stack takes a dma-buf.
-const FIRST_KERNEL_WITH_DMA_BUF: &[u32] = &[5, 12];
+const FIRST_KERNEL_WITH_DMA_BUF: (u32, u32) = (5, 12);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum PeerMemory {
@@ -31,12 +31,9 @@ impl PeerMemory {
         let Some(driver) = root.text("/proc/driver/nvidia/version") else {
             return Self::NoGpuDriver;
         };
-        let release = root.text("/proc/sys/kernel/osrelease").unwrap_or_default();
-        let kernel: Vec<u32> = release
-            .split(['.', '-'])
-            .map_while(|part| part.parse().ok())
-            .collect();
-        if driver.contains("Open Kernel Module") && kernel.as_slice() >= FIRST_KERNEL_WITH_DMA_BUF {
+        if driver.contains("Open Kernel Module")
+            && super::system::kernel_version(root) >= FIRST_KERNEL_WITH_DMA_BUF
+        {
             Self::DmaBuf
         } else {
             Self::Missing

@@ -2,6 +2,7 @@
 
 use super::pci::PciDevice;
 use crate::sys::Root;
+use crate::sys::netlink;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -89,9 +90,54 @@ pub struct PortRef {
     pub transport: Transport,
 }
 
+/// A multi-plane adapter has a second device, with a port for each plane, that only the fabric's tools can open.
+fn devices_for_jobs(root: &Root) -> Vec<String> {
+    let is_for_tools = |device: &String| {
+        let verbs = format!("{CLASS}/{device}/device/infiniband_verbs");
+        let entries = root.list(&verbs);
+        !entries.is_empty()
+            && entries.iter().all(|entry| {
+                root.text(format!("{verbs}/{entry}/ibdev"))
+                    .is_some_and(|owner| owner != *device)
+            })
+    };
+    let mut devices = root.list(CLASS);
+    devices.retain(|device| {
+        !(root.exists(format!("{CLASS}/{device}/ports/2")) && is_for_tools(device))
+    });
+    devices
+}
+
+/// The ports that carry data, on a device that has many and no interface on the first.
+fn data_ports(root: &Root, device: &str, ports: &[u32]) -> Vec<(u32, String)> {
+    let dir = Path::new(CLASS).join(device);
+    let mut found = if root.is_live() {
+        netlink::rdma::interfaces(device).unwrap_or_default()
+    } else {
+        Vec::new()
+    };
+    if found.is_empty() {
+        found.extend(
+            ports
+                .iter()
+                .filter_map(|port| Some((*port, netdev_in_gid_table(root, &dir, *port)?))),
+        );
+    }
+    found.retain(|(_, name)| {
+        !root
+            .text(format!("/sys/class/net/{name}/phys_port_name"))
+            .is_some_and(|name| is_representor(&name))
+    });
+    if found.iter().any(|(port, _)| *port == 1) {
+        Vec::new()
+    } else {
+        found
+    }
+}
+
 impl PortRef {
     pub fn all(root: &Root) -> Vec<Self> {
-        root.list(CLASS)
+        devices_for_jobs(root)
             .iter()
             .flat_map(|device| Self::of_device(root, device))
             .collect()
@@ -110,6 +156,22 @@ impl PortRef {
             Some("5: usNIC" | "6: usNIC UDP" | "7: unspecified") => Transport::Proprietary,
             _ => Transport::Verbs,
         };
+        let planes = if ports.len() > MOST_REAL_PORTS {
+            data_ports(root, device, &ports)
+        } else {
+            Vec::new()
+        };
+        if !planes.is_empty() {
+            return planes
+                .into_iter()
+                .map(|(port, netdev)| Self {
+                    device: device.into(),
+                    port,
+                    netdev: Some(netdev),
+                    transport,
+                })
+                .collect();
+        }
         if is_in_switchdev_mode(root, &dir, &interfaces, ports.len()) {
             // The other ports stand for the virtual functions' places on the adapter's switch.
             ports.retain(|port| *port == 1);
@@ -134,6 +196,14 @@ impl PortRef {
             });
         }
         found
+    }
+
+    /// The kernel writes a state with its number, as in `4: ACTIVE`.
+    pub fn state(&self, root: &Root) -> Option<String> {
+        root.text(self.dir().join("state"))?
+            .rsplit(' ')
+            .next()
+            .map(Into::into)
     }
 
     pub fn dir(&self) -> PathBuf {
@@ -193,12 +263,10 @@ fn netdev_in_gid_table(root: &Root, device_dir: &Path, port: u32) -> Option<Stri
 impl RdmaPort {
     fn read(root: &Root, port: PortRef) -> Self {
         let dir = port.dir();
-        // The kernel writes a state with its number, as in `4: ACTIVE`.
-        let without_number = |state: String| state.rsplit(' ').next().map(str::to_owned);
         Self {
             port: port.port,
             link_layer: root.text(dir.join("link_layer")),
-            state: root.text(dir.join("state")).and_then(without_number),
+            state: port.state(root),
             rate: root.text(dir.join("rate")),
             netdev: port.netdev,
             transport: port.transport,
@@ -220,7 +288,7 @@ impl RdmaPort {
 
 impl RdmaDevice {
     pub fn all(root: &Root) -> Vec<Self> {
-        let names = root.list(CLASS).into_iter();
+        let names = devices_for_jobs(root).into_iter();
         names.map(|name| Self::read(root, name)).collect()
     }
 

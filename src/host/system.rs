@@ -44,3 +44,12 @@ pub fn is_virtual_machine(root: &Root, devices: &[PciDevice]) -> bool {
         || root.exists("/sys/bus/vmbus")
         || devices.iter().any(is_emulated)
 }
+
+/// The first two numbers of the kernel's release, or zeros.
+pub fn kernel_version(root: &Root) -> (u32, u32) {
+    let release = root.text("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let mut numbers = release
+        .split(['.', '-'])
+        .map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}

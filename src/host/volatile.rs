@@ -18,7 +18,7 @@ pub fn kernel_log(root: &Root) -> Option<String> {
     dmesg.run().ok()
 }
 
-/// The caller's NCCL and UCX variables, one `NAME=value` on each line.
+/// The caller's NCCL, NVSHMEM and UCX variables, one `NAME=value` on each line.
 pub fn job_environment(root: &Root) -> String {
     if !root.is_live() {
         return root.text(JOB_ENVIRONMENT).unwrap_or_default();
@@ -26,7 +26,10 @@ pub fn job_environment(root: &Root) -> String {
     let mut lines = String::new();
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
-        if name.starts_with("NCCL_") || name.starts_with("UCX_") {
+        if ["NCCL_", "NVSHMEM_", "UCX_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+        {
             lines += &format!("{name}={}\n", value.display());
         }
     }

@@ -27,7 +27,11 @@ impl Version {
 
     /// The 1.0.x one-shot, whose settings do not persist.
     pub fn is_legacy(&self) -> bool {
-        (self.number.major, self.number.minor) < (1, 1)
+        self.is_before(1, 1)
+    }
+
+    pub fn is_before(&self, major: u64, minor: u64) -> bool {
+        (self.number.major, self.number.minor) < (major, minor)
     }
 }
 

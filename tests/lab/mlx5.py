@@ -3,13 +3,12 @@
 from lab import HERE
 
 SYSFS = """
-mkdir -p /run/sys /run/fake /run/mlx
-mount --rbind /sys /run/sys && mount --make-rprivate /run/sys
-mount -t tmpfs class /sys/class && ln -s /run/sys/class/* /sys/class/
-mount -t tmpfs bus /sys/bus && mkdir -p /sys/bus/pci/devices /sys/class/infiniband
+mount -t tmpfs bus /sys/bus && mkdir -p /sys/bus/real /sys/bus/pci/devices /run/mlx
+mount --rbind /sys /sys/bus/real && mount --make-rprivate /sys/bus/real
+mount -t tmpfs class /sys/class && ln -s /sys/bus/real/class/* /sys/class/ && mkdir -p /sys/class/infiniband
 """
 DEVICE = """
-device=/run/fake/pci0000:00/0000:00:01.0/{address}
+device=/sys/bus/fake/pci0000:00/0000:00:01.0/{address}
 mkdir -p $device && ln -s $device /sys/bus/pci/devices/
 echo {vendor} >$device/vendor; echo {id} >$device/device; echo {kind} >$device/class; echo 0 >$device/numa_node
 """

@@ -35,6 +35,8 @@ def nic_options(number):
 
 class Vm(Host):
     image, boot_options = "vm-disk", BOOT_OPTIONS
+    # A socket that joins the segment of eth1 to eth3 to another guest's.
+    cable = None
 
     def start(self):
         self.commands, self.disk = 0, self.folder / "disk.qcow2"
@@ -64,7 +66,12 @@ class Vm(Host):
         for number in (1, 2, 3):
             netdev, device = nic_options(number)
             arguments += ["-netdev", netdev, "-device", device]
-        self.process = subprocess.Popen(arguments, pass_fds=[theirs.fileno(), their_monitor.fileno()])
+        sockets = [theirs.fileno(), their_monitor.fileno()]
+        if self.cable:
+            sockets.append(self.cable.fileno())
+            arguments += ["-netdev", f"socket,id=cable,fd={sockets[-1]}"]
+            arguments += ["-netdev", "hubport,id=far,hubid=1,netdev=cable"]
+        self.process = subprocess.Popen(arguments, pass_fds=sockets)
         theirs.close()
         their_monitor.close()
         self.wait_for_boot()

@@ -87,7 +87,12 @@ FAULTS = [
     ("hyperthreading", {f"{CPU}/smt/active": 1}, "warn", "on"),
     ("numa", {f"{DEVICE}/device/numa_node": -1, f"{GPU}/../../numa_node": -1}, "warn", "which of 2 nodes"),
     ("numa", {}, "pass", "taskset -c 16-31"),
-    ("udev-naming", {"/sys/class/infiniband/rocep20s0/ports/1/state": "4: ACTIVE"}, "warn", "rocep20s0"),
+    (
+        "udev-naming",
+        {"/sys/class/infiniband/rocep20s0/ports/1/state": "4: ACTIVE", "/etc/nccl.conf": "NCCL_IB_HCA=mlx5_2"},
+        "warn",
+        "rocep20s0",
+    ),
     ("udev-naming", {"/sys/class/infiniband/mb_0/ports/1/state": "4: ACTIVE"}, "pass", "no device"),
 ]
 
@@ -185,10 +190,11 @@ def test_growing_counters_are_shown_as_rates(untuned):
 def test_remedies_are_planned_applied_once_kept_and_removed(untuned):
     fresh = untuned.files()
     untuned.agent("install")
-    assert len(untuned.agent("doctor --fix --dry-run --json").json["steps"]) == 6
+    assert len(untuned.agent("doctor --fix --dry-run --json").json["steps"]) == 5
     assert "sudo" in untuned.run("setpriv --reuid=65534 rdma-agent doctor --fix memlock", 1).err
     assert statuses(untuned.agent("doctor --json", None))["memlock"] == "warn"
     untuned.agent("doctor --fix")
+    assert untuned.agent("doctor --fix udev-naming --json").json["changed"]
     assert not untuned.agent("doctor --fix governor,memlock,udev-naming --json").json["changed"]
     found = statuses(untuned.agent("doctor --json", None))
     assert (found["governor"], found["memlock"]) == ("pass", "pass")
@@ -229,8 +235,11 @@ def test_what_cannot_be_read_is_never_nothing_to_do(debian, good, remedy, hidden
 def test_an_unpacked_bundle_gives_the_live_findings_and_holds_no_secret(untuned, tmp_path):
     mlx5.add_device(untuned, "0000:20:00.0", "0x10de", "0x2330", "0x030200")
     untuned.write(CONFIG, "# token = hunter2\n[link]\nmtu = 4200\n")
-    untuned.write("/etc/environment", "HF=hunter2\nNCCL_IB_GID_INDEX=1\nhttps_proxy=http://me:hunter2@proxy\n")
-    untuned.write("/etc/ceph/ceph.conf", "[global]\nrgw_keystone_admin_password = hunter2\n")
+    untuned.write(
+        "/etc/environment",
+        "NCCL_DEBUG=INFO DB_PASS=hunter2\nHF=hunter2\nNCCL_IB_GID_INDEX=1\nhttps_proxy=http://me:hunter2@proxy\n",
+    )
+    untuned.write("/etc/ceph/ceph.conf", "[global]\nrgw_keystone_admin_password = a,hunter2\nkms_keys = hunter2\n")
     untuned.agent("install")
     untuned.sh("systemctl stop rdma_agent; ip link set eth1 mtu 1500")
     live = statuses(untuned.agent("doctor --json", 1))

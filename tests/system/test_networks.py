@@ -12,6 +12,8 @@ from lab.host import eventually, local
 SHAPES = CHECKOUT / "tests/data/networks"
 # A container shares this machine's kernel, which may lack these kinds of interface.
 NEED_THE_VM = ["07-management-vrf.sh", "21-vlan-on-bond.sh", "22-management-over-gre.sh"]
+NEED_A_SERVICE_IN_THE_VM = ["40-bond-as-rail.sh", "41-vlans-as-rails.sh", "42-ipvlan-pods.sh"]
+IN_A_CONTAINER = sorted({file.name for file in SHAPES.glob("[0-9]*.sh")} - {*NEED_THE_VM, *NEED_A_SERVICE_IN_THE_VM})
 # systemd cannot reach into a network namespace of the test's own, so `apply` stands for `install` there.
 WITHOUT_SERVICE = """#!/bin/sh
 [ "$1" != install ] || set -- apply
@@ -27,13 +29,40 @@ def add_shapes(host):
     host.sh(f"install {host.put(Path(shutil.which('busybox')))} /usr/local/bin/")
 
 
-@pytest.mark.parametrize("shape", sorted({file.name for file in SHAPES.glob("[0-9]*.sh")} - set(NEED_THE_VM)))
-def test_the_network_still_works(debian, shape):
+@pytest.mark.parametrize("shape", IN_A_CONTAINER)
+def test_the_network_still_works(prepare, shape):
+    debian = prepare("fabric" if "nft " in (SHAPES / shape).read_text() else "debian12").start()
     add_shapes(debian)
     result = debian.run(f"bash /in/networks/{shape} /in/rdma-agent", None)
     if result.code == 77:
         pytest.skip(result.out)
     assert result.code == 0, result.text + debian.agent("check -v", None).text
+
+
+@pytest.mark.usefixtures("full")
+@pytest.mark.parametrize("shape", NEED_A_SERVICE_IN_THE_VM)
+def test_bonds_vlans_and_ipvlans_still_work(vm, shape):
+    add_shapes(vm)
+    vm.sh("""
+        systemctl mask --now systemd-networkd.service systemd-networkd.socket
+        modprobe -a veth bridge bonding 8021q ipvlan; rmmod virtio_net
+    """)
+    vm.run(f"bash /in/networks/{shape} /in/rdma-agent")
+
+
+def test_our_routes_do_not_grow_with_the_hosts_routes(debian):
+    def ours():
+        debian.agent("apply")
+        return len(debian.sh("ip -4 route show table all | grep 'table 7'; ip rule | grep ^7").splitlines())
+
+    debian.add_nics(128)
+    debian.write(CONFIG, "nics.include = ['eth*']\nrouting.gateway = 'first-host'\n")
+    without_pods = ours()
+    pod = "link add pod{0} up type veth peer name inside{0}\nroute add 172.20.0.{0} dev pod{0}\n"
+    debian.write("/tmp/pods", "".join(map(pod.format, range(1, 231))))
+    debian.sh("ip -batch /tmp/pods")
+    assert ours() == without_pods <= 128 * 6
+    assert "dev pod230" in debian.sh("ip route get 172.20.0.230 from 10.128.0.2")
 
 
 def unit_test_binary():
@@ -67,7 +96,7 @@ def test_a_pass_that_would_cut_an_ssh_session_is_undone(debian):
     client = f"import socket; session = {connect}; print(flush=True); input()"
     session = debian.spawn(f'exec nsenter --net=/run/netns/office python3 -c "{client}"')
     assert session.stdout.readline() == "\n"
-    debian.write(CONFIG, "[link]\nmtu = 4200\n[routing]\ngateway = 'first-host'\n")
+    debian.write(CONFIG, "[link]\nmtu = 4200\n[routing]\ngateway = 'first-host'\nrdma_only = false\n")
     network = "ip rule; ip -4 route show table all; ip -o link show eth1; sysctl net.ipv4.conf.all.arp_ignore"
     before = debian.sh(network)
     assert "the pass was undone" in debian.agent("apply", 1).out

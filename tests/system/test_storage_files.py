@@ -54,6 +54,15 @@ def saved(tree, text):
         ("ceph-slash-comments.conf", 1, "ceph-syntax", "line 3: `//` starts no comment", "# replication only"),
         ("ceph-unknown-key.conf", 3, "ceph-syntax", "Ceph has no ms_async_rdma_cluster_device_name", None),
         ("ceph-config-dump.txt", 1, "ceph-device", "no RDMA device mlx5_7", f"ceph config set osd {DEVICE} mlx5_0"),
+        ("ceph-cm-without-iwarp.conf", 1, "ceph-transport", "without iWARP", "ms_async_rdma_cm = false"),
+        ("ceph-receive-buffers.conf", 1, "ceph-transport", "1024 buffers", "ms_async_rdma_receive_buffers = 65536"),
+        (
+            "lnet-unknown-parameter.conf",
+            3,
+            "lnet-load",
+            "no parameter lnet_peer_discovery_support",
+            'options lnet lnet_peer_discovery_support=1 networks="o2ib(ib0)"',
+        ),
         ("lnet-good.conf", 3, None, "o2ib0 uses RDMA", None),
         ("lnet-spaces.conf", 1, "lnet-load", "gets networks without a value", 'options lnet networks="o2ib0(ib0)"'),
         (

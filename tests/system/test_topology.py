@@ -12,7 +12,7 @@ FILE = "/run/nvidia-topologyd/virtualTopology.xml"
 
 
 def places(system):
-    """For each GPU's bus id and each net's name, the NUMA node and the switches above it."""
+    """For each bus id, and each net's name in NCCL's own dumps, the NUMA node and the switches above it."""
     found = {}
 
     def visit(element, above):
@@ -43,7 +43,7 @@ def generated(tree, *arguments):
     return complete(tree.agent("topo", "--format", "xml", *arguments).out)
 
 
-def test_two_sockets_are_named_as_nccl_names_them_or_left_for_it_to_complete(tmp_path):
+def test_two_sockets_are_named_as_nccl_names_them_or_left_for_it_to_detect(tmp_path):
     tree = sysfs.gpu_server(tmp_path)
     epyc = {"arch": "x86_64", "vendor": "AuthenticAMD", "familyid": "175", "modelid": "17"}
     assert [cpu.attrib for cpu in generated(tree)] == [
@@ -51,8 +51,7 @@ def test_two_sockets_are_named_as_nccl_names_them_or_left_for_it_to_complete(tmp
         {"numaid": "1", "affinity": "ffff0000", **epyc},
     ]
     tree.path("/proc/cpuinfo").unlink()
-    partial = tree.agent("topo", "--format", "xml")
-    assert "<net" not in partial.out and "0000:14:00.0" in partial.out and "cpuinfo" in partial.err
+    assert len(generated(tree)) == 0
 
 
 def test_a_real_switch_in_a_template_gets_the_ids_that_nccl_would_add(tmp_path):
@@ -80,11 +79,13 @@ def test_a_two_socket_host_gets_a_complete_file_in_place_of_an_incomplete_one(de
     marker = "<!-- Written by rdma-agent. Edits are overwritten. -->"
     debian.write(FILE, f'{marker}\n<system version="1"><cpu numaid="0">{nic}</cpu></system>\n')
     assert "Attribute arch of node cpu not found" in debian.agent("doctor", 1).out
+    group = "[[topology.groups]]\ngpus = ['0000:2{0}:00.0']\nnics = ['mlx5_{1}']\nnuma_node = {0}\n"
+    debian.write(CONFIG, group.format(0, 1) + group.format(1, 2))
     debian.agent("install --require-healthy")
     system = complete(debian.sh(f"cat {FILE}"))
-    assert [(cpu.get("affinity"), cpu.find(".//net").get("name")) for cpu in system] == [
-        ("0f", "mlx5_1"),
-        ("f0", "mlx5_2"),
+    assert [(cpu.get("affinity"), cpu.find(".//pci[@class='0x020000']").get("busid")) for cpu in system] == [
+        ("0f", mlx5.address(1)),
+        ("f0", mlx5.address(2)),
     ]
     assert system[0].get("vendor") == debian.sh("awk '/^vendor_id/ { print $3; exit }' /proc/cpuinfo")
 
@@ -116,7 +117,7 @@ def test_ocis_dump_comes_back_from_its_own_tree(tmp_path, data):
     dump = ElementTree.parse(data / "nccl-topo/oci-h100-topology.xml").getroot()
     tree, theirs = sysfs.from_nccl_dump(tmp_path, dump), places(dump)
     ours = places(generated(tree))
-    assert ours == {name: place for name, place in theirs.items() if name in ours} and len(ours) >= 8 + 8 + 16
+    assert ours == {name: place for name, place in theirs.items() if name in ours} and len(ours) >= 8 + 8
     for pair in tree.agent("topo", "--json").json["pairs"]:
         assert len(pair["distances"]) == 16
         for nic, distance in pair["distances"].items():
@@ -155,7 +156,7 @@ def test_groups_in_the_configuration_give_the_pairing(tmp_path):
     group = "[[topology.groups]]\ngpus = ['0000:00:0{}.0']\nnics = ['{}']\nnuma_node = 1\n"
     tree.write(CONFIG, group.format(1, "eth2") + group.format(2, "mlx5_1"))
     assert [pair["best_nics"] for pair in tree.agent("topo", "--json").json["pairs"]] == [["mlx5_2"], ["mlx5_1"]]
-    assert places(generated(tree))["mlx5_2"] == ("1", "ffff:ff:01.0")
+    assert places(generated(tree))["0000:00:12.0"] == ("1", "ffff:ff:01.0")
     tree.write(CONFIG, group.format(7, "eth2"))
     assert "not a GPU" in tree.agent("topo", code=2).err
 
@@ -266,7 +267,7 @@ def test_the_service_keeps_its_own_file_and_leaves_another(debian):
     assert "topology.file is missing" in debian.agent("check", 1).out
     debian.sh("systemctl reload rdma_agent")
     eventually(lambda: debian.exists(FILE))
-    debian.sh(f"systemctl stop rdma_agent; sed -i s/mlx5_1/mlx5_9/ {FILE}")
+    debian.sh(f"systemctl stop rdma_agent; echo >>{FILE}")
     assert "stale" in debian.agent("check", 1).out
 
     debian.write(FILE, "theirs")
@@ -274,7 +275,7 @@ def test_the_service_keeps_its_own_file_and_leaves_another(debian):
     assert debian.sh(f"cat {FILE}") == "theirs"
     debian.write(CONFIG, "[topology]\noverwrite = true\n")
     debian.agent("apply")
-    assert "mlx5_1" in debian.sh(f"cat {FILE}")
+    assert "<system" in debian.sh(f"cat {FILE}")
     debian.sh("dpkg -r rdma-agent")
     assert not debian.exists(FILE)
 
@@ -292,9 +293,10 @@ def test_hot_plug_changes_the_file_and_the_tree_agrees_with_lspci(vm):
         assert list(ours[address][1:]) == [f"0000:{bridge}" for bridge in paths[address][1:-1:2]]
     assert vm.agent("topo --json").json["pairs"][0]["best_nics"] == ["mlx5_1", "mlx5_2"]
 
+    address = vm.sh("basename $(realpath /sys/class/net/eth2/device/..)")
     for change, is_listed in zip((vm.unplug, vm.plug), (False, True), strict=True):
         change(2)
-        eventually(lambda wanted=is_listed: vm.succeeds(f"grep -q mlx5_2 {FILE}") == wanted)
+        eventually(lambda wanted=is_listed: vm.succeeds(f"grep -q {address} {FILE}") == wanted)
     assert vm.main_pid() == pid
 
 

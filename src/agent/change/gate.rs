@@ -120,7 +120,10 @@ impl Gate<'_> {
     }
 
     fn ping(&self, new: &Config) -> Result<Proof> {
-        let mut rails = pings(new, new, self.peers)?.rails;
+        if !new.file.verify.gateways && self.peers.is_none() {
+            return Ok(Proof::default());
+        }
+        let mut rails = rails(new)?;
         // A change that drops a gateway must not thereby drop the test of its MTU.
         for old in self
             .before
@@ -135,9 +138,6 @@ impl Gate<'_> {
             {
                 rail.gateways.clone_from(&old.gateways);
             }
-        }
-        if rails.is_empty() {
-            return Ok(Proof::default());
         }
         Ok(Proof::plan(rails, self.peers.unwrap_or_default()).run())
     }

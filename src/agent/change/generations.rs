@@ -39,7 +39,7 @@ pub struct Generation {
     pub text: String,
     /// The generation that this one replaced.
     pub parent: Option<u32>,
-    /// What its recipe stood for.
+    /// What its recipe stood for. Releases before 2.2.0 did not store that.
     pub recipe: Option<serde_json::Value>,
     /// Where config.toml pointed, if it was a link.
     pub link: Option<PathBuf>,
@@ -52,7 +52,10 @@ pub struct Generation {
 impl Generation {
     pub fn config(&self) -> Result<Config> {
         let origin = (!self.text.is_empty()).then_some(paths::CONFIG);
-        Config::parse_with(&self.text, origin, self.recipe.as_ref())
+        match &self.recipe {
+            Some(stored) => Config::parse_with(&self.text, origin, Some(stored)),
+            None => Config::parse_as_of_2_1(&self.text, origin),
+        }
     }
 
     pub fn says_the_same(&self, file: &Config) -> bool {

@@ -36,7 +36,11 @@ pub fn clock(root: &Root) -> Clock {
     }
 }
 
-fn caught_up(root: &Root, mut all: Generations) -> Generations {
+fn caught_up(
+    root: &Root,
+    mut all: Generations,
+    parse: fn(&str, Option<&str>) -> Result<Config>,
+) -> Generations {
     if all.pending.is_some() {
         return all;
     }
@@ -44,8 +48,7 @@ fn caught_up(root: &Root, mut all: Generations) -> Generations {
     match text {
         Err(error) if error.kind() == ErrorKind::NotFound => all.current = None,
         Ok(Ok(text)) => {
-            if let Ok(last_good) = Config::parse(&text, (!text.is_empty()).then_some(paths::CONFIG))
-            {
+            if let Ok(last_good) = parse(&text, (!text.is_empty()).then_some(paths::CONFIG)) {
                 all.catch_up(&last_good, text::now());
             }
         }
@@ -61,6 +64,8 @@ pub fn load(root: &Root) -> Result<Generations> {
     Ok(caught_up(
         root,
         state_file::load(root, paths::GENERATIONS)?.unwrap_or_default(),
+        // Only an older release keeps a last good file that the record lacks.
+        Config::parse_as_of_2_1,
     ))
 }
 
@@ -68,7 +73,7 @@ pub fn load(root: &Root) -> Result<Generations> {
 /// a change that was never confirmed, so it stays out of force.
 pub fn recover(root: &Root) -> Generations {
     load(root).unwrap_or_else(|error| {
-        let mut all = caught_up(root, Generations::default());
+        let mut all = caught_up(root, Generations::default(), Config::parse);
         if let (Some(current), Ok(file)) = (all.current(), Config::load(root, None))
             && !current.says_the_same(&file)
         {

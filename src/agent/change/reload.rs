@@ -2,7 +2,7 @@
 
 use super::command::{Terms, change_of, propose};
 use super::gate::{self, Gate};
-use super::generations::{Generation, NOTHING, OldFile, Origin, Phase};
+use super::generations::{NOTHING, OldFile, Origin, Phase};
 use super::machine::Event;
 use super::runner::{Runner, Trial};
 use super::{file, record, undo};
@@ -57,22 +57,16 @@ pub fn start_service(progress: &dyn Progress) -> Result<bool> {
     let Some(file) = edit(&mut runner, false)? else {
         return Ok(false);
     };
-    let (root, now) = (Root::live(), text::now());
+    let root = Root::live();
     let last_boot = Memory::load(&root).boot_id;
     if last_boot.is_empty() {
         // On a new machine, the generation before came with the image and has never worked here.
         runner.all.current = None;
     }
-    let mut new = runner.all.next_generation(&file, now);
-    file::describe(&mut new);
-    if runner.all.current.is_none() && file.origin.is_none() {
-        runner.all.commit(new);
-        return record::save(&runner.all).map(|()| false);
-    }
     if last_boot == crate::host::boot_id(&root) && runner.all.current.is_some() {
         return Ok(true);
     }
-    keep_unproven(&mut runner, &file, new).map(|()| false)
+    keep_unproven(&mut runner, &file).map(|()| false)
 }
 
 /// For `apply` where no service runs: the edit that it writes is judged once the service starts.
@@ -82,15 +76,17 @@ pub fn note_edit(progress: &dyn Progress) -> Result<()> {
         return Ok(());
     }
     let mut runner = Runner::open(Some(RELOAD_WAIT), progress)?;
-    let Some(file) = edit(&mut runner, false)? else {
-        return Ok(());
-    };
-    let mut new = runner.all.next_generation(&file, text::now());
-    file::describe(&mut new);
-    keep_unproven(&mut runner, &file, new)
+    edit(&mut runner, false)?.map_or(Ok(()), |file| keep_unproven(&mut runner, &file))
 }
 
-fn keep_unproven(runner: &mut Runner, file: &Config, new: Generation) -> Result<()> {
+fn keep_unproven(runner: &mut Runner, file: &Config) -> Result<()> {
+    let mut new = runner.all.next_generation(file, text::now());
+    file::describe(&mut new);
+    // The defaults on a new host have nothing to be judged against.
+    if runner.all.current.is_none() && file.origin.is_none() {
+        runner.all.commit(new);
+        return record::save(&runner.all);
+    }
     let old = runner.all.or_nothing(runner.all.current, file, new.time)?;
     runner.run(
         Event::Propose(

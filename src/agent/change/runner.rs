@@ -9,8 +9,9 @@ use crate::agent::config::Config;
 use crate::agent::engine::back_off::RepairLimiter;
 use crate::agent::engine::options::{Lane, Options};
 use crate::agent::engine::overwritten::{Key, Overwritten, plan_undo};
+use crate::agent::engine::plan::Verdict;
 use crate::agent::engine::report::{Action, Item, Published, congestion_log};
-use crate::agent::engine::undo::Undo;
+use crate::agent::engine::undo::{Undo, remove_rules_that_give_way};
 use crate::agent::engine::verify::Outcome;
 use crate::agent::engine::{execute, pass, undo_log};
 use crate::agent::history;
@@ -70,11 +71,19 @@ pub fn undecided_by(target: &Generation, all: &Generations) -> Result<Vec<Overwr
     }
     let config = target.config()?;
     let outcomes = pass::look(&Root::live(), &config, Options::default())?.outcomes;
-    let decided = outcomes
+    let decisions = outcomes
         .iter()
-        .map(|outcome| Overwritten::key_of(&outcome.decision.subject))
-        .collect();
-    Ok(Undo::new(&config)?.undecided(&undo::written_by(all, log, &owners), &decided))
+        .map(|outcome| &outcome.decision)
+        .filter(|decision| decision.verdict != Verdict::NotApplicable);
+    let decided = Vec::from_iter(decisions.map(|decision| Overwritten::key_of(&decision.subject)));
+    let mut lines = undo::written_by(all, log, &owners);
+    // A pass also clears the tables that it has no use for.
+    // An ARP default accepts several values, so a pass would leave the present one.
+    lines.retain(|line| {
+        (!decided.contains(&line.key()) || line.setting.starts_with("arp."))
+            && !(line.nic.is_empty() && line.is_routing())
+    });
+    Ok(lines)
 }
 
 impl<'a> Runner<'a> {
@@ -151,6 +160,12 @@ impl<'a> Runner<'a> {
             }
         }
         self.lane_locks.clear();
+        // The service of 2.1.0 would take the rules of our passes for another tool's.
+        if !self.changed.items.is_empty() && runs_an_older_service() {
+            self.warn_of(
+                Config::parse("", None).and_then(|config| remove_rules_that_give_way(&config)),
+            );
+        }
         self.changed.generation = self
             .all
             .in_force(&crate::host::boot_id(&Root::live()))
@@ -387,7 +402,7 @@ impl<'a> Runner<'a> {
         };
         reverted.reverse();
         // A service that does not follow the record by itself would write the new values again.
-        if Published::of_running_service().is_some_and(|service| service.reloads.is_none()) {
+        if runs_an_older_service() {
             self.warn_of(Published::switch_service(Some(change.old.digest)));
         }
         let mut failed_keys = Vec::new();
@@ -439,6 +454,10 @@ impl<'a> Runner<'a> {
         )));
         Ok(())
     }
+}
+
+fn runs_an_older_service() -> bool {
+    Published::of_running_service().is_some_and(|service| service.reloads.is_none())
 }
 
 fn failure_of(item: &Item) -> String {

@@ -25,6 +25,7 @@ use std::path::{Path, PathBuf};
 use tree::{flattened, merged};
 
 pub const MAX_FILE: u64 = 1 << 20;
+const KEEP_LARGER: &str = "keep_larger_mtu";
 const NIC_SECTIONS: [&str; 6] = ["link", "qos", "routing", "arp", "congestion", "roce_accl"];
 
 #[derive(Debug, Clone)]
@@ -35,6 +36,8 @@ pub struct Config {
     /// Where it was read; `None` with no file at all.
     pub origin: Option<String>,
     pub text: String,
+    /// It was put in force by a release before 2.2.0, which gave a rail's VLAN no MTU.
+    pub leaves_vlan_mtu: bool,
     recipe: Value,
     written: Value,
 }
@@ -84,6 +87,18 @@ impl Config {
         Self::parse_with(text, origin, None)
     }
 
+    /// A file that a release before 2.2.0 put in force, which stored no values for the recipe.
+    pub fn parse_as_of_2_1(text: &str, origin: Option<&str>) -> Result<Self> {
+        let stored = Self::parse(text, origin)?
+            .file
+            .recipe
+            .and_then(|name| recipes::values_of_2_1(&name));
+        Ok(Self {
+            leaves_vlan_mtu: true,
+            ..Self::parse_with(text, origin, stored.as_ref())?
+        })
+    }
+
     /// `stored` stands for the recipe, which a later release may have corrected.
     pub fn parse_with(text: &str, origin: Option<&str>, stored: Option<&Value>) -> Result<Self> {
         let source = mistakes::Source {
@@ -116,6 +131,7 @@ impl Config {
             base: NicSettings::default(),
             origin: origin.map(Into::into),
             text: text.into(),
+            leaves_vlan_mtu: false,
             recipe,
             written,
         };
@@ -153,6 +169,25 @@ impl Config {
         }
     }
 
+    /// The same from the file alone.
+    pub fn for_nic_without_recipe(&self, names: &[String]) -> NicSettings {
+        let mut bare = Self {
+            recipe: Map::new().into(),
+            ..self.clone()
+        };
+        bare.base = bare.overridden(&[]).unwrap_or_default();
+        bare.for_nic(names)
+    }
+
+    /// Whether the file or its recipe gives a key such as `arp.ignore` a value.
+    pub fn sets(&self, key: &str) -> bool {
+        let pointer = format!("/{}", key.replace('.', "/"));
+        self.written
+            .pointer(&pointer)
+            .or(self.recipe.pointer(&pointer))
+            .is_some()
+    }
+
     /// What `[nic.PATTERN]` leads to. For an exact name, that takes in the globs that match it.
     fn settings_of_section(&self, pattern: &str) -> NicSettings {
         if glob::is_exact(pattern) {
@@ -171,6 +206,14 @@ impl Config {
         let mut settings = Value::from(Map::new());
         for name in NIC_SECTIONS {
             settings[name] = merged(layers.iter().filter_map(|layer| layer.get(name)));
+        }
+        // An MTU that overrides a floor is exact.
+        if let Some(link) = layers
+            .iter()
+            .map(|layer| &layer["link"])
+            .rfind(|link| link.get("mtu").or(link.get(KEEP_LARGER)).is_some())
+        {
+            settings["link"][KEEP_LARGER] = link[KEEP_LARGER].as_bool().unwrap_or(false).into();
         }
         settings["unmanaged"] = layers
             .iter()
@@ -192,7 +235,7 @@ impl Config {
     }
 
     pub fn recipe_values(&self) -> Option<Value> {
-        self.file.recipe.as_ref().map(|_| self.recipe.clone())
+        Some(self.recipe.clone()).filter(|_| !self.leaves_vlan_mtu)
     }
 
     /// Picks the same NICs, and has the defaults for all settings but the `unmanaged` ones.

@@ -37,6 +37,12 @@ fn read(file: &include_dir::File) -> Option<Recipe> {
     })
 }
 
+/// What the recipe stood for up to release 2.1.0. A host that is upgraded keeps those values.
+pub fn values_of_2_1(name: &str) -> Option<Value> {
+    let all: Value = serde_json::from_str(include_str!("recipes-2.1.0.json")).ok()?;
+    all.get(name.to_ascii_lowercase()).cloned()
+}
+
 pub fn find(name: &str) -> Result<Recipe, String> {
     let mut known = Vec::new();
     for recipe in all() {

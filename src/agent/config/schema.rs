@@ -85,6 +85,8 @@ section!(Nics {
     exclude_from_jobs: Vec<String>,
     /// The least number of rails that a healthy host has.
     expect: Option<Ranged<0, 4096>>,
+    /// Without `include`, the recipe leaves out the NICs that jobs would not get, and a guest's virtual functions.
+    recipe_on_rails_only: bool,
     /// Lets the management path be managed like a rail.
     allow_management: bool,
     /// Names the management path, in place of asking the kernel.
@@ -93,6 +95,8 @@ section!(Nics {
 
 section!(Link {
     mtu: Option<Mtu>,
+    /// Makes the `mtu` beside it a floor.
+    keep_larger_mtu: bool,
 });
 
 section!(Qos {
@@ -128,6 +132,8 @@ section!(Routing {
     destinations: Vec<IpNet>,
     /// Puts the NIC's own subnet into its table.
     subnet: bool = true,
+    /// Keeps ordinary sockets from the gateway. Without it, an open connection that would move does.
+    rdma_only: Option<bool>,
     /// The first and the last of the tables that are ours.
     tables: [Table; 2] = [Ranged::of::<7000>(), Ranged::of::<7255>()],
     /// The first and the last of the rule priorities that are ours.
@@ -140,6 +146,8 @@ section!(Routing {
 section!(Arp {
     ignore: Ranged<0, 8> = Ranged::of::<1>(),
     announce: Ranged<0, 2> = Ranged::of::<2>(),
+    /// Sets those two for the whole host, where that is safe.
+    host_wide: bool = true,
     /// Without it, a strict filter is made loose and any other is left.
     rp_filter: Option<Ranged<0, 2>>,
     accept_local: Option<bool>,

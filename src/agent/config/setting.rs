@@ -58,11 +58,13 @@ settings! {
     Driver = "nics.driver", Inventory, Nothing;
     LinkState = "link.state", Link, Name;
     LinkAddress = "link.address", Link, Name;
+    RdmaDevice = "link.rdma", Link, Name;
     Mtu = "link.mtu", DisturbingValue, Name;
     Gid = "link.gid", Link, Name;
     Dcbx = "qos.dcbx", DisturbingValue, Name;
     Trust = "qos.trust", DisturbingValue, Name;
     Pfc = "qos.pfc", DisturbingValue, Name;
+    Lossless = "qos.lossless", Value, Name;
     CableLength = "qos.cable_length", Value, Name;
     Ets = "qos.ets", DisturbingValue, Name;
     Tos = "qos.tos", Value, Name;

@@ -35,6 +35,10 @@ pub struct Memory {
     pub rails: BTreeMap<String, SeenRail>,
     /// Each NIC's gateways that have ever answered, and how each did the last time.
     pub gateways: BTreeMap<String, BTreeMap<IpAddr, Answer>>,
+    /// The rails whose addresses were seen in use over another network.
+    pub rdma_only: BTreeSet<String>,
+    /// The InfiniBand and EFA ports that have been active, each with all that a pattern can match.
+    pub active_ports: BTreeMap<String, Vec<String>>,
     /// `None` in a file that release 2.0.0 wrote.
     pub this_boot: Option<BootMemory>,
 }
@@ -46,6 +50,7 @@ pub struct SeenRail {
     pub names: Vec<String>,
     pub had_ipv4: bool,
     pub had_ipv6: bool,
+    pub had_rdma: bool,
     pub is_virtual_function: bool,
 }
 
@@ -61,8 +66,6 @@ pub enum Answer {
 #[serde(default)]
 pub struct BootMemory {
     pub tables: Vec<TableRecord>,
-    /// The NICs whose tables are still as release 2.0.0 made them.
-    pub inherited_tables: BTreeSet<String>,
     /// The host-wide ARP values that we found before we raised them, by file name.
     pub arp_before_us: BTreeMap<String, u32>,
     /// Why the host-wide ARP values are unsafe. Guests come and go, so this stays once it is set.
@@ -90,11 +93,13 @@ impl TableRecord {
         self.is_usual(rule) || self.added_rules.contains(rule)
     }
 
-    /// Whether the rule has the table and the priority of this place in our range.
+    /// Whether the rule has the priority of this place in our range, and its table or the look of one that gives way.
     pub fn is_usual(&self, rule: &Rule) -> bool {
         !self.is_adopted
             && !rule.selective
-            && rule.table == self.table
+            && (rule.table == self.table
+                || (rule.skipped_length().is_some()
+                    && rule.source.prefix_len() == rule.source.max_prefix_len()))
             && rule.priority == self.priority
     }
 
@@ -152,10 +157,7 @@ impl Memory {
         if self.boot_id != boot_id {
             return BootMemory::default();
         }
-        self.this_boot.clone().unwrap_or_else(|| BootMemory {
-            inherited_tables: self.slots.keys().cloned().collect(),
-            ..BootMemory::default()
-        })
+        self.this_boot.clone().unwrap_or_default()
     }
 
     /// Returns `None` if that gateway has never answered on that NIC.
@@ -166,5 +168,10 @@ impl Memory {
 
 #[test]
 fn every_released_format_opens_whole() {
-    state_file::assert_opens_whole::<Memory>("engine.json");
+    state_file::assert_opens_whole_as::<Memory>("engine.json", |stored| {
+        // These tables were left alone until the next boot, and are now brought up to date at once.
+        stored
+            .get_mut("this_boot")
+            .and_then(|boot| boot.as_object_mut()?.remove("inherited_tables"));
+    });
 }

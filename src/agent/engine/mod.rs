@@ -32,4 +32,4 @@ pub use pass::{apply, preview};
 pub use rails::rails;
 pub use report::{Action, Item, Published, Report};
 pub use survey::{PortUse, Survey, remember_management};
-pub use undo::{planned_restore, restore};
+pub use undo::{planned_restore, remove_rules_that_give_way, restore};

@@ -4,7 +4,7 @@
 //! what those NICs, the lane and the configuration need.
 
 use super::access::{
-    dcb, dcqcn, firmware, hardware, jobs, neighbours, npu, paths, rdma_cm, routes, suspects,
+    dcb, dcqcn, firmware, hardware, jobs, neighbours, npu, paths, rdma_cm, routes, ssh, suspects,
     sysctl, topology,
 };
 use super::memory::Memory;
@@ -54,6 +54,7 @@ pub fn outline(root: &Root) -> Result<Snapshot> {
         rdma_ports,
         boot_id,
         uptime_seconds: host::uptime_seconds(root).unwrap_or(u64::MAX),
+        is_before_linux_6_1: host::kernel_version(root) < (6, 1),
         memory,
         paths: found_paths,
         ..Snapshot::default()
@@ -68,10 +69,22 @@ pub fn outline(root: &Root) -> Result<Snapshot> {
     Ok(snapshot)
 }
 
+/// Also reads what it takes to give each NIC its settings.
+pub fn outline_for(root: &Root, config: &Config) -> Result<Snapshot> {
+    let mut snapshot = outline(root)?;
+    if config.file.nics.recipe_on_rails_only && config.file.nics.include.is_none() {
+        snapshot.no_rails = topology::no_rails(root, &config.file.topology, &snapshot.rdma_ports);
+    }
+    Ok(snapshot)
+}
+
 /// Reads what the settings of one lane need.
 pub fn lane(root: &Root, config: &Config, options: Options, lane: Lane) -> Result<Snapshot> {
-    let mut snapshot = outline(root)?;
+    let mut snapshot = outline_for(root, config)?;
     let selection = Selection::make(&snapshot, config, options);
+    if lane == Lane::Kernel {
+        snapshot.fabric_ports = hardware::fabric_ports(root, &snapshot);
+    }
     match lane {
         Lane::Kernel => read_kernel_lane(root, config, options, &selection, &mut snapshot),
         Lane::Tools => read_tools_lane(root, config, options, &selection, &mut snapshot),
@@ -164,6 +177,7 @@ fn read_kernel_lane(
         let state = snapshot.interface_mut(nic.link.index);
         if let Some(mtu) = nic.settings.link.mtu
             && mtu.get() != nic.link.mtu
+            && !(nic.settings.link.keep_larger_mtu && nic.link.mtu > mtu.get())
         {
             state.file_with_other_mtu =
                 suspects::file_with_other_mtu(root, &nic.link.name, mtu.get());
@@ -183,7 +197,12 @@ fn read_kernel_lane(
             }
         }
     }
-    for id in snapshot.memory.rails.keys() {
+    for id in snapshot
+        .memory
+        .rails
+        .keys()
+        .chain(snapshot.memory.active_ports.values().flatten())
+    {
         if selection.target_with_id(id).is_none() && hardware::is_in_use_elsewhere(root, id) {
             snapshot.functions_in_use_elsewhere.insert(id.clone());
         }
@@ -371,4 +390,27 @@ pub fn everything(root: &Root, config: &Config) -> Result<Snapshot> {
         read_tool_settings(root, config, nic, port, Extent::Everything)
     });
     Ok(snapshot)
+}
+
+/// Notes where the open connections from these NICs' addresses leave.
+pub fn connections(nics: &[Nic], snapshot: &mut Snapshot) -> Result<()> {
+    let queries: std::collections::BTreeSet<_> = ssh::open_connections()?
+        .into_iter()
+        .map(|(_, query)| query)
+        .collect();
+    for nic in nics {
+        let own = snapshot.network.addresses_of(nic.link.index);
+        for query in queries
+            .iter()
+            .filter(|query| own.iter().any(|net| Some(net.addr()) == query.source))
+        {
+            let hops =
+                sys::netlink::route::lookup(*query).cannot("ask the kernel for its routes")?;
+            snapshot
+                .interface_mut(nic.link.index)
+                .connections
+                .extend(hops.into_iter().map(|hop| (query.destination, hop)));
+        }
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@ use super::options::Lane;
 use super::plan::{Decision, Selection};
 use super::write::Write;
 use crate::agent::config::setting::SettingId;
-use crate::sys::{ethtool::Pause, netlink::route::Family};
+use crate::sys::ethtool::Pause;
 use crate::types::paths;
 use serde::{Deserialize, Serialize};
 
@@ -124,36 +124,6 @@ impl Overwritten {
             written: self.value.clone(),
             ..self.with_writes(self.redo.clone())
         }
-    }
-
-    /// Of a NIC's routes, only the gateway of one family, if this line changed it.
-    pub fn only_gateway(&self, family: Family) -> Option<Self> {
-        let gateway_of = |write: &Write| match write {
-            Write::AddRoute(route) | Write::DeleteRoute(route) if route.family() == family => {
-                route.gateway
-            }
-            _ => None,
-        };
-        let narrow = |writes: &[Write]| {
-            Vec::from_iter(
-                writes
-                    .iter()
-                    .filter(|write| gateway_of(write).is_some())
-                    .cloned(),
-            )
-        };
-        let writes = narrow(&self.writes());
-        let gateway = gateway_of(writes.last()?)?;
-        Some(Self {
-            setting: SettingId::of_gateway(gateway).to_string(),
-            value: "auto".into(),
-            written: match writes.last()? {
-                Write::DeleteRoute(_) => gateway.to_string(),
-                _ => "as configured".into(),
-            },
-            redo: narrow(&self.redo),
-            ..self.with_writes(writes)
-        })
     }
 
     /// Release 2.0.0 turned global pause off with PFC, and did not store it.

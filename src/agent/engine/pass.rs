@@ -27,6 +27,14 @@ pub fn prepare(
 ) -> Result<(Snapshot, Plan)> {
     let mut snapshot = observe::lane(root, config, options, lane)?;
     let mut plan = plan::plan(&snapshot, config, options, lane);
+    if plan.has_new_routing
+        && plan
+            .due()
+            .any(|decision| decision.subject.setting.is_routing())
+    {
+        observe::connections(&plan.selection.managed, &mut snapshot)?;
+        plan = plan::plan(&snapshot, config, options, lane);
+    }
     let waiting = plan.nics_with_deferred_changes();
     if !waiting.is_empty() {
         observe::jobs(root, &waiting, &mut snapshot);

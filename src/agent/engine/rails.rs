@@ -31,7 +31,7 @@ fn rail_of(snapshot: &Snapshot, shared: &SharedRoutes, nic: &Nic) -> Rail {
     let mut gateways: Vec<_> = watched.keys().copied().collect();
     // A NIC whose routing is left to others can have a gateway too.
     if gateways.is_empty() {
-        let known = plan::choose_gateways(snapshot, shared, nic, &[]);
+        let known = plan::choose_gateways(snapshot, shared, nic);
         gateways.extend(known.iter().map(|gateway| gateway.address));
     }
     Rail {

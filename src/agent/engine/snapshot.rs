@@ -2,7 +2,6 @@
 
 use super::memory::Memory;
 use crate::agent::config::values::Switch;
-use crate::agent::topology::xml::Rendered;
 use crate::host::driver::Driver;
 use crate::host::gid::Gid;
 use crate::host::network::Network;
@@ -78,6 +77,10 @@ pub struct Snapshot {
     pub rdma_ports: Vec<PortRef>,
     /// The RDMA ports that have no interface in this network namespace.
     pub detached_ports: Vec<DetachedPort>,
+    /// The InfiniBand and EFA ports, which have no Ethernet link to go by.
+    pub fabric_ports: Vec<FabricPort>,
+    /// The functions that a recipe is not meant for, each with the reason. They are read only under such a recipe.
+    pub no_rails: BTreeMap<PciAddress, &'static str>,
     /// The functions of the adapter that manages an HGX board's NVSwitches, which are no rails.
     pub nvswitch_functions: Vec<PciAddress>,
     /// The remembered rails that have no interface here, because a pod or a guest holds it.
@@ -85,6 +88,7 @@ pub struct Snapshot {
     pub paths: Paths,
     pub boot_id: String,
     pub uptime_seconds: u64,
+    pub is_before_linux_6_1: bool,
     pub memory: Memory,
     /// By interface index. Only what the configuration manages is read.
     pub interfaces: BTreeMap<u32, InterfaceState>,
@@ -127,6 +131,8 @@ pub struct Paths {
     pub own_session: Vec<Route>,
     /// Every default route of the main table, used or not.
     pub main_defaults: Vec<Route>,
+    /// The default routes that source rules give to interfaces.
+    pub source_defaults: Vec<Route>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -146,6 +152,17 @@ pub struct DetachedPort {
     pub pci: Option<PciAddress>,
     pub transport: Transport,
     pub is_infiniband: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FabricPort {
+    /// The device's name, with the port's number unless that is 1.
+    pub name: String,
+    pub netdev: Option<String>,
+    /// All that a pattern can match.
+    pub names: Vec<String>,
+    /// `None` if it is active.
+    pub bad_state: Option<String>,
 }
 
 impl DetachedPort {
@@ -201,6 +218,8 @@ pub struct InterfaceState {
     /// What the kernel knows of each of the NIC's gateways.
     pub gateways: BTreeMap<IpAddr, Reading<Neighbour>>,
     pub has_virtual_functions: bool,
+    /// The peers of the open connections from its addresses, and their next hops. They are read only for new routing.
+    pub connections: Vec<(IpAddr, Route)>,
     /// Traffic from one of its addresses to a neighbour that leaves by another interface.
     pub wrong_egress: Option<WrongEgress>,
     pub dcqcn: Dcqcn,
@@ -285,10 +304,10 @@ pub enum DerivedTopology {
     /// NCCL could not parse a file for so many devices.
     TooLarge(String),
     /// There is no NIC to pair the GPUs with, and no template.
-    NoNic(Rendered),
+    NoNic(String),
     /// The PCI tree is flat, so the file cannot pair GPUs with NICs.
-    Unpaired(Rendered),
-    Paired(Rendered),
+    Unpaired(String),
+    Paired(String),
 }
 
 /// One NPU's port, in hccn_tool's words.

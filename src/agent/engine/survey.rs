@@ -18,7 +18,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn take(root: &Root, config: &Config) -> Result<Self> {
-        let snapshot = observe::outline(root)?;
+        let snapshot = observe::outline_for(root, config)?;
         Ok(Self {
             selection: Selection::make(&snapshot, config, Options::default()),
             network: snapshot.network,
@@ -78,10 +78,14 @@ impl<'a> PortUse<'a> {
             Some(vlan) if vlan.link.lower.is_some() => &vlan.names,
             _ => &names,
         };
+        let managed = nic.filter(|nic| survey.is_some_and(|survey| survey.is_managed(nic)));
         Self {
             nic,
-            is_picked: config.file.nics.picks(deciding),
-            tos: config.for_nic(deciding).qos.tos(),
+            is_picked: managed.is_some() || config.file.nics.picks(deciding),
+            tos: managed.map_or_else(
+                || config.for_nic(deciding).qos.tos(),
+                |nic| nic.settings.qos.tos(),
+            ),
             names,
         }
     }

@@ -3,18 +3,16 @@
 use super::access::{hardware, routes};
 use super::device::Device;
 use super::options::{Lane, Options};
-use super::overwritten::{Key, Overwritten, plan_undo};
+use super::overwritten::{Overwritten, plan_undo};
 use super::plan::{self, Selection};
 use super::report::{Action, Item};
 use super::snapshot::{Reading, Snapshot};
 use super::write::Write;
 use super::{execute, observe, undo_log};
 use crate::agent::config::Config;
-use crate::agent::config::setting::{Nature, SettingId};
-use crate::agent::config::values::Gateway;
-use crate::sys::{Root, netlink::route::Family};
-use crate::types::{Progress, Result, Status};
-use std::collections::BTreeSet;
+use crate::agent::config::setting::Nature;
+use crate::sys::Root;
+use crate::types::{Context, Progress, Result, Status};
 
 pub struct Undo<'a> {
     config: &'a Config,
@@ -31,32 +29,6 @@ impl<'a> Undo<'a> {
             snapshot,
             selection,
         })
-    }
-
-    /// Leaves out the values that the configuration decides, since a pass brings those back in one step.
-    /// A gateway stays in where it has "auto", which keeps any gateway that is in our table.
-    pub fn undecided(&self, lines: &[Overwritten], decided: &BTreeSet<Key>) -> Vec<Overwritten> {
-        let mut undecided = Vec::new();
-        for line in lines
-            .iter()
-            .filter(|line| line.setting != SettingId::RoutingLeftovers.to_string())
-        {
-            // An ARP default accepts several values, so a pass would leave this one.
-            if !decided.contains(&line.key()) || line.setting.starts_with("arp.") {
-                undecided.push(line.clone());
-            } else if let Some(nic) = self
-                .selection
-                .managed
-                .iter()
-                .find(|nic| nic.target.id == line.nic)
-            {
-                let automatic = Family::BOTH
-                    .into_iter()
-                    .filter(|family| plan::gateway_choice(nic, *family) == Gateway::Auto);
-                undecided.extend(automatic.filter_map(|family| line.only_gateway(family)));
-            }
-        }
-        undecided
     }
 
     fn is_busy(&self, device: &Device) -> bool {
@@ -84,23 +56,15 @@ impl<'a> Undo<'a> {
         Some(item)
     }
 
-    /// Routes hold the interface indexes and the gateways of their own boot. Only those through a
-    /// gateway still need deleting, since `gateway = "auto"` would keep them.
     fn perform(&self, line: &Overwritten, device: &Device, write: Write) -> Result<()> {
-        let perform =
-            |write| execute::perform_all(device, &[write], self.config.file.service.tool_timeout);
-        let is_of_this_boot = line.boot_id == self.snapshot.boot_id;
-        // A link or an address may have gone since. The next pass judges the routes.
-        match write {
-            Write::AddRoute(_) | Write::DeleteRoute(_) if is_of_this_boot => drop(perform(write)),
-            Write::DeleteRoute(mut route) if route.gateway.is_some() => {
-                route.interface = device.target().map_or(0, |target| target.index);
-                drop(perform(Write::DeleteRoute(route)));
-            }
-            Write::AddRoute(_) | Write::DeleteRoute(_) => {}
-            _ => perform(write)?,
+        let is_route = matches!(write, Write::AddRoute(_) | Write::DeleteRoute(_));
+        // Routes hold the interface indexes of their own boot.
+        if is_route && line.boot_id != self.snapshot.boot_id {
+            return Ok(());
         }
-        Ok(())
+        let result = execute::perform_all(device, &[write], self.config.file.service.tool_timeout);
+        // A link or an address may have gone since. The next pass judges the routes.
+        if is_route { Ok(()) } else { result }
     }
 
     /// Writing a value that is already there is harmless. A NIC that is gone has nothing to put back.
@@ -167,6 +131,12 @@ impl<'a> Undo<'a> {
                 .into_iter()
                 .filter(|line| line.undo.is_some()),
         );
+        // Whoever has put a shared address there since needs the host-wide values as they are.
+        if plan::shared_address_holder(&self.snapshot).is_some() {
+            lines.retain(|line| {
+                !line.nic.is_empty() || !matches!(line.writes()[..], [Write::Sysctl { .. }])
+            });
+        }
         for line in &mut lines {
             line.add_forgotten_pause(&self.selection);
         }
@@ -227,4 +197,22 @@ pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> 
         progress.warn(&format!("{} {} stays as it is, since a pod or a guest holds that NIC; `uninstall --restore` puts it back to {} once it has returned", line.nic, line.setting, line.value));
     }
     undo_log::replace(&held).map(|()| failures)
+}
+
+/// Deletes our rules but each address's last, for a release that would take them for another tool's.
+pub fn remove_rules_that_give_way(config: &Config) -> Result<()> {
+    let snapshot = observe::outline(&Root::live())?;
+    let records = plan::records(&snapshot, config, &snapshot.memory.slots);
+    let mut ours = snapshot
+        .network
+        .rules()
+        .iter()
+        .filter(|rule| records.iter().any(|record| record.owns_rule(rule)));
+    ours.try_for_each(|rule| {
+        if rule.takes_all() {
+            Ok(())
+        } else {
+            rule.delete().cannot(format_args!("delete the rule {rule}"))
+        }
+    })
 }

@@ -114,6 +114,11 @@ impl<'a> Reporter<'a> {
     }
 
     fn log(&self, item: &Item, old: Option<&Item>) {
+        if let Some(old) = old.filter(|old| {
+            old.found != item.found && item.setting == SettingId::LinkState.to_string()
+        }) {
+            history::record_link(old, item, self.progress);
+        }
         if let Some(was) = &item.was {
             return self
                 .progress

@@ -46,6 +46,7 @@ fn net_of(device: &RdmaDevice) -> Net {
     Net {
         name: device.name.clone(),
         netdev: device.ports.iter().find_map(|port| port.netdev.clone()),
+        is_infiniband: device.ports.iter().any(|port| port.is_infiniband()),
         gigabits: device.ports.iter().filter_map(|port| port.gigabits()).max(),
     }
 }

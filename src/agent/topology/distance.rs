@@ -6,6 +6,8 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+const INFINIBAND_CLASS: u32 = 0x0207;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Distance {
@@ -73,6 +75,43 @@ pub struct Row<'a> {
 }
 
 impl Topology {
+    /// A port that has trained below its rate is still a rail, so each has the best rate of its model.
+    fn rate_of_model(&self, nic: &Device) -> Option<u32> {
+        let same = self
+            .nics()
+            .filter(|other| other.function.ids == nic.function.ids);
+        same.flat_map(|other| &other.nets)
+            .filter_map(|net| net.gigabits)
+            .max()
+    }
+
+    /// The NICs for storage and the front end, which slow a job that is allowed to use them, each with the reason.
+    pub fn side_networks(&self) -> Vec<(PciAddress, &'static str)> {
+        let is_infiniband = |nic: &Device| {
+            nic.function.class >> 8 == INFINIBAND_CLASS
+                || nic.nets.iter().any(|net| net.is_infiniband)
+        };
+        let mostly_infiniband =
+            self.nics().filter(|nic| is_infiniband(nic)).count() * 2 >= self.nics().count();
+        let best = Vec::from_iter(
+            self.accelerators()
+                .flat_map(|gpu| self.nearest_nics(gpu))
+                .map(|nic| nic.function.address),
+        );
+        let reason = |nic: &Device| {
+            if is_infiniband(nic) != mostly_infiniband {
+                return Some("a job cannot mix InfiniBand and RoCE");
+            }
+            (self.locality != Locality::Unknown
+                && !best.is_empty()
+                && !best.contains(&nic.function.address))
+            .then_some("it is no GPU's best NIC")
+        };
+        self.nics()
+            .filter_map(|nic| Some((nic.function.address, reason(nic)?)))
+            .collect()
+    }
+
     /// The nearest, of those the fastest, and of those the ones that share the most switches.
     pub fn nearest_nics(&self, gpu: &Device) -> Vec<&Device> {
         let rank = |nic: &Device| {
@@ -86,11 +125,7 @@ impl Topology {
                 .count();
             (
                 Distance::between(gpu, nic),
-                Reverse((
-                    nic.nets.iter().filter_map(|net| net.gigabits).max(),
-                    lanes,
-                    shared,
-                )),
+                Reverse((self.rate_of_model(nic), lanes, shared)),
             )
         };
         let best = self.nics().map(rank).min();

@@ -30,6 +30,8 @@ pub struct Net {
     pub name: String,
     pub netdev: Option<String>,
     pub gigabits: Option<u32>,
+    #[serde(skip)]
+    pub is_infiniband: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]

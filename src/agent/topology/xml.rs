@@ -1,12 +1,12 @@
 //! Renders NCCL's topology file as text.
 //!
-//! NCCL fills in nothing above a NIC that the file lists by name. From 2.22 it also takes two
-//! ranks' copies of an element for different ones unless all their attributes agree. So a file
-//! that names NICs has every attribute that NCCL would add. It has no `gpu`, `nvlink` or
-//! `host_hash`, so that NCCL still detects those.
+//! It lists NICs by address only: NCCL finds a `net` by its name and then ignores its place, and a pod's
+//! devices may have other names. From 2.22 NCCL takes two ranks' copies of an element for different ones
+//! unless all their attributes agree, so the file has every attribute that NCCL would add. It has no
+//! `gpu`, `nvlink` or `host_hash`, so that NCCL still detects those.
 
 use super::dialect;
-use super::model::{BRIDGE_CLASS, Device, Function, ID_NAMES, Topology};
+use super::model::{BRIDGE_CLASS, Device, Function, ID_NAMES, Locality, Topology};
 use super::tree::{Branch, Node};
 use crate::host::cpu::Processor;
 use crate::types::{Error, Result, paths};
@@ -23,39 +23,36 @@ const SPEEDS: [(f32, &str); 6] = [
     (2.5, "2.5 GT/s"),
 ];
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Rendered {
-    pub text: String,
-    /// Why the file names no NIC, and leaves it to NCCL to find them and to complete the rest.
-    pub caveat: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum NicNames {
-    Listed,
-    LeftOut,
-}
-
 type Attributes = Vec<(&'static str, String)>;
 
-pub fn render(topology: &Topology) -> Result<Rendered> {
+/// Whether the file could only make NCCL choose worse. Before 2.27 NCCL gives a `cpu` from a file no
+/// `host_hash`, and so takes the hosts of one NVLink domain for one. Only Grace hosts join such domains.
+fn is_better_empty(topology: &Topology) -> bool {
+    match topology.locality {
+        Locality::Template | Locality::Configuration => false,
+        Locality::Unknown => true,
+        Locality::Sysfs
+            if topology
+                .devices
+                .iter()
+                .all(|device| device.switches.is_empty()) =>
+        {
+            true
+        }
+        Locality::Sysfs => !matches!(
+            topology.processor,
+            Some(Processor::X86 { .. } | Processor::Ppc64)
+        ),
+    }
+}
+
+pub fn render(topology: &Topology) -> Result<String> {
     let nodes = topology.tree(|device| device.accelerator.is_none() || device.is_nvidia_gpu());
-    let unknown = nodes
-        .iter()
-        .find_map(|node| cpu_details(topology, node).err());
-    let names = match unknown {
-        Some(_) => NicNames::LeftOut,
-        None => NicNames::Listed,
-    };
     let mut cpus = Vec::new();
-    for node in &nodes {
+    for node in nodes.iter().filter(|_| !is_better_empty(topology)) {
         let mut attributes = vec![("numaid", node.numa_node.map_or(-1, i64::from).to_string())];
         attributes.extend(cpu_details(topology, node).unwrap_or_default());
-        cpus.extend(element(
-            "cpu",
-            &attributes,
-            pci_elements(&node.branches, names),
-        ));
+        cpus.extend(element("cpu", &attributes, pci_elements(&node.branches)));
     }
     let system = element("system", &vec![("version", "1".into())], cpus).join("\n");
     let text = format!(
@@ -69,14 +66,11 @@ pub fn render(topology: &Topology) -> Result<Rendered> {
              add \"topology\" to `unmanaged`",
         ));
     }
-    let caveat = unknown.map(|cause| {
-        format!("the file lists NICs by address only and NCCL completes it, because {cause}")
-    });
-    Ok(Rendered { text, caveat })
+    Ok(text)
 }
 
-/// All that NCCL would add to a `cpu` element, or why that cannot be written.
-fn cpu_details(topology: &Topology, node: &Node) -> Result<Attributes, String> {
+/// All that NCCL would add to a `cpu` element. Where that cannot be written, NCCL completes it.
+fn cpu_details(topology: &Topology, node: &Node) -> Option<Attributes> {
     let mut attributes = Vec::new();
     if let Some(number) = node.numa_node
         && let Some(mask) = topology
@@ -84,12 +78,7 @@ fn cpu_details(topology: &Topology, node: &Node) -> Result<Attributes, String> {
             .get(&number)
             .and_then(|cpus| cpus.mask.as_ref())
     {
-        let Some(affinity) = affinity(mask) else {
-            return Err(format!(
-                "the CPU mask of NUMA node {number} is longer than NCCL reads"
-            ));
-        };
-        attributes.push(("affinity", affinity.into()));
+        attributes.push(("affinity", affinity(mask)?.into()));
     }
     match &topology.processor {
         Some(Processor::Arm64) => attributes.push(("arch", "arm64".into())),
@@ -106,9 +95,9 @@ fn cpu_details(topology: &Topology, node: &Node) -> Result<Attributes, String> {
                 ("modelid", model.to_string()),
             ]);
         }
-        _ => return Err("/proc/cpuinfo does not name the processor".into()),
+        _ => return None,
     }
-    Ok(attributes)
+    Some(attributes)
 }
 
 /// The kernel pads a mask to the number of CPUs that could ever be plugged in. Those leading
@@ -175,22 +164,22 @@ fn element(name: &str, attributes: &Attributes, children: Vec<String>) -> Vec<St
     lines
 }
 
-fn pci_elements(branches: &[Branch], names: NicNames) -> Vec<String> {
+fn pci_elements(branches: &[Branch]) -> Vec<String> {
     let mut lines = Vec::new();
     for branch in branches {
         match branch {
             Branch::Switch(switch, below) => {
                 let attributes = pci_attributes(switch, BRIDGE_CLASS);
-                lines.extend(element("pci", &attributes, pci_elements(below, names)));
+                lines.extend(element("pci", &attributes, pci_elements(below)));
             }
-            Branch::Device(device) => lines.extend(device_element(device, branches, names)),
+            Branch::Device(device) => lines.extend(device_element(device, branches)),
         }
     }
     lines
 }
 
 /// The functions of one card share its link, so they go under the first, as in NCCL's own dumps.
-fn device_element(device: &Device, siblings: &[Branch], names: NicNames) -> Vec<String> {
+fn device_element(device: &Device, siblings: &[Branch]) -> Vec<String> {
     let mut card = Vec::new();
     for sibling in siblings {
         if let Branch::Device(other) = sibling
@@ -205,21 +194,11 @@ fn device_element(device: &Device, siblings: &[Branch], names: NicNames) -> Vec<
     {
         return Vec::new();
     }
-    let mut nets = Vec::new();
-    for net in card.iter().flat_map(|function| &function.nets) {
-        if names == NicNames::Listed && is_plain(&net.name) {
-            nets.extend(element(
-                "net",
-                &vec![("name", net.name.clone())],
-                Vec::new(),
-            ));
-        }
-    }
-    let attributes = pci_attributes(&device.function, NIC_CLASS);
-    if nets.is_empty() {
-        return element("pci", &attributes, Vec::new());
-    }
-    element("pci", &attributes, element("nic", &Vec::new(), nets))
+    element(
+        "pci",
+        &pci_attributes(&device.function, NIC_CLASS),
+        Vec::new(),
+    )
 }
 
 fn is_same_nic(one: &Device, other: &Device) -> bool {
@@ -229,7 +208,7 @@ fn is_same_nic(one: &Device, other: &Device) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::model::{Cpus, Locality, Net};
+    use super::super::model::{Cpus, Net};
     use super::*;
     use crate::host::accelerator::{Accelerator, Kind, Vendor};
     use crate::types::PciAddress;
@@ -278,6 +257,7 @@ mod tests {
                 name,
                 netdev: None,
                 gigabits: None,
+                is_infiniband: true,
             })
             .collect();
         Device {
@@ -295,15 +275,11 @@ mod tests {
         let pci = r#"<pci busid="[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]" class="0x[0-9a-f]{6}"( (subsystem_)?(vendor|device)="0x[0-9a-f]{4}"){4}"#;
         let link = r#" link_speed="((2\.5|5|8|16|32) GT/s|64\.0 GT/s PCIe)?" link_width="\d+"/?>"#;
         let details = r#"( affinity="[0-9a-f,]{1,253}")? arch="x86_64" vendor="AuthenticAMD""#;
-        let optional = if xml.contains("<net") { "" } else { "?" };
-        let cpu =
-            format!(r#"<cpu numaid="(-1|\d+)"({details} familyid="175" modelid="17"){optional}>"#);
-        let others =
-            format!(r#"<system version="1"/?>|{cpu}|<nic>|<net name="[^"<>&\s]{{1,253}}"/>"#);
-        let line_rule = regex_lite::Regex::new(&format!(
-            "^ *({pci}{link}|{others}|</(system|cpu|pci|nic)>)$"
-        ))
-        .unwrap();
+        let cpu = format!(r#"<cpu numaid="(-1|\d+)"({details} familyid="175" modelid="17")?>"#);
+        let others = format!(r#"<system version="1"/?>|{cpu}"#);
+        let line_rule =
+            regex_lite::Regex::new(&format!("^ *({pci}{link}|{others}|</(system|cpu|pci)>)$"))
+                .unwrap();
         let (comment, body) = xml.split_once('\n').unwrap();
         assert!(comment.starts_with("<!-- ") && comment.ends_with("-->"));
         let (mut open, mut elements) = (vec![("", 0)], 0);
@@ -320,15 +296,8 @@ mod tests {
             }
             let (parent, children) = open.last_mut().unwrap();
             assert!(
-                [
-                    "/system",
-                    "system/cpu",
-                    "cpu/pci",
-                    "pci/pci",
-                    "pci/nic",
-                    "nic/net"
-                ]
-                .contains(&format!("{parent}/{name}").as_str())
+                ["/system", "system/cpu", "cpu/pci", "pci/pci"]
+                    .contains(&format!("{parent}/{name}").as_str())
             );
             (*children, elements) = (*children + 1, elements + 1);
             assert!(*children <= 32 && elements <= 256);
@@ -349,7 +318,7 @@ mod tests {
         ) {
             let count = places.len();
             match render(&host(places, &mask)) {
-                Ok(rendered) => assert_nccl_reads(&rendered.text),
+                Ok(rendered) => assert_nccl_reads(&rendered),
                 Err(_) => prop_assert!(count > 24),
             }
         }
@@ -391,36 +360,40 @@ mod tests {
     }
 
     #[test]
-    fn arm_has_only_an_architecture() {
-        let grace = Topology {
-            processor: Some(Processor::Arm64),
-            ..one_nic("ff")
+    fn where_nvlink_may_span_hosts_or_the_tree_is_flat_the_file_says_nothing_unasked() {
+        let render_with = |processor, locality| {
+            render(&Topology {
+                processor,
+                locality,
+                ..one_nic("ff")
+            })
+            .unwrap()
         };
-        let text = render(&grace).unwrap().text;
+        for text in [
+            render_with(Some(Processor::Arm64), Locality::Sysfs),
+            render_with(None, Locality::Sysfs),
+            render_with(one_nic("ff").processor, Locality::Unknown),
+        ] {
+            assert!(text.ends_with("-->\n<system version=\"1\"/>\n"), "{text}");
+        }
         assert!(
-            text.contains(r#"<cpu numaid="0" affinity="ff" arch="arm64">"#),
-            "{text}"
+            render_with(Some(Processor::Arm64), Locality::Template)
+                .contains(r#"<cpu numaid="0" affinity="ff" arch="arm64">"#)
         );
     }
 
     #[test]
-    fn a_padded_mask_is_shortened_and_the_nics_stay_listed() {
-        let rendered = render(&one_nic(&format!("{}0000ffff", "00000000,".repeat(255)))).unwrap();
-        assert!(rendered.text.contains("0000ffff\"") && rendered.text.contains("mlx5_0"));
-        assert_eq!(rendered.caveat, None);
-    }
-
-    #[test]
-    fn what_cannot_be_known_leaves_a_file_that_nccl_completes() {
-        let unnamed = Topology {
-            processor: None,
-            ..one_nic("ff")
-        };
-        let huge = one_nic(&["ffffffff"; 29].join(","));
-        for (topology, cause) in [(unnamed, "cpuinfo"), (huge, "CPU mask")] {
-            let rendered = render(&topology).unwrap();
-            assert!(!rendered.text.contains("<net") && rendered.text.contains("0x020700"));
-            assert!(rendered.caveat.unwrap().contains(cause));
-        }
+    fn a_padded_mask_is_shortened_and_one_that_is_too_long_is_left_to_nccl() {
+        assert!(
+            render(&one_nic(&format!("{}0000ffff", "00000000,".repeat(255))))
+                .unwrap()
+                .contains("0000ffff\"")
+        );
+        let text = render(&one_nic(&["ffffffff"; 29].join(","))).unwrap();
+        assert!(
+            text.contains(r#"<cpu numaid="0">"#)
+                && text.contains("0x020700")
+                && !text.contains("mlx5_0")
+        );
     }
 }

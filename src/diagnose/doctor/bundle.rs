@@ -3,6 +3,7 @@
 //!
 //! The list of files is traced from the commands themselves, so it cannot fall behind them.
 
+use super::excerpt;
 use super::{HostFacts, examine, secrets::Redactor};
 use crate::agent::change::InForce;
 use crate::agent::history;
@@ -32,8 +33,6 @@ const EXTRA_FILES: [&str; 9] = [
     paths::PAUSES,
     paths::TRUST,
 ];
-/// These may hold anything, and only their NCCL and UCX lines are of use.
-const ENVIRONMENT_FILES: [&str; 2] = ["/etc/environment", "/etc/profile.d"];
 /// These hold user data and keys. support/detect.json has what was concluded from them.
 const CLOUD_FILES: [&str; 2] = ["/run/cloud-init", "/etc/cloud"];
 /// Each is run if it is installed, and its output is stored under the name before it.
@@ -102,17 +101,6 @@ fn is_below_any(path: &Path, places: &[&str]) -> bool {
     places.iter().any(|place| path.starts_with(place))
 }
 
-fn job_variables_in(text: &str) -> String {
-    let mut kept = String::new();
-    for line in text.lines() {
-        if line.contains("NCCL_") || line.contains("UCX_") {
-            kept += line;
-            kept.push('\n');
-        }
-    }
-    kept
-}
-
 /// As much of a file as may leave the host.
 fn content(path: &Path, redactor: &Redactor) -> Option<Vec<u8>> {
     if is_below_any(path, &CLOUD_FILES) {
@@ -123,11 +111,11 @@ fn content(path: &Path, redactor: &Redactor) -> Option<Vec<u8>> {
     if path.starts_with("/sys") || path.ends_with("modules.dep") {
         return Some(bytes);
     }
-    let mut text = String::from_utf8_lossy(&bytes).into_owned();
-    if is_below_any(path, &ENVIRONMENT_FILES) {
-        text = job_variables_in(&text);
-    }
-    Some(redactor.clean(&text).into())
+    Some(
+        redactor
+            .clean(&excerpt::of(path, &String::from_utf8_lossy(&bytes)))
+            .into(),
+    )
 }
 
 /// A link's target, made relative so that it stays inside the unpacked bundle.
@@ -204,11 +192,16 @@ fn outputs() -> Result<Vec<(String, String)>> {
     });
     let root = Root::live();
     if let Some(log) = volatile::kernel_log(&root) {
-        outputs.push((volatile::KERNEL_LOG.into(), log));
+        let without_boot_options =
+            |line: &str| (!line.to_lowercase().contains("command line")).then(|| line.into());
+        outputs.push((
+            volatile::KERNEL_LOG.into(),
+            excerpt::by_line(&log, without_boot_options),
+        ));
     }
     outputs.push((
         volatile::JOB_ENVIRONMENT.into(),
-        volatile::job_environment(&root),
+        excerpt::by_line(&volatile::job_environment(&root), excerpt::job_variable),
     ));
     Ok(outputs)
 }

@@ -20,7 +20,7 @@ const NAMING_RULE: &str =
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Remedy {
-    /// Fix governor, memlock and udev-naming where `doctor` warns of them, but not acs
+    /// Fix governor and memlock where `doctor` warns of them, but not udev-naming or acs
     All,
     Governor,
     Memlock,
@@ -154,6 +154,12 @@ fn acs_unit() -> String {
 }
 
 fn plan_acs(facts: &HostFacts) -> Result<Vec<FixStep>> {
+    if acs::has_data_direct(facts) {
+        return Err(Error::failed(format!(
+            "ACS is left alone: {}",
+            acs::DATA_DIRECT
+        )));
+    }
     let mut steps = Vec::new();
     for bridge in acs::bridges(facts) {
         match acs::state_of(facts, bridge) {
@@ -186,7 +192,6 @@ fn remedies_for_warnings(facts: &HostFacts) -> Vec<Remedy> {
         let remedy = match finding.id {
             "governor" => Remedy::Governor,
             "memlock" => Remedy::Memlock,
-            "udev-naming" => Remedy::UdevNaming,
             _ => continue,
         };
         // Where a check could not tell, its remedy's plan says what cannot be read.

@@ -3,6 +3,7 @@
 
 pub mod bundle;
 mod checks;
+mod excerpt;
 mod facts;
 pub mod fix;
 mod read;

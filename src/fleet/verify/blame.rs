@@ -85,6 +85,9 @@ impl<'a> Inquiry<'a> {
         };
         for fault in PortFault::OF_PATHS {
             inquiry.look_for(fault);
+            if fault == PortFault::DeadPort {
+                inquiry.look_for_wrong_gateways();
+            }
         }
         inquiry.excuse_groups();
         inquiry
@@ -205,6 +208,23 @@ impl<'a> Inquiry<'a> {
         }
         for port in guilty {
             self.blames[port] = Some(Blame::Own(fault));
+        }
+    }
+
+    /// A port that reaches a neighbour is not dead. If its gateway is silent and others' are not, it is still the odd one.
+    fn look_for_wrong_gateways(&mut self) {
+        let is_silent = |port| self.verdict_of_gateway(port, PortFault::DeadPort);
+        let ports = 0..self.nics.len();
+        if !ports.clone().any(|port| is_silent(port) == Some(false)) {
+            return;
+        }
+        let is_guilty = |port: &usize| {
+            self.blames[*port].is_none()
+                && is_silent(*port) == Some(true)
+                && !self.peers(*port, PortFault::DeadPort, true).is_empty()
+        };
+        for port in Vec::from_iter(ports.filter(is_guilty)) {
+            self.blames[port] = Some(Blame::Own(PortFault::WrongGateway));
         }
     }
 

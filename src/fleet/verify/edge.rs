@@ -16,6 +16,8 @@ pub enum PortFault {
     OtherMtu,
     SwappedCables,
     DeadPort,
+    /// It reaches some neighbours, but not its gateway, which works for others.
+    WrongGateway,
     SmallMtu,
     DscpChanged,
     Loss,
@@ -42,6 +44,9 @@ impl PortFault {
                 "Check its switch port's VLAN, its address and its cable. \
                  Two dead ports on one host may be swapped cables."
             }
+            Self::WrongGateway => {
+                "If the host was moved, give it an address and a gateway of its new rack."
+            }
             Self::SmallMtu => "Raise the MTU of the switch port.",
             Self::DscpChanged => "Make the switch port trust DSCP, and not rewrite it.",
             Self::Loss => {
@@ -62,7 +67,7 @@ pub struct Edge<'a> {
 /// Whether the path shows this fault, or `None` if it cannot tell.
 pub fn shows(path: &Path, fault: PortFault, usual_mtu: u32) -> Option<bool> {
     match fault {
-        PortFault::NoLink | PortFault::OtherMtu => None,
+        PortFault::NoLink | PortFault::OtherMtu | PortFault::WrongGateway => None,
         PortFault::SwappedCables => Some(path.found_on.is_some()),
         PortFault::DeadPort => Some(path.is_silent()),
         _ if path.is_silent() => None,

@@ -75,6 +75,7 @@ fn symptom(fault: PortFault) -> &'static str {
         PortFault::OtherMtu => "another MTU",
         PortFault::SwappedCables => "cabled to another rail",
         PortFault::DeadPort => "no packet passes",
+        PortFault::WrongGateway => "the gateway does not answer",
         PortFault::SmallMtu => "packets of the full MTU do not pass",
         PortFault::DscpChanged => "the DSCP comes back changed",
         PortFault::Loss => "packets are lost",
@@ -148,6 +149,9 @@ impl Case<'_> {
                     "its cable is swapped with that of {}",
                     other.unwrap_or("another NIC")
                 )
+            }
+            PortFault::WrongGateway => {
+                "its gateway does not answer, so it reaches only its own segment".into()
             }
             PortFault::DeadPort => "dead port: it has a link, and no packet passes".into(),
             PortFault::SmallMtu => {

@@ -115,6 +115,8 @@ pub enum Step {
     /// Stops the service if it runs a program that is gone.
     StopReplacedService,
     StopUnit(&'static str),
+    /// Deletes the rules that a release before 2.2.0 would not know for its own, unless a service runs.
+    RemoveNewerRules,
     /// Undoes what has been put in force since the restore point.
     TakeBackConfig,
     /// Puts back the restore point's configuration and state.

@@ -218,13 +218,18 @@ fn one_nic_can_differ_from_the_rest_only_afterwards() {
 }
 
 #[test]
+fn loading_a_module_is_listed() {
+    assert_imports("modprobe nvidia-peermem #!\nmodprobe -r mlx5_ib #!", "");
+}
+
+#[test]
 fn the_usual_guards_cast_no_doubt() {
     let script = r#"set -euo pipefail
         die() { echo "$*" >&2; exit 1; }
         [ "$(id -u)" -eq 0 ] || die "run as root"
         command -v mlnx_qos >/dev/null 2>&1 || die "no mlnx_qos"
         [ -d /sys/class/net/ens1 ] || die "no NIC"
-        modprobe rdma_cm
+        modprobe -n rdma_cm
         PORTS="${PORTS:-ens1}"
         for port in $PORTS; do
           if [ ! -d "/sys/class/net/$port" ]; then continue; fi

@@ -96,7 +96,7 @@ const HARMLESS: [&str; 48] = [
 ];
 
 /// Programs that are known to have nothing to do with a NIC, unless an argument says so.
-const EVERYDAY: [&str; 36] = [
+const EVERYDAY: [&str; 35] = [
     "sed",
     "find",
     "xargs",
@@ -132,7 +132,6 @@ const EVERYDAY: [&str; 36] = [
     "pwd",
     "mount",
     "mktemp",
-    "modprobe",
 ];
 
 pub fn is_relevant(text: &str) -> bool {
@@ -177,7 +176,9 @@ fn key_in_tlv(arguments: &[&str]) -> Option<&'static str> {
 
 fn only_prepares_or_reads(program: &str, arguments: &[&str]) -> bool {
     match (program, arguments) {
-        ("modprobe", _) => !arguments.iter().any(|word| word.contains('=')),
+        ("modprobe", _) => arguments
+            .iter()
+            .any(|word| ["-n", "--dry-run", "-c", "--show-depends"].contains(word)),
         ("command", ["-v" | "-V", ..]) | ("mst", ["start" | "status", ..]) => true,
         ("ethtool", [_] | ["-i" | "-S" | "-a" | "-k" | "-g" | "-l" | "-c" | "-m", _]) => true,
         ("rdma", [_] | [_, "show", ..]) => true,

@@ -20,6 +20,7 @@ pub const LOCAL_TABLE: u32 = 255;
 pub(super) const PROTOCOL: RouteProtocol = RouteProtocol::Kernel;
 pub(super) const HEADER: usize = 12;
 pub(super) const RTA_VIA: u16 = 18;
+const RTA_ENCAP: u16 = 22;
 pub(super) const RTA_NH_ID: u16 = 30;
 const METRIC_MTU: u16 = 2;
 /// The length of `struct rtnexthop`.
@@ -91,6 +92,12 @@ pub struct Route {
     /// The path's MTU, where it is below the interface's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mtu: Option<u32>,
+    /// All of its metrics as the kernel gave them, if it has any besides the MTU.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<u8>,
+    /// Its packets get a further header, as for MPLS, which we cannot copy.
+    #[serde(skip)]
+    pub is_encapsulated: bool,
 }
 
 impl fmt::Display for Route {
@@ -154,7 +161,13 @@ pub fn parse(payload: &[u8]) -> Option<Vec<Route>> {
             libc::RTA_TABLE => route.table = number(value)?,
             libc::RTA_DST => route.destination = IpNet::new(ip_address(value)?, header[1]).ok()?,
             libc::RTA_PRIORITY => route.metric = number(value)?,
-            libc::RTA_METRICS => route.mtu = attribute(value, METRIC_MTU).and_then(number),
+            libc::RTA_METRICS => {
+                route.mtu = attribute(value, METRIC_MTU).and_then(number);
+                if attributes(value).any(|(metric, _)| metric != METRIC_MTU) {
+                    route.metrics = value.into();
+                }
+            }
+            RTA_ENCAP => route.is_encapsulated = true,
             libc::RTA_OIF => hops = vec![(number(value)?, gateway_in(rest))],
             libc::RTA_MULTIPATH => hops = multipath_hops(value)?,
             RTA_NH_ID => nexthop_object = number(value),
@@ -292,6 +305,11 @@ pub fn lookup(query: Query) -> io::Result<Vec<Route>> {
     );
     message.header.destination_prefix_length = host_prefix;
     message.header.flags = RouteFlags::FibMatch;
+    // Without this, IPv4 names the main table for every route. IPv6 refuses the flag.
+    message
+        .header
+        .flags
+        .set(RouteFlags::LookupTable, query.destination.is_ipv4());
     if let Some(source) = query.source {
         message.header.source_prefix_length = host_prefix;
         message
@@ -328,6 +346,8 @@ impl Route {
             metric: 0,
             kind: RouteKind::Unicast,
             mtu: None,
+            metrics: Vec::new(),
+            is_encapsulated: false,
         }
     }
 
@@ -335,13 +355,6 @@ impl Route {
         Self {
             gateway: Some(gateway),
             ..Self::on_link(table, destination, interface)
-        }
-    }
-
-    pub fn throw(table: u32, destination: IpNet) -> Self {
-        Self {
-            kind: RouteKind::Throw,
-            ..Self::on_link(table, destination, 0)
         }
     }
 
@@ -358,12 +371,12 @@ impl Route {
         }
     }
 
-    /// Whether the two lead the same destination the same way, whatever their metrics.
+    /// Whether the two lead the same destination the same way, whatever their priorities.
     pub fn is_same_path(&self, other: &Self) -> bool {
-        self.is_same_hop(other) && self.mtu == other.mtu
+        self.is_same_hop(other) && self.mtu == other.mtu && self.metrics == other.metrics
     }
 
-    /// The same, whatever their MTUs.
+    /// The same, whatever their MTUs and other metrics.
     pub fn is_same_hop(&self, other: &Self) -> bool {
         self.destination == other.destination
             && self.gateway == other.gateway
@@ -402,7 +415,11 @@ impl Route {
     pub(super) fn create(&self, flags: u16) -> io::Result<()> {
         let mut message = self.message();
         message.header.protocol = PROTOCOL;
-        if let Some(mtu) = self.mtu {
+        if !self.metrics.is_empty() {
+            let metrics =
+                netlink_packet_core::DefaultNla::new(libc::RTA_METRICS, self.metrics.clone());
+            message.attributes.push(RouteAttribute::Other(metrics));
+        } else if let Some(mtu) = self.mtu {
             let metrics = vec![netlink_packet_route::route::RouteMetric::Mtu(mtu)];
             message.attributes.push(RouteAttribute::Metrics(metrics));
         }

@@ -21,7 +21,7 @@ holds() {
   reaches host 203.0.113.5 198.18.1.2; reaches admin 198.18.1.2
 }
 after() {
-  leaves 198.18.1.2 198.18.200.1 eth1; leaves 198.18.1.2 198.18.2.9 eth1; leaves 2001:db8:1::2 2001:db8:200::1 eth1
+  leaves 198.18.1.2 198.18.200.1 eth1; rdma_leaves 198.18.1.2 198.18.2.9 eth1; leaves 2001:db8:1::2 2001:db8:200::1 eth1
   leaves 198.18.1.2 192.168.200.1 virbr0; reaches guest 198.18.1.2; healthy
 }
 run "$@"

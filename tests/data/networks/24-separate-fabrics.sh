@@ -1,5 +1,5 @@
 #!/bin/bash
-# Storage is a RoCE fabric of its own, as the configuration says.
+# Storage is a RoCE fabric of its own.
 # shellcheck disable=SC2317  # lib.sh calls these functions by name.
 # shellcheck source=tests/data/networks/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -9,7 +9,6 @@ shape() {
   at storage ip route add 198.18.1.0/24 via 10.7.0.2
   ip route add default via 198.18.1.1 metric 201; ip route add default via 10.7.0.1 metric 202
 }
-config() { printf '[nic.eth2.routing]\ngateway = "none"\n'; }
 holds() { reaches storage 198.18.1.2; }
 after() { managed eth1 eth2; healthy; }
 run "$@"

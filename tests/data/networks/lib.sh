@@ -57,6 +57,9 @@ is_set_or_said() { mtu_is "$1" $MTU || ! "$AGENT" check; }
 reaches() { must "$1 cannot reach $2${3:+ from $3}" pings "$@"; }
 # leaves SOURCE DESTINATION IFACE [GATEWAY]
 leaves() { must "traffic from $1 to $2 does not leave by $3${4:+ via $4}" soon goes "$@"; }
+# rdma_leaves SOURCE DESTINATION IFACE: RDMA's lookups name the interface. Without a route, the kernel would take the peer for a neighbour.
+goes_by_gateway() { ip route get "$2" from "$1" oif "$3" | grep -q "via .* dev $3 "; }
+rdma_leaves() { must "RDMA from $1 to $2 does not leave by the gateway of $3" soon goes_by_gateway "$@"; }
 managed() { local i; for i; do must "$i did not get its MTU" soon mtu_is "$i" $MTU; done; }
 managed_or_check_fails() { must "$1 is not set up, yet check exits 0" is_set_or_said "$1"; }
 untouched() { local i; for i; do must "$i was given an MTU" mtu_is "$i" 1500; must "$i was given a rule" no_new_rule "$i"; done; }

@@ -40,6 +40,12 @@ fn read_file(root: &Root, target: &Target, ofed: &str, debugfs: &str) -> Reading
     }
     match hardware::lockdown(root) {
         Some(lockdown) => Reading::Unreachable(format!("{lockdown}: {error}")),
+        None if path
+            .parent()
+            .is_some_and(|folder| folder.ends_with("cc_params") && !root.exists(folder)) =>
+        {
+            Reading::Unsupported(error)
+        }
         None => Reading::Failed(error),
     }
 }

@@ -2,11 +2,13 @@
 
 use crate::agent::engine::device::Target;
 use crate::agent::engine::snapshot::{Adapter, DetachedPort, Hardware};
+use crate::agent::engine::snapshot::{FabricPort, Snapshot};
 use crate::host::accelerator::{Accelerator, Vendor};
 use crate::host::driver::Driver;
 use crate::host::network::{self, Network};
 use crate::host::nvswitch::Bridge;
 use crate::host::pci::{BUS, MELLANOX, PciDevice};
+use crate::host::rdma::Transport;
 use crate::host::rdma::{self, PortRef};
 use crate::sys::{Root, ethtool};
 use crate::types::PciAddress;
@@ -82,6 +84,46 @@ pub fn detached_ports(root: &Root, network: &Network, rdma_ports: &[PortRef]) ->
             pci: pci_of_rdma_port(root, port).map(|pci| pci.address),
             transport: port.transport,
             is_infiniband: link_layer.as_deref() == Some("InfiniBand"),
+        });
+    }
+    found
+}
+
+/// Those of the adapter that manages the NVSwitches are left out.
+pub fn fabric_ports(root: &Root, snapshot: &Snapshot) -> Vec<FabricPort> {
+    let mut found = Vec::new();
+    for port in &snapshot.rdma_ports {
+        let is_infiniband = match port
+            .netdev
+            .as_ref()
+            .and_then(|name| snapshot.network.named(name))
+        {
+            Some(link) => link.infiniband,
+            None => root.text(port.dir().join("link_layer")).as_deref() == Some("InfiniBand"),
+        };
+        if !is_infiniband && port.transport != Transport::Proprietary {
+            continue;
+        }
+        let pci = pci_of_rdma_port(root, port).map(|pci| pci.address);
+        if pci.is_some_and(|pci| snapshot.nvswitch_functions.contains(&pci)) {
+            continue;
+        }
+        found.push(FabricPort {
+            name: if port.port == 1 {
+                port.device.clone()
+            } else {
+                format!("{}:{}", port.device, port.port)
+            },
+            netdev: port.netdev.clone(),
+            names: [
+                Some(port.device.clone()),
+                port.netdev.clone(),
+                pci.map(|pci| pci.to_string()),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
+            bad_state: port.state(root).filter(|state| state != "ACTIVE"),
         });
     }
     found

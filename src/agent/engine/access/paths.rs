@@ -110,6 +110,21 @@ pub fn read(root: &Root, network: &Network, look: Look) -> io::Result<Paths> {
     {
         paths.main_defaults = main_defaults(network)?;
     }
+    for address in network.addresses().iter().filter(|_| look == Look::First) {
+        let source = address.net.addr();
+        if network
+            .rules()
+            .iter()
+            .any(|rule| rule.is_for(source) && rule.takes_all())
+        {
+            let hops = route::lookup(Query::between(source, elsewhere(Family::of(source))[0]))?;
+            paths
+                .source_defaults
+                .extend(hops.into_iter().filter(|hop| {
+                    hop.interface == address.index && hop.table != route::MAIN_TABLE
+                }));
+        }
+    }
     if look == Look::First
         && let Some(session) = ssh::own_session(root)
     {

@@ -1,4 +1,4 @@
-//! Finds the SSH connections that people are logged in by. This module reads /proc and sshd_config.
+//! Finds the open connections, and those that people are logged in by. This module reads /proc and sshd_config.
 //!
 //! Each is given as the packet that this host sends back to its client.
 
@@ -38,20 +38,27 @@ pub fn own_session(root: &Root) -> Option<Query> {
 /// Every connection to this host's sshd.
 pub fn all_sessions(root: &Root) -> Result<Vec<Query>> {
     let ports = sshd_ports(root);
-    let mut sessions = Vec::from_iter(own_session(root));
-    for file in ["/proc/net/tcp", "/proc/net/tcp6"] {
-        // A kernel without IPv6 lacks the second.
-        let sockets = match std::fs::read_to_string(file) {
+    let connections = open_connections()?
+        .into_iter()
+        .filter(|(port, _)| ports.contains(port));
+    Ok(own_session(root)
+        .into_iter()
+        .chain(connections.map(|(_, query)| query))
+        .collect())
+}
+
+/// Every TCP connection and connected UDP socket, with its own port.
+pub fn open_connections() -> Result<Vec<(u16, Query)>> {
+    let mut connections = Vec::new();
+    for file in ["tcp", "tcp6", "udp", "udp6"].map(|name| format!("/proc/net/{name}")) {
+        // A kernel without IPv6 lacks some.
+        let sockets = match std::fs::read_to_string(&file) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
             sockets => sockets.cannot(format_args!("read {file}"))?,
         };
-        sessions.extend(
-            sockets
-                .lines()
-                .filter_map(|line| parse_socket(line, &ports)),
-        );
+        connections.extend(sockets.lines().filter_map(parse_socket));
     }
-    Ok(sessions)
+    Ok(connections)
 }
 
 fn sshd_ports(root: &Root) -> Vec<u16> {
@@ -80,16 +87,13 @@ pub fn parse_ssh_connection(value: &str) -> Option<Query> {
     Some(Query::between(server.parse().ok()?, client.parse().ok()?))
 }
 
-pub fn parse_socket(line: &str, ports: &[u16]) -> Option<Query> {
+pub fn parse_socket(line: &str) -> Option<(u16, Query)> {
     let [_, local, remote, ESTABLISHED, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
     else {
         return None;
     };
     let (local, port) = parse_endpoint(local)?;
-    if !ports.contains(&port) {
-        return None;
-    }
-    Some(Query::between(local, parse_endpoint(remote)?.0))
+    Some((port, Query::between(local, parse_endpoint(remote)?.0)))
 }
 
 /// The kernel prints an address as 32-bit words in the machine's byte order.
@@ -111,28 +115,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_established_connections_to_sshd_count() {
+    fn only_established_connections_count() {
         let reply = Some(Query::between([10, 0, 0, 2].into(), [192, 0, 2, 10].into()));
         assert_eq!(parse_ssh_connection("192.0.2.10 5555 10.0.0.2 22"), reply);
-        assert_eq!(
-            parse_socket("0: 0200000A:0016 0A0200C0:15B3 01 0:0", &[22]),
-            reply
-        );
+        let on_22 = reply.map(|query| (22, query));
+        assert_eq!(parse_socket("0: 0200000A:0016 0A0200C0:15B3 01 0:0"), on_22);
         let mapped = "0000000000000000FFFF0000";
         assert_eq!(
-            parse_socket(
-                &format!("0: {mapped}0200000A:0016 {mapped}0A0200C0:15B3 01 0:0"),
-                &[22]
-            ),
-            reply
+            parse_socket(&format!(
+                "0: {mapped}0200000A:0016 {mapped}0A0200C0:15B3 01 0:0"
+            )),
+            on_22
         );
-        assert_eq!(
-            parse_socket("0: 0200000A:0016 00000000:0000 0A 0:0", &[22]),
-            None
-        );
-        assert_eq!(
-            parse_socket("0: 0200000A:0050 0A0200C0:15B3 01 0:0", &[22]),
-            None
-        );
+        assert_eq!(parse_socket("0: 0200000A:0016 00000000:0000 0A 0:0"), None);
     }
 }

@@ -14,8 +14,6 @@ pub enum Timing {
     Now,
     /// The write can disturb jobs, so it waits until none uses the NIC.
     WhenIdle,
-    /// An earlier release left it so and it works, so it is only a warning until the next boot.
-    AtNextBoot,
 }
 
 #[derive(Debug, Clone, PartialEq)]

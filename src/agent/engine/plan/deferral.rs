@@ -18,23 +18,6 @@ pub fn may_disrupt(snapshot: &Snapshot, config: &Config, options: Options) -> bo
     options.disrupt || config.file.service.allow_disruption || is_first_pass_after_boot
 }
 
-/// Turns the changes that wait for the next boot into warnings.
-pub fn wait_for_next_boot(decisions: &mut [Decision]) {
-    for decision in decisions {
-        if decision
-            .due_change()
-            .is_some_and(|change| change.timing == Timing::AtNextBoot)
-        {
-            decision.verdict = Verdict::Warn;
-            decision.note = Some(format!(
-                "kept as the earlier release made it, which can take other networks away from this \
-                 address; the next boot or `rdma-agent apply --disrupt` makes it {}",
-                decision.wanted
-            ));
-        }
-    }
-}
-
 /// Defers those of one NIC's changes that must wait, unless the NIC is known to be idle.
 pub fn wait_for_jobs(snapshot: &Snapshot, nic: &Nic, decisions: &mut [Decision]) {
     let why = match &snapshot.interface(nic.link.index).busy_queue_pairs {

@@ -4,6 +4,7 @@
 //! evidence disagree, all that they name is protected, and the operator is asked to decide.
 
 use super::nic::Nic;
+use super::routing::slots::TableRange;
 use crate::agent::config::{Config, glob};
 use crate::agent::engine::memory::Memory;
 use crate::agent::engine::options::Options;
@@ -167,6 +168,27 @@ impl<'a> Evidence<'a> {
         Management::of(path, Certainty::InDoubt).ids
     }
 
+    /// The one interface that only a source rule reaches, while the default route leaves by what could be a rail.
+    /// Where several have such rules, those are the rails.
+    fn reached_by_source_rule(&self, config: &Config) -> Option<Path<'a>> {
+        let mut hops = self.snapshot.paths.source_defaults.clone();
+        hops.retain(|hop| TableRange::of(config).slot_of(hop.table).is_none());
+        let (path, usual) = (self.path_of(&hops), self.candidates().into_iter().next()?);
+        let is_one = hops.iter().all(|hop| hop.interface == hops[0].interface);
+        let is_configured = |nic: &&Nic| {
+            config
+                .file
+                .nic
+                .keys()
+                .any(|pattern| glob::matches(pattern, &nic.names))
+        };
+        (is_one
+            && usual.iter().any(|nic| !nic.target.rdma.is_empty())
+            && !path.is_empty()
+            && !path.iter().any(is_configured))
+        .then_some(path)
+    }
+
     fn remembered(&self) -> Path<'a> {
         let ids = &self.snapshot.memory.management;
         self.nics
@@ -217,6 +239,7 @@ impl Management {
         let snapshot = evidence.snapshot;
         let is_booting = options.unattended && snapshot.uptime_seconds < DHCP_SECONDS;
         let mut candidates = evidence.candidates();
+        candidates.extend(evidence.reached_by_source_rule(config));
         let remembered = evidence.remembered();
         if !remembered.is_empty() && !snapshot.memory.management_is_in_doubt {
             let mut management = Self::of(&remembered, Certainty::Certain);

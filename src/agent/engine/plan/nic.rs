@@ -28,6 +28,8 @@ pub struct Nic {
     pub names: Vec<String>,
     /// They are the defaults until the NIC is selected.
     pub settings: NicSettings,
+    /// It is a VLAN that is managed only as its parent is, and is no further rail.
+    pub stands_for_parent: bool,
 }
 
 fn rdma_ports_on(snapshot: &Snapshot, links: &[&Link]) -> Vec<PortRef> {
@@ -135,6 +137,7 @@ impl Nic {
             ports,
             names,
             settings: NicSettings::default(),
+            stands_for_parent: false,
         }
     }
 

@@ -104,7 +104,6 @@ pub fn plan(snapshot: &Snapshot, config: &Config, options: Options, lane: Lane) 
             nic.settings.manages(decision.subject.setting) && decided.insert(decision.subject.key())
         });
         if !deferral::may_disrupt(snapshot, config, options) {
-            deferral::wait_for_next_boot(&mut of_nic);
             deferral::wait_for_jobs(snapshot, nic, &mut of_nic);
         }
         decisions.extend(of_nic);

@@ -6,6 +6,7 @@ use super::nic::{Nic, Port};
 use super::routing::slots::TableRange;
 use crate::agent::config::Config;
 use crate::agent::config::setting::SettingId;
+use crate::agent::config::{glob, schema::NicSettings};
 use crate::agent::engine::device::{Device, Target};
 use crate::agent::engine::options::Options;
 use crate::agent::engine::snapshot::Snapshot;
@@ -22,18 +23,25 @@ pub struct Selection {
     pub others: Vec<Nic>,
     /// The number of selected ports that are InfiniBand or in a pod, and so have nothing to set.
     pub unmanageable_rails: usize,
+    /// The names of the NICs that are managed without the recipe, by the reason.
+    pub without_recipe: BTreeMap<&'static str, Vec<String>>,
     pub management: Management,
     /// Each NIC's place in our range of routing tables, by `Target::id`.
     pub slots: BTreeMap<String, u32>,
     pub decisions: Vec<Decision>,
 }
 
-/// Without `include`, the NICs are the ports and bonds that have an RDMA device.
-fn is_picked(config: &Config, nic: &Nic) -> bool {
+/// Without `include`, the NICs are the ports and bonds that have an RDMA device, or had one.
+fn is_picked(snapshot: &Snapshot, config: &Config, nic: &Nic) -> bool {
     let is_port_or_bond =
         nic.link.lower.is_none() && (nic.link.is_kind("bond") || nic.has_port(nic.link.index));
-    let is_candidate =
-        config.file.nics.include.is_some() || (is_port_or_bond && !nic.target.rdma.is_empty());
+    let had_rdma = snapshot
+        .memory
+        .rails
+        .get(&nic.target.id)
+        .is_some_and(|seen| seen.had_rdma);
+    let is_candidate = config.file.nics.include.is_some()
+        || (is_port_or_bond && (had_rdma || !nic.target.rdma.is_empty()));
     is_candidate && config.file.nics.picks(&nic.names)
 }
 
@@ -50,7 +58,7 @@ impl Selection {
             ..Self::default()
         };
         for mut nic in nics {
-            if !is_picked(config, &nic) {
+            if !is_picked(snapshot, config, &nic) {
                 selection.others.push(nic);
             } else if manages_nvswitches(snapshot, nic.target.pci) {
                 let expected = Expectation::of_nic(&nic.target, SettingId::Selection, "managed");
@@ -92,8 +100,70 @@ impl Selection {
         selection
             .decisions
             .extend(selection.management_trouble(config));
+        selection.narrow_recipe(snapshot, config);
+        selection.add_vlans(snapshot, config);
         selection.slots = TableRange::of(config).assign(snapshot, &selection.managed);
         selection
+    }
+
+    /// A NIC that the file names keeps the recipe, and so do all if no other rail would be left.
+    fn narrow_recipe(&mut self, snapshot: &Snapshot, config: &Config) {
+        let reason = |nic: &Nic| {
+            let mut named = config
+                .file
+                .nic
+                .keys()
+                .chain(&config.file.nics.exclude_from_jobs);
+            let why = nic
+                .ports
+                .iter()
+                .find_map(|port| snapshot.no_rails.get(&port.target.pci?))?;
+            (!named.any(|pattern| glob::matches(pattern, &nic.names))).then_some(*why)
+        };
+        let has_rails =
+            self.unmanageable_rails > 0 || self.managed.iter().any(|nic| reason(nic).is_none());
+        for nic in &mut self.managed {
+            if let Some(why) = reason(nic)
+                .filter(|_| has_rails || nic.ports.iter().any(|port| port.is_virtual_function))
+            {
+                nic.settings = config.for_nic_without_recipe(&nic.names);
+                self.without_recipe
+                    .entry(why)
+                    .or_default()
+                    .push(nic.link.name.clone());
+            }
+        }
+    }
+
+    /// Where a rail has its addresses on VLANs, those get its routing. The only one also gets its MTU.
+    fn add_vlans(&mut self, snapshot: &Snapshot, config: &Config) {
+        let has_address = |nic: &Nic| !snapshot.network.addresses_of(nic.link.index).is_empty();
+        let mut added = Vec::new();
+        for parent in self.managed.iter().filter(|nic| !has_address(nic)) {
+            let is_its_vlan = |nic: &mut Nic| {
+                nic.link.is_kind("vlan")
+                    && nic.link.lower == Some(parent.link.index)
+                    && has_address(nic)
+                    && !glob::any_matches(&config.file.nics.exclude, &nic.names)
+            };
+            let vlans = Vec::from_iter(self.others.extract_if(.., is_its_vlan));
+            let takes_mtu = vlans.len() == 1 && !config.leaves_vlan_mtu;
+            for mut vlan in vlans {
+                let own = config.for_nic(&[&parent.names[..], &vlan.names].concat());
+                vlan.settings = NicSettings {
+                    routing: own.routing,
+                    arp: own.arp,
+                    unmanaged: own.unmanaged,
+                    ..NicSettings::default()
+                };
+                if takes_mtu {
+                    vlan.settings.link = parent.settings.link.clone();
+                }
+                vlan.stands_for_parent = true;
+                added.push(vlan);
+            }
+        }
+        self.managed.extend(added);
     }
 
     fn reason_to_leave(&self, snapshot: &Snapshot, config: &Config, nic: &Nic) -> Option<Decision> {

@@ -5,7 +5,7 @@
 use super::selection::Selection;
 use crate::agent::engine::snapshot::Snapshot;
 use crate::sys::netlink::link::Link;
-use crate::sys::netlink::route::Family;
+use crate::sys::netlink::route::{Family, Route};
 
 /// Whether the interface carries IPv4 traffic and has no IPv4 address.
 pub fn is_unnumbered(snapshot: &Snapshot, link: &Link) -> bool {
@@ -36,20 +36,57 @@ fn may_be_unnumbered(snapshot: &Snapshot, selection: &Selection, link: &Link) ->
             .all(|nic| nic.link.index != link.index)
 }
 
+/// The loopback or dummy interface that has an IPv4 address, as a router or a load balancer's server does.
+pub fn shared_address_holder(snapshot: &Snapshot) -> Option<&Link> {
+    let mut links = snapshot.network.links.iter();
+    links.find(|link| {
+        (link.name == "lo" || link.is_kind("dummy"))
+            && snapshot.network.has_address(link.index, Family::V4)
+    })
+}
+
+/// Whether its neighbours take another interface's address to be on their link, as the pods behind a macvlan do.
+fn stands_in_for_another(snapshot: &Snapshot, link: &Link) -> bool {
+    let is_inside = |route: &Route| {
+        let mut others = snapshot
+            .network
+            .addresses()
+            .iter()
+            .filter(|other| other.index != link.index);
+        others.any(|other| {
+            other.net.contains(&route.destination)
+                && other.net.prefix_len() < route.destination.prefix_len()
+        })
+    };
+    let routes = snapshot
+        .shared_tables
+        .values()
+        .filter_map(|table| table.value())
+        .flatten();
+    let mut on_link = routes.filter(|route| {
+        route.interface == link.index && route.gateway.is_none() && route.family() == Family::V4
+    });
+    link.uses_arp && link.kind.is_some() && (link.is_kind("macvlan") || on_link.any(is_inside))
+}
+
 /// Why the host-wide values are unsafe on this host, if they are.
 pub fn host_wide_arp_danger(snapshot: &Snapshot, selection: &Selection) -> Option<String> {
     for link in &snapshot.network.links {
         if is_unnumbered(snapshot, link) || may_be_unnumbered(snapshot, selection, link) {
             return Some(format!("{} has no IPv4 address of its own", link.name));
         }
-        if (link.name == "lo" || link.is_kind("dummy"))
-            && snapshot.network.has_address(link.index, Family::V4)
+        if selection
+            .managed
+            .iter()
+            .all(|nic| nic.link.index != link.index)
+            && stands_in_for_another(snapshot, link)
         {
             return Some(format!(
-                "other interfaces answer for the address on {}",
+                "{} answers for another interface's address",
                 link.name
             ));
         }
     }
-    None
+    shared_address_holder(snapshot)
+        .map(|link| format!("other interfaces answer for the address on {}", link.name))
 }

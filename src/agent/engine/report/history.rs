@@ -4,7 +4,7 @@ use super::item::Item;
 use crate::agent::engine::plan::Decision;
 use crate::agent::engine::verify::Outcome;
 use crate::agent::history::{self, Entry, Kind};
-use crate::types::Progress;
+use crate::types::{Progress, Status};
 
 fn entry(before: &Decision, to: &str, outcome: &str, note: Option<String>) -> Entry {
     let setting = before.subject.setting.to_string();
@@ -72,4 +72,26 @@ pub fn record_gid_move(old: &Item, new: &Item, progress: &dyn Progress) {
         )
     };
     history::record(&[entry], progress);
+}
+
+pub fn record_link(old: &Item, new: &Item, progress: &dyn Progress) {
+    let outcome = if new.status == Status::Pass {
+        "returned"
+    } else {
+        "lost"
+    };
+    let entry = Entry::new(
+        Kind::Setting,
+        &new.setting,
+        old.found.clone(),
+        new.found.clone(),
+        outcome,
+    );
+    history::record(
+        &[Entry {
+            nic: new.nic.clone(),
+            ..entry
+        }],
+        progress,
+    );
 }

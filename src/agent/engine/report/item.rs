@@ -121,6 +121,23 @@ impl Item {
         format!("{}, not {}", self.found, self.wanted)
     }
 
+    /// The complaint, and what to do if no write of ours can mend it.
+    pub fn advice(&self) -> String {
+        let complaint = self.complaint();
+        match self.remedy() {
+            Some(remedy) if !complaint.contains(remedy) => format!("{complaint}; {remedy}"),
+            _ => complaint,
+        }
+    }
+
+    pub fn remedy(&self) -> Option<&str> {
+        let note = self.note.as_deref().filter(|_| self.action.is_none())?;
+        Some(
+            note.strip_prefix(&format!("{}; ", self.found))
+                .unwrap_or(note),
+        )
+    }
+
     /// One line that says what is the matter.
     pub fn complaint(&self) -> String {
         match (self.status, &self.note) {

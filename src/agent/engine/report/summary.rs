@@ -102,6 +102,12 @@ fn unmanaged_note(nics: &[Nic]) -> Option<String> {
 impl Report {
     pub(in crate::agent) fn of(selection: &Selection, outcomes: &[Outcome]) -> Self {
         let mut notes = Vec::from_iter(unmanaged_note(&selection.managed));
+        for (why, nics) in &selection.without_recipe {
+            notes.push(format!(
+                "The recipe leaves out {}: {why}. [nics] include overrides that.",
+                text::join_first(nics, NICS_NAMED, ", ")
+            ));
+        }
         // Runbooks expect the host-wide value, so its absence is said even without -v.
         for Outcome { decision, .. } in outcomes {
             let is_host_wide_arp = decision.subject.device == Device::Host
@@ -169,15 +175,17 @@ impl Report {
     /// One line, short enough for a scheduler's drain reason.
     pub fn brief(&self) -> String {
         let status = self.status();
-        let worst: Vec<_> = self
+        let mut worst: Vec<_> = self
             .items
             .iter()
             .filter(|item| item.status == status)
             .collect();
+        // A dead link is the cause of a count that falls short, and of what cannot be set on it.
+        worst.sort_by_key(|item| (item.action.is_some(), item.nic.is_none()));
         let (true, [first, others @ ..]) = (status > Status::Pass, &worst[..]) else {
             return format!("ok: {}", self.what_is_right());
         };
-        let complaint: String = first.complaint().chars().take(LONGEST_COMPLAINT).collect();
+        let complaint: String = first.advice().chars().take(LONGEST_COMPLAINT).collect();
         let line = format!("{}: {complaint}", text::name_of(status));
         if others.is_empty() {
             return line;

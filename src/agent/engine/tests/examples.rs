@@ -74,6 +74,7 @@ pub fn host(rails: u32) -> Snapshot {
     let mut snapshot = Snapshot {
         boot_id: "this boot".into(),
         uptime_seconds: 3600,
+        is_before_linux_6_1: true,
         ..Snapshot::default()
     };
     let rules = Family::BOTH

@@ -1,11 +1,11 @@
 //! Pins the exact routes and rules that particular networks get.
 
 use super::examples::{config, decide, decisions, host};
-use super::simulate::converge;
+use super::simulate::{converge, plan_kernel_lane};
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::plan::Verdict;
 use crate::agent::engine::snapshot::{Reading, Snapshot};
-use crate::sys::netlink::route::{Family, Route};
+use crate::sys::netlink::route::{Family, Query, Route};
 use crate::sys::netlink::rule::Rule;
 
 const FIRST_HOST: &str = "routing.gateway = 'first-host'";
@@ -17,19 +17,99 @@ fn table(snapshot: &Snapshot, config_text: &str) -> String {
         .wanted
 }
 
-#[test]
-fn a_default_route_makes_way_for_management_and_not_for_other_rails() {
-    assert_eq!(
-        table(&host(2), FIRST_HOST),
-        "10.1.0.0/24, default via 10.1.0.1, throw 10.0.0.0/24"
-    );
+/// The interfaces by which an ordinary socket and RDMA leave, from the first rail's address.
+fn ways_to(snapshot: &Snapshot, destination: &str) -> [String; 2] {
+    [None, Some(snapshot.index_of("eth1"))].map(|interface| {
+        let hops = snapshot.lookup(Query {
+            interface,
+            ..Query::between([10, 1, 0, 2].into(), destination.parse().unwrap())
+        });
+        snapshot
+            .network
+            .link(hops[0].interface)
+            .unwrap()
+            .name
+            .clone()
+    })
 }
 
 #[test]
-fn a_summary_that_holds_the_rail_is_not_thrown() {
-    let mut snapshot = host(1);
+fn a_route_of_the_host_wins_for_sockets_and_rdma_keeps_its_rail() {
+    let mut snapshot = host(2);
     snapshot.add_gateway_route("10.0.0.0/8", "10.0.0.1", "eth0", 0);
-    assert_eq!(table(&snapshot, FIRST_HOST), table(&host(1), FIRST_HOST));
+    snapshot.add_gateway_route("10.1.0.192/27", "10.0.0.1", "eth0", 0);
+    converge(&mut snapshot, &config(FIRST_HOST));
+    assert_eq!(
+        table(&snapshot, FIRST_HOST),
+        "10.1.0.0/24, default via 10.1.0.1"
+    );
+    for (destination, of_sockets) in [
+        ("10.2.0.9", "eth2"),
+        ("10.50.0.5", "eth0"),
+        ("10.1.0.200", "eth0"),
+        ("10.1.0.9", "eth1"),
+        ("198.18.0.1", "eth1"),
+    ] {
+        assert_eq!(
+            ways_to(&snapshot, destination),
+            [of_sockets, "eth1"],
+            "{destination}"
+        );
+    }
+}
+
+#[test]
+fn an_open_connection_by_another_network_keeps_sockets_from_the_gateway_for_good() {
+    let mut snapshot = host(1);
+    let client = [192, 0, 2, 10].into();
+    snapshot.rail_mut(1).connections = vec![(client, snapshot.lookup(Query::to(client)).remove(0))];
+    for (text, of_sockets) in [
+        ("", "eth0"),
+        ("", "eth0"),
+        ("routing.rdma_only = false", "eth1"),
+        ("", "eth1"),
+    ] {
+        converge(&mut snapshot, &config(&format!("{FIRST_HOST}\n{text}")));
+        snapshot.rail_mut(1).connections.clear();
+        assert_eq!(ways_to(&snapshot, "192.0.2.11"), [of_sockets, "eth1"]);
+    }
+}
+
+#[test]
+fn our_routes_and_rules_do_not_grow_with_the_hosts_routes() {
+    let size_with = |pods: u8| {
+        let mut snapshot = host(128);
+        snapshot.tables.extend((7000..7128).map(|table| {
+            (
+                table,
+                crate::agent::engine::snapshot::Reading::Value(Vec::new()),
+            )
+        }));
+        for pod in 0..pods {
+            snapshot.add_gateway_route(&format!("172.20.0.{pod}/32"), "10.0.0.1", "eth0", 0);
+        }
+        let plan = plan_kernel_lane(&snapshot, &config(FIRST_HOST));
+        plan.due()
+            .filter(|due| due.subject.setting.is_routing())
+            .map(|due| due.change().unwrap().writes.len())
+            .sum::<usize>()
+    };
+    assert_eq!([size_with(0), size_with(230)], [128 * (2 + 4); 2]);
+}
+
+#[test]
+fn a_copy_has_its_sources_metrics_and_goes_with_it() {
+    let mut snapshot = host(1);
+    let (bare, index) = (snapshot.shared_tables.clone(), snapshot.index_of("eth1"));
+    snapshot.add_route(Route {
+        metric: 200,
+        metrics: vec![1, 2],
+        ..Route::via(254, Family::V4.everywhere(), [10, 1, 0, 1].into(), index)
+    });
+    converge(&mut snapshot, &config(""));
+    assert_eq!(snapshot.table(7000).value().unwrap()[1].metrics, [1, 2]);
+    snapshot.shared_tables = bare;
+    assert_eq!(table(&snapshot, ""), "10.1.0.0/24");
 }
 
 #[test]
@@ -119,30 +199,5 @@ fn a_table_that_cannot_be_read_is_unknown_and_not_empty() {
     assert_eq!(
         decide(&snapshot, "", SettingId::Routes).verdict,
         Verdict::Unknown
-    );
-}
-
-#[test]
-fn an_upgrade_leaves_a_working_table_as_it_is_until_the_next_boot() {
-    let mut snapshot = host(1);
-    converge(&mut snapshot, &config(FIRST_HOST));
-    let Some(Reading::Value(routes)) = snapshot.tables.get_mut(&7000) else {
-        panic!("the table was not made");
-    };
-    routes.retain(|route| route.interface != 0);
-    snapshot.memory.this_boot = None;
-    assert_eq!(
-        converge(&mut snapshot, &config(FIRST_HOST)).due().next(),
-        None
-    );
-    assert_eq!(
-        decide(&snapshot, FIRST_HOST, SettingId::Routes).verdict,
-        Verdict::Warn
-    );
-    snapshot.boot_id = "the next boot".into();
-    assert!(
-        decide(&snapshot, FIRST_HOST, SettingId::Routes)
-            .due_change()
-            .is_some()
     );
 }

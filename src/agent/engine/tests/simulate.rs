@@ -11,7 +11,7 @@ use crate::agent::engine::snapshot::{Reading, Snapshot};
 use crate::agent::engine::write::{RDMA_CM_TOS, Write};
 use crate::sys::netlink::dcb::DCBX_HOST;
 use crate::sys::netlink::route::{self, Family, Query, Route, RouteKind};
-use crate::sys::netlink::rule::Rule;
+use crate::sys::netlink::rule::{Naming, Rule};
 
 fn value_mut<T>(reading: &mut Reading<T>) -> &mut T {
     let Reading::Value(value) = reading else {
@@ -57,7 +57,9 @@ impl Snapshot {
         let rules = &mut self.network.routing.as_mut().unwrap().rules;
         let is_match = |other: &Rule| {
             (other.priority, other.source, other.table) == (rule.priority, rule.source, rule.table)
-                && (other.skips_default || !rule.skips_default)
+                && (other.skipped_length() == rule.skipped_length()
+                    || rule.skipped_length().is_none())
+                && (other.interface == rule.interface || rule.interface.is_none())
         };
         if let Some(position) = rules.iter().position(is_match) {
             rules.remove(position);
@@ -72,11 +74,16 @@ impl Snapshot {
     pub fn lookup(&self, query: Query) -> Vec<Route> {
         let family = Family::of(query.destination);
         let source = query.source.unwrap_or(family.everywhere().addr());
+        let outgoing = query
+            .interface
+            .and_then(|index| self.network.link(index))
+            .map(|link| Naming::Outgoing(link.name.clone()));
+        let is_named = |rule: &Rule| rule.interface.is_none() || rule.interface == outgoing;
         for rule in self
             .network
             .rules()
             .iter()
-            .filter(|rule| !rule.selective && rule.source.contains(&source))
+            .filter(|rule| !rule.selective && rule.source.contains(&source) && is_named(rule))
         {
             let table = self
                 .shared_tables
@@ -84,6 +91,11 @@ impl Snapshot {
                 .unwrap_or(self.table(rule.table));
             let mut routes = table.value().cloned().unwrap_or_default();
             routes.retain(|route| route.destination.contains(&query.destination));
+            routes.retain(|route| {
+                family == Family::V6
+                    || route.interface == 0
+                    || query.interface.is_none_or(|index| index == route.interface)
+            });
             let rank = |route: &Route| {
                 (
                     std::cmp::Reverse(route.destination.prefix_len()),
@@ -94,7 +106,7 @@ impl Snapshot {
                 continue;
             };
             if best.kind == RouteKind::Throw
-                || (rule.skips_default && best.destination.prefix_len() == 0)
+                || Some(best.destination.prefix_len()) <= rule.skipped_length()
             {
                 continue;
             }

@@ -2,6 +2,7 @@
 //! It reads the bridges' configuration space, of which only root sees the part that holds ACS.
 
 use crate::diagnose::doctor::HostFacts;
+use crate::host::pci::MELLANOX;
 use crate::host::{self, pci::PciDevice};
 use crate::types::{Finding, Status};
 use std::path::Path;
@@ -9,6 +10,8 @@ use std::path::Path;
 const WHY: &str = "ACS sends traffic between a GPU and its NIC through the CPU, \
                    which slows or hangs GPUDirect RDMA.";
 
+pub const DATA_DIRECT: &str = "this host has Data Direct, which needs some ACS bits set; rdma-core's `rdma_topo check` judges them";
+const DATA_DIRECT_DEVICE: u32 = 0x2100;
 const FIRST_EXTENDED_CAPABILITY: usize = 0x100;
 const ACS_CAPABILITY: u32 = 0x000d;
 const CONTROL_OFFSET: usize = 6;
@@ -78,6 +81,8 @@ pub fn bridges<'a>(facts: &'a HostFacts) -> Vec<&'a PciDevice> {
         for nic in facts.topology.nearest_nics(gpu) {
             if let Some(gpu) = facts.pci_at(gpu.function.address)
                 && let Some(nic) = facts.pci_at(nic.function.address)
+                // Traffic that passes the CPU anyway has nothing to gain.
+                && facts.pci.iter().any(|bridge| gpu.dir.starts_with(&bridge.dir) && nic.dir.starts_with(&bridge.dir))
             {
                 pairs.push((&gpu.dir, &nic.dir));
             }
@@ -95,8 +100,18 @@ pub fn bridges<'a>(facts: &'a HostFacts) -> Vec<&'a PciDevice> {
     bridges
 }
 
+pub fn has_data_direct(facts: &HostFacts) -> bool {
+    facts
+        .pci
+        .iter()
+        .any(|device| (device.vendor, device.device) == (MELLANOX, DATA_DIRECT_DEVICE))
+}
+
 pub fn check(facts: &HostFacts) -> Finding {
     let mut finding = Finding::new("acs", WHY);
+    if has_data_direct(facts) {
+        return finding.or_else(Status::NotApplicable, DATA_DIRECT);
+    }
     let mut remedy = String::from(
         "`rdma-agent doctor --fix acs` clears it, which weakens the isolation between devices.",
     );

@@ -26,7 +26,7 @@ fn is_listed(list: &str, device: &str) -> bool {
 }
 
 /// The devices in a list such as `mlx5_0:1,mlx5_1`.
-fn device_names(list: &str) -> impl Iterator<Item = &str> {
+pub fn device_names(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').filter_map(|entry| entry.split(':').next())
 }
 

@@ -48,13 +48,19 @@ pub fn check(facts: &HostFacts) -> Finding {
         }
     };
     let has_asked = has_asked_for_settings(facts);
-    for item in &report.items {
+    let mut items = report.items.clone();
+    items.sort_by_key(|item| (item.action.is_some(), item.nic.is_none()));
+    for item in &items {
         match item.status {
             // A dead rail has no action, and fails on any host.
             Status::Fail if !has_asked && item.action.is_some() => {
                 finding.fault(Status::Warn, item.complaint(), WITHOUT_THE_AGENT);
             }
-            Status::Fail => finding.fault(item.status, item.complaint(), REMEDY),
+            Status::Fail => finding.fault(
+                item.status,
+                item.complaint(),
+                item.remedy().unwrap_or(REMEDY),
+            ),
             Status::Warn | Status::Unknown => finding.see(item.status, item.complaint()),
             Status::Pass | Status::NotApplicable => {}
         }

@@ -19,6 +19,11 @@ fn judge_content(root: &Root, name: &str, content: &[u8], finding: &mut Finding)
             format!("NCCL cannot parse {name} because {fault}"),
             REMEDY,
         );
+    } else if !xml.contains("<cpu") {
+        finding.see(
+            Status::Pass,
+            format!("{name} is empty, so NCCL detects the topology"),
+        );
     } else if let Err(misfit) = template::apply(&mut Topology::from_sysfs(root), &xml) {
         finding.fault(
             Status::Warn,
@@ -35,7 +40,13 @@ fn judge_topology_file(root: &Root, finding: &mut Finding) {
     let Some(variable) = definitions.first() else {
         match root.bytes(paths::TOPOLOGY) {
             Ok(content) => judge_content(root, paths::TOPOLOGY, &content, finding),
-            Err(_) => finding.see(Status::Pass, "there is none, so NCCL detects the topology"),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                finding.see(Status::Pass, "there is none, so NCCL detects the topology")
+            }
+            Err(error) => finding.see(
+                Status::Unknown,
+                format!("{} cannot be read: {error}", paths::TOPOLOGY),
+            ),
         }
         return;
     };

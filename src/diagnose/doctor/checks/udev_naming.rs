@@ -1,6 +1,8 @@
-//! Checks whether udev has given RDMA devices names such as `rocep20s0`.
+//! Checks whether a saved list names a device that udev has given a name such as `rocep20s0`.
 
+use super::gid_index::device_names;
 use crate::diagnose::doctor::facts::{HostFacts, NO_RDMA};
+use crate::host::nccl;
 use crate::types::{Finding, Status, paths};
 
 const WHY: &str =
@@ -32,9 +34,31 @@ pub fn check(facts: &HostFacts) -> Finding {
     };
     let names = facts.rdma.iter().map(|device| device.name.as_str());
     let renamed: Vec<_> = names.filter(|name| is_renamed(name)).collect();
-    if !renamed.is_empty() {
-        let evidence = format!("udev has renamed {}", renamed.join(", "));
-        finding.fault(Status::Warn, evidence, remedy);
+    if renamed.is_empty() {
+        return finding.or_else(Status::Pass, "udev has renamed no device");
     }
-    finding.or_else(Status::Pass, "udev has renamed no device")
+    for variable in ["NCCL_IB_HCA", "NVSHMEM_HCA_LIST", "UCX_NET_DEVICES"]
+        .iter()
+        .flat_map(|name| nccl::definitions(facts.root, name))
+    {
+        let is_there = |name: &&str| {
+            *name == "all"
+                || facts.root.exists(format!("/sys/class/net/{name}"))
+                || facts
+                    .rdma
+                    .iter()
+                    .any(|device| device.name.starts_with(name))
+        };
+        if let Some(missing) =
+            device_names(variable.value.trim_start_matches(['^', '='])).find(|name| !is_there(name))
+        {
+            let evidence = format!(
+                "{} names {missing}, which is missing, and udev has renamed {}",
+                variable.origin,
+                renamed.join(", ")
+            );
+            finding.fault(Status::Warn, evidence, remedy);
+        }
+    }
+    finding.or_else(Status::Pass, "no saved list names a missing device")
 }

@@ -41,6 +41,11 @@ fn key_meant(key: &str) -> Option<&'static str> {
     KEYS.into_iter().find(|known| is_slip_for(&plain, known))
 }
 
+/// Whether the check reads the key, or one that it is a slip for.
+pub fn is_read(key: &str) -> bool {
+    key_meant(key).is_some() || ["fsid", "mon_host"].contains(&key)
+}
+
 fn section_meant(name: &str) -> String {
     let name = name.trim().to_lowercase();
     if let Some(rest) = name.strip_prefix("osd")

@@ -14,6 +14,7 @@ use crate::agent::config::Config;
 use crate::sys::Root;
 use crate::types::{Error, Finding, Result, Status, text};
 use conf::Conf;
+pub use conf::is_read;
 use dump::Dump;
 use review::CephReview;
 use settings::{DEVICE, Sections, Settings};

@@ -72,6 +72,7 @@ impl<'a> CephReview<'a> {
     /// Checks the settings of one kind of OSD.
     pub fn check(&mut self, view: &View) {
         self.check_transport(view);
+        self.check_what_aborts(view);
         let Some(device) = self.check_device(view) else {
             return;
         };
@@ -120,6 +121,43 @@ impl<'a> CephReview<'a> {
         let remedy = format!("Set ms_cluster_type = {RDMA} for every OSD, and restart them.");
         self.transport.fault(Status::Fail, evidence, remedy);
         self.correct(view, "ms_cluster_type", RDMA);
+    }
+
+    /// The pairs of values at which an OSD aborts, by Ceph's Infiniband.cc and RDMAStack.cc.
+    fn check_what_aborts(&mut self, view: &View) {
+        let (queue, pool, manager) = (
+            "ms_async_rdma_receive_queue_len",
+            "ms_async_rdma_receive_buffers",
+            "ms_async_rdma_cm",
+        );
+        let number = |key, default| {
+            view.get(key)
+                .map_or(Some(default), |value| value.parse::<u64>().ok())
+        };
+        if let (Some(length), Some(buffers @ 1..)) = (number(queue, 4096), number(pool, 32768))
+            && length > buffers
+        {
+            let evidence = format!(
+                "an OSD aborts, because its receive queue of {length} is longer than its {buffers} buffers"
+            );
+            self.transport.fault(
+                Status::Fail,
+                evidence,
+                format!("Raise {pool}, or lower {queue}."),
+            );
+            self.correct(view, pool, length.saturating_mul(8));
+        }
+        let is_on = view.get(manager).is_some_and(|value| {
+            value.eq_ignore_ascii_case("true") || value.parse().is_ok_and(|number: i64| number != 0)
+        });
+        if is_on && view.get("ms_async_rdma_type") != Some("iwarp") {
+            self.transport.fault(
+                Status::Fail,
+                format!("an OSD aborts, because {manager} is on without iWARP"),
+                format!("Set {manager} = false."),
+            );
+            self.correct(view, manager, false);
+        }
     }
 
     /// Returns the device that is named or, if the name is wrong, the one that should be.

@@ -95,7 +95,17 @@ pub fn find(place: &str, text: &str, meant: &[Parameter]) -> Option<Misreading> 
             let what = "a quote is not closed, so the module's later lines become part of it";
             (Status::Fail, what.into())
         }
-        None if got == meant && stray.is_none() => return None,
+        None if got == meant && stray.is_none() => {
+            let unknown = got.iter().find(|own| !is_known(own))?;
+            return Some(Misreading {
+                status: Status::Warn,
+                evidence: format!(
+                    "{place}: {} has no parameter {:.60} that we know, and the kernel ignores one that it lacks",
+                    unknown.module, unknown.name
+                ),
+                remedy: format!("`modinfo -p {}` lists its parameters.", unknown.module),
+            });
+        }
         None if modprobe::parameters(before_comment) == meant && text.contains('#') => {
             let what = "`#` starts a comment only at the start of a line, \
                         so the kernel logs the words after it as unknown parameters";

@@ -23,6 +23,7 @@ use options::{ModuleOptions, Values};
 use std::collections::BTreeMap;
 use yaml::Interface;
 
+pub use parameters::is_parameter;
 pub use tuning::LongLink;
 
 /// A file in a later folder hides one of the same name in an earlier folder.

@@ -28,7 +28,14 @@ pub const LNET_PARAMETERS: [&str; 23] = [
     "portal_rotor",
     "use_tcp_bonding",
 ];
-const HEALTH_PARAMETERS: [&str; 5] = [
+const HEALTH_PARAMETERS: [&str; 12] = [
+    "lnet_drop_asym_route",
+    "lnet_interfaces_max",
+    "lnet_numa_range",
+    "lnet_recovery_limit",
+    "lnet_response_tracking",
+    "local_nid_dist_zero",
+    "rnet_htable_size",
     "lnet_peer_discovery_disabled",
     "lnet_health_sensitivity",
     "lnet_recovery_interval",
@@ -67,6 +74,10 @@ pub const PARAMETERS: [&str; 28] = [
     "require_privileged_port",
     "pmr_pool_size",
 ];
+
+pub fn is_parameter(name: &str) -> bool {
+    PARAMETERS.contains(&name) || HEALTH_PARAMETERS.contains(&name)
+}
 
 pub fn is_known(parameter: &Parameter) -> bool {
     let name = parameter.name.as_str();

@@ -157,7 +157,7 @@ fn check_clamping(values: &mut Values) -> Finding {
             set(values, name, used);
         }
     }
-    finding.or_else(Status::Pass, "every value takes effect as written")
+    finding.or_else(Status::Pass, "no value is changed silently")
 }
 
 fn check_obsolete(values: &mut Values) -> Finding {

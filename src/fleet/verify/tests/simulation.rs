@@ -240,6 +240,25 @@ fn each_fault_is_named_alone_in_fleets_of_every_size() {
 }
 
 #[test]
+fn a_moved_host_that_keeps_its_gateway_is_named_and_not_the_switches() {
+    let mut members = Fabric::new(40, 1, Layout::Routed).members();
+    let [moved, neighbour] = [5, 6].map(|host| members[host].proof.rails[0].addresses[0].addr());
+    for path in members
+        .iter_mut()
+        .flat_map(|member| &mut member.proof.paths)
+    {
+        let ends = [path.source, path.target];
+        if ends.contains(&moved) && !ends.contains(&neighbour) {
+            (path.outcome, path.lost) = (PathOutcome::NoNeighbour, path.sent);
+        }
+    }
+    let proof = FleetProof::of(&members);
+    let named = Vec::from_iter(proof.suspects.iter().map(|one| (&*one.host, one.kind)));
+    assert_eq!(named, [("gpu5", PortFault::WrongGateway)]);
+    assert!(proof.fabric_faults.is_empty());
+}
+
+#[test]
 fn two_hosts_with_the_same_fault_are_both_named() {
     for fault in ALL_FAULTS {
         for second in 1..6 {

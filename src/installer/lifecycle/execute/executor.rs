@@ -334,6 +334,11 @@ impl<'a> Executor<'a> {
                     unit::stop(paths::UNIT)?;
                 }
             }
+            Step::RemoveNewerRules => {
+                if systemd::is_running() && Unit::query(paths::UNIT)?.is_stopped() {
+                    engine::remove_rules_that_give_way(&observe::removal::config_or_defaults()?)?;
+                }
+            }
             Step::StopUnit(name) => unit::stop(name)?,
             Step::TakeBackConfig => {
                 self.changed.notes.clear();

@@ -129,6 +129,12 @@ impl Switch {
             steps.extend(first_config.clone());
         }
         steps.push(Step::ShelterFiles);
+        if self.transaction.action == Operation::Downgrade
+            && new.ours
+            && new.version.is_before(2, 2)
+        {
+            steps.extend([Step::StopUnit(paths::UNIT), Step::RemoveNewerRules]);
+        }
         steps.push(Step::InstallPackage(Placement {
             label: self.new_label.clone(),
             // A first service starts only once its configuration has been judged.
@@ -205,7 +211,7 @@ impl Switch {
         if !leaving.ours && leaving.version.is_legacy() {
             steps.push(Step::RetireOrphanUnit(paths::LEGACY_UNIT).best_effort());
         }
-        steps.extend(Self::restore_steps());
+        steps.extend(Self::restore_steps(previous));
         if !previous.ours {
             steps.push(Step::ReloadUnits);
         }
@@ -216,8 +222,8 @@ impl Switch {
         steps
     }
 
-    fn restore_steps() -> Vec<Step> {
-        let steps = [
+    fn restore_steps(previous: &Previous) -> Vec<Step> {
+        let mut steps = vec![
             // It must not write over the restored state.
             Step::StopReplacedService,
             // The old configuration cannot put back a setting that it leaves unmanaged.
@@ -227,7 +233,10 @@ impl Switch {
             Step::ReturnShelteredFiles,
             Step::RestoreFiles,
         ];
-        steps.map(Step::best_effort).into()
+        if previous.ours && previous.version.is_before(2, 2) {
+            steps.insert(2, Step::RemoveNewerRules);
+        }
+        steps.into_iter().map(Step::best_effort).collect()
     }
 
     fn last_resort(&self) -> Vec<Step> {
@@ -239,7 +248,7 @@ impl Switch {
         if previous.ours {
             steps.push(Step::PutProgramBack.best_effort());
         }
-        steps.extend(Self::restore_steps());
+        steps.extend(Self::restore_steps(previous));
         steps.push(Step::ReloadUnits.best_effort());
         if let Some(name) = &previous.unit {
             steps.push(Step::ReturnUnit(name.clone(), self.transaction.unit));
@@ -302,6 +311,8 @@ mod tests {
                     Step::RetireUnit(_) | Step::SetUnit(..) => matches!(undo, Step::SetUnit(..)),
                     // These only read, refresh or save something.
                     Step::OpenPackage(_)
+                    | Step::StopUnit(_)
+                    | Step::RemoveNewerRules
                     | Step::KeepSpareBinary
                     | Step::ShelterFiles
                     | Step::ReturnShelteredFiles

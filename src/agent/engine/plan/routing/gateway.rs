@@ -24,14 +24,8 @@ pub fn choice(nic: &Nic, family: Family) -> Choice {
     }
 }
 
-/// Gives at most one for each family that the NIC has an address of. `own_table` is what the NIC's
-/// table holds now.
-pub fn choose(
-    snapshot: &Snapshot,
-    shared: &SharedRoutes,
-    nic: &Nic,
-    own_table: &[Route],
-) -> Vec<Gateway> {
+/// Gives at most one for each family that the NIC has an address of.
+pub fn choose(snapshot: &Snapshot, shared: &SharedRoutes, nic: &Nic) -> Vec<Gateway> {
     let mut gateways = Vec::new();
     for family in Family::BOTH {
         let mut addresses = snapshot.network.addresses().iter();
@@ -44,7 +38,7 @@ pub fn choose(
             Choice::None => None,
             Choice::Address(address) => Some(default_gateway(address)),
             Choice::FirstHost => first_host(address).map(default_gateway),
-            Choice::Auto => known(snapshot, shared, nic, address, own_table),
+            Choice::Auto => known(snapshot, shared, address),
         });
     }
     gateways
@@ -70,17 +64,10 @@ fn first_host(own: &Address) -> Option<IpAddr> {
     }
 }
 
-fn known(
-    snapshot: &Snapshot,
-    shared: &SharedRoutes,
-    nic: &Nic,
-    own: &Address,
-    own_table: &[Route],
-) -> Option<Gateway> {
+fn known(snapshot: &Snapshot, shared: &SharedRoutes, own: &Address) -> Option<Gateway> {
     let family = Family::of(own.net.addr());
-    let destinations = &nic.settings.routing.destinations;
     let gateway_of = |route: &Route| {
-        let is_ours = route.interface == own.index && route.family() == family;
+        let is_ours = !route.is_encapsulated && route.family() == family;
         route
             .gateway
             .filter(|gateway| is_ours && Family::of(*gateway) == family)
@@ -107,18 +94,7 @@ fn known(
         .interface(own.index)
         .lease_router
         .filter(|_| family == Family::V4);
-    // The route that taught us may be gone for a moment, as in a DHCP renewal, while jobs need it.
-    let is_on_link = |gateway: &IpAddr| {
-        own.net.contains(gateway) || gateway.is_ipv6() || own.net.prefix_len() == 32
-    };
-    let is_configured = |route: &&Route| {
-        route.destination.prefix_len() == 0 || destinations.contains(&route.destination)
-    };
-    let kept = own_table.iter().filter(is_configured).find_map(gateway_of);
-    if let Some(address) = leased
-        .or(kept.filter(is_on_link))
-        .filter(|gateway| !serves_networks(gateway))
-    {
+    if let Some(address) = leased.filter(|gateway| !serves_networks(gateway)) {
         return Some(default_gateway(address));
     }
     let address = routes.first()?.gateway?;

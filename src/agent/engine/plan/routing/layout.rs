@@ -3,12 +3,11 @@
 use super::gateway::{self, Gateway};
 use super::leftovers;
 use super::routes::{Rails, TableInput, keep_first_for_each_destination, route_writes};
-use super::rules::{must_come_first, priority_behind, rule_writes, rules_for};
-use super::shared::{SharedRoutes, shared_tables};
+use super::rules::{RulesInput, must_come_first, priority_among, rule_writes};
+use super::shared::{SharedRoutes, is_default, shared_tables};
 use super::slots::{TableAssignment, TableRange};
 use crate::agent::config::Config;
 use crate::agent::config::setting::SettingId;
-use crate::agent::config::values::Gateway as Choice;
 use crate::agent::engine::memory::TableRecord;
 use crate::agent::engine::plan::decision::Change;
 use crate::agent::engine::plan::nic::Nic;
@@ -16,8 +15,8 @@ use crate::agent::engine::snapshot::Snapshot;
 use crate::sys::netlink::route::{Family, Route};
 use crate::sys::netlink::rule::Rule;
 use crate::types::text;
-use ipnet::IpNet;
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 /// How one list stands: the routes of a table, or the rules of a NIC.
 #[derive(Debug)]
@@ -26,8 +25,6 @@ pub struct Difference<T> {
     pub wanted: Vec<T>,
     /// It has no writes if there is nothing to do.
     pub change: Change,
-    /// The change only keeps other traffic out of a table that works as it is.
-    pub is_refinement: bool,
     /// What another tool has that is left as it is, though it differs from the configuration.
     pub conflict: Option<String>,
 }
@@ -42,6 +39,8 @@ pub struct Layout {
     pub record: TableRecord,
     /// Its subnets or gateways differ from those last seen in force.
     pub is_new: bool,
+    /// Its gateway is only for lookups that name the interface, as RDMA's do.
+    pub is_for_rdma_only: bool,
 }
 
 impl Layout {
@@ -84,18 +83,9 @@ pub fn gateways(
     shared: &SharedRoutes,
     nics: &[(&Nic, TableAssignment)],
 ) -> Rails {
-    let mut rails = Rails::new();
-    for (nic, assignment) in nics {
-        let own_table = snapshot
-            .table(assignment.table)
-            .value()
-            .map_or(&[][..], Vec::as_slice);
-        rails.insert(
-            nic.link.index,
-            gateway::choose(snapshot, shared, nic, own_table),
-        );
-    }
-    rails
+    nics.iter()
+        .map(|(nic, _)| (nic.link.index, gateway::choose(snapshot, shared, nic)))
+        .collect()
 }
 
 impl Layouts {
@@ -139,6 +129,11 @@ impl Layouts {
                 },
                 assignment,
                 earlier: earlier.unwrap_or(&fresh),
+                records: &records,
+                own_records: records
+                    .iter()
+                    .filter(|record| record.nic == fresh.nic)
+                    .collect(),
                 their_rules: &their_rules,
             };
             of_nic.insert(nic.link.index, builder.build());
@@ -153,6 +148,9 @@ struct Builder<'a> {
     assignment: TableAssignment,
     /// What earlier passes put into this table.
     earlier: &'a TableRecord,
+    /// Those of all NICs and tables.
+    records: &'a [TableRecord],
+    own_records: Vec<&'a TableRecord>,
     their_rules: &'a [&'a Rule],
 }
 
@@ -166,19 +164,22 @@ impl Builder<'_> {
 
         let own_routes = self.input.own_routes();
         let table = self.snapshot.table(self.input.table);
+        let mut takers = own_routes.clone();
         let routes = match (table.value(), self.input.shared.failure) {
-            (Some(found), None) => Ok(self.routes(found, own_routes.clone(), &mut record)),
+            (Some(found), None) => Ok(self.routes(found, &mut takers, &mut record)),
             (_, failure) => {
                 record.added_routes.clone_from(&self.earlier.added_routes);
                 Err(failure.unwrap_or(table.why_no_value()).to_owned())
             }
         };
-        let rules = self.rules(&own_routes, &mut record);
+        let is_for_rdma_only = self.is_for_rdma_only(&takers);
+        let rules = self.rules(&takers, is_for_rdma_only, &mut record);
 
         let summary = text::join(&own_routes, ", ");
         let mut layout = Layout {
             gateways: self.input.gateways().to_vec(),
             is_new: !own_routes.is_empty() && summary != record.in_force,
+            is_for_rdma_only,
             routes,
             rules,
             record,
@@ -187,6 +188,33 @@ impl Builder<'_> {
             layout.record.in_force = summary;
         }
         layout
+    }
+
+    /// An open connection that our gateway would take from another network shows that this rail's address
+    /// is used over that network. Its client will be back, so the finding stays.
+    fn is_for_rdma_only(&self, takers: &[Route]) -> bool {
+        let nic = self.input.nic;
+        let would_move = |(peer, hop): &(IpAddr, Route)| {
+            let taker = takers
+                .iter()
+                .filter(|ours| ours.destination.contains(peer))
+                .max_by_key(|ours| ours.destination.prefix_len());
+            let is_outranked = |ours: &Route| {
+                is_default(hop.destination)
+                    || hop.destination.prefix_len() <= ours.destination.prefix_len()
+            };
+            !self.input.rails.contains_key(&hop.interface)
+                && taker.is_some_and(|ours| ours.gateway.is_some() && is_outranked(ours))
+        };
+        let was_found = self.snapshot.memory.rdma_only.contains(&nic.target.id)
+            || self
+                .snapshot
+                .interface(nic.link.index)
+                .connections
+                .iter()
+                .any(would_move);
+        nic.settings.routing.rdma_only.unwrap_or(was_found)
+            && takers.iter().any(|ours| ours.gateway.is_some())
     }
 
     /// A rule by which another tool sends other traffic than this NIC's to the same table.
@@ -199,14 +227,18 @@ impl Builder<'_> {
         };
         let mut rules = self.their_rules.iter().copied();
         rules.find(|rule| {
-            rule.table == self.input.table && !rule.selective && !is_for_this_nic(rule)
+            rule.table == self.input.table
+                && !rule.selective
+                && rule.interface.is_none()
+                && !is_for_this_nic(rule)
         })
     }
 
+    /// `takers` comes in as what the configuration asks for, and leaves as all the routes that we keep in the table.
     fn routes(
         &self,
         found: &[Route],
-        own_routes: Vec<Route>,
+        takers: &mut Vec<Route>,
         record: &mut TableRecord,
     ) -> Difference<Route> {
         let table = self.input.table;
@@ -214,7 +246,7 @@ impl Builder<'_> {
             .iter()
             .cloned()
             .partition(|route| self.earlier.owns_route(route));
-        let mut wanted = own_routes.clone();
+        let mut wanted = takers.clone();
         wanted.extend(self.input.learned_routes());
         wanted.extend(self.input.gateway_host_routes(&wanted));
         keep_first_for_each_destination(&mut wanted);
@@ -244,16 +276,7 @@ impl Builder<'_> {
                 ours_wanted.push(route.clone());
             }
         }
-        // Where rules give the host's routes their turn, a default route needs no throws.
-        let mut takers = ours_wanted.clone();
-        takers.retain(|route| {
-            route.destination.prefix_len() > 0
-                || !self.snapshot.partly_read.contains(&route.family())
-        });
-        let throws = self.input.throws(&takers, &theirs);
-        wanted.extend(throws.clone());
-        ours_wanted.extend(throws);
-
+        takers.clone_from(&ours_wanted);
         if record.is_adopted {
             record.added_routes.clone_from(&ours_wanted);
             let stale = ours
@@ -261,15 +284,7 @@ impl Builder<'_> {
                 .filter(|old| !ours_wanted.iter().any(|new| new.is_same_path(old)));
             record.added_routes.extend(stale.cloned());
         }
-        let has = |route: &Route| found.iter().any(|other| other.is_same_hop(route));
-        let is_unchosen =
-            |route: &Route| gateway::choice(self.input.nic, route.family()) == Choice::Auto;
-        let is_kept = |route: &Route| wanted.iter().any(|other| other.is_same_hop(route));
         Difference {
-            is_refinement: own_routes.iter().all(has)
-                && ours
-                    .iter()
-                    .all(|route| is_kept(route) || (route.gateway.is_some() && is_unchosen(route))),
             change: Change::now(
                 route_writes(&ours, &ours_wanted),
                 route_writes(&ours_wanted, &ours),
@@ -280,36 +295,37 @@ impl Builder<'_> {
         }
     }
 
-    /// The rules that we must have for one address. There are none if an adopted rule serves it.
-    fn wanted_rules(&self, address: IpNet, own_routes: &[Route]) -> Vec<Rule> {
-        let address = address.addr();
-        if self.adopted_rules().any(|rule| rule.is_for(address)) {
-            return Vec::new();
-        }
+    /// The rules that we must have for one address.
+    fn wanted_rules(&self, address: IpAddr, takers: &[Route], is_for_rdma_only: bool) -> Vec<Rule> {
         let family = Family::of(address);
-        let mut large_tables = Vec::new();
-        if self.snapshot.partly_read.contains(&family)
-            && own_routes
-                .iter()
-                .any(|route| route.destination == family.everywhere())
-        {
-            large_tables = shared_tables(&self.snapshot.network, family);
+        let routes = Vec::from_iter(takers.iter().filter(|route| route.family() == family));
+        let input = RulesInput {
+            nic: &self.input.nic.link.name,
+            table: self.input.table,
+            is_for_rdma_only: is_for_rdma_only
+                && routes.iter().any(|route| route.gateway.is_some()),
+            routes,
+            shared: self.input.shared,
+            shared_tables: shared_tables(&self.snapshot.network, family),
+            checks_by_incoming: self.snapshot.is_before_linux_6_1,
+            is_partly_read: self.snapshot.partly_read.contains(&family),
+        };
+        // An adopted rule takes the rest, but what we have added to its table must still give way.
+        if let Some(adopted) = self.adopted_rules().find(|rule| rule.is_for(address)) {
+            return input.giving_way(address, adopted.priority.saturating_sub(1).max(1));
         }
         let mut priority = self.assignment.priority;
         if self.input.nic.settings.routing.priority.is_none() {
-            priority = priority_behind(self.their_rules, address, priority);
+            priority = priority_among(self.their_rules, self.input.shared, address, priority);
         }
-        rules_for(address, self.input.table, priority, &large_tables)
+        input.rules_for(address, priority)
     }
 
     /// Another tool's rules that lead to the adopted table. They may have any priority, and cover a
     /// whole subnet.
     fn adopted_rules(&self) -> impl Iterator<Item = &Rule> {
         self.their_rules.iter().copied().filter(|rule| {
-            self.assignment.is_adopted
-                && rule.table == self.input.table
-                && !rule.selective
-                && !rule.skips_default
+            self.assignment.is_adopted && rule.table == self.input.table && rule.takes_all()
         })
     }
 
@@ -328,16 +344,39 @@ impl Builder<'_> {
         })
     }
 
-    fn rules(&self, own_routes: &[Route], record: &mut TableRecord) -> Difference<Rule> {
+    /// Its rules for an earlier table count, since some may be the same, and their order matters.
+    fn is_of_this_nic(&self, rule: &Rule, record: &TableRecord) -> bool {
+        if self
+            .own_records
+            .iter()
+            .any(|own| own.added_rules.contains(rule))
+        {
+            return true;
+        }
+        let is_usual =
+            record.is_usual(rule) || self.own_records.iter().any(|own| own.is_usual(rule));
+        is_usual
+            && !self
+                .records
+                .iter()
+                .any(|other| other.added_rules.contains(rule))
+    }
+
+    fn rules(
+        &self,
+        takers: &[Route],
+        is_for_rdma_only: bool,
+        record: &mut TableRecord,
+    ) -> Difference<Rule> {
         let addresses = self.input.addresses;
         let all_rules = self.snapshot.network.rules().iter();
         let ours: Vec<_> = all_rules
-            .filter(|rule| self.earlier.owns_rule(rule) || record.is_usual(rule))
+            .filter(|rule| self.is_of_this_nic(rule, record))
             .cloned()
             .collect();
         let mut wanted = Vec::new();
         for address in addresses {
-            for rule in self.wanted_rules(*address, own_routes) {
+            for rule in self.wanted_rules(address.addr(), takers, is_for_rdma_only) {
                 if !wanted.contains(&rule) {
                     wanted.push(rule);
                 }
@@ -345,7 +384,6 @@ impl Builder<'_> {
         }
 
         let mut change = Change::now([], []);
-        let mut is_refinement = true;
         for source in BTreeSet::from_iter(ours.iter().chain(&wanted).map(|rule| rule.source)) {
             let of_source = |rules: &[Rule]| {
                 Vec::from_iter(rules.iter().filter(|rule| rule.source == source).cloned())
@@ -354,7 +392,6 @@ impl Builder<'_> {
             if from != to || self.is_ahead_of_theirs(&from[0]) {
                 change.writes.extend(rule_writes(&from, &to));
                 change.undo.extend(rule_writes(&to, &from));
-                is_refinement &= !from.is_empty() && !to.is_empty();
             }
         }
         for rule in wanted.iter().chain(&ours) {
@@ -381,7 +418,6 @@ impl Builder<'_> {
             found: [&adopted[..], &ours].concat(),
             wanted: [adopted, wanted].concat(),
             change,
-            is_refinement,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Works out the routes of one NIC's table, and the writes that lead there. This module is pure.
 
 use super::gateway::{self, Gateway};
-use super::shared::{SharedRoutes, in_use, is_default};
+use super::shared::{SharedRoutes, is_default};
 use crate::agent::config::values::Gateway as Choice;
 use crate::agent::engine::plan::nic::Nic;
 use crate::agent::engine::write::Write;
@@ -61,20 +61,25 @@ impl TableInput<'_> {
             }
         }
         keep_first_for_each_destination(&mut routes);
-        for route in &mut routes {
-            route.mtu = self.path_mtu(route);
-        }
         routes
+            .into_iter()
+            .map(|route| self.with_hosts_metrics(route))
+            .collect()
     }
 
     /// A router that takes smaller packets than the rail does is known only by the host's route.
-    fn path_mtu(&self, ours: &Route) -> Option<u32> {
+    fn with_hosts_metrics(&self, ours: Route) -> Route {
         let same_way = self.shared.through(self.index()).filter(|route| {
             route.gateway == ours.gateway && route.destination.contains(&ours.destination)
         });
-        same_way
-            .max_by_key(|route| route.destination.prefix_len())?
-            .mtu
+        match same_way.max_by_key(|route| route.destination.prefix_len()) {
+            Some(source) => Route {
+                mtu: source.mtu,
+                metrics: source.metrics.clone(),
+                ..ours
+            },
+            None => ours,
+        }
     }
 
     /// Some clouds give a NIC a subnet whose other hosts are reached only through the gateway.
@@ -89,23 +94,32 @@ impl TableInput<'_> {
         own.next().is_none_or(|route| route.gateway.is_none())
     }
 
-    /// Where the host routes one network through several rails, this NIC's addresses get this NIC's
-    /// route. A route that is the only one to its network works without us, and is not copied.
+    /// Where the host routes one network through several rails, this NIC's addresses get this NIC's route.
+    /// A route that is the only one to its network works without us, but for IPv6 our table comes first for RDMA.
     pub fn learned_routes(&self) -> Vec<Route> {
         let mut learned = Vec::new();
-        if !self.nic.settings.routing.destinations.is_empty() {
-            return learned;
-        }
+        let is_chosen = |family| {
+            gateway::choice(self.nic, family) != Choice::Auto
+                || !self.nic.settings.routing.destinations.is_empty()
+        };
         for (&destination, routes) in &self.shared.by_destination {
             let family = Family::of(destination.addr());
-            let has_address = self
-                .addresses
-                .iter()
-                .any(|own| Family::of(own.addr()) == family);
-            if routes.len() < 2
+            let is_needed = match routes.len() {
+                1 => {
+                    family == Family::V6
+                        && self
+                            .gateways()
+                            .iter()
+                            .any(|gateway| gateway.is_default && gateway.address.is_ipv6())
+                }
+                _ => !is_chosen(family),
+            };
+            if !is_needed
                 || is_default(destination)
-                || !has_address
-                || gateway::choice(self.nic, family) != Choice::Auto
+                || !self
+                    .addresses
+                    .iter()
+                    .any(|own| Family::of(own.addr()) == family)
             {
                 continue;
             }
@@ -113,13 +127,16 @@ impl TableInput<'_> {
             let mut on_rails = routes
                 .iter()
                 .take_while(|route| self.rails.contains_key(&route.interface));
-            if let Some(own) = on_rails.find(|route| route.interface == self.index())
+            if let Some(own) =
+                on_rails.find(|route| route.interface == self.index() && !route.is_encapsulated)
                 && let Some(gateway) = own.gateway.filter(|gateway| Family::of(*gateway) == family)
             {
-                learned.push(Route {
-                    mtu: own.mtu,
-                    ..Route::via(self.table, destination, gateway, self.index())
-                });
+                learned.push(self.with_hosts_metrics(Route::via(
+                    self.table,
+                    destination,
+                    gateway,
+                    self.index(),
+                )));
             }
         }
         learned
@@ -138,54 +155,6 @@ impl TableInput<'_> {
         }
         found
     }
-
-    /// A `throw` for each destination that one of `ours` would take away from the host's own, more
-    /// specific route. `theirs` are the routes that another tool has in the same table.
-    pub fn throws(&self, ours: &[Route], theirs: &[Route]) -> Vec<Route> {
-        let mut throws: Vec<Route> = Vec::new();
-        // A destination comes before those that lie inside it.
-        for (&destination, routes) in &self.shared.by_destination {
-            let covering = ours
-                .iter()
-                .chain(theirs)
-                .filter(|route| route.destination.contains(&destination));
-            let Some(taker) = covering.max_by_key(|route| route.destination.prefix_len()) else {
-                continue;
-            };
-            let is_thrown = throws.last().is_some_and(|throw| {
-                throw.destination.contains(&destination)
-                    && taker.destination.contains(&throw.destination)
-            });
-            if taker.destination == destination || theirs.contains(taker) || is_thrown {
-                continue;
-            }
-            // A summary that holds the rail's own subnet stands for a default route. Throwing it
-            // would leave the rest of the fabric without its gateway.
-            let is_summary = taker.gateway.is_some()
-                && self
-                    .addresses
-                    .iter()
-                    .any(|own| destination.contains(own) && destination != own.trunc());
-            let leads_to_fabric = in_use(routes).all(|route| self.is_same_way(route, taker));
-            if !is_default(destination) && !is_summary && !leads_to_fabric {
-                throws.push(Route::throw(self.table, destination));
-            }
-        }
-        throws
-    }
-
-    /// Whether `ours` gets to where the host's route goes. Rails that have a default gateway are
-    /// taken to be one fabric, so each reaches the others' networks through its own gateway.
-    fn is_same_way(&self, route: &Route, ours: &Route) -> bool {
-        if route.interface == self.index() {
-            return route.gateway == ours.gateway && route.mtu == ours.mtu;
-        }
-        let gateways = self.rails.get(&route.interface).into_iter().flatten();
-        let mut defaults = gateways
-            .filter(|gateway| gateway.is_default && Family::of(gateway.address) == route.family());
-        ours.gateway.is_some()
-            && defaults.any(|gateway| route.gateway.is_none_or(|via| via == gateway.address))
-    }
 }
 
 pub fn keep_first_for_each_destination(routes: &mut Vec<Route>) {
@@ -198,7 +167,7 @@ pub fn route_writes(from: &[Route], to: &[Route]) -> Vec<Write> {
     let lacks =
         |routes: &[Route], route: &Route| !routes.iter().any(|other| other.is_same_path(route));
     let mut added: Vec<_> = to.iter().filter(|route| lacks(from, route)).collect();
-    // A gateway needs its link's route, and a default route must not come before its throws.
+    // A gateway needs its link's route.
     added.sort_by_key(|route| route.gateway.is_some());
     let is_replaced = |old: &Route| {
         added.iter().any(|new| {

@@ -82,13 +82,3 @@ impl<'a> SharedRoutes<'a> {
             .filter(move |route| route.interface == interface)
     }
 }
-
-/// Of the routes to one destination, those that may carry traffic now.
-pub fn in_use<'a>(routes: &[&'a Route]) -> impl Iterator<Item = &'a Route> {
-    let rank = |route: &Route| (route.table, route.metric);
-    let best = routes.first().map(|route| rank(route));
-    routes
-        .iter()
-        .copied()
-        .take_while(move |route| Some(rank(route)) == best)
-}

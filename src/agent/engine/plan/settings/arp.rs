@@ -9,7 +9,7 @@ use crate::agent::engine::memory::Memory;
 use crate::agent::engine::plan::decision::{Change, Decision, Expectation};
 use crate::agent::engine::plan::nic::Nic;
 use crate::agent::engine::plan::setting::{Captured, Input, Setting};
-use crate::agent::engine::plan::unnumbered::is_unnumbered;
+use crate::agent::engine::plan::unnumbered::{is_unnumbered, shared_address_holder};
 use crate::agent::engine::snapshot::Sysctls;
 use crate::agent::engine::snapshot::{Reading, Snapshot};
 use crate::agent::engine::write::Write;
@@ -126,6 +126,20 @@ fn plan_loose_filter(snapshot: &Snapshot, nic: &Nic) -> Decision {
     })
 }
 
+fn why_not_host_wide<'a>(input: Input<'a>) -> Option<&'a str> {
+    let is_asked = !input.config.base.arp.host_wide;
+    input
+        .this_boot
+        .arp_danger
+        .as_deref()
+        .or(is_asked.then_some("[arp] host_wide is false"))
+}
+
+/// A default is only the least that we need. A higher value is someone else's choice.
+fn is_exact(input: Input, sysctl: Sysctl) -> bool {
+    input.config.sets(&sysctl.setting.to_string())
+}
+
 /// The value that `all` has once this pass is done.
 fn all_afterwards(input: Input, sysctl: Sysctl, wanted: u32) -> u32 {
     let found = *input
@@ -135,33 +149,50 @@ fn all_afterwards(input: Input, sysctl: Sysctl, wanted: u32) -> u32 {
         .get(sysctl.file)
         .value()
         .unwrap_or(&0);
-    if input.this_boot.arp_danger.is_none() {
-        return wanted;
+    if why_not_host_wide(input).is_none() {
+        return if is_exact(input, sysctl) {
+            wanted
+        } else {
+            wanted.max(found)
+        };
     }
-    input
+    // Whoever adds a shared address raises these values, and cannot be told from us if they write the same.
+    let may_be_theirs = shared_address_holder(input.snapshot).is_some()
+        || (found > wanted && input.config.base.arp.host_wide);
+    let before_us = input
         .this_boot
         .arp_before_us
         .get(sysctl.file)
-        .map_or(found, |before| found.min(*before))
+        .filter(|_| !may_be_theirs);
+    before_us.map_or(found, |before| found.min(*before))
 }
 
 fn plan_all(input: Input, sysctl: Sysctl, wanted: u32, found: u32) -> Decision {
     let name = format!("net.ipv4.conf.all.{}", sysctl.file);
     let write = |value| sysctl.write(value);
-    let expected = Expectation::of_host(sysctl.setting, wanted);
-    let Some(danger) = &input.this_boot.arp_danger else {
+    let (expected, safe) = (
+        Expectation::of_host(sysctl.setting, wanted),
+        all_afterwards(input, sysctl, wanted),
+    );
+    let Some(danger) = why_not_host_wide(input) else {
+        if safe > wanted {
+            return expected.not_applicable(format!(
+                "{name} stays at {found}, which someone has raised it to"
+            ));
+        }
         return expected
             .compare(found, wanted, write)
             .with_note(format!("{name} is host-wide"));
     };
     let why = format!("{name} is set on the rails alone, because {danger}");
-    let safe = all_afterwards(input, sysctl, wanted);
     if safe != found {
         return Expectation::of_host(sysctl.setting, safe)
             .compare(found, safe, write)
             .with_note(why);
     }
-    if sysctl.setting == SettingId::ArpIgnore && found != 0 {
+    let can_cut_off =
+        input.this_boot.arp_danger.is_some() && shared_address_holder(input.snapshot).is_none();
+    if sysctl.setting == SettingId::ArpIgnore && found != 0 && can_cut_off {
         return expected.warn(
             found,
             format!("{danger}, and {name} = {found} can cut it off"),
@@ -173,20 +204,25 @@ fn plan_all(input: Input, sysctl: Sysctl, wanted: u32, found: u32) -> Decision {
 /// The decisions for `arp_ignore` and `arp_announce` that the host-wide ones do not cover.
 fn plan_own_values(input: Input, nic: &Nic) -> Vec<Decision> {
     let sysctls = &input.snapshot.interface(nic.link.index).sysctls;
-    let is_dangerous = input.this_boot.arp_danger.is_some();
     let mut decisions = Vec::new();
     let base = host_wide(&input.config.base.arp);
     for ((sysctl, wanted), (_, base)) in host_wide(&nic.settings.arp).into_iter().zip(base) {
         let expected = Expectation::of_nic(&nic.target, sysctl.setting, wanted);
-        if is_dangerous && is_unnumbered(input.snapshot, &nic.link) {
+        if input.this_boot.arp_danger.is_some() && is_unnumbered(input.snapshot, &nic.link) {
             decisions.push(
                 expected.not_applicable("the rail answers for an address that is not its own"),
             );
             continue;
         }
-        let all = all_afterwards(input, sysctl, base);
-        let reading = sysctls.get(sysctl.file);
-        if wanted != all || reading.value().is_some_and(|own| *own > all) {
+        let (all, reading) = (
+            all_afterwards(input, sysctl, base),
+            sysctls.get(sysctl.file),
+        );
+        let found = reading.value().map_or(all, |own| all.max(*own));
+        if found > wanted && wanted == base && !is_exact(input, sysctl) {
+            continue;
+        }
+        if wanted != all || found > all {
             decisions.push(expected.judge(reading, |expected, own| {
                 judge_interface(expected, sysctl, wanted, all, *own)
             }));
@@ -217,7 +253,7 @@ impl Setting for Arp {
                 continue;
             };
             let before_us = &mut this_boot.arp_before_us;
-            if input.this_boot.arp_danger.is_some() {
+            if why_not_host_wide(input).is_some() {
                 // Once the value is back, a later one is somebody else's choice.
                 before_us.retain(|file, before| file != sysctl.file || found > *before);
             } else if found < wanted && input.config.base.manages(sysctl.setting) {

@@ -68,6 +68,13 @@ fn plan_parameter(
     if let Some(why) = port.why_no_firmware_settings() {
         return expected.not_applicable(why);
     }
+    if let Reading::Unsupported(why) = state.get(parameter.ofed) {
+        // A bond has one RDMA device, and only that member has the folder.
+        if port.target.rdma.is_empty() {
+            return expected.not_applicable("the port has no RDMA device of its own");
+        }
+        return expected.warn("", format!("{why}; is debugfs mounted?"));
+    }
     let write = |value| write_of(parameter, value);
     expected.judge(state.get(parameter.ofed), |expected, found| {
         if parameter == DcqcnParameter::CNP_PRIORITY && state.cnp_copies_priority {

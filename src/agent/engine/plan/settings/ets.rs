@@ -121,7 +121,11 @@ fn wanted_on(snapshot: &Snapshot, nic: &Nic, port: &Port) -> Option<dcb::Ets> {
     }
     let supplied = supplied_for_pfc(&nic.settings, mask);
     let found = qos::dcb_of(snapshot, port)?.ets?;
-    let is_ours = (found.tsa, found.bandwidth) == (supplied.tsa, supplied.bandwidth);
+    // bnxt_re writes the same shares, with congestion notices on a priority of its own choice.
+    let present_mask = qos::dcb_of(snapshot, port)?
+        .pfc
+        .map_or(0, |pfc| pfc.enabled);
+    let is_ours = found == supplied || found == supplied_for_pfc(&nic.settings, present_mask);
     Some(supplied).filter(|_| is_ours || found == NEVER_WRITTEN)
 }
 

@@ -1,6 +1,6 @@
 //! Reports whether the host has the NICs that the configuration names, and those that it had before.
 
-use super::link_state::has_any_address;
+use super::link_state::{has_any_address, lacks_rdma_device};
 use crate::agent::config::Config;
 use crate::agent::config::glob;
 use crate::agent::config::setting::SettingId;
@@ -32,14 +32,20 @@ pub fn matches_something(input: Input, pattern: &str) -> bool {
 /// address, and a capture does not show addresses.
 fn is_working(input: Input, nic: &Nic) -> bool {
     let snapshot = input.snapshot;
+    // Its port's state speaks for it.
+    if nic.link.infiniband {
+        return true;
+    }
     let needs_address = snapshot.network.routing.is_some()
-        && !nic.link.infiniband
         && nic.settings.manages(SettingId::LinkAddress)
         && !nic
             .ports
             .iter()
             .any(|port| snapshot.interface(port.link.index).has_virtual_functions);
-    nic.link.up && nic.link.carrier && (!needs_address || has_any_address(snapshot, nic))
+    nic.link.up
+        && nic.link.carrier
+        && !lacks_rdma_device(snapshot, nic)
+        && (!needs_address || has_any_address(snapshot, nic))
 }
 
 fn plan_count(input: Input) -> Option<Decision> {
@@ -48,19 +54,30 @@ fn plan_count(input: Input) -> Option<Decision> {
         .selection
         .managed
         .iter()
+        .filter(|nic| !nic.stands_for_parent)
         .partition(|nic| is_working(input, nic));
-    let found = working.len() + input.selection.unmanageable_rails;
+    let inactive = Vec::from_iter(
+        super::fabric_ports::picked(input)
+            .filter(|port| port.bad_state.is_some())
+            .map(|port| &port.name),
+    );
+    let found = (working.len() + input.selection.unmanageable_rails).saturating_sub(inactive.len());
     let expected = Expectation::of_host(SettingId::NicCount, text::count(wanted, "NIC"));
     if found >= wanted {
         return Some(expected.correct(found));
     }
     let mut decision = expected.unfixable(found);
     decision.detail = Some(Detail::WorkingRails(found));
-    if broken.is_empty() {
+    if broken.is_empty() && inactive.is_empty() {
         return Some(decision);
     }
-    let names = text::join(broken.iter().map(|nic| &nic.link.name), ", ");
-    Some(decision.with_note(format!("without a carrier or an address: {names}")))
+    let names = text::join(
+        broken.iter().map(|nic| &nic.link.name).chain(inactive),
+        ", ",
+    );
+    Some(decision.with_note(format!(
+        "check the link, the address and the RDMA device of {names}"
+    )))
 }
 
 /// There is a decision only while a pattern matches nothing.

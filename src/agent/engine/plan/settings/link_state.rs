@@ -76,9 +76,42 @@ fn plan_address(snapshot: &Snapshot, nic: &Nic) -> Option<Decision> {
     Some(expected.unfixable("missing").with_note(why))
 }
 
+fn had_rdma(snapshot: &Snapshot, nic: &Nic) -> bool {
+    snapshot
+        .memory
+        .rails
+        .get(&nic.target.id)
+        .is_some_and(|seen| seen.had_rdma)
+}
+
+pub fn lacks_rdma_device(snapshot: &Snapshot, nic: &Nic) -> bool {
+    let should_have_one =
+        had_rdma(snapshot, nic) || nic.ports.iter().any(|port| port.driver.always_rdma);
+    should_have_one && nic.target.rdma.is_empty() && nic.settings.manages(SettingId::RdmaDevice)
+}
+
+/// There is a decision only while the device is missing.
+fn plan_rdma_device(snapshot: &Snapshot, nic: &Nic) -> Option<Decision> {
+    if !lacks_rdma_device(snapshot, nic) || nic.stands_for_parent {
+        return None;
+    }
+    let expected = Expectation::of_nic(&nic.target, SettingId::RdmaDevice, "an RDMA device");
+    let why = "it has no RDMA device; load the driver, such as mlx5_ib, and look at dmesg";
+    Some(if had_rdma(snapshot, nic) {
+        expected.unfixable("missing").with_note(why)
+    } else {
+        expected.warn("missing", why)
+    })
+}
+
 impl Setting for LinkState {
     fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
+        // Its port's state speaks for it.
+        if nic.link.infiniband {
+            return Vec::new();
+        }
         let mut decisions = vec![plan_state(input.snapshot, nic)];
+        decisions.extend(plan_rdma_device(input.snapshot, nic));
         decisions.extend(plan_address(input.snapshot, nic));
         decisions
     }
@@ -91,7 +124,11 @@ impl Setting for LinkState {
             .filter(|nic| nic.link.up && nic.link.carrier)
         {
             let seen = memory.rails.entry(nic.target.id.clone()).or_default();
-            seen.names.clone_from(&nic.names);
+            // The names of a device that is missing still match.
+            if !seen.had_rdma || !nic.target.rdma.is_empty() {
+                seen.names.clone_from(&nic.names);
+            }
+            seen.had_rdma |= !nic.target.rdma.is_empty() && !nic.stands_for_parent;
             seen.had_ipv4 = seen.had_ipv4 || has_address(input.snapshot, nic, Family::V4);
             seen.had_ipv6 =
                 seen.had_ipv6 || (!seen.had_ipv4 && has_address(input.snapshot, nic, Family::V6));

@@ -7,10 +7,12 @@ mod dcbx;
 pub mod dcqcn;
 mod driver;
 mod ets;
+mod fabric_ports;
 pub mod gateway;
 mod gid;
 pub mod inventory;
 mod link_state;
+mod lossless;
 mod mtu;
 mod npu;
 mod peermem;
@@ -28,11 +30,13 @@ use super::setting::Setting;
 pub static ALL: &[&dyn Setting] = &[
     &inventory::Inventory,
     &link_state::LinkState,
+    &fabric_ports::FabricPorts,
     &mtu::Mtu,
     &dcbx::Dcbx,
     &trust::Trust,
     &ets::Ets,
     &pfc::Pfc,
+    &lossless::Lossless,
     &traffic_class::TrafficClass,
     &arp::Arp,
     &routing::Routing,

@@ -17,6 +17,10 @@ const SMALLEST_FOR_IPV6: u32 = 1280;
 
 pub struct Mtu;
 
+fn is_met(nic: &Nic, wanted: u32) -> bool {
+    nic.link.mtu == wanted || (nic.settings.link.keep_larger_mtu && nic.link.mtu > wanted)
+}
+
 impl Setting for Mtu {
     fn plan_nic(&self, input: Input, nic: &Nic) -> Vec<Decision> {
         let Some(wanted) = nic.settings.link.mtu.map(u32::from) else {
@@ -35,7 +39,7 @@ impl Setting for Mtu {
                 "not set, because an MTU below {SMALLEST_FOR_IPV6} deletes the NIC's IPv6 addresses"
             ))];
         }
-        let mut decision = if found == wanted {
+        let mut decision = if is_met(nic, wanted) {
             expected.correct(found)
         } else if input.snapshot.memory.mtu.get(&nic.target.id) == Some(&wanted) {
             // Drift is hurting jobs already, so its repair does not wait for them.
@@ -68,8 +72,8 @@ impl Setting for Mtu {
         for nic in &input.selection.managed {
             let configured = nic.settings.link.mtu.map(u32::from);
             let wanted = configured.filter(|_| nic.settings.manages(SettingId::Mtu));
-            if wanted == Some(nic.link.mtu) {
-                memory.mtu.insert(nic.target.id.clone(), nic.link.mtu);
+            if let Some(wanted) = wanted.filter(|wanted| is_met(nic, *wanted)) {
+                memory.mtu.insert(nic.target.id.clone(), wanted);
             } else if memory.mtu.get(&nic.target.id) != wanted.as_ref() {
                 // If that value is configured again later, it is new again.
                 memory.mtu.remove(&nic.target.id);

@@ -1,9 +1,10 @@
 //! Decides each NIC's routes and source rules from its layout, and removes those that are left over.
 
+use super::link_state::has_any_address;
 use crate::agent::config::Config;
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::memory::{Memory, TableRecord};
-use crate::agent::engine::plan::decision::{Change, Decision, Expectation, Timing, Verdict};
+use crate::agent::engine::plan::decision::{Change, Decision, Expectation, Verdict};
 use crate::agent::engine::plan::nic::Nic;
 use crate::agent::engine::plan::routing::layout::{Difference, Layout};
 use crate::agent::engine::plan::routing::{capture, leftovers};
@@ -24,21 +25,11 @@ fn listed<T: Display>(things: &[T]) -> String {
     text::join_first(things, MOST_SHOWN, ", ")
 }
 
-fn decide<T: Display>(
-    input: Input,
-    nic: &Nic,
-    setting: SettingId,
-    difference: &Difference<T>,
-) -> Decision {
+fn decide<T: Display>(nic: &Nic, setting: SettingId, difference: &Difference<T>) -> Decision {
     let expected = Expectation::of_nic(&nic.target, setting, listed(&difference.wanted));
     let found = listed(&difference.found);
     if !difference.change.writes.is_empty() {
-        let mut change = difference.change.clone();
-        // An upgrade never changes a network that works.
-        if difference.is_refinement && input.this_boot.inherited_tables.contains(&nic.target.id) {
-            change.timing = Timing::AtNextBoot;
-        }
-        return expected.change(found, change);
+        return expected.change(found, difference.change.clone());
     }
     match &difference.conflict {
         Some(conflict) => expected.warn(found, conflict),
@@ -51,7 +42,7 @@ fn plan_routes(input: Input, nic: &Nic, layout: &Layout) -> Decision {
         Ok(routes) => routes,
         Err(why) => return Expectation::of_nic(&nic.target, SettingId::Routes, "").unknown(why),
     };
-    let mut decision = decide(input, nic, SettingId::Routes, routes);
+    let mut decision = decide(nic, SettingId::Routes, routes);
     if decision.verdict == Verdict::Correct
         && !layout.rules.found.is_empty()
         && let Some(wrong) = &input.snapshot.interface(nic.link.index).wrong_egress
@@ -77,11 +68,14 @@ fn plan_routes(input: Input, nic: &Nic, layout: &Layout) -> Decision {
             "table {table}; no gateway, so other subnets go by the main table"
         ));
     }
+    if layout.is_for_rdma_only {
+        return decision.with_note(format!("table {table}; only RDMA uses its gateway, as connections reach this address by another network"));
+    }
     decision.with_note(format!("table {table}"))
 }
 
 fn plan_rules(input: Input, nic: &Nic, layout: &Layout) -> Decision {
-    let mut decision = decide(input, nic, SettingId::Rules, &layout.rules);
+    let mut decision = decide(nic, SettingId::Rules, &layout.rules);
     if decision.verdict != Verdict::Correct {
         return decision;
     }
@@ -97,7 +91,7 @@ fn plan_rules(input: Input, nic: &Nic, layout: &Layout) -> Decision {
         .find(|address| address.prefix_len() < address.max_prefix_len() && is_shared(address));
     let why = match duplicate {
         Some(address) => format!("another interface has {address} too, so it gets no rule"),
-        None if addresses.is_empty() => {
+        None if !has_any_address(input.snapshot, nic) => {
             "the interface has no address; if it uses DHCP, no server has answered".into()
         }
         None => return decision,
@@ -208,11 +202,19 @@ impl Setting for Routing {
         for (record, _) in leftover_records(input, &tables) {
             tables.push(record.clone());
         }
-        let this_boot = memory.this_boot.get_or_insert_default();
-        this_boot.tables = tables;
-        for layout in input.layouts.of_nic.values() {
-            if layout.is_in_force() {
-                this_boot.inherited_tables.remove(&layout.record.nic);
+        memory.this_boot.get_or_insert_default().tables = tables;
+        for nic in &input.selection.managed {
+            match (
+                nic.settings.routing.rdma_only,
+                input.layouts.of_nic.get(&nic.link.index),
+            ) {
+                (None, Some(layout)) if layout.is_for_rdma_only => {
+                    memory.rdma_only.insert(nic.target.id.clone());
+                }
+                (Some(_), _) => {
+                    memory.rdma_only.remove(&nic.target.id);
+                }
+                _ => {}
             }
         }
     }

@@ -7,7 +7,6 @@ use crate::agent::engine::plan::setting::{Input, Setting};
 use crate::agent::engine::snapshot::DerivedTopology;
 use crate::agent::engine::snapshot::Reading;
 use crate::agent::engine::write::Write;
-use crate::agent::topology::xml::Rendered;
 use crate::types::paths;
 
 pub struct TopologyFile;
@@ -27,19 +26,14 @@ fn replace(found: Option<&str>, text: Option<&str>) -> Change {
     )
 }
 
-fn plan_content(found: Option<&str>, rendered: &Rendered) -> Decision {
+fn plan_content(found: Option<&str>, rendered: &str) -> Decision {
     let state = match found {
-        Some(text) if text == rendered.text => {
-            return match &rendered.caveat {
-                Some(caveat) => expected().warn("current", caveat),
-                None => expected().correct("current"),
-            };
-        }
+        Some(text) if text == rendered => return expected().correct("current"),
         Some(text) if is_ours(text) => "stale",
         Some(_) => "someone else's",
         None => "missing",
     };
-    expected().change(state, replace(found, Some(&rendered.text)))
+    expected().change(state, replace(found, Some(rendered)))
 }
 
 fn plan_file(found: Option<&str>, derived: &DerivedTopology) -> Option<Decision> {
@@ -57,7 +51,7 @@ fn plan_file(found: Option<&str>, derived: &DerivedTopology) -> Option<Decision>
             .with_note(why),
         DerivedTopology::Misfit(why) => expected().unfixable("unusable").with_note(why),
         DerivedTopology::TooLarge(why) => expected().warn("", why),
-        DerivedTopology::Unpaired(rendered) if found == Some(&rendered.text) => expected().warn(
+        DerivedTopology::Unpaired(rendered) if found == Some(rendered) => expected().warn(
             "current",
             "locality is unknown on a flat PCI tree; set [topology] template or groups",
         ),
@@ -102,10 +96,7 @@ mod tests {
     fn gpu_host(file: &str) -> Snapshot {
         let mut snapshot = host(1);
         snapshot.host.topology.file = Reading::Value(Some(file.into()));
-        snapshot.host.topology.derived = DerivedTopology::Paired(Rendered {
-            text: "new".into(),
-            caveat: None,
-        });
+        snapshot.host.topology.derived = DerivedTopology::Paired("new".into());
         snapshot
     }
 

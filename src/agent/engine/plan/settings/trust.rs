@@ -23,7 +23,7 @@ const MOST_SHOWN: usize = 6;
 
 pub struct Trust;
 
-fn wanted_map(settings: &NicSettings) -> Option<DscpMap> {
+pub fn wanted_map(settings: &NicSettings) -> Option<DscpMap> {
     let qos = &settings.qos;
     if qos.effective_trust()? == values::Trust::Pcp {
         return Some(DscpMap::new());
