@@ -20,7 +20,7 @@ use crate::host::gid::Gid;
 use crate::host::peer_memory::PeerMemory;
 use crate::host::rdma::PortRef;
 use crate::host::{self, lease, network::Network};
-use crate::sys::netlink::neighbour::Neighbour;
+use crate::sys::netlink::neighbour::{self, Neighbour};
 use crate::sys::{self, Root};
 use crate::types::{Context, PciAddress, Result};
 
@@ -209,6 +209,10 @@ fn read_kernel_lane(
     }
     if snapshot.network.routing.is_some() {
         read_routing(root, config, selection, snapshot);
+        for (other, _) in plan::reached_through_rails(snapshot, selection) {
+            snapshot.interface_mut(other.index).sysctls =
+                sysctl::read(root, Some(&other.name), &[]);
+        }
         read_gateways(config, options, selection, snapshot);
     }
 }
@@ -394,10 +398,30 @@ pub fn everything(root: &Root, config: &Config) -> Result<Snapshot> {
 
 /// Notes where the open connections from these NICs' addresses leave.
 pub fn connections(nics: &[Nic], snapshot: &mut Snapshot) -> Result<()> {
-    let queries: std::collections::BTreeSet<_> = ssh::open_connections()?
+    let mut queries: std::collections::BTreeSet<_> = ssh::open_connections()?
         .into_iter()
         .map(|(_, query)| query)
         .collect();
+    // A tunnel is a connection without a socket. One that is bound to an interface cannot move.
+    for link in &snapshot.network.links {
+        if let Some(tunnel) = link
+            .tunnel
+            .as_ref()
+            .filter(|tunnel| tunnel.interface.is_none())
+            && let Some(local) = tunnel.local
+        {
+            let ends = neighbour::tunnel_ends().cannot("ask the kernel for its tunnels")?;
+            let own_ends = ends
+                .into_iter()
+                .filter(|(index, _)| *index == link.index)
+                .map(|(_, end)| end);
+            queries.extend(
+                own_ends
+                    .chain(tunnel.remote)
+                    .map(|end| sys::netlink::route::Query::between(local, end)),
+            );
+        }
+    }
     for nic in nics {
         let own = snapshot.network.addresses_of(nic.link.index);
         for query in queries

@@ -15,6 +15,7 @@ use super::verify::{self, Outcome};
 use super::{execute, observe, undo_log};
 use crate::agent::config::Config;
 use crate::sys::Root;
+use crate::sys::netlink::neighbour::Neighbour;
 use crate::types::{Error, Progress, Result};
 use std::time::Instant;
 
@@ -128,7 +129,7 @@ pub fn run(
 
     let mut outcomes;
     if plan.due().next().is_none() && !ask_gateways {
-        if options.is_trial {
+        if options.is_gated {
             undo_log::record(&plan, lane, options);
         }
         outcomes = std::mem::take(&mut plan.decisions)
@@ -157,6 +158,7 @@ pub fn run(
             remembered = remembered.and(remember(lane, &plan.memory, &snapshot));
         }
         attempts.extend(write(config, lane, options, &snapshot, &plan, limiter));
+        tell_moved_neighbours(&snapshot);
         // A person is told at once whether the gateways of new routes answer.
         let ask_gateways = ask_gateways || (plan.has_new_routing && !options.unattended);
         (snapshot, plan) = prepare(
@@ -180,6 +182,26 @@ pub fn run(
         report.notes.push(note);
     }
     Ok(Pass { report, outcomes })
+}
+
+/// A peer on a rail's subnet may have another NIC's link address for that rail. A request from the rail corrects that.
+fn tell_moved_neighbours(before: &Snapshot) {
+    for (&rail, state) in &before.interfaces {
+        let is_on_link = |peer| {
+            before
+                .network
+                .addresses_of(rail)
+                .iter()
+                .any(|own| own.contains(peer))
+        };
+        for (peer, _) in state
+            .connections
+            .iter()
+            .filter(|(peer, hop)| hop.interface != rail && is_on_link(peer))
+        {
+            neighbours::ask((rail, *peer), Neighbour::Unasked);
+        }
+    }
 }
 
 fn is_backed_off(planned: &[Decision], decision: &Decision) -> bool {

@@ -85,3 +85,14 @@ pub fn ask(interface: u32, address: IpAddr, state: Neighbour) -> io::Result<()> 
     };
     Request::new(libc::RTM_NEWNEIGH, flags, payload).send()
 }
+
+/// The other ends of overlay networks, each with its tunnel's index.
+pub fn tunnel_ends() -> io::Result<Vec<(u32, IpAddr)>> {
+    let mut header = vec![0; HEADER];
+    header[0] = libc::AF_BRIDGE as u8;
+    let entries = Request::dump(libc::RTM_GETNEIGH, header).collect(parse)?;
+    Ok(entries
+        .into_iter()
+        .map(|(tunnel, end, _)| (tunnel, end))
+        .collect())
+}

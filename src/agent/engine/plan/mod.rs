@@ -32,4 +32,4 @@ pub use settings::algorithm::programmable_slot;
 pub use settings::dcqcn::{dcqcn_enable_files, dcqcn_parameters, dcqcn_priorities};
 pub use settings::gateway::answer;
 pub use settings::inventory::missing_rails;
-pub use unnumbered::shared_address_holder;
+pub use unnumbered::{reached_through_rails, shared_address_holder};

@@ -135,14 +135,14 @@ impl Selection {
         }
     }
 
-    /// Where a rail has its addresses on VLANs, those get its routing. The only one also gets its MTU.
+    /// Where a rail has its addresses on VLANs or a bridge, those get its routing. The only VLAN also gets its MTU.
     fn add_vlans(&mut self, snapshot: &Snapshot, config: &Config) {
         let has_address = |nic: &Nic| !snapshot.network.addresses_of(nic.link.index).is_empty();
         let mut added = Vec::new();
         for parent in self.managed.iter().filter(|nic| !has_address(nic)) {
             let is_its_vlan = |nic: &mut Nic| {
-                nic.link.is_kind("vlan")
-                    && nic.link.lower == Some(parent.link.index)
+                ((nic.link.is_kind("vlan") && nic.link.lower == Some(parent.link.index))
+                    || (nic.link.is_kind("bridge") && parent.link.master == Some(nic.link.index)))
                     && has_address(nic)
                     && !glob::any_matches(&config.file.nics.exclude, &nic.names)
             };
@@ -156,7 +156,7 @@ impl Selection {
                     unmanaged: own.unmanaged,
                     ..NicSettings::default()
                 };
-                if takes_mtu {
+                if takes_mtu && vlan.link.is_kind("vlan") {
                     vlan.settings.link = parent.settings.link.clone();
                 }
                 vlan.stands_for_parent = true;

@@ -4,8 +4,8 @@
 
 use super::selection::Selection;
 use crate::agent::engine::snapshot::Snapshot;
-use crate::sys::netlink::link::Link;
-use crate::sys::netlink::route::{Family, Route};
+use crate::sys::netlink::link::{Address, Link};
+use crate::sys::netlink::route::{Family, MAIN_TABLE, Route};
 
 /// Whether the interface carries IPv4 traffic and has no IPv4 address.
 pub fn is_unnumbered(snapshot: &Snapshot, link: &Link) -> bool {
@@ -69,8 +69,58 @@ fn stands_in_for_another(snapshot: &Snapshot, link: &Link) -> bool {
     link.uses_arp && link.kind.is_some() && (link.is_kind("macvlan") || on_link.any(is_inside))
 }
 
+/// The other interfaces whose subnet the host reaches through a rail, each with that rail's index.
+pub fn reached_through_rails(snapshot: &Snapshot, selection: &Selection) -> Vec<(Link, u32)> {
+    let is_rail = |index: u32| selection.managed.iter().any(|nic| nic.link.index == index);
+    let others = snapshot
+        .network
+        .addresses()
+        .iter()
+        .filter(|own| own.net.addr().is_ipv4() && !is_rail(own.index));
+    let rail_of = |own: &Address| {
+        let routes = snapshot
+            .shared_tables
+            .get(&(MAIN_TABLE, Family::V4))?
+            .value()?;
+        let first = routes
+            .iter()
+            .filter(|route| route.destination == own.net.trunc())
+            .min_by_key(|route| route.metric)?;
+        Some((
+            snapshot
+                .network
+                .link(own.index)
+                .filter(|_| is_rail(first.interface))?
+                .clone(),
+            first.interface,
+        ))
+    };
+    others.filter_map(rail_of).collect()
+}
+
+/// Of those, the ones whose strict filter drops their own ARP requests, so that only the rail answers for them.
+pub fn answered_for_by_rails(snapshot: &Snapshot, selection: &Selection) -> Vec<(Link, u32)> {
+    let mut found = reached_through_rails(snapshot, selection);
+    found.retain(|(other, _)| {
+        let filters = [
+            &snapshot.host.sysctls,
+            &snapshot.interface(other.index).sysctls,
+        ];
+        filters
+            .map(|sysctls| sysctls.get("rp_filter").value())
+            .into_iter()
+            .flatten()
+            .max()
+            == Some(&1)
+    });
+    found
+}
+
 /// Why the host-wide values are unsafe on this host, if they are.
 pub fn host_wide_arp_danger(snapshot: &Snapshot, selection: &Selection) -> Option<String> {
+    if let Some((other, _)) = answered_for_by_rails(snapshot, selection).first() {
+        return Some(format!("a rail answers for the address of {}", other.name));
+    }
     for link in &snapshot.network.links {
         if is_unnumbered(snapshot, link) || may_be_unnumbered(snapshot, selection, link) {
             return Some(format!("{} has no IPv4 address of its own", link.name));

@@ -6,15 +6,18 @@
 
 use super::shared::{MAIN_PRIORITY, SharedRoutes, is_default};
 use crate::agent::engine::write::Write;
-use crate::sys::netlink::route::Route;
+use crate::sys::netlink::route::{LOCAL_TABLE, Route};
 use crate::sys::netlink::rule::{Naming, Rule};
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 /// Whether another tool's rule picks out some of the traffic from this address, so that ours must
 /// not come before it. A rule for all traffic is no such rule: its table is respected as main is.
+/// The exception is that for the host's own addresses, which VRF set-ups move back.
 pub fn must_come_first(theirs: &Rule, address: IpAddr) -> bool {
-    theirs.source.contains(&address) && !theirs.is_for_everyone() && theirs.priority < MAIN_PRIORITY
+    theirs.source.contains(&address)
+        && (!theirs.is_for_everyone() || theirs.table == LOCAL_TABLE)
+        && theirs.priority < MAIN_PRIORITY
 }
 
 /// Our usual priority, or the one right behind the last rule that must come first. But a rule that

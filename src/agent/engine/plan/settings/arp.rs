@@ -9,7 +9,9 @@ use crate::agent::engine::memory::Memory;
 use crate::agent::engine::plan::decision::{Change, Decision, Expectation};
 use crate::agent::engine::plan::nic::Nic;
 use crate::agent::engine::plan::setting::{Captured, Input, Setting};
-use crate::agent::engine::plan::unnumbered::{is_unnumbered, shared_address_holder};
+use crate::agent::engine::plan::unnumbered::{
+    answered_for_by_rails, is_unnumbered, shared_address_holder,
+};
 use crate::agent::engine::snapshot::Sysctls;
 use crate::agent::engine::snapshot::{Reading, Snapshot};
 use crate::agent::engine::write::Write;
@@ -212,6 +214,19 @@ fn plan_own_values(input: Input, nic: &Nic) -> Vec<Decision> {
             decisions.push(
                 expected.not_applicable("the rail answers for an address that is not its own"),
             );
+            continue;
+        }
+        if sysctl.setting == SettingId::ArpIgnore
+            && input.this_boot.arp_danger.is_some()
+            && let Some((other, _)) = answered_for_by_rails(input.snapshot, input.selection)
+                .iter()
+                .find(|(_, rail)| *rail == nic.link.index)
+        {
+            let why = format!(
+                "left alone, since only this rail can answer for {0}; set net.ipv4.conf.{0}.rp_filter = 2",
+                other.name
+            );
+            decisions.push(expected.warn("", why));
             continue;
         }
         let (all, reading) = (
