@@ -95,7 +95,19 @@ activate() {
     esac
 }
 
+# A command of ours that removes the package sees to the trial itself, and may be its watcher.
+end_trial() {
+    [ ! -e /run/rdma-agent.lock ] || run_is_borrowed || return 0
+    if systemd_runs; then
+        systemctl -q stop rdma-agent-trial.service 2>/dev/null || true
+    fi
+    rm -f "$state/trial.json" "$state/watcher" /usr/libexec/rdma-agent/watcher \
+        /etc/systemd/system/rdma-agent-trial.service \
+        /etc/systemd/system/multi-user.target.wants/rdma-agent-trial.service || true
+}
+
 deactivate() {
+    [ ! -e "$state/trial.json" ] || end_trial
     # Nothing may be left of the package by the deadline.
     if ! run_is_borrowed && grep -qs '"unconfirmed": {' "$state/generations.json"; then
         rdma-agent config guard --because 'the package was removed first' || true

@@ -63,7 +63,7 @@ fn hosts(text: &str) {
 }
 
 fn replies(bytes: &[u8]) {
-    let target: types::Version = "2.1.0".parse().unwrap();
+    let target: fleet::Target = "2.1.0".parse().unwrap();
     let mut collection = fleet::collected::Collection::new(target.clone());
     collection.read(bytes).unwrap();
     if let Ok(hosts) = collection.into_hosts(&[]) {

@@ -212,3 +212,51 @@ tests:
             exp_annotations:
               summary: "The timestamp metadata of bad is near its expiry, or past it."
               description: Run `rdma-agent repo refresh` (for the root, `repo rotate`), then `sudo rdma-agent versions --remember` on any one host.
+
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_restarts_last_hour{instance="good"}'
+        values: 2x10
+      - series: 'rdma_agent_restarts_last_hour{instance="bad"}'
+        values: 2x4 3x5
+    alert_rule_test:
+      - {alertname: RdmaAgentCrashLoop, eval_time: 3m, exp_alerts: []}
+      - alertname: RdmaAgentCrashLoop
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations:
+              summary: "rdma-agent on bad keeps crashing."
+              description: Read `journalctl -u rdma_agent`. If a new release is the cause, pause its rollout.
+
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_rolled_back_timestamp_seconds{instance="good"}'
+        values: 0x10
+      - series: 'rdma_agent_rolled_back_timestamp_seconds{instance="bad"}'
+        values: 0x4 290x5
+    alert_rule_test:
+      - {alertname: RdmaAgentRolledBack, eval_time: 3m, exp_alerts: []}
+      - alertname: RdmaAgentRolledBack
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: "bad has taken a release of rdma-agent back."
+              description: Pause the rollout. `rdma-agent status` on the host gives the reason.
+
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_withdrawn{instance="good"}'
+        values: 0x10
+      - series: 'rdma_agent_withdrawn{instance="bad"}'
+        values: 0x4 1x5
+    alert_rule_test:
+      - {alertname: RdmaAgentWithdrawn, eval_time: 3m, exp_alerts: []}
+      - alertname: RdmaAgentWithdrawn
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations:
+              summary: "bad runs a withdrawn version of rdma-agent."
+              description: Run `rdma-agent rollback --from VERSION`, or upgrade.

@@ -108,3 +108,27 @@ groups:
         annotations:
           summary: "The {{ $labels.role }} metadata of {{ $labels.repository }} is near its expiry, or past it."
           description: Run `rdma-agent repo refresh` (for the root, `repo rotate`), then `sudo rdma-agent versions --remember` on any one host.
+
+      - alert: RdmaAgentCrashLoop
+        expr: rdma_agent_restarts_last_hour >= 3
+        labels:
+          severity: critical
+        annotations:
+          summary: "rdma-agent on {{ $labels.instance }} keeps crashing."
+          description: Read `journalctl -u rdma_agent`. If a new release is the cause, pause its rollout.
+
+      - alert: RdmaAgentRolledBack
+        expr: rdma_agent_rolled_back_timestamp_seconds > 0 and time() - rdma_agent_rolled_back_timestamp_seconds < 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has taken a release of rdma-agent back."
+          description: Pause the rollout. `rdma-agent status` on the host gives the reason.
+
+      - alert: RdmaAgentWithdrawn
+        expr: rdma_agent_withdrawn == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} runs a withdrawn version of rdma-agent."
+          description: Run `rdma-agent rollback --from VERSION`, or upgrade.

@@ -31,7 +31,9 @@ pub fn check(root: &Root, named: Option<&Config>, options: Options) -> Result<Re
         }
         (Err(error), _) => return Err(error),
     };
-    Ok(check_against(root, &in_force.config, options)?.with(in_force.items(root)))
+    let mut items = in_force.items(root);
+    items.extend(super::restarts::item(root));
+    Ok(check_against(root, &in_force.config, options)?.with(items))
 }
 
 fn check_against(root: &Root, config: &Config, options: Options) -> Result<Report> {

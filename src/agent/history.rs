@@ -13,6 +13,7 @@ pub enum Kind {
     Setting,
     Transaction,
     Configuration,
+    Service,
     /// From a later release.
     #[serde(other)]
     Other,
@@ -29,6 +30,8 @@ pub struct Entry {
     pub to: String,
     pub outcome: String,
     pub note: Option<String>,
+    /// Who changed the package or the configuration: a user, or a unit of systemd.
+    pub by: Option<String>,
 }
 
 impl Entry {
@@ -42,14 +45,40 @@ impl Entry {
             to,
             outcome: outcome.into(),
             note: None,
+            by: None,
         }
     }
 }
 
+/// sudo names the person behind root. A login's cgroup is a scope, so it does not end in `.service`.
+fn actor() -> Option<String> {
+    let variable = |name| std::env::var(name).ok();
+    let unit = || {
+        let groups = Root::live().text("/proc/self/cgroup")?;
+        let names = groups.lines().filter_map(|line| line.rsplit('/').next());
+        names
+            .filter(|name| name.ends_with(".service"))
+            .map(String::from)
+            .next()
+    };
+    let user = || variable("LOGNAME").or(variable("USER"));
+    let actor = variable("SUDO_USER")
+        .or(variable("INVOCATION_ID").and_then(|_| unit()))
+        .or(user());
+    Some(actor.unwrap_or("root".into()))
+}
+
 /// A full disk must not stop the work that is being recorded.
 pub fn record(entries: &[Entry], progress: &dyn Progress) {
+    let mut entries = entries.to_vec();
+    for entry in entries
+        .iter_mut()
+        .filter(|entry| matches!(entry.kind, Kind::Transaction | Kind::Configuration))
+    {
+        entry.by = actor();
+    }
     if let Err(error) =
-        claim_state().and_then(|()| crate::sys::state_file::append(paths::HISTORY, entries))
+        claim_state().and_then(|()| crate::sys::state_file::append(paths::HISTORY, &entries))
     {
         progress.warn(&error.message);
     }

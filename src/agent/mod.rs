@@ -8,5 +8,6 @@ pub mod engine;
 pub mod history;
 pub mod packets;
 pub mod pauses;
+pub mod restarts;
 pub mod service;
 pub mod topology;

@@ -76,10 +76,10 @@ impl Command {
             Self::Revert(args) => config_change::revert(context, &args),
             Self::Generations => config_change::generations(context),
             Self::Guard { because } => {
-                config_change::helper(context, |progress| change::guard(because, progress))
+                context.run_helper(|progress| change::guard(because, progress))
             }
-            Self::Reload => config_change::helper(context, change::reload),
-            Self::Judge => config_change::helper(context, change::judge),
+            Self::Reload => context.run_helper(change::reload),
+            Self::Judge => context.run_helper(change::judge),
             Self::Capture(destination) => capture(context, &destination),
             Self::Import {
                 scripts,

@@ -9,7 +9,7 @@ use crate::agent::change;
 use crate::agent::packets::Peer;
 use crate::host;
 use crate::installer::lifecycle::configure::{self, ApplyRequest, Configured, Revert};
-use crate::types::{Progress, Result, SHORT_DIGEST, Span, text};
+use crate::types::{Result, SHORT_DIGEST, Span, text};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -104,15 +104,6 @@ pub fn revert(context: &Context, args: &RevertArgs) -> Result<Reply> {
         disrupt: args.disrupt,
     };
     reply(context, &configure::revert(&request, options)?)
-}
-
-/// Runs a job that the service, systemd or the package asks for.
-pub fn helper(context: &Context, job: impl FnOnce(&dyn Progress) -> Result<()>) -> Result<Reply> {
-    context.refuse_sysroot()?;
-    if context.may_write() {
-        job(context.progress)?;
-    }
-    context.reply_despite(context.lack_of_root(), &(), |_| ())
 }
 
 pub fn generations(context: &Context) -> Result<Reply> {

@@ -150,6 +150,15 @@ impl Context {
         Some(error.hint("run the same command with sudo"))
     }
 
+    /// Runs a job that the service, systemd or the package asks for.
+    pub fn run_helper(&self, job: impl FnOnce(&dyn Progress) -> Result<()>) -> Result<Reply> {
+        self.refuse_sysroot()?;
+        if self.may_write() {
+            job(self.progress)?;
+        }
+        self.reply_despite(self.lack_of_root(), &(), |_| ())
+    }
+
     /// Answers with `content` under --json, and otherwise with the page that `draw` fills.
     pub fn reply(&self, content: &impl Serialize, draw: impl FnOnce(&mut Page)) -> Result<Reply> {
         self.reply_despite(None, content, draw)

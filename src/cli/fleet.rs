@@ -1,15 +1,19 @@
 //! The `fleet audit`, `verify`, `probe` and `report` commands. They change no host.
-//! Only the first two contact hosts, and a repository is asked only if no target version is given.
+//! Only the first two contact hosts, and a known repository is asked for its newest and its withdrawn versions.
 
 use super::context::{Context, Reply};
 use super::fleet_output::OutputArgs;
+use super::source::SourceArgs;
 use super::{fleet_verify, input};
-use crate::fleet::{PROBE, audit::Audit, collected::Collection, hostlist, hosts_file, ssh};
-use crate::installer::repo::source::Flags;
-use crate::types::{Context as _, Error, Result, Span, Version};
+use crate::fleet::saved::{MAX_SAVED_AUDIT, SavedAudit};
+use crate::fleet::{
+    PROBE, REPLY_MARK, Target, audit::Audit, collected::Collection, hostlist, hosts_file, ssh,
+};
+use crate::sys::decode;
+use crate::types::{Context as _, Error, Result, Span};
 use serde_json::json;
 use std::collections::HashSet;
-use std::io::IsTerminal;
+use std::io::{BufRead, BufReader, Cursor, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 /// The first of the vendor's versions that cleans up after itself.
@@ -33,10 +37,12 @@ pub struct HostArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Hosts")]
 pub struct TargetArgs {
-    /// The version that hosts should have
+    /// The version that hosts should have; with =VERSION, a newer one is `ahead`
     /// [default: the remembered repository's newest, else 1.1.11]
     #[arg(long, value_name = "VERSION")]
-    target: Option<Version>,
+    target: Option<Target>,
+    #[command(flatten)]
+    source: SourceArgs,
 }
 
 #[derive(clap::Args)]
@@ -92,7 +98,7 @@ pub enum Command {
     },
     /// Print the audit's read-only shell script, to run on hosts with clush, pdsh, Ansible or srun
     Probe,
-    /// Make the audit report from the collected output of the `fleet probe` script
+    /// Make the audit report from the collected output of the `fleet probe` script, or from a saved audit
     Report {
         /// Files with the collected output; a host named with -w that is not in them is unknown
         /// [default: stdin]
@@ -155,32 +161,49 @@ impl HostArgs {
 }
 
 impl TargetArgs {
-    fn target(&self, context: &Context) -> Result<Version> {
-        if let Some(given) = &self.target {
-            return Ok(given.clone());
+    /// `saved` is the target of an audit that is rendered again.
+    fn target(self, context: &Context, saved: Option<Target>) -> Result<Target> {
+        let (given, mut flags) = (self.target.or(saved), self.source.into_flags()?);
+        let remembered = flags.remembered().unwrap_or_default();
+        let mut withdrawn = remembered
+            .as_ref()
+            .map(|trust| trust.yanked.clone())
+            .unwrap_or_default();
+        let mut newest = None;
+        if flags.names_a_repository(remembered.as_ref()) {
+            flags.retry_for = Span::seconds(0);
+            match flags.open(false, context.progress) {
+                Ok(repository) => {
+                    let mut versions = repository
+                        .catalog
+                        .offers
+                        .into_iter()
+                        .map(|offer| offer.identity.version);
+                    newest = versions.rfind(|version| version.number().pre.is_empty());
+                    withdrawn = repository.catalog.yanked;
+                }
+                Err(error) if given.is_none() => return Err(error.hint("or pass --target VERSION")),
+                Err(error) => context
+                    .progress
+                    .warn(&format!("cannot ask which versions are withdrawn: {error}")),
+            }
         }
-        if let Some(newest) = newest_release(context)? {
-            return Ok(newest);
+        if given.is_none() && newest.is_none() {
+            context.progress.warn(&format!(
+                "no repository names a newest version, so hosts are compared against {FALLBACK_TARGET}; choose another with --target VERSION"
+            ));
         }
-        context.progress.warn(&format!(
-            "no repository names a newest version, so hosts are compared against {FALLBACK_TARGET}; choose another with --target VERSION"
-        ));
-        FALLBACK_TARGET.parse().map_err(Error::failed)
+        let default = || {
+            newest
+                .map_or(FALLBACK_TARGET.into(), |version| version.to_string())
+                .parse()
+                .map_err(Error::failed)
+        };
+        Ok(Target {
+            withdrawn,
+            ..given.map_or_else(default, Ok)?
+        })
     }
-}
-
-/// The newest version in the remembered repository that is no pre-release.
-fn newest_release(context: &Context) -> Result<Option<Version>> {
-    let flags = Flags::none();
-    if !flags.names_a_repository(flags.remembered()?.as_ref()) {
-        return Ok(None);
-    }
-    let repository = flags
-        .open(false, context.progress)
-        .map_err(|error| error.hint("or pass --target VERSION"))?;
-    let offers = repository.catalog.offers.into_iter();
-    let mut versions = offers.map(|offer| offer.identity.version);
-    Ok(versions.rfind(|version| version.number().pre.is_empty()))
 }
 
 impl SshArgs {
@@ -211,7 +234,7 @@ fn verify(context: &Context, hosts: HostArgs, ssh: SshArgs, html: Option<&Path>)
 fn audit(
     context: &Context,
     hosts: HostArgs,
-    target: &TargetArgs,
+    target: TargetArgs,
     ssh: SshArgs,
     output: &OutputArgs,
 ) -> Result<Reply> {
@@ -220,7 +243,7 @@ fn audit(
     if context.shared.dry_run {
         return list_hosts(context, &names);
     }
-    let target = target.target(context)?;
+    let target = target.target(context, None)?;
     let asked = crate::fleet::ask(
         &names,
         target.clone(),
@@ -235,19 +258,44 @@ fn report(
     context: &Context,
     mut files: Vec<PathBuf>,
     hosts: &HostArgs,
-    target: &TargetArgs,
+    target: TargetArgs,
     output: &OutputArgs,
 ) -> Result<Reply> {
     let expected = hosts.names()?;
     let comparisons = output.comparisons()?;
-    let target = target.target(context)?;
     if files.is_empty() {
         files.push(input::STDIN.into());
     }
+    let mut first = BufReader::new(decode::reader(input::open(&files[0])?));
+    let mut start = String::new();
+    // A collector may print JSON too, but a saved audit holds no reply.
+    if files.len() == 1
+        && first
+            .fill_buf()
+            .is_ok_and(|bytes| bytes.trim_ascii_start().starts_with(b"{"))
+    {
+        let name = input::name(&files[0]);
+        (&mut first)
+            .take(MAX_SAVED_AUDIT)
+            .read_to_string(&mut start)
+            .cannot(format_args!("read {name}"))?;
+        if !start.contains(REPLY_MARK) {
+            let mut saved = SavedAudit::parse(&name, &start)?;
+            let target = target.target(context, Some(saved.target()))?;
+            saved.judge_by(&target);
+            let audit = Audit {
+                time: saved.time,
+                ..Audit::of(saved.hosts, target, comparisons.earlier.as_ref())
+            };
+            return output.deliver(context, audit, &comparisons);
+        }
+    }
+    let target = target.target(context, None)?;
     let mut collection = Collection::new(target.clone());
+    let mut first: Option<Box<dyn Read>> = Some(Box::new(Cursor::new(start).chain(first)));
     for file in &files {
         collection
-            .read(input::open(file)?)
+            .read(first.take().map_or_else(|| input::open(file), Ok)?)
             .cannot(format_args!("read {}", input::name(file)))?;
     }
     let collected = collection.into_hosts(&expected)?;
@@ -267,14 +315,14 @@ impl Command {
                 target,
                 ssh,
                 output,
-            } => audit(context, hosts, &target, ssh, &output),
+            } => audit(context, hosts, target, ssh, &output),
             Self::Verify { html, hosts, ssh } => verify(context, hosts, ssh, html.as_deref()),
             Self::Report {
                 files,
                 hosts,
                 target,
                 output,
-            } => report(context, files, &hosts, &target, &output),
+            } => report(context, files, &hosts, target, &output),
         }
     }
 }

@@ -6,6 +6,7 @@ use crate::fleet::changes::Change;
 use crate::fleet::hostlist;
 use crate::fleet::outliers::{NOT_COMPARED, Outlier};
 use crate::types::{SHORT_DIGEST, text};
+use std::collections::BTreeSet;
 
 /// How much of each list is shown.
 #[derive(Clone, Copy)]
@@ -101,6 +102,46 @@ fn draw_configs(page: &mut Page, configs: &[ConfigGroup], limits: Limits) {
     }
 }
 
+fn draw_upgrades_and_regions(page: &mut Page, audit: &Audit, limits: Limits) {
+    if !audit.upgrades.is_empty() {
+        page.heading("Changes of version");
+        let groups = audit.upgrades.iter().take(limits.rows);
+        page.table(
+            &[],
+            groups.map(|group| {
+                row![
+                    format!("  {}", text::name_of(group.upgrade)),
+                    limits.shorten(&group.folded),
+                    group.note.as_deref().unwrap_or_default()
+                ]
+            }),
+        );
+        limits.draw_hidden_count(page, audit.upgrades.len());
+    }
+    if audit.regions.len() > 1 {
+        page.heading("Regions");
+        page.table(
+            &[],
+            audit
+                .regions
+                .iter()
+                .take(limits.rows)
+                .map(|(region, counts)| {
+                    row![
+                        format!("  {region}"),
+                        text::join(
+                            counts
+                                .iter()
+                                .map(|(verdict, count)| format!("{count} {verdict}")),
+                            ", "
+                        )
+                    ]
+                }),
+        );
+        limits.draw_hidden_count(page, audit.regions.len());
+    }
+}
+
 fn draw_changes(page: &mut Page, changes: &[Change], limits: Limits) {
     if changes.is_empty() {
         page.heading("No verdict or version has changed");
@@ -130,10 +171,18 @@ pub fn draw(page: &mut Page, audit: &Audit, detail: Detail) {
         let groups = audit.groups.iter();
         let groups: Vec<_> = groups.filter(|group| group.verdict == *verdict).collect();
         draw_groups(page, &groups, limits);
-        if let Some(advice) = verdict.advice(&audit.target) {
-            page.line(format!("  {advice}"));
-        }
+        let advice: BTreeSet<_> = groups
+            .iter()
+            .filter_map(|group| group.advice.as_ref())
+            .collect();
+        page.lines(
+            advice
+                .iter()
+                .take(limits.rows)
+                .map(|advice| format!("  {advice}")),
+        );
     }
+    draw_upgrades_and_regions(page, audit, limits);
     draw_configs(page, &audit.configs, limits);
     draw_outliers(page, &audit.outliers, limits);
     let unread = audit

@@ -35,6 +35,9 @@ fn rows_of(entries: &[history::Entry]) -> Vec<Vec<Cell>> {
         if let Some(note) = &entry.note {
             change += &format!(" ({note})");
         }
+        if let Some(actor) = &entry.by {
+            change += &format!(", by {actor}");
+        }
         rows.push(row![entry.time, nics, &entry.what, &entry.outcome, change]);
     }
     rows

@@ -5,7 +5,7 @@ use super::outcome;
 use super::source::{FormatArg, SourceArgs};
 use crate::agent::config::Config;
 use crate::installer::lifecycle::{
-    self, Choices, Command, CommandOptions, CommandResult, InstallRequest, Yanked,
+    self, Choices, Command, CommandOptions, CommandResult, InstallRequest, RollbackRequest, Yanked,
 };
 use crate::installer::repo::source::Flags;
 use crate::installer::repo::{Location, signed_config};
@@ -60,6 +60,13 @@ pub struct UpgradeArgs {
     /// How long the new version's service must stay up, or else it is rolled back
     #[arg(long, value_name = "DURATION", default_value = SETTLE)]
     settle: Span,
+    /// How long to watch a version that replaces another, after this command has returned; the host goes
+    /// back by itself if the service keeps crashing or hangs. 0 for no trial
+    #[arg(long, value_name = "DURATION", default_value = "15m")]
+    trial: Span,
+    /// Go on although the new version would change a NIC's settings
+    #[arg(long)]
+    accept_changes: bool,
     #[command(flatten)]
     host: HostArgs,
     #[command(flatten)]
@@ -93,6 +100,9 @@ pub struct RollbackArgs {
     /// Go back even to a version that its publisher has withdrawn
     #[arg(long)]
     allow_yanked: bool,
+    /// Go back only if this version is installed, and otherwise do nothing
+    #[arg(long, value_name = "VERSION")]
+    from: Option<VersionRequest>,
     #[command(flatten)]
     host: HostArgs,
 }
@@ -144,6 +154,8 @@ impl UpgradeArgs {
                 allow_downgrade: self.allow_downgrade,
                 import_scripts: self.import_scripts,
                 accept_programmable_cc: self.accept_programmable_cc,
+                accept_changes: self.accept_changes,
+                trial: Some(self.trial).filter(|length| !length.0.is_zero()),
             },
             version: self.version,
             source: Flags {
@@ -158,7 +170,10 @@ impl UpgradeArgs {
         outcome::reply(
             context,
             &outcome,
-            unhealthy(&outcome).filter(|_| self.require_healthy),
+            outcome
+                .refusal
+                .clone()
+                .or(unhealthy(&outcome).filter(|_| self.require_healthy)),
         )
     }
 
@@ -188,6 +203,16 @@ impl RollbackArgs {
         } else {
             Yanked::Refuse
         };
-        outcome::reply(context, &lifecycle::rollback(yanked, options)?, None)
+        let request = RollbackRequest {
+            yanked,
+            from: self.from,
+            failure: None,
+        };
+        outcome::reply(context, &lifecycle::rollback(&request, options)?, None)
     }
+}
+
+pub fn watch_trial(context: &Context, host: &HostArgs) -> Result<Reply> {
+    let options = host.options(context, SETTLE.parse().map_err(Error::failed)?)?;
+    context.run_helper(|_| lifecycle::watch(options))
 }

@@ -45,7 +45,7 @@ fn describe(command: &Command, title: &str, page: &mut Vec<u8>) -> io::Result<()
 /// Puts every command on the one page, so that `man rdma-agent` can be searched.
 fn describe_subcommands(parent: &Command, title: &str, page: &mut Vec<u8>) -> io::Result<()> {
     for command in parent.get_subcommands() {
-        if command.get_name() == "help" {
+        if command.get_name() == "help" || command.is_hide_set() {
             continue;
         }
         let title = format!("{title} {}", command.get_name());

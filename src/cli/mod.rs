@@ -73,6 +73,9 @@ enum Command {
     Upgrade(install::UpgradeArgs),
     /// Go back to the previous version of the package, with the configuration it had
     Rollback(install::RollbackArgs),
+    /// Watch a release that is on trial
+    #[command(hide = true)]
+    WatchTrial(install::HostArgs),
     /// Stop the service and remove the package
     Uninstall(uninstall::Args),
     /// Show the installed version, its source, the service and its health
@@ -128,6 +131,7 @@ impl Command {
             Self::Install(args) => args.run(context),
             Self::Upgrade(args) => args.run(context),
             Self::Rollback(args) => args.run(context),
+            Self::WatchTrial(args) => install::watch_trial(context, &args),
             Self::Uninstall(args) => args.run(context),
             Self::Status(args) => args.run(context),
             Self::Versions(args) => args.run(context),

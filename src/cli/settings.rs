@@ -5,7 +5,7 @@ use super::report::{Judged, draw};
 use crate::agent::change;
 use crate::agent::engine::{self, Action, Options, Report};
 use crate::agent::service::{self, RunsIn};
-use crate::installer::repo::Trust;
+use crate::installer::lifecycle;
 use crate::sys::Root;
 use crate::types::{Error, Result, Status, text};
 
@@ -93,7 +93,7 @@ impl RunArgs {
         }
         let runs_in = if self.pod { RunsIn::Pod } else { RunsIn::Host };
         let file = context.shared.config.as_deref();
-        service::run(runs_in, file, Trust::expiries_for_metrics, context.progress)?;
+        service::run(runs_in, file, lifecycle::metrics, context.progress)?;
         context.reply(&(), |_| ())
     }
 }

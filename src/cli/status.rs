@@ -50,6 +50,31 @@ impl Args {
                     format!("generation {number}, {digest:.SHORT_DIGEST$}")
                 ]);
             }
+            if status.restarts > 0 {
+                rows.push(row!["Restarts", status.restarts]);
+            }
+            rows.extend(
+                status
+                    .trial
+                    .iter()
+                    .map(|trial| row!["Trial", trial.describe()]),
+            );
+            rows.extend(
+                status
+                    .rolled_back_at
+                    .map(|time| row!["Last change", format!("taken back at {time}")]),
+            );
+            for failed in &status.failed_versions {
+                rows.push(row![
+                    "Failed",
+                    format!("{}: {}", failed.version, failed.reason)
+                ]);
+            }
+            rows.extend(
+                status
+                    .root_version
+                    .map(|version| row!["Root", format!("version {version}")]),
+            );
             if status.held {
                 rows.push(row![
                     "Hold",

@@ -1,11 +1,12 @@
 //! Runs the probe on every host, with one connection each, and judges the replies.
 
+use super::Target;
 use super::judge::Judge;
 use super::reply::{PROBE, ProbeReply};
 use super::ssh::{self, Ssh, SshOptions};
 use super::{Host, HostVerdict};
 use crate::sys::{self, process::Output};
-use crate::types::{Progress, Result, Version};
+use crate::types::{Progress, Result};
 use std::sync::{Mutex, PoisonError};
 
 fn judge_output(judge: &mut Judge, host: &str, nonce: &str, output: &Output) -> Host {
@@ -28,7 +29,7 @@ struct SharedCounts {
 
 pub fn ask(
     hosts: &[String],
-    target: Version,
+    target: Target,
     options: &SshOptions,
     progress: &dyn Progress,
 ) -> Result<Vec<Host>> {

@@ -2,7 +2,7 @@
 
 use super::changes::{Change, Earlier};
 use super::outliers::{self, Outlier};
-use super::{Host, HostVerdict, hostlist};
+use super::{Host, HostVerdict, Target, Upgrade, hostlist};
 use crate::types::{Exit, Sha256, Version, text};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -30,12 +30,46 @@ pub struct ConfigGroup {
     pub folded: String,
 }
 
+/// Hosts that stand alike with a change of version.
+#[derive(Serialize)]
+pub struct UpgradeGroup {
+    pub upgrade: Upgrade,
+    pub note: Option<Box<str>>,
+    pub count: usize,
+    pub folded: String,
+}
+
+fn upgrades_of(hosts: &[Host]) -> Vec<UpgradeGroup> {
+    let mut alike: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for host in hosts {
+        if let Some(upgrade) = host.details.upgrade {
+            alike
+                .entry((upgrade, &host.details.upgrade_note))
+                .or_default()
+                .push(&host.host);
+        }
+    }
+    let group =
+        |((upgrade, note), names): ((Upgrade, &Option<Box<str>>), Vec<&str>)| UpgradeGroup {
+            upgrade,
+            note: note.clone(),
+            count: names.len(),
+            folded: hostlist::fold(names),
+        };
+    alike.into_iter().map(group).collect()
+}
+
 #[derive(Serialize)]
 pub struct Audit {
     pub time: jiff::Timestamp,
     pub target: Version,
+    /// A newer version than the target does not count as current.
+    pub exact: bool,
     pub counts: BTreeMap<HostVerdict, usize>,
+    /// The same counts for each region that hosts name.
+    pub regions: BTreeMap<Box<str>, BTreeMap<HostVerdict, usize>>,
     pub groups: Vec<Group>,
+    pub upgrades: Vec<UpgradeGroup>,
     pub outliers: Vec<Outlier>,
     pub configs: Vec<ConfigGroup>,
     /// The hosts that do not run the configuration that `--differs-from` names.
@@ -56,7 +90,7 @@ fn groups_of(hosts: &[Host], target: &Version) -> Vec<Group> {
             verdict,
             version: version.as_deref().cloned(),
             cause: cause.as_deref().map(String::from),
-            advice: verdict.advice(target),
+            advice: verdict.advice(target, version.as_deref()),
             count: names.len(),
             folded: hostlist::fold(names),
         });
@@ -67,7 +101,7 @@ fn groups_of(hosts: &[Host], target: &Version) -> Vec<Group> {
 pub const ADVICE_ON_OUTLIERS: &str = "Compare `rdma-agent check -v` on one of these and on a usual host. `rdma-agent config apply FILE` makes settings alike.";
 pub const ADVICE_ON_PENDING: &str =
     "Where a change is pending, `rdma-agent status` on the host says what it waits for.";
-const DIGEST_FACT: &str = "config.digest";
+pub const DIGEST_FACT: &str = "config.digest";
 const PENDING_FACT: &str = "config.pending";
 
 fn configs_of(hosts: &[Host]) -> Vec<ConfigGroup> {
@@ -107,18 +141,29 @@ impl Audit {
         self.config_differs = Some(differing);
     }
 
-    pub fn of(mut hosts: Vec<Host>, target: Version, earlier: Option<&Earlier>) -> Self {
+    pub fn of(mut hosts: Vec<Host>, target: Target, earlier: Option<&Earlier>) -> Self {
         hosts.sort_unstable_by(|one, other| {
             hostlist::order(&one.host).cmp(&hostlist::order(&other.host))
         });
         let mut counts = BTreeMap::new();
+        let mut regions: BTreeMap<Box<str>, BTreeMap<HostVerdict, usize>> = BTreeMap::new();
         for host in &hosts {
             *counts.entry(host.verdict).or_default() += 1;
+            if let Some(region) = &host.details.region {
+                *regions
+                    .entry(region.clone())
+                    .or_default()
+                    .entry(host.verdict)
+                    .or_default() += 1;
+            }
         }
         Self {
             time: text::now(),
-            groups: groups_of(&hosts, &target),
-            target,
+            groups: groups_of(&hosts, &target.version),
+            upgrades: upgrades_of(&hosts),
+            regions,
+            exact: target.is_exact,
+            target: target.version,
             counts,
             outliers: outliers::find(&hosts),
             configs: configs_of(&hosts),

@@ -1,5 +1,6 @@
 //! Compares hosts with an audit that was saved earlier. It reads that one file.
 
+use super::saved::MAX_SAVED_AUDIT;
 use super::{Host, hostlist};
 use crate::sys::{decode, files};
 use crate::types::{Error, Exit, Result};
@@ -8,8 +9,6 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{BufReader, Read};
 use std::path::Path;
-
-const MAX_SAVED_AUDIT: u64 = 1 << 30;
 
 /// Hosts that went from one verdict and version to another.
 /// `None` stands for a host that an audit does not have.

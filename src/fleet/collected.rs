@@ -3,12 +3,13 @@
 //! A host goes by the collector's label for it, which the host cannot choose. Only where there is
 //! no label does it go by the name in its reply.
 
+use super::Target;
 use super::hostlist::{Expander, Mention};
 use super::judge::Judge;
 use super::reply::{self, ProbeReply};
 use super::{Host, hostlist, ssh};
 use crate::sys::decode;
-use crate::types::{Error, Result, Version};
+use crate::types::{Error, Result};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -138,7 +139,7 @@ fn without_colours(line: &str) -> Cow<'_, str> {
 }
 
 impl Collection {
-    pub fn new(target: Version) -> Self {
+    pub fn new(target: Target) -> Self {
         Self {
             judge: Judge::new(target),
             replies: Vec::new(),

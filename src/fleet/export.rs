@@ -1,11 +1,27 @@
 //! Renders an audit as a spreadsheet, and as one self-contained web page. It writes no file.
 
+use super::Host;
 use super::audit::Audit;
-use crate::types::{Context, Result};
-use serde_json::json;
-use std::collections::BTreeSet;
+use crate::types::{Context, Result, text};
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 const COLUMNS: [&str; 6] = ["host", "verdict", "version", "cause", "differs", "kind"];
+/// These follow the facts, under their names in the JSON.
+const DETAILS: [&str; 12] = [
+    "upgrade",
+    "upgrade_note",
+    "signed",
+    "package_sha256",
+    "installed_at",
+    "root_version",
+    "restarts",
+    "distro",
+    "package_format",
+    "nic_driver",
+    "region",
+    "channel",
+];
 /// Hosts choose the names of their facts, so there could be any number of them.
 const MAX_FACT_COLUMNS: usize = 64;
 
@@ -31,11 +47,20 @@ fn write_row(writer: &mut csv::Writer<Vec<u8>>, cells: &[&str]) -> Result<()> {
     writer.write_record(cells).cannot("write the CSV")
 }
 
+fn details_of(host: &Host) -> [String; DETAILS.len()] {
+    let details = json!(host.details);
+    DETAILS.map(|name| match &details[name] {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    })
+}
+
 pub fn csv(audit: &Audit) -> Result<String> {
     let facts = fact_columns(audit);
     let oddities = audit.oddities();
     let mut writer = csv::Writer::from_writer(Vec::new());
-    write_row(&mut writer, &[&COLUMNS[..], &facts].concat())?;
+    write_row(&mut writer, &[&COLUMNS[..], &facts, &DETAILS].concat())?;
     for host in &audit.hosts {
         let verdict = host.verdict.to_string();
         let version = host.version.as_ref().map(ToString::to_string);
@@ -50,16 +75,32 @@ pub fn csv(audit: &Audit) -> Result<String> {
         for fact in &facts {
             cells.push(host.facts.get(*fact).map_or("", String::as_str));
         }
+        let details = details_of(host);
+        cells.extend(details.iter().map(String::as_str));
         write_row(&mut writer, &cells)?;
     }
     let bytes = writer.into_inner().cannot("write the CSV")?;
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
+/// All else that the JSON has of a host, as `name: value` on each line.
+fn about(host: &Host) -> String {
+    let details = DETAILS.into_iter().zip(details_of(host));
+    let facts = host
+        .facts
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.clone()));
+    let all = details
+        .chain([("kind", host.kind.clone())])
+        .chain(facts)
+        .filter(|(_, value)| !value.is_empty());
+    text::join(all.map(|(name, value)| format!("{name}: {value}")), "\n")
+}
+
 /// The page's script takes its data as arrays, which keeps the page of a large fleet small.
 pub fn html(audit: &Audit) -> Result<String> {
     let oddities = audit.oddities();
-    let mut rows = Vec::new();
+    let (mut rows, mut texts, mut known) = (Vec::new(), Vec::new(), HashMap::new());
     for host in &audit.hosts {
         let differs = oddities.get(host.host.as_str());
         rows.push((
@@ -68,6 +109,10 @@ pub fn html(audit: &Audit) -> Result<String> {
             &host.version,
             &host.cause,
             differs,
+            *known.entry(about(host)).or_insert_with_key(|text| {
+                texts.push(text.clone());
+                texts.len() - 1
+            }),
         ));
     }
     let mut outliers = Vec::new();
@@ -80,14 +125,15 @@ pub fn html(audit: &Audit) -> Result<String> {
             odd.folded
         ]));
     }
-    let mut advice = Vec::new();
-    for (verdict, count) in &audit.counts {
-        advice.extend(
-            verdict
-                .advice(&audit.target)
-                .map(|advice| (verdict, count, advice)),
-        );
+    let mut advice: BTreeMap<_, usize> = BTreeMap::new();
+    for group in audit.groups.iter().filter(|group| group.advice.is_some()) {
+        *advice.entry((group.verdict, &group.advice)).or_default() += group.count;
     }
+    let advice = Vec::from_iter(
+        advice
+            .into_iter()
+            .map(|((verdict, text), count)| (verdict, count, text)),
+    );
     let data = (
         audit.time,
         &audit.target,
@@ -95,6 +141,10 @@ pub fn html(audit: &Audit) -> Result<String> {
         outliers,
         &audit.changes,
         advice,
+        texts,
+        &audit.configs,
+        &audit.upgrades,
+        &audit.regions,
     );
     let data = serde_json::to_string(&data).cannot("encode the report")?;
     // With no `<` in it, the data cannot end its script element. The page shows it as text only.

@@ -1,7 +1,8 @@
 //! Decides a host's verdict from its reply. It does no I/O.
 
 use super::reply::{ProbeReply, excerpt};
-use super::verdict::{Facts, Host, HostVerdict};
+use super::verdict::{Details, Facts, Host, HostVerdict, Target, Upgrade};
+use crate::agent::restarts::CRASH_LOOP;
 use crate::types::{Version, text};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -30,10 +31,45 @@ struct Fields<'a> {
     is_ours: bool,
     ran_as_root: bool,
     runs_replaced_binary: bool,
+    has_changed_binary: bool,
+    /// The crashes of the last hour.
+    crashes: usize,
+    /// Why the release has failed its trial.
+    failure: Option<&'a str>,
+    /// The versions that the host knows to be withdrawn, with spaces between them.
+    yanked: &'a str,
+    /// The version that the journal's details are about.
+    journal_version: &'a str,
+    details: Details,
     /// `None` if the reply counts no devices at all, as every whole reply does.
     has_hardware: Option<bool>,
     kind: &'a str,
     facts: Vec<(&'a str, &'a str)>,
+}
+
+fn add_detail(details: &mut Details, name: &str, value: &str) {
+    let text = || Some(excerpt(value).into());
+    match name {
+        "signed" => details.signed = value.parse().ok(),
+        "sha256" => details.package_sha256 = value.parse().ok(),
+        "installed_at" => details.installed_at = value.parse().ok(),
+        "root_version" => details.root_version = value.parse().ok(),
+        "restarts" => details.restarts = value.parse().ok(),
+        "distro" => details.distro = text(),
+        "format" => details.package_format = text(),
+        "nic_driver" => details.nic_driver = text(),
+        "region" => details.region = text(),
+        "channel" => details.channel = text(),
+        _ => {
+            // Such as `upgrade.on-trial`, with its note as the value.
+            let state = name
+                .strip_prefix("upgrade.")
+                .and_then(|state| serde_json::from_value(state.into()).ok());
+            if state.is_some() && details.upgrade.is_none_or(|known| state < Some(known)) {
+                (details.upgrade, details.upgrade_note) = (state, text());
+            }
+        }
+    }
 }
 
 impl<'a> Fields<'a> {
@@ -49,20 +85,32 @@ impl<'a> Fields<'a> {
                 "ours" => fields.is_ours = true,
                 "root" => fields.ran_as_root = true,
                 "replaced" => fields.runs_replaced_binary = true,
+                "changed" => fields.has_changed_binary = true,
+                "crashes" => fields.crashes = value.parse().unwrap_or(0),
+                "failure" => fields.failure = Some(value),
+                "yanked" => fields.yanked = value,
+                "journal_version" => fields.journal_version = value,
                 "kind" => fields.kind = value,
                 "adapters" => fields.count_devices(value),
                 "accelerators" | "nics" => {
                     fields.count_devices(value);
                     fields.facts.push((name, value));
                 }
-                _ => {
-                    if let Some(fact) = name.strip_prefix("fact.") {
-                        fields.facts.push((fact, value));
-                    }
-                }
+                _ => match name.strip_prefix("fact.") {
+                    Some(fact) => fields.facts.push((fact, value)),
+                    None => add_detail(&mut fields.details, name, value),
+                },
             }
         }
         fields.facts.sort_unstable();
+        // Another tool may have installed a version since.
+        let details = &mut fields.details;
+        if fields.journal_version != fields.version {
+            (details.signed, details.package_sha256, details.installed_at) = (None, None, None);
+        }
+        details.restarts = details
+            .restarts
+            .map(|by_systemd| by_systemd.max(fields.crashes as u32));
         fields
     }
 
@@ -99,7 +147,7 @@ fn judge_failed_check(found: &Fields) -> Judgement {
 }
 
 /// Gives the first verdict that fits.
-fn judge_fields(found: &Fields, version: Option<&Version>, target: &Version) -> Judgement {
+fn judge_fields(found: &Fields, version: Option<&Version>, target: &Target) -> Judgement {
     let Some(state) = found.state else {
         if found.has_hardware == Some(true) {
             return because(HostVerdict::Absent, "it has the hardware and no agent");
@@ -118,6 +166,33 @@ fn judge_fields(found: &Fields, version: Option<&Version>, target: &Version) -> 
     if !found.is_ours && version.is_legacy() {
         return because(HostVerdict::Legacy, "urgent: its settings do not persist");
     }
+    let verdict = target.verdict_on(version);
+    if verdict == HostVerdict::Withdrawn
+        || found
+            .yanked
+            .split(' ')
+            .any(|yanked| yanked == found.version)
+    {
+        return because(HostVerdict::Withdrawn, "its publisher has withdrawn it");
+    }
+    if found.has_changed_binary {
+        return because(
+            HostVerdict::Unhealthy,
+            "its binary has been changed; `rdma-agent install` repairs that",
+        );
+    }
+    if found.details.upgrade == Some(Upgrade::Interrupted) {
+        return because(
+            HostVerdict::Unhealthy,
+            "a change of version has not finished; run that command again",
+        );
+    }
+    if found.crashes >= CRASH_LOOP {
+        return because(HostVerdict::Unhealthy, "the service keeps crashing");
+    }
+    if let Some(failure) = found.failure {
+        return because(HostVerdict::Unhealthy, failure);
+    }
     if state != "installed" && !state.starts_with("triggers-") {
         return because(HostVerdict::Unhealthy, &format!("the package is {state}"));
     }
@@ -135,21 +210,18 @@ fn judge_fields(found: &Fields, version: Option<&Version>, target: &Version) -> 
     if found.check != "0" {
         return judge_failed_check(found);
     }
-    if version < target {
-        return (HostVerdict::Outdated, None);
-    }
-    (HostVerdict::Current, None)
+    (verdict, None)
 }
 
 /// Turns replies into hosts.
 pub struct Judge {
-    target: Version,
+    target: Target,
     /// One copy of each distinct set of facts, which keeps the audit of a large fleet small.
     known_facts: HashMap<String, Arc<Facts>>,
 }
 
 impl Judge {
-    pub fn new(target: Version) -> Self {
+    pub fn new(target: Target) -> Self {
         Self {
             target,
             known_facts: HashMap::new(),
@@ -190,6 +262,7 @@ impl Judge {
             cause: cause.map(Arc::from),
             kind: text::printable(found.kind),
             facts: self.share(&found.facts),
+            details: found.details.into(),
         }
     }
 }

@@ -13,10 +13,11 @@ pub mod hosts_file;
 mod judge;
 pub mod outliers;
 mod reply;
+pub mod saved;
 pub mod ssh;
 mod verdict;
 pub mod verify;
 
 pub use ask::ask;
-pub use reply::PROBE;
-pub use verdict::{Host, HostVerdict};
+pub use reply::{MARK as REPLY_MARK, PROBE};
+pub use verdict::{Host, HostVerdict, Target, Upgrade};

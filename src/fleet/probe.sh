@@ -24,10 +24,20 @@ add_word() {
 
 package() {
     if [ -s /var/lib/dpkg/status ] && command -v dpkg-query >/dev/null; then
-        listed=$(dpkg-query -W -f '${db:Status-Status} ${Version} ${Provides}' rdma-agent 2>/dev/null)
+        listed=$(dpkg-query -W -f '${db:Status-Want} ${db:Status-Status} ${Version} ${Provides}' rdma-agent 2>/dev/null)
         [ $? -le 1 ] || listed=unreadable
+        field format deb
+        verify='dpkg --verify'
+        case $listed in hold*) field upgrade.held 'dpkg holds it' ;; esac
+        listed=${listed#* }
     elif command -v rpm >/dev/null; then
         listed=$(rpm -q --qf 'installed %{VERSION}-%{RELEASE} [%{PROVIDENAME} ]\n' rdma-agent 2>&1)
+        field format rpm
+        verify='rpm --verify --nodeps --noscripts'
+        if grep -Eqs '^([0-9]+:)?rdma-agent-[0-9]|^solvable_name: *rdma-agent$|^name *= *"rdma-agent"' \
+            /etc/dnf/plugins/versionlock.list /etc/yum/pluginconf.d/versionlock.list /etc/dnf/versionlock.toml /etc/zypp/locks; then
+            field upgrade.held 'it has a version lock'
+        fi
         case $listed in
         *error:*) listed=unreadable ;;
         *"is not installed"*) listed= ;;
@@ -43,18 +53,61 @@ package() {
     set -- $listed
     field state "$1"
     field version "$2"
-    case $listed in *rdma-agent-rs*) field ours 1 ;; esac
+    case $listed in *rdma-agent-rs*) field ours 1 ;; *) return ;; esac
+    if $verify rdma-agent 2>/dev/null | grep -q '^..5.* /usr/bin/rdma-agent$'; then field changed 1; fi
+}
+
+# What the installer has stored. Its files have one key on each line, indented by depth.
+records() {
+    set --
+    for file in journal trial channel trust; do
+        [ ! -r /var/lib/rdma-agent/$file.json ] || set -- "$@" /var/lib/rdma-agent/$file.json
+    done
+    [ $# = 0 ] || reply=$reply$(awk -F'"' '
+        function say(name, text) { gsub(/[|]/, "/", text); printf "|%s=%.200s", name, text }
+        { value = $0; sub(/^ *"[^"]*": "?/, "", value); sub(/"?,?$/, "", value) }
+        /^  "/ { top = $2 }
+        value == "null" { next }
+        { file = FILENAME; gsub(/.*\/|[.]json/, "", file); key = /^  "/ ? file "." top : /^    "[^"]*":/ ? file "." top "." $2 : "" }
+        key == "journal.pending" { say("upgrade.interrupted", "it has not finished") }
+        key == "journal.current.version" { say("journal_version", value) }
+        key ~ /^journal.current.(sha256|signed|installed_at)$/ || key ~ /^trust.(root_version|source.region)$/ { say($2, value) }
+        key == "journal.rolled_back_at" { back = value }
+        top == "failed" && $2 == "version" { failed = value }
+        top == "failed" && $2 == "reason" { reason = failed ": " value }
+        top == "failed" && $2 == "time" { failed_at = value }
+        key == "trial.until" { say("upgrade.on-trial", "until " value) }
+        key == "trial.failure" { say("failure", value) }
+        key == "channel.name" { say("channel", value) }
+        key == "channel.waiting" { say("upgrade.waiting", value) }
+        key == "channel.error" { say("look_failed", value) }
+        top == "yanked" && /^    "/ { yanked = yanked " " $2 }
+        END {
+            printf "|yanked=%.2000s", yanked
+            if (back != "") say("upgrade.rolled-back", failed_at == back ? reason : "at " back)
+        }' "$@")
+    [ ! -r /run/rdma-agent/restarts ] ||
+        field crashes "$(awk -v now="$(date +%s)" 'NR > 1 && now - $1 <= 3600 { count++ } END { print count + 0 }' /run/rdma-agent/restarts)"
+}
+
+place() {
+    field distro "$(awk -F= '{ gsub(/["|]/, "", $2); value[$1] = $2 } END { print value["ID"], value["VERSION_ID"] }' /etc/os-release 2>/dev/null)"
+    [ ! -r /run/cloud-init/instance-data.json ] ||
+        field region "$(awk -F'"' '$2 == "region" { region = $4 } END { print region }' /run/cloud-init/instance-data.json)"
 }
 
 service() {
-    for property in $(systemctl show -p ActiveState -p MainPID rdma_agent.service 2>/dev/null); do
+    for property in $(systemctl show -p ActiveState -p MainPID -p NRestarts rdma_agent.service 2>/dev/null); do
         case $property in
         ActiveState=*) field service "${property#*=}" ;;
+        NRestarts=*) field restarts "${property#*=}" ;;
         MainPID=[1-9]*) case $(readlink "/proc/${property#*=}/exe") in *" (deleted)") field replaced 1 ;; esac ;;
         esac
     done
     said=$(timeout 20 /etc/sysop/rdma_service/agent_tobhpc/rdma-agent-check 2>&1)
     field check $?
+    # An error's last line is only its hint.
+    case $said in *" hint: "*) said=${said%?" hint: "*} ;; esac
     field said "$(printf '%.200s' "${said##*
 }" | tr '|' /)"
     [ -w /etc/passwd ] && field root 1
@@ -83,13 +136,16 @@ hardware() {
 }
 
 nics() {
-    count=0 firmware='' mtu='' tclass='' driver='' pfc=''
+    count=0 firmware='' mtu='' tclass='' driver='' pfc='' modules=''
     for device in /sys/class/infiniband/*; do
         [ -e "$device" ] || continue
         count=$((count + 1))
         first_line "$device/fw_ver" && add_word "$firmware" "$line" && firmware=$list
         first_line "$device/tc/1/traffic_class" && add_word "$tclass" "${line#*=}" && tclass=$list
         first_line "$device/device/driver/module/version" && add_word "$driver" "$line" && driver=$list
+        while IFS='=' read -r key line; do
+            [ "$key" = DRIVER ] && add_word "$modules" "$line" && modules=$list
+        done 2>/dev/null <"$device/device/uevent"
         first_line "$device/parent"
         for net in "$device"/device/net/* "/sys/class/net/${line:-/}"; do
             first_line "$net/mtu" || continue
@@ -111,6 +167,7 @@ nics() {
     fi
     first_line /proc/sys/kernel/osrelease
     field fact.driver "${driver:-in kernel $line}"
+    field nic_driver "$modules"
     field fact.firmware "$firmware"
     field fact.mtu "$mtu"
     field fact.qos.pfc "$pfc"
@@ -142,7 +199,8 @@ probe() {
     first_line /proc/sys/kernel/hostname
     field host "$line"
     package
-    [ -z "$listed" ] || service
+    place
+    [ -z "$listed" ] || { service; records; }
     hardware
     nics
     settings

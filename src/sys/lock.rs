@@ -64,9 +64,12 @@ impl Lock {
 
     /// Leaves no file behind. Only for our own locks.
     pub fn transient(path: &str, wait: Span, progress: &dyn Progress) -> Result<Self> {
-        let mut lock = Self::take(path, wait, progress)?;
-        lock.remove = Some(path.into());
-        Ok(lock)
+        Ok(Self::take(path, wait, progress)?.leaving_no_file(path))
+    }
+
+    pub fn leaving_no_file(mut self, path: &str) -> Self {
+        self.remove = Some(path.into());
+        self
     }
 }
 

@@ -1,7 +1,11 @@
 //! Keeps a copy of this program in a place from which it can really be run.
 
 use super::{files, process::Program};
-use crate::types::{Error, Result};
+use crate::types::{Context, Error, Result, paths};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 const MAX_PROGRAM: u64 = 1 << 30;
@@ -10,11 +14,11 @@ const MAX_PROGRAM: u64 = 1 << 30;
 /// and a security policy may forbid a folder.
 pub fn keep(
     program: &[u8],
-    paths: &[PathBuf],
+    places: &[PathBuf],
     works: impl Fn(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
     let mut failures = Vec::new();
-    for path in paths {
+    for path in places {
         match files::write(path, files::EXECUTABLE, program).and_then(|()| works(path)) {
             Ok(()) => return Ok(path.clone()),
             Err(error) => failures.push(format!("{}: {error}", path.display())),
@@ -40,5 +44,22 @@ pub fn remove(path: &Path) {
         && let Some(folder) = path.parent()
     {
         let _ = std::fs::remove_dir(folder);
+    }
+}
+
+/// A program that runs from memory, and so needs no folder that is writable and not noexec.
+pub struct InMemory(File);
+
+impl InMemory {
+    pub fn new(program: &[u8]) -> Result<Self> {
+        let attempt = || -> std::io::Result<File> {
+            let mut file = File::from(memfd_create(paths::PACKAGE, MFdFlags::MFD_CLOEXEC)?);
+            file.write_all(program).map(|()| file)
+        };
+        attempt().map(Self).cannot("hold the program in memory")
+    }
+
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd()).into()
     }
 }

@@ -85,6 +85,12 @@ pub struct Unit {
     pub has_job: bool,
     #[serde(skip)]
     pub refuses_start: bool,
+    /// How often systemd has restarted it since someone last started it.
+    #[serde(skip)]
+    pub restarts: u32,
+    /// When its process began or last told systemd that it is alive, by the monotonic clock.
+    #[serde(skip)]
+    pub last_sign_of_life: Duration,
 }
 
 impl Unit {
@@ -113,7 +119,8 @@ impl Unit {
         }
         let shown = systemctl(&[
             "show",
-            "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job,RefuseManualStart",
+            "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job,RefuseManualStart,NRestarts",
+            "--property=ExecMainStartTimestampMonotonic,WatchdogTimestampMonotonic",
             name,
         ])?;
         let value = |key: &str| {
@@ -122,6 +129,7 @@ impl Unit {
                 .find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
                 .unwrap_or_default()
         };
+        let moment = |key| Duration::from_micros(value(key).parse().unwrap_or(0));
         Ok(Self {
             active_state: value("ActiveState").into(),
             sub_state: value("SubState").into(),
@@ -132,6 +140,9 @@ impl Unit {
             main_pid: value("MainPID").parse().unwrap_or(0),
             has_job: !matches!(value("Job"), "" | "0"),
             refuses_start: value("RefuseManualStart") == "yes",
+            restarts: value("NRestarts").parse().unwrap_or(0),
+            last_sign_of_life: moment("WatchdogTimestampMonotonic")
+                .max(moment("ExecMainStartTimestampMonotonic")),
         })
     }
 
@@ -149,6 +160,13 @@ impl Unit {
             }
             std::thread::sleep(POLL);
         }
+    }
+
+    pub fn silent_for(&self) -> Duration {
+        let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC);
+        now.map_or(Duration::ZERO, |now| {
+            Duration::from(now).saturating_sub(self.last_sign_of_life)
+        })
     }
 
     pub fn is_active(&self) -> bool {

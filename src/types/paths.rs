@@ -73,6 +73,17 @@ pub const OTHER_MACHINE_DIR: &str = "/var/lib/rdma-agent/backups/other-machine";
 /// A link to the service's metrics file, so that a removal finds that.
 pub const METRICS_LINK: &str = "/var/lib/rdma-agent/metrics";
 
+/// The release that is on trial. The file is there for as long as the trial lasts.
+pub const TRIAL: &str = "/var/lib/rdma-agent/trial.json";
+pub const TRIAL_UNIT: &str = "rdma-agent-trial.service";
+/// The copy of the program that watches a trial: the first of these from which it runs.
+pub const WATCHERS: [&str; 2] = [
+    "/usr/libexec/rdma-agent/watcher",
+    "/var/lib/rdma-agent/watcher",
+];
+/// The times at which the service has started again after a crash.
+pub const RESTARTS: &str = "/run/rdma-agent/restarts";
+
 pub const RUN_DIR: &str = "/run/rdma-agent";
 pub const STATUS: &str = "/run/rdma-agent/status.json";
 /// Stands in for `GENERATIONS` while a change is pending, or that cannot be written.

@@ -25,6 +25,10 @@ impl Version {
         &self.number
     }
 
+    pub fn has_revision(&self) -> bool {
+        !self.revision.is_empty()
+    }
+
     /// The 1.0.x one-shot, whose settings do not persist.
     pub fn is_legacy(&self) -> bool {
         self.is_before(1, 1)

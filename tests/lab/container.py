@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import socket
 import subprocess
 import uuid
@@ -18,7 +19,7 @@ BOOT = """
 set -e
 for group in {groups}; do echo $$ >$group/cgroup.procs; done
 mount -t tmpfs run /run
-mkdir /run/layers && mount {layers} /run/layers && cd /run/layers && mkdir upper work root
+mkdir /run/layers && mount {layers} /run/layers && cd /run/layers && mkdir -p upper work root
 mount -t overlay root -o lowerdir={image},upperdir=upper,workdir=work root
 if [ -d {seed} ]; then cp -a {seed}/. root/; fi
 exec systemd-nspawn -q -D root --machine={name} --register=no --keep-unit --private-network --console=passive \\
@@ -54,7 +55,7 @@ class Container(Host):
         """What the host writes stays in memory, unless it is `on_disk`, where a sync takes its real time."""
         (self.folder / "layers").mkdir(exist_ok=True)
         for group in self.groups:
-            group.mkdir()
+            group.mkdir(exist_ok=True)
             # A new cpuset has no processors, and takes no process until it is given some.
             for name in ("cpuset.cpus", "cpuset.mems"):
                 if (group.parent / name).exists() and (group / name).exists():
@@ -89,6 +90,12 @@ class Container(Host):
             for folder, _, _ in os.walk(group, topdown=False):
                 with suppress(OSError):
                     os.rmdir(folder)
+
+    def reboot(self, wait=True):
+        """Cuts the power of a host that is `on_disk`."""
+        self.stop()
+        shutil.rmtree(self.folder / "seed", ignore_errors=True)
+        return self.start(on_disk=True, wait=wait)
 
     def entry(self):
         return ["nsenter", "-t", self.pid, "-a", "env", "-i", PATH]

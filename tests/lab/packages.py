@@ -6,7 +6,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from lab import BINARY, CHECKER, LEGACY_UNIT, SYSOP, UNIT, VERSION
+from lab import BINARY, CHECKER, CHECKOUT, LEGACY_UNIT, SYSOP, UNIT, VERSION
 from lab.host import agent, local
 
 FOLDER = tempfile.TemporaryDirectory(prefix="lab-packages-")
@@ -87,11 +87,11 @@ def vendor(package_format, version):
 
 @cache
 def broken(package_format, fault):
-    """A 2.9.0 that claims to be ours."""
+    """A 2.9.0 that claims to be ours, and passes its rehearsal."""
     command = {"crash": "/bin/false", "late-crash": "/bin/sleep 0.5"}.get(fault, "/bin/sleep infinity")
     files = {
         unit_path(package_format, UNIT): f"[Service]\nExecStart={command}\n{INSTALL}",
-        "/usr/bin/rdma-agent": "#!/bin/sh\nexit 1\n",
+        "/usr/bin/rdma-agent": """#!/bin/sh\n[ "$1" = plan ] && echo '{"items": []}'\n""",
         CHECKER: f"#!/bin/sh\necho the {fault} release\nexit {int(fault == 'check')}\n",
     }
     scripts = {"postinst": start(UNIT)} | ({"preinst": "exit 1"} if fault == "script" else {})
@@ -107,6 +107,34 @@ def packed_by(binary, package_format, version):
 
 def ours(package_format, version=VERSION):
     return packed_by(BINARY, package_format, version)
+
+
+# What a bad release does before it runs the good binary that every test host has.
+FAULTS = {
+    "no-start": '[ "$1" != run ] || exit 1',
+    "cannot-run": "kill -ILL $$",
+    "crash": '[ "$1" != run ] || (sleep {seconds}; kill -ABRT $$) &',
+    "hang": '[ "$1" != run ] || (sleep {seconds}; kill -STOP $$) &',
+}
+# Others are the real binary with a few bytes replaced.
+PATCHES = {"recipe": (b"mtu = 4200\nkeep", b"mtu = 4300\nkeep"), "refusal": (b"lossless.toml", b"losslezz.toml")}
+
+
+@cache
+def bad(package_format, fault, version="2.9.0", seconds=4):
+    if fault in PATCHES:
+        patched = Path(tempfile.mkdtemp(dir=FOLDER.name), "rdma-agent")
+        assert PATCHES[fault][0] in BINARY.read_bytes()
+        patched.write_bytes(BINARY.read_bytes().replace(*PATCHES[fault]))
+        patched.chmod(0o755)
+        flags = ("--format", package_format, "--set-version", version, "--out", patched.parent, "--json")
+        return Path(local(patched, "package", *flags).json["packages"][0]["path"])
+    files = {
+        unit_path(package_format, UNIT): (CHECKOUT / "packaging" / UNIT).read_text(),
+        "/usr/bin/rdma-agent": f'#!/bin/sh\n{FAULTS[fault].format(seconds=seconds)}\nexec /in/rdma-agent "$@"\n',
+        CHECKER: '#!/bin/sh\nexec /usr/bin/rdma-agent check "$@"\n',
+    }
+    return build(package_format, version, files, {"postinst": start(UNIT)}, provides="rdma-agent-rs")
 
 
 def by_hash(host, package):

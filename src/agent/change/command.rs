@@ -5,7 +5,7 @@ use super::generations::{
     Checkpoint, Generation, Generations, NOTHING, OldFile, Origin, Pending, Phase,
 };
 use super::machine::{ASKED_FOR, Event, REVERTED, pending_error};
-use super::runner::{Changed, Runner, Trial, undecided_by};
+use super::runner::{Changed, Proposal, Runner, undecided_by};
 use super::{file, record};
 use crate::agent::config::Config;
 use crate::agent::engine::options::Options;
@@ -203,12 +203,12 @@ pub fn propose(
     let old_config = (old.number != NOTHING).then(|| old.config()).transpose()?;
     let mut before = gate::baseline(old_config.as_ref(), &config, terms.verify)?;
     before.pings = before.pings.run();
-    let trial = Trial {
+    let proposal = Proposal {
         config,
         file: new_file,
         undo,
         options: Options {
-            is_trial: true,
+            is_gated: true,
             ..options
         },
         gate: Gate {
@@ -223,7 +223,7 @@ pub fn propose(
         confirm_within: terms.confirm_within,
         ..change_of(terms.origin, Phase::Trying, [old, new], old_file)
     };
-    runner.run(Event::Propose(change.into()), Some(&trial))?;
+    runner.run(Event::Propose(change.into()), Some(&proposal))?;
     Ok(Changed {
         steps: planned.steps,
         ..std::mem::take(&mut runner.changed)
@@ -340,9 +340,9 @@ pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
 }
 
 /// For `rollback`: puts the configuration of this text back in force, through the gate.
-pub fn return_to(text: &str, terms: Terms) -> Result<Changed> {
+pub fn return_to(text: &str, number: Option<u32>, terms: Terms) -> Result<Changed> {
     let (mut runner, _) = terms.open()?;
-    let target = match runner.all.with_text(text) {
+    let target = match runner.all.with_text(text, number) {
         Some(kept) => kept.clone(),
         None => runner
             .all
@@ -365,6 +365,7 @@ pub fn return_to(text: &str, terms: Terms) -> Result<Changed> {
 /// all that the agent did, with no gate. `checkpoint` is from a change that release 2.1.0 began.
 pub fn take_back(
     text: Option<&str>,
+    number: Option<u32>,
     checkpoint: Option<Checkpoint>,
     reason: &str,
     terms: Terms,
@@ -374,7 +375,7 @@ pub fn take_back(
     let Some(current) = runner.all.current().cloned() else {
         return Ok(());
     };
-    let old = match text.map(|text| runner.all.with_text(text)) {
+    let old = match text.map(|text| runner.all.with_text(text, number)) {
         Some(None) => return Ok(()),
         found => runner.all.or_nothing(
             found.flatten().map(|kept| kept.number),

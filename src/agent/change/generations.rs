@@ -277,8 +277,11 @@ impl Generations {
     }
 
     /// The generation that has this text, the nearest in the lineage first.
-    pub fn with_text(&self, text: &str) -> Option<&Generation> {
-        self.lineage(self.current)
+    pub fn with_text(&self, text: &str, likeliest: Option<u32>) -> Option<&Generation> {
+        likeliest
+            .and_then(|number| self.find(number))
+            .into_iter()
+            .chain(self.lineage(self.current))
             .chain(self.kept.iter().rev())
             .find(|kept| kept.text == text)
     }
@@ -288,7 +291,7 @@ impl Generations {
         let mut found = match self
             .current()
             .filter(|current| current.says_the_same(last_good))
-            .or(self.with_text(&last_good.text))
+            .or(self.with_text(&last_good.text, None))
         {
             Some(known) => known.clone(),
             None => self.next_generation(last_good, time),

@@ -145,6 +145,7 @@ fn entry(numbers: [u32; 2], outcome: &str, note: &str, clock: &Clock) -> Effect 
         to,
         outcome: outcome.into(),
         note,
+        by: None,
     })
 }
 

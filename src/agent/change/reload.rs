@@ -4,7 +4,7 @@ use super::command::{Terms, change_of, propose};
 use super::gate::{self, Gate};
 use super::generations::{NOTHING, OldFile, Origin, Phase};
 use super::machine::Event;
-use super::runner::{Runner, Trial};
+use super::runner::{Proposal, Runner};
 use super::{file, record, undo};
 use crate::agent::config::Config;
 use crate::agent::engine::memory::Memory;
@@ -170,12 +170,12 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
             before.pings.limit_size(&nic, mtu);
         }
         before.pings = before.pings.run();
-        let trial = Trial {
+        let proposal = Proposal {
             config,
             file: OldFile::LeftAlone,
             undo: Vec::new(),
             options: Options {
-                is_trial: true,
+                is_gated: true,
                 ..Options::of_service()
             },
             gate: Gate {
@@ -183,7 +183,7 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
                 peers: None,
             },
         };
-        let event = runner.judge(&trial).unwrap_or_else(|error| {
+        let event = runner.judge(&proposal).unwrap_or_else(|error| {
             progress.warn(&format!("going back to generation {}: {error}", old.number));
             let phase = Phase::GoingBack {
                 reason: error.message,

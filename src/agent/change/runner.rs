@@ -32,7 +32,7 @@ pub struct Changed {
 }
 
 /// What the effects of a proposal need.
-pub struct Trial<'a> {
+pub struct Proposal<'a> {
     pub config: Config,
     pub file: OldFile,
     /// What a revert puts back before its pass.
@@ -51,7 +51,7 @@ pub struct Runner<'a> {
     cause: Option<Error>,
     /// What could not be taken back.
     failures: Vec<String>,
-    /// The last passes of the trial.
+    /// The last passes of the proposal.
     outcomes: Vec<Outcome>,
     /// The kernel's is the last.
     lane_locks: Vec<Lock>,
@@ -140,12 +140,12 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs the machine until it rests. The error says whether the change was refused, or taken back, and how wholly.
-    pub fn run(&mut self, first: Event, trial: Option<&Trial>) -> Result<()> {
+    pub fn run(&mut self, first: Event, proposal: Option<&Proposal>) -> Result<()> {
         let mut event = Some(first);
         while let Some(now) = event.take() {
             let (state, effects) = machine::next(&self.all, now, &record::clock(&Root::live()))?;
             for effect in effects {
-                match self.perform(effect, &state, trial) {
+                match self.perform(effect, &state, proposal) {
                     Ok(answer) => event = answer,
                     Err(error) if self.all.pending.is_none() => {
                         self.lane_locks.clear();
@@ -175,10 +175,10 @@ impl<'a> Runner<'a> {
         {
             self.changed.confirm_by = Some(*until);
         }
-        self.ending(trial.is_some())
+        self.ending(proposal.is_some())
     }
 
-    fn ending(&mut self, is_trial: bool) -> Result<()> {
+    fn ending(&mut self, is_gated: bool) -> Result<()> {
         let target = match self.changed.generation {
             NOTHING => "the settings that the host had".into(),
             number => format!("generation {number}"),
@@ -196,7 +196,7 @@ impl<'a> Runner<'a> {
         let Some(cause) = cause else {
             return Ok(());
         };
-        if is_trial && self.outcomes.is_empty() {
+        if is_gated && self.outcomes.is_empty() {
             return Err(
                 cause.hint("nothing was changed; remove the cause and run the command again")
             );
@@ -212,9 +212,9 @@ impl<'a> Runner<'a> {
         &mut self,
         effect: Effect,
         state: &Generations,
-        trial: Option<&Trial>,
+        proposal: Option<&Proposal>,
     ) -> Result<Option<Event>> {
-        match (effect, trial) {
+        match (effect, proposal) {
             (Effect::StartWatchdog, _) => watchdog::start(
                 "Revert an unfinished rdma-agent configuration",
                 &["config", "guard"],
@@ -235,10 +235,12 @@ impl<'a> Runner<'a> {
                 self.failures.extend(saved.err().map(|error| error.message));
                 self.all.clone_from(state);
             }
-            (Effect::WriteFile, Some(trial)) => file::put(&trial.file, &self.all, self.progress)?,
-            (Effect::Apply, Some(trial)) => drop(self.pass(trial, &trial.undo)?),
-            (Effect::SwitchService, Some(trial)) => {
-                let switched = Published::switch_service(Some(trial.config.digest()));
+            (Effect::WriteFile, Some(proposal)) => {
+                file::put(&proposal.file, &self.all, self.progress)?
+            }
+            (Effect::Apply, Some(proposal)) => drop(self.pass(proposal, &proposal.undo)?),
+            (Effect::SwitchService, Some(proposal)) => {
+                let switched = Published::switch_service(Some(proposal.config.digest()));
                 // A release that is being left may well be broken.
                 if self
                     .all
@@ -249,11 +251,11 @@ impl<'a> Runner<'a> {
                     switched?;
                 }
             }
-            (Effect::Judge, Some(trial)) => return self.judge(trial).map(Some),
-            (Effect::MergeLog(left), Some(trial)) => {
+            (Effect::Judge, Some(proposal)) => return self.judge(proposal).map(Some),
+            (Effect::MergeLog(left), Some(proposal)) => {
                 let _locks = [Lane::Tools, Lane::Kernel]
                     .map(|lane| execute::lock_if_possible(lane, self.progress));
-                let undone = Vec::from_iter(trial.undo.iter().map(Overwritten::key));
+                let undone = Vec::from_iter(proposal.undo.iter().map(Overwritten::key));
                 self.warn_of(undo_log::replace(&undo::merged(
                     undo_log::load(),
                     &left,
@@ -294,7 +296,7 @@ impl<'a> Runner<'a> {
             }
         }
         let options = Options {
-            ask_gateways: options.is_trial && lane == Lane::Kernel,
+            ask_gateways: options.is_gated && lane == Lane::Kernel,
             ..options
         };
         let pass = pass::run(
@@ -318,14 +320,15 @@ impl<'a> Runner<'a> {
         Ok((pass.outcomes, failed))
     }
 
-    fn pass(&mut self, trial: &Trial, lines: &[Overwritten]) -> Result<Health> {
+    fn pass(&mut self, proposal: &Proposal, lines: &[Overwritten]) -> Result<Health> {
         self.outcomes.clear();
         for lane in Lane::BOTH {
             let _lock = match self.lane_locks.pop() {
                 Some(lock) => lock,
                 None => execute::lock(lane, self.progress)?,
             };
-            let (outcomes, failed) = self.enforce(&trial.config, lines, lane, trial.options)?;
+            let (outcomes, failed) =
+                self.enforce(&proposal.config, lines, lane, proposal.options)?;
             self.outcomes.extend(outcomes);
             if let Some((_, item)) = failed.first() {
                 return Err(Error::failed(failure_of(item)));
@@ -334,16 +337,16 @@ impl<'a> Runner<'a> {
         Ok(Health::of(&self.outcomes))
     }
 
-    pub fn judge(&mut self, trial: &Trial) -> Result<Event> {
+    pub fn judge(&mut self, proposal: &Proposal) -> Result<Event> {
         let first = if self.outcomes.is_empty() {
-            self.pass(trial, &[])?
+            self.pass(proposal, &[])?
         } else {
             Health::of(&self.outcomes)
         };
-        let after = trial
+        let after = proposal
             .gate
-            .judge(&trial.config, first, || self.pass(trial, &[]))?;
-        self.changed.notes.extend(trial.gate.note(&after));
+            .judge(&proposal.config, first, || self.pass(proposal, &[]))?;
+        self.changed.notes.extend(proposal.gate.note(&after));
         self.changed.deferred = after.deferred;
         Ok(Event::Passed {
             is_whole: self.changed.deferred.is_empty(),
@@ -468,7 +471,7 @@ fn failure_of(item: &Item) -> String {
     )
 }
 
-/// Whether the trial's write failed and left the value as it was, so that there is nothing to put back.
+/// Whether the proposal's write failed and left the value as it was, so that there is nothing to put back.
 fn is_untouched(key: &Key, outcomes: &[Outcome]) -> bool {
     outcomes.iter().any(|outcome| {
         Overwritten::key_of(&outcome.decision.subject) == *key

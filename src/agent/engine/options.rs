@@ -12,7 +12,7 @@ pub struct Options {
     /// The command writes anyway, so it may make rdma_cm's folder in order to read it.
     pub may_create_folders: bool,
     /// The writes may have to be taken back, so none is made that the undo log lacks.
-    pub is_trial: bool,
+    pub is_gated: bool,
 }
 
 impl Options {

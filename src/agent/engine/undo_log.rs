@@ -33,7 +33,7 @@ pub fn record(plan: &Plan, lane: Lane, options: Options) -> (Vec<&Decision>, Vec
     let log = load();
     let mut new = Vec::new();
     for decision in &plan.decisions {
-        let is_right = options.is_trial
+        let is_right = options.is_gated
             && decision.verdict == Verdict::Correct
             && !decision.subject.setting.is_routing();
         if decision.due_change().is_none() && !is_right {
@@ -44,7 +44,7 @@ pub fn record(plan: &Plan, lane: Lane, options: Options) -> (Vec<&Decision>, Vec
         let is_open = log.iter().any(|old| {
             old.generation.is_none() && old.nic == line.nic && old.setting == line.setting
         });
-        if !is_open || (options.is_trial && !is_right) {
+        if !is_open || (options.is_gated && !is_right) {
             new.push(line);
         }
     }
@@ -58,7 +58,7 @@ pub fn record(plan: &Plan, lane: Lane, options: Options) -> (Vec<&Decision>, Vec
     };
     // On a full disk a repair goes on, unless it would lose the value from before the agent.
     new.retain(|line| {
-        options.is_trial || (line.undo.is_some() && log.iter().all(|old| old.key() != line.key()))
+        options.is_gated || (line.undo.is_some() && log.iter().all(|old| old.key() != line.key()))
     });
     let (refused, allowed): (Vec<_>, Vec<_>) = plan.due().partition(|decision| {
         new.iter()

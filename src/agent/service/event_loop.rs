@@ -2,7 +2,7 @@
 
 use super::configuration::{self, Configuration};
 use super::gateway_watch::GatewayWatch;
-use super::metrics::ReadExpiries;
+use super::metrics::InstallerMetrics;
 use super::pod::{self, FileWatch};
 use super::reporter::Reporter;
 use super::tool_lane::ToolLane;
@@ -25,7 +25,8 @@ use std::time::{Duration, Instant};
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 /// A hanging tool must not hold up the boot.
 const LONGEST_START: Duration = Duration::from_secs(20);
-const WATCHDOG_PERIOD: Duration = Duration::from_secs(10);
+/// A trial ends only on a fresh sign of life.
+const WATCHDOG_PERIOD: Duration = Duration::from_secs(2);
 /// The rest between passes is this multiple of a pass's length, so that a flood of events cannot
 /// take a whole core.
 const REST_FACTOR: u32 = 3;
@@ -47,13 +48,14 @@ struct Service<'a> {
 pub fn run(
     runs_in: RunsIn,
     config_file: Option<&Path>,
-    read_expiries: ReadExpiries,
+    installer_metrics: InstallerMetrics,
     progress: &'static dyn Progress,
 ) -> Result<()> {
     let mut signals = Signals::catch()?;
     let Some(_turn) = turn::wait(runs_in, &mut signals, progress)? else {
         return Ok(());
     };
+    crate::agent::restarts::note_start(progress);
     let mut file_watch = (runs_in == RunsIn::Pod).then(|| FileWatch::start(config_file));
     // This comes before the first pass, so that no change falls between the two.
     let events = Events::subscribe().cannot("listen to the kernel")?;
@@ -68,7 +70,7 @@ pub fn run(
     let mut tools = ToolLane::start(progress)?;
     let mut service = Service {
         configuration,
-        reporter: Reporter::new(runs_in, read_expiries, progress),
+        reporter: Reporter::new(runs_in, installer_metrics, progress),
         limiter: RepairLimiter::default(),
         gateway_watch: GatewayWatch::new(),
         progress,
@@ -94,7 +96,9 @@ pub fn run(
         events.wait(&[signals.as_fd(), tools.as_fd()], sleep);
         events.drain(|event| service.notice(&event));
         match signals.take() {
-            Some(SignalOrder::Stop) => return files::remove(paths::STATUS),
+            Some(SignalOrder::Stop) => {
+                return files::remove(paths::RESTARTS).and(files::remove(paths::STATUS));
+            }
             Some(SignalOrder::Reload) => service.update(Configuration::take_signal),
             None => {}
         }
@@ -126,6 +130,7 @@ impl<'a> Service<'a> {
         {
             self.reporter.take_tools(report, &self.configuration);
         }
+        self.reporter.follow_state(&self.configuration);
         self.configuration.tend(&self.reporter.kernel);
     }
 

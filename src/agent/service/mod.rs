@@ -11,5 +11,5 @@ mod tool_lane;
 mod turn;
 
 pub use event_loop::run;
-pub use metrics::RepositoryExpiry;
+pub use metrics::prometheus;
 pub use turn::RunsIn;

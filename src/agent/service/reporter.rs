@@ -1,7 +1,7 @@
 //! Tells the world what the passes found, through the status file, systemd, the logs and Prometheus.
 
 use super::configuration::Configuration;
-use super::metrics::{Metrics, ReadExpiries};
+use super::metrics::{InstallerMetrics, Metrics};
 use super::turn::RunsIn;
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::report::{Action, Item, Published, Report, congestion_log, history};
@@ -9,7 +9,7 @@ use crate::sys::state_file;
 use crate::sys::{Root, files, systemd};
 use crate::types::{Progress, Result, Status, paths, text};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// Reading counters costs firmware commands, so a burst of passes does not repeat it.
 const METRICS_PAUSE: Duration = Duration::from_secs(1);
@@ -20,6 +20,8 @@ pub struct Reporter<'a> {
     tools: Option<Vec<Item>>,
     metrics: Metrics,
     metrics_due: Instant,
+    /// When the folder of the state had last changed, as the metrics were written.
+    state_changed: Option<SystemTime>,
     progress: &'a dyn Progress,
     last_complaint: Option<String>,
 }
@@ -59,14 +61,25 @@ fn follow_metrics_file(wanted: Option<&Path>) -> Result<()> {
     }
 }
 
+fn state_changed() -> Option<SystemTime> {
+    std::fs::metadata(paths::STATE_DIR)
+        .and_then(|folder| folder.modified())
+        .ok()
+}
+
 impl<'a> Reporter<'a> {
-    pub fn new(runs_in: RunsIn, read_expiries: ReadExpiries, progress: &'a dyn Progress) -> Self {
+    pub fn new(
+        runs_in: RunsIn,
+        installer_metrics: InstallerMetrics,
+        progress: &'a dyn Progress,
+    ) -> Self {
         Self {
             kernel: Report::default(),
             runs_in,
             tools: None,
-            metrics: Metrics::new(read_expiries),
+            metrics: Metrics::new(installer_metrics),
             metrics_due: Instant::now(),
+            state_changed: None,
             progress,
             last_complaint: None,
         }
@@ -111,6 +124,23 @@ impl<'a> Reporter<'a> {
         self.metrics.count(&report);
         self.tools = Some(report.items);
         self.publish(configuration);
+    }
+
+    /// A trial or a rollback ends without any event on the network.
+    pub fn follow_state(&mut self, configuration: &Configuration) {
+        let has_metrics = configuration
+            .current
+            .file
+            .service
+            .prometheus_textfile
+            .is_some();
+        if has_metrics
+            && self.has_tools()
+            && Instant::now() >= self.metrics_due
+            && self.state_changed != state_changed()
+        {
+            self.publish(configuration);
+        }
     }
 
     fn log(&self, item: &Item, old: Option<&Item>) {
@@ -187,6 +217,7 @@ impl<'a> Reporter<'a> {
             return Ok(());
         }
         self.metrics_due = Instant::now() + METRICS_PAUSE;
+        self.state_changed = state_changed();
         files::write(
             path,
             files::PUBLIC,
@@ -194,7 +225,7 @@ impl<'a> Reporter<'a> {
                 &Root::live(),
                 report,
                 configuration.error.as_deref(),
-                configuration.current.file.service.interval,
+                &configuration.current,
             ),
         )
         .and(linked)

@@ -2,16 +2,18 @@
 //! the history, and deletes the packages and backups that the journal does not need.
 
 use super::execute::Finished;
-use super::journal::{Operation, Transaction};
+use super::journal::{self, FailedVersion, Journal, Operation, Transaction};
 use super::observe;
 use super::resolve::cache;
 use super::session::Session;
+use super::trial::Trial;
 use crate::agent::history::{self, Entry, Kind};
 use crate::installer::package::manager::PACKAGE_FOLDERS;
-use crate::sys::{files, own_copy};
+use crate::sys::{Root, files, own_copy};
 use crate::types::{Context, Error, Exit, Progress, Result, paths, text};
 use std::path::{Path, PathBuf};
 
+const FAILURES_KEPT: usize = 20;
 const RERUN: &str = "remove the cause and run the same command again";
 
 #[derive(Clone, Copy)]
@@ -86,12 +88,29 @@ pub fn commit(
     transaction: &Transaction,
     failure: Option<&Error>,
 ) -> Result<()> {
-    session.journal.current = Some(transaction.to.clone());
-    if transaction.action != Operation::Repair {
-        session.journal.previous = transaction.from.clone();
-        session.journal.rolled_back = false;
+    let (journal, new) = (&mut session.journal, &transaction.to);
+    let is_repair = transaction.action == Operation::Repair;
+    if !is_repair
+        || journal
+            .current
+            .as_ref()
+            .is_none_or(|old| old.sha256 != new.sha256)
+    {
+        journal.current = Some(new.clone());
+    }
+    journal.program_stamp = journal::program_stamp();
+    if !is_repair {
+        journal.previous = transaction.from.clone();
+        (journal.rolled_back, journal.rolled_back_at) = (false, None);
+        journal
+            .failed
+            .retain(|failed| failed.version != new.version);
+        journal.left_by_hand.take_if(|left| *left == new.version);
     }
     close(session)?;
+    if !is_repair && transaction.trial.is_none() {
+        end_trial(session);
+    }
     match failure {
         Some(error) => record_ending(
             session,
@@ -105,6 +124,31 @@ pub fn commit(
         remove_spare_binary();
     }
     Ok(())
+}
+
+fn end_trial(session: &Session) {
+    if let Err(error) = super::execute::trial_unit::end() {
+        session.progress.warn(&error.message);
+    }
+}
+
+fn note_return(journal: &mut Journal, transaction: &Transaction) {
+    let (version, time) = (transaction.to.version.clone(), text::now());
+    journal.program_stamp = journal::program_stamp();
+    journal.rolled_back_at = Some(time);
+    if transaction.blames_release {
+        journal.failed.retain(|failed| failed.version != version);
+        journal
+            .failed
+            .drain(..journal.failed.len().saturating_sub(FAILURES_KEPT));
+        journal.failed.push(FailedVersion {
+            version,
+            reason: transaction.going_back.clone().unwrap_or_default(),
+            time,
+        });
+    } else if transaction.action == Operation::Rollback {
+        journal.left_by_hand = Some(version);
+    }
 }
 
 fn remove_spare_binary() {
@@ -161,11 +205,15 @@ pub fn reverted(
         journal.previous = None;
     }
     journal.rolled_back = journal.previous.is_none();
+    note_return(journal, transaction);
     if journal.current.as_ref().is_some_and(|release| release.ours) {
         remove_spare_binary();
     }
     let mut failures = finished.failures.clone();
     failures.extend(close(session).err());
+    if Trial::load(&Root::live()).is_some_and(|trial| trial.version == transaction.to.version) {
+        end_trial(session);
+    }
     let went_back = format!("went back to {}", previous_version(transaction));
     if !failures.is_empty() {
         let ending = format!(
@@ -185,7 +233,11 @@ pub fn reverted(
         )));
     }
     if transaction.action == Operation::Rollback {
-        record_ending(session, transaction, Ending::Done, None);
+        let reason = transaction
+            .going_back
+            .as_deref()
+            .filter(|_| transaction.blames_release);
+        record_ending(session, transaction, Ending::Done, reason);
         return Ok(finished);
     }
     record_ending(

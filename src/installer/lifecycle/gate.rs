@@ -12,6 +12,8 @@ pub enum Gate {
     ServiceStaysUp(Span),
     /// Within this time, neither the checker nor the pings find a fault that was not there before.
     NothingGetsWorse(Span),
+    /// It neither keeps crashing nor hangs for this long. A watcher sees to that once the command has returned.
+    Trial(Span),
 }
 
 /// What a checker that does not pass says about the cause.

@@ -2,16 +2,19 @@
 //! the plan.
 
 use super::host_state::{HostState, VendorState};
-use super::journal::{Operation, Transaction};
+use super::journal::{Operation, Release, Transaction};
 use super::outcome::CommandResult;
 use super::plan::{self, install::Target};
+use super::rehearsal::{self, Rehearsal};
 use super::request::{Choices, Command, InstallRequest};
 use super::resolve::cache;
 use super::resolve::candidate::{Candidate, THIS_BINARY};
 use super::session::{CommandOptions, Session};
+use super::trial::Trial;
 use super::{observe, transaction};
 use crate::agent::change::InForce;
-use crate::agent::engine::{self, Item};
+use crate::agent::engine::{self, Item, Report};
+use crate::installer::repo::Trust;
 use crate::installer::repo::signed_config::{self, Remember};
 use crate::sys::{Root, files, systemd};
 use crate::types::{Context, Result, Status, paths, text};
@@ -27,11 +30,15 @@ pub fn install(request: &InstallRequest, options: CommandOptions) -> Result<Comm
         });
     }
     let mut session = Session::open(options)?;
-    if session.may_write() {
-        real_run(&mut session, request)
+    let run = if session.may_write() {
+        real_run
     } else {
-        dry_run(&mut session, request)
-    }
+        dry_run
+    };
+    let mut outcome = run(&mut session, request)?;
+    outcome.trial =
+        Trial::load(&Root::live()).filter(|trial| outcome.version.as_ref() == Some(&trial.version));
+    Ok(outcome)
 }
 
 fn finishing_line(pending: &Transaction) -> String {
@@ -104,7 +111,16 @@ fn warn_of_lasting_faults(session: &Session, items: &[Item]) {
     }
 }
 
-/// What the service's first pass would write. The package's plan stands even without this.
+fn changes_in(session: &Session, mut report: Report) -> Vec<Item> {
+    warn_of_lasting_faults(session, &report.items);
+    for sentence in report.skipped_qos() {
+        session.progress.warn(&sentence);
+    }
+    report.items.retain(|item| item.action.is_some());
+    report.items
+}
+
+/// What the service's next pass would write. The package's plan stands even without this.
 fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
     if !systemd::is_running() {
         return Vec::new();
@@ -115,14 +131,7 @@ fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
         None => InForce::read(&root).map(|in_force| in_force.config),
     };
     match config.and_then(|config| engine::preview(&root, &config, engine::Options::default())) {
-        Ok(mut report) => {
-            warn_of_lasting_faults(session, &report.items);
-            for sentence in report.skipped_qos() {
-                session.progress.warn(&sentence);
-            }
-            report.items.retain(|item| item.action.is_some());
-            report.items
-        }
+        Ok(report) => changes_in(session, report),
         Err(error) => {
             let message = format!("cannot show the changes to the network: {error}");
             session.progress.warn(&message);
@@ -151,6 +160,7 @@ fn converge(session: &mut Session, request: &InstallRequest, dir: &Path) -> Resu
         if choices.command == Command::Upgrade && !candidate.was_looked_for {
             plan.notes.push("This host knows no repository, so nothing newer was looked for. Name one with --repo.".into());
         }
+        plan.notes.extend(candidate.note);
         plan.source = Some(candidate.source);
         if session.may_write() && !plan.forward.is_empty() {
             return Ok(CommandResult::done(
@@ -168,12 +178,29 @@ fn converge(session: &mut Session, request: &InstallRequest, dir: &Path) -> Resu
 
     plan::install::allow_change(&state, choices, &candidate.version)?;
     let package = candidate.fetch(session, request, dir)?;
+    let yanked = Trust::load(&Root::live())
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+        .yanked;
+    let is_escape = state
+        .present
+        .as_ref()
+        .is_some_and(|old| yanked.contains(old.version()) || candidate.withdrew(old.version()));
+    let rehearsal = rehearsal::hold(session, &state, choices, &package, is_escape)?;
+    let choices = &Choices {
+        config: rehearsal.config.clone().or(choices.config.clone()),
+        ..choices.clone()
+    };
     let target = Target {
-        release: cache::release_of(&package, candidate.source),
+        release: Release {
+            signed: Some(candidate.is_signed()),
+            ..cache::release_of(&package, candidate.source)
+        },
         file_name: package.identity.file_name(),
         installed_size: package.installed_size,
     };
-    change_package(session, &state, choices, &target)
+    change_package(session, &state, choices, &target, rehearsal)
 }
 
 fn change_package(
@@ -181,6 +208,7 @@ fn change_package(
     state: &HostState,
     choices: &Choices,
     target: &Target,
+    rehearsal: Rehearsal,
 ) -> Result<CommandResult> {
     let mut vendor = VendorState::default();
     if let Some(old) = &state.present
@@ -192,12 +220,13 @@ fn change_package(
         InForce::read(&Root::live())?;
     }
     let plan = plan::install::plan(state, &vendor, choices, target, session.options.settle)?;
-    if !session.may_write() {
+    if !session.may_write() || rehearsal.refusal.is_some() {
         let mut outcome = CommandResult::planned(&plan);
         // A migration's report has its own list of differences.
-        if target.release.ours && plan.migration.is_none() {
-            outcome.items = network_changes(session, choices);
+        if let Some(items) = rehearsal.items.filter(|_| plan.migration.is_none()) {
+            outcome.items = changes_in(session, Report::default().with(items));
         }
+        outcome.refusal = rehearsal.refusal;
         return Ok(outcome);
     }
     let lock = session.lock_packages()?;

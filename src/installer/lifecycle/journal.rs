@@ -5,8 +5,9 @@ use crate::agent::change::{self, generations::Checkpoint, health::Fault};
 use crate::agent::packets::Proof;
 use crate::sys::state_file;
 use crate::sys::{Root, credentials, files};
-use crate::types::{Result, Sha256, Version, paths};
+use crate::types::{Result, Sha256, Span, Version, paths};
 use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,6 +17,17 @@ pub struct Release {
     /// Also names its file in the cache.
     pub sha256: Sha256,
     pub source: String,
+    /// Whether a repository's signature vouched for it. Releases before 2.2.0 stored neither of these.
+    pub signed: Option<bool>,
+    pub installed_at: Option<jiff::Timestamp>,
+}
+
+/// A version that was taken back, and is not tried again unless it is asked for by name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FailedVersion {
+    pub version: Version,
+    pub reason: String,
+    pub time: jiff::Timestamp,
 }
 
 /// What the operator wants of the service.
@@ -40,6 +52,8 @@ pub struct RestorePoint {
     pub faults_before: Option<Vec<Fault>>,
     #[serde(default)]
     pub pings_before: Proof,
+    /// The generation that was in force. Another may have the same text, and other values of its recipe.
+    pub generation: Option<u32>,
 }
 
 impl RestorePoint {
@@ -81,6 +95,13 @@ pub struct Transaction {
     pub checkpoint: Option<Checkpoint>,
     /// Set, to the reason, once `to` is given up and `from` is being put back.
     pub going_back: Option<String>,
+    /// That reason is a fault of `to`, and not of the host.
+    #[serde(default)]
+    pub blames_release: bool,
+    /// What the recipe of `config` stands for in `to`.
+    pub recipe: Option<serde_json::Value>,
+    /// How long `to` is watched afterwards.
+    pub trial: Option<Span>,
 }
 
 impl Transaction {
@@ -112,12 +133,39 @@ pub struct Journal {
     pub previous: Option<RestorePoint>,
     /// `current` came back by a rollback, so another has nothing to do.
     pub rolled_back: bool,
+    /// When the last change of version was taken back, if it was.
+    pub rolled_back_at: Option<jiff::Timestamp>,
+    pub failed: Vec<FailedVersion>,
+    /// The version that someone has rolled back from, to which no channel may take the host again.
+    pub left_by_hand: Option<Version>,
+    /// Stands for the program's file as we installed it, which spares hashing it.
+    pub program_stamp: Option<String>,
     /// The file holds credentials, which reading it has masked. Saving removes them.
     #[serde(skip)]
     pub exposes_credentials: bool,
 }
 
+pub fn program_stamp() -> Option<String> {
+    let found = std::fs::metadata(paths::BINARY).ok()?;
+    Some(format!(
+        "{} {} {} {}",
+        found.ino(),
+        found.len(),
+        found.ctime(),
+        found.ctime_nsec()
+    ))
+}
+
 impl Journal {
+    /// Whether nothing has touched the program since `current` was installed.
+    pub fn knows_the_program(&self) -> bool {
+        self.program_stamp.is_some() && self.program_stamp == program_stamp()
+    }
+
+    pub fn failure_of(&self, version: &Version) -> Option<&FailedVersion> {
+        self.failed.iter().find(|failed| failed.version == *version)
+    }
+
     pub fn load(root: &Root) -> Result<Self> {
         let mut journal: Self = state_file::load(root, paths::JOURNAL)?.unwrap_or_default();
         journal.mask_credentials();

@@ -5,8 +5,9 @@ use super::execute::Finished;
 use super::health::Health;
 use super::journal::Operation;
 use super::plan::{Migration, Plan};
+use super::trial::Trial;
 use crate::agent::engine::Item;
-use crate::types::Version;
+use crate::types::{Error, Version};
 use serde::Serialize;
 use std::path::PathBuf;
 
@@ -25,6 +26,11 @@ pub struct CommandResult {
     pub backup: Option<PathBuf>,
     pub health: Option<Health>,
     pub notes: Vec<String>,
+    /// The trial of the version that is installed afterwards.
+    pub trial: Option<Trial>,
+    /// Why the plan is not carried out.
+    #[serde(skip)]
+    pub refusal: Option<Error>,
 }
 
 impl CommandResult {

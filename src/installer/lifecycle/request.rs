@@ -3,7 +3,7 @@
 use crate::agent::config::Config;
 use crate::installer::package::Manuals;
 use crate::installer::repo::source;
-use crate::types::{Progress, Result, Version, VersionRequest};
+use crate::types::{Progress, Result, Span, Version, VersionRequest};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Command {
@@ -21,6 +21,9 @@ pub struct Choices {
     pub allow_downgrade: bool,
     pub import_scripts: bool,
     pub accept_programmable_cc: bool,
+    /// Goes on although the rehearsal shows a write to a NIC.
+    pub accept_changes: bool,
+    pub trial: Option<Span>,
 }
 
 /// An `install` or an `upgrade`.
@@ -51,6 +54,14 @@ impl InstallRequest {
 pub enum Yanked {
     Refuse,
     Allow,
+}
+
+pub struct RollbackRequest {
+    pub yanked: Yanked,
+    /// Goes back only from this version.
+    pub from: Option<VersionRequest>,
+    /// Why the installed release has failed its trial.
+    pub failure: Option<String>,
 }
 
 /// What `uninstall` does with the configuration, state and logs.

@@ -3,7 +3,7 @@
 
 use super::host_state::ConfigFile;
 use super::outcome::CommandResult;
-use super::request::Yanked;
+use super::request::{RollbackRequest, Yanked};
 use super::resolve::cache;
 use super::session::{CommandOptions, Session};
 use super::step::Step;
@@ -28,16 +28,33 @@ pub(super) fn unsigned_copy(version: &Version) -> Error {
     .hint(format!("go back with `dnf downgrade rdma-agent-{version}`"))
 }
 
-pub fn rollback(yanked: Yanked, options: CommandOptions) -> Result<CommandResult> {
+pub fn rollback(request: &RollbackRequest, options: CommandOptions) -> Result<CommandResult> {
     let mut session = Session::open(options)?;
     let lock = session.lock_packages_unless_dry()?;
     let state = observe::host::state(&session)?;
-    let Some(mut chosen) = plan::rollback::choose(&state, &refused_versions(yanked))? else {
-        let mut outcome = CommandResult::planned(&plan::rollback::plan_nothing(&state));
+    let other = request
+        .from
+        .as_ref()
+        .filter(|from| !plan::rollback::has(&state, from));
+    let chosen = match other {
+        Some(_) => None,
+        None => plan::rollback::choose(&state, &refused_versions(request.yanked))?,
+    };
+    let Some(mut chosen) = chosen else {
+        if let (Some(from), None) = (&request.from, other) {
+            return Err(Error::failed(format!(
+                "the host came to {from} by a rollback, and keeps no version before it"
+            ))
+            .hint("use `rdma-agent install VERSION --allow-downgrade`"));
+        }
+        let mut outcome = CommandResult::planned(&plan::rollback::plan_nothing(&state, other));
         outcome.health = state.present.map(|present| present.health);
         return Ok(outcome);
     };
-
+    if request.failure.is_some() {
+        chosen.transaction.going_back.clone_from(&request.failure);
+        chosen.transaction.blames_release = true;
+    }
     let old = &chosen.restore_point.release;
     let package = cache::package_of(old, session.manager.format()).map_err(|error| {
         error.hint(format!(
@@ -53,6 +70,9 @@ pub fn rollback(yanked: Yanked, options: CommandOptions) -> Result<CommandResult
         let in_force = InForce::for_service(&Root::live())
             .ok()
             .filter(|found| !found.is_nothing());
+        chosen.transaction.recipe = in_force
+            .as_ref()
+            .and_then(|found| found.config.recipe_values());
         chosen.transaction.config = in_force
             .map(|found| found.config.text)
             .filter(|text| !text.is_empty());

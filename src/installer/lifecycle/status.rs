@@ -1,12 +1,14 @@
 //! The `status` command: what is installed, and how it is doing. It changes nothing.
 
 use super::health::Health;
-use super::journal::{Journal, Release, Transaction};
+use super::journal::{FailedVersion, Journal, Release, Transaction};
 use super::resolve::cache;
 use super::session::manager_of_host;
+use super::trial::Trial;
 use super::{observe, rollback};
 use crate::agent::change;
 use crate::agent::engine::Published;
+use crate::agent::restarts;
 use crate::host::{self, distro::Format};
 use crate::installer::package::manager::PackageManager;
 use crate::installer::repo::Trust;
@@ -35,6 +37,18 @@ pub struct InstallStatus {
     pub config_digest: Option<Sha256>,
     /// A change of configuration that has not finished, or waits to be confirmed.
     pub config_pending: Option<String>,
+    /// How often the service has started again by itself, lately.
+    pub restarts: usize,
+    pub trial: Option<Trial>,
+    pub failed_versions: Vec<FailedVersion>,
+    /// When the last change of version was taken back, if it was.
+    pub rolled_back_at: Option<jiff::Timestamp>,
+    pub withdrawn: bool,
+    /// The version of the root that the host trusts.
+    pub root_version: Option<u64>,
+    pub signed: Option<bool>,
+    pub package_sha256: Option<Sha256>,
+    pub installed_at: Option<jiff::Timestamp>,
     pub problems: Vec<String>,
     #[serde(skip)]
     is_captured: bool,
@@ -97,6 +111,40 @@ fn is_refused_as_unsigned(manager: &dyn PackageManager, release: &Release) -> bo
     manager.format() == Format::Rpm
         && cache::package_of(release, Format::Rpm)
             .is_ok_and(|package| manager.refuses_as_unsigned(&package))
+}
+
+/// How the installed release has fared, and what its publisher has said of it since.
+fn add_record(root: &Root, status: &mut InstallStatus, journal: &Journal, trust: &Trust) {
+    status.root_version = Some(trust.root_version).filter(|version| *version > 0);
+    status.failed_versions.clone_from(&journal.failed);
+    status.rolled_back_at = journal.rolled_back_at;
+    let Some(version) = &status.version else {
+        return;
+    };
+    status.trial = Trial::load(root).filter(|trial| trial.version == *version);
+    status.withdrawn = trust.yanked.contains(version);
+    if status.withdrawn {
+        status
+            .problems
+            .push(format!("{version} was withdrawn by its publisher"));
+    }
+    if let Some(old) = status.rollback_to.take_if(|old| trust.yanked.contains(old)) {
+        status.problems.push(format!(
+            "`rollback` needs --allow-yanked, because {old} was withdrawn"
+        ));
+    }
+    let by_systemd = status
+        .health
+        .as_ref()
+        .map_or(0, |health| health.service.restarts as usize);
+    status.restarts = restarts::in_last_hour(root).max(by_systemd);
+    let crash_loop = restarts::complaint(root).filter(|_| status.ours == Some(true));
+    status.healthy &= crash_loop.is_none()
+        && status
+            .trial
+            .as_ref()
+            .is_none_or(|trial| trial.failure.is_none());
+    status.problems.extend(crash_loop);
 }
 
 pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
@@ -168,6 +216,8 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
         status.installed = true;
         if let Some(release) = journal.release_of(version) {
             status.source = Some(release.source.clone());
+            (status.signed, status.package_sha256, status.installed_at) =
+                (release.signed, Some(release.sha256), release.installed_at);
             let previous = journal.previous.as_ref();
             status.rollback_to = previous.map(|point| point.release.version.clone());
         }
@@ -192,12 +242,8 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
             let hint = error.hint.as_deref().unwrap_or_default();
             status.problems.push(format!("{}; {hint}", error.message));
         }
-        if trust.yanked.contains(version) {
-            status
-                .problems
-                .push(format!("{version} was withdrawn by its publisher"));
-        }
     }
+    add_record(root, &mut status, &journal, &trust);
     if status.ours == Some(true) {
         add_configuration(root, &mut status);
     }

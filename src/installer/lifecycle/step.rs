@@ -13,6 +13,8 @@ use std::path::PathBuf;
 pub struct NewConfig {
     pub text: String,
     pub origin: Option<String>,
+    /// What its recipe stands for.
+    pub recipe: Option<serde_json::Value>,
     /// How the plan says that the file is written. `None` if it holds the text already.
     pub line: Option<String>,
 }
@@ -137,6 +139,7 @@ pub enum Step {
     /// Puts a unit back as it was before a change that has failed.
     ReturnUnit(String, UnitState),
     Delete(PathBuf),
+    EndTrial,
     /// Disables a unit that is going away. A later `StopUnit` stops it.
     DisableUnit(&'static str),
     /// Puts back the settings from before the agent's first write, which are listed here.

@@ -170,6 +170,20 @@ pub trait PackageManager: Sync {
         false
     }
 
+    /// Whether the installed program differs from the one in its package.
+    fn has_changed_program(&self) -> bool {
+        let verify = match self.format() {
+            Format::Deb => Program::new("dpkg").args(["--verify"]),
+            Format::Rpm => Program::new("rpm").args(["--verify", "--nodeps", "--noscripts"]),
+        };
+        // Both put a 5 in the third column for another digest.
+        let is_changed = |line: &str| line.ends_with(paths::BINARY) && line.get(2..3) == Some("5");
+        verify
+            .args([paths::PACKAGE])
+            .output()
+            .is_ok_and(|answer| answer.stdout.lines().any(is_changed))
+    }
+
     /// Installs, reinstalls, upgrades or downgrades.
     fn install(&self, lock: &PackageLock, package: &VerifiedPackage, env: ScriptEnv) -> Result<()>;
 

@@ -31,5 +31,6 @@ pub use ours::{
 pub use rebuild::rebuild;
 pub use rpm_database::Rpm;
 pub use verified::VerifiedPackage;
+pub use version_locks::is_held;
 
 use header::MARKER;

@@ -32,6 +32,20 @@ pub fn command_to_lift(root: &Root) -> Option<String> {
     Some(format!("{command} {PACKAGE}"))
 }
 
+/// Asks no package manager, which could be busy for minutes.
+pub fn is_held(root: &Root) -> bool {
+    let database = std::fs::File::open("/var/lib/dpkg/status").map(std::io::BufReader::new);
+    let mut lines = database
+        .into_iter()
+        .flat_map(std::io::BufRead::lines)
+        .map_while(Result::ok);
+    command_to_lift(root).is_some()
+        || (lines.any(|line| line.strip_prefix("Package: ") == Some(PACKAGE))
+            && lines
+                .next()
+                .is_some_and(|line| line.starts_with("Status: hold ")))
+}
+
 fn names_us(pattern: &str) -> bool {
     glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(PACKAGE))
 }

@@ -111,7 +111,9 @@ impl<'a> Download<'a> {
         }
 
         let verified = VerifiedPackage::verify(path, self.wanted.sha256, &shown(url));
-        if verified.is_err() {
+        if verified.is_ok() {
+            self.progress.step(&format!("downloaded {}", shown(url)));
+        } else {
             files::remove(path)?;
             // The bytes from before may have been the bad ones, so this mirror gets a fresh start.
             if start > 0 {

@@ -5,7 +5,6 @@
 use super::expiry::Expiry;
 use super::location::Location;
 use super::metadata::MAX_METADATA;
-use crate::agent::service::RepositoryExpiry;
 use crate::host::cloud::Cloud;
 use crate::host::machine;
 use crate::installer::region::Region;
@@ -73,7 +72,7 @@ pub struct Trust {
     region_given_on: Option<String>,
     /// The text of the newest verified root. tough never reads its own copy back.
     pub(super) root: String,
-    pub(super) root_version: u64,
+    pub root_version: u64,
     /// Two hashes for every root on the way here: of its file, and of its signed part. The second
     /// recognises a root whose file was reformatted.
     anchors: Vec<Sha256>,
@@ -102,20 +101,6 @@ impl Trust {
             trust.source.region = None;
         }
         Ok(Some(trust))
-    }
-
-    /// A host that was installed from a bundle has no repository that could be renewed, so it has none.
-    pub fn expiries_for_metrics(host: &sys::Root) -> Vec<RepositoryExpiry> {
-        let trust = Self::load(host).ok().flatten().unwrap_or_default();
-        let Some(mirror) = trust.source.mirrors.first() else {
-            return Vec::new();
-        };
-        let describe = |expiry: &Expiry| RepositoryExpiry {
-            repository: mirror.to_string(),
-            role: expiry.role.to_string(),
-            expires: expiry.expires,
-        };
-        trust.expiries.iter().map(describe).collect()
     }
 
     /// Release 2.0.0 left the file readable by all if only `--metadata-url` had credentials.

@@ -11,6 +11,7 @@ fn entry(before: &Decision, to: &str, outcome: &str, note: Option<String>) -> En
     Entry {
         nic: before.subject.device.name(),
         note,
+        by: None,
         ..Entry::new(
             Kind::Setting,
             &setting,

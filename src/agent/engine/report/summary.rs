@@ -125,7 +125,7 @@ impl Report {
         }
     }
 
-    pub(in crate::agent) fn with(mut self, more: Vec<Item>) -> Self {
+    pub fn with(mut self, more: Vec<Item>) -> Self {
         self.items.extend(more);
         self
     }

@@ -2,7 +2,7 @@
 
 mod counters;
 mod pause_storms;
-mod prometheus;
+pub mod prometheus;
 mod textfile;
 
-pub use textfile::{Metrics, ReadExpiries, RepositoryExpiry};
+pub use textfile::{InstallerMetrics, Metrics};

@@ -2,26 +2,21 @@
 
 use super::counters::{link_families, port_errors};
 use super::pause_storms::PauseStorms;
-use super::prometheus::{Samples, family, labels, single};
+use super::prometheus::{family, labels, single};
 use crate::agent::change;
+use crate::agent::config::Config;
 use crate::agent::engine::report::Report;
 use crate::agent::engine::report::{Action, Item};
+use crate::agent::restarts;
 use crate::sys::Root;
-use crate::types::{Exit, Span, Status, text};
+use crate::types::{Exit, Status, text};
 use std::collections::BTreeMap;
 
-/// When one part of the repository's metadata expires, as this host last saw it.
-pub struct RepositoryExpiry {
-    pub repository: String,
-    pub role: String,
-    pub expires: jiff::Timestamp,
-}
-
-/// The installer keeps those dates, and they change while the service runs.
-pub type ReadExpiries = fn(&Root) -> Vec<RepositoryExpiry>;
+/// The families about the package. That code lies above the service, so the caller lends it.
+pub type InstallerMetrics = fn(&Root) -> String;
 
 pub struct Metrics {
-    read_expiries: ReadExpiries,
+    installer_metrics: InstallerMetrics,
     repairs: BTreeMap<String, u64>,
     storms: PauseStorms,
 }
@@ -38,19 +33,10 @@ fn last_revert(root: &Root) -> u64 {
     time.map_or(0, |time| time.as_second().cast_unsigned())
 }
 
-fn repository_expiries(expiries: &[RepositoryExpiry]) -> Samples {
-    let mut samples = Samples::new();
-    for expiry in expiries {
-        let pairs = [("repository", &*expiry.repository), ("role", &expiry.role)];
-        samples.push((labels(&pairs), expiry.expires.as_second().cast_unsigned()));
-    }
-    samples
-}
-
 impl Metrics {
-    pub fn new(read_expiries: ReadExpiries) -> Self {
+    pub fn new(installer_metrics: InstallerMetrics) -> Self {
         Self {
-            read_expiries,
+            installer_metrics,
             repairs: BTreeMap::new(),
             storms: PauseStorms::default(),
         }
@@ -71,7 +57,7 @@ impl Metrics {
         root: &Root,
         report: &Report,
         config_error: Option<&str>,
-        interval: Span,
+        config: &Config,
     ) -> String {
         let is_healthy = report.status().exit() == Exit::Done;
         let now = text::now().as_second().cast_unsigned();
@@ -101,7 +87,7 @@ impl Metrics {
             family(
                 "pass_interval_seconds",
                 "The longest time between two passes.",
-                single(interval.0.as_secs()),
+                single(config.file.service.interval.0.as_secs()),
             ),
             family(
                 "setting_ok",
@@ -129,10 +115,16 @@ impl Metrics {
                 single(last_revert(root)),
             ),
             family(
-                "repository_expiry_timestamp_seconds",
-                "When the repository metadata that this host last saw expires.",
-                repository_expiries(&(self.read_expiries)(root)),
+                "config_info",
+                "The digest of the configuration in force.",
+                vec![(labels(&[("digest", &config.digest().to_string())]), 1)],
             ),
+            family(
+                "restarts_last_hour",
+                "How often the service has crashed within an hour.",
+                single(restarts::in_last_hour(root) as u64),
+            ),
+            (self.installer_metrics)(root),
             family(
                 "port_errors_total",
                 "The RDMA port's own error counters.",

@@ -1,13 +1,14 @@
 //! Makes the restore point before a change, and puts it back. It writes backups, the
 //! configuration, the engine's state and the files of a vendor's package.
 
+use crate::agent::change;
 use crate::installer::lifecycle::journal::{Release, RestorePoint};
 use crate::installer::lifecycle::resolve::cache;
 use crate::installer::lifecycle::step::Backup;
 use crate::installer::lifecycle::{observe, vendor};
 use crate::installer::package;
 use crate::installer::package::manager::{Installed, PackageManager};
-use crate::sys::{archive, files, systemd};
+use crate::sys::{Root, archive, files, systemd};
 use crate::types::{Progress, Result, paths};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -91,6 +92,9 @@ pub fn take(
         check_passed: wanted.check_passed,
         faults_before: Some(before.faults),
         pings_before: before.pings,
+        generation: change::generations(&Root::live())
+            .ok()
+            .and_then(|all| all.current),
     })
 }
 

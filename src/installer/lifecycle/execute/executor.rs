@@ -1,7 +1,7 @@
 //! The one place where a `Step` or a `Gate` becomes an action on the host.
 
 use super::unit::{self, Started};
-use super::{backup, gates, package, settings};
+use super::{backup, gates, package, settings, trial_unit};
 use crate::agent::change::generations::{Checkpoint, Origin};
 use crate::agent::change::{self, Changed, Terms};
 use crate::agent::engine::{self, Item};
@@ -16,7 +16,7 @@ use crate::installer::lifecycle::{observe, vendor};
 use crate::installer::package::VerifiedPackage;
 use crate::installer::package::manager::{Installed, PACKAGE_FOLDERS, PackageLock, PackageManager};
 use crate::sys::{archive, files, systemd, systemd::Unit};
-use crate::types::{Error, Progress, Result, Span, paths};
+use crate::types::{Error, Exit, Progress, Result, Span, paths};
 use std::path::{Path, PathBuf};
 
 /// How the host is doing after a plan has run.
@@ -62,6 +62,8 @@ pub struct Executor<'a> {
     /// An agent ran when the command began, so `policy-rc.d` does not keep it down.
     was_running: bool,
     is_rollback: bool,
+    /// The new service did not start, or failed a gate.
+    pub blames_release: bool,
     /// The last reading, until the next step outdates it.
     health: Option<Health>,
 }
@@ -92,6 +94,7 @@ impl<'a> Executor<'a> {
             has_tried_to_start: false,
             was_running: Unit::query(paths::UNIT).is_ok_and(|unit| unit.is_active()),
             is_rollback: false,
+            blames_release: false,
             health: None,
         }
     }
@@ -118,7 +121,21 @@ impl<'a> Executor<'a> {
             return Ok(());
         };
         for gate in gates {
+            self.blames_release = !matches!(gate, Gate::Trial(_));
             match gate {
+                Gate::Trial(length) => {
+                    let old = &self.restore_point()?.release;
+                    trial_unit::start(
+                        self.installed()?.version(),
+                        *length,
+                        old,
+                        self.manager.format(),
+                    )?;
+                    self.changed.notes.push(format!(
+                        "It is on trial for {length}: the host goes back to {} by itself if the service keeps crashing or hangs.",
+                        self.restore_point()?.release.version
+                    ));
+                }
                 Gate::ServiceStaysUp(time) => gates::watch_service(name, unit, *time)?,
                 Gate::NothingGetsWorse(patience) => {
                     let mut before = self.restore_point()?.clone();
@@ -133,6 +150,7 @@ impl<'a> Executor<'a> {
                 }
             }
         }
+        self.blames_release = false;
         Ok(())
     }
 
@@ -304,12 +322,11 @@ impl<'a> Executor<'a> {
                 if let Some(name) = self.placed_unit()? {
                     let is_new = self.placed.as_ref().is_some_and(|placed| placed.is_new);
                     let restart = if is_new { *restart } else { Restart::IfNeeded };
-                    self.started = Some(unit::ensure_state(
-                        name,
-                        *wanted,
-                        restart,
-                        self.was_running,
-                    )?);
+                    let started = unit::ensure_state(name, *wanted, restart, self.was_running);
+                    self.blames_release = started
+                        .as_ref()
+                        .is_err_and(|error| error.exit == Exit::NeedsPerson);
+                    self.started = Some(started?);
                 }
             }
             Step::StartUnit(name, wanted) | Step::RestartUnit(name, wanted) => {
@@ -330,7 +347,11 @@ impl<'a> Executor<'a> {
             Step::PutPackageBack(placement) => self.put_package_back(placement)?,
             Step::PutProgramBack => package::put_program_back(self.opened()?)?,
             Step::StopReplacedService => {
-                if Unit::query(paths::UNIT)?.runs_replaced_binary() {
+                let is_replaced = self
+                    .placed
+                    .as_ref()
+                    .is_some_and(|placed| placed.is_new && placed.package.ours);
+                if is_replaced || Unit::query(paths::UNIT)?.runs_replaced_binary() {
                     unit::stop(paths::UNIT)?;
                 }
             }
@@ -387,6 +408,7 @@ impl<'a> Executor<'a> {
                 self.was_running,
             )?),
             Step::Delete(path) => files::remove(path)?,
+            Step::EndTrial => trial_unit::end()?,
             Step::DisableUnit(name) => unit::disable(name)?,
             Step::RestoreSettings(_, data) => settings::restore_originals(*data, self.progress)?,
             Step::RemovePackage { purge, data, .. } => {

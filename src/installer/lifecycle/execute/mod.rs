@@ -6,6 +6,7 @@ mod executor;
 mod gates;
 mod package;
 mod settings;
+pub mod trial_unit;
 mod unit;
 
 pub use executor::{Executor, Finished};

@@ -42,7 +42,10 @@ pub fn configure(new: &NewConfig, wanted: UnitState, terms: Terms) -> Result<Cha
     if !will_run || !is_ours_to_change() {
         return change::write_first(&new.text, terms.progress).map(|()| Changed::default());
     }
-    change::apply(&Config::parse(&new.text, new.origin.as_deref())?, terms)
+    change::apply(
+        &Config::parse_with(&new.text, new.origin.as_deref(), new.recipe.as_ref())?,
+        terms,
+    )
 }
 
 /// The text that was in force at the restore point.
@@ -69,7 +72,7 @@ pub fn return_to_old_config(point: &RestorePoint, terms: Terms) -> Result<Change
     let Some(text) = old_config(point)?.filter(|_| is_ours_to_change()) else {
         return Ok(Changed::default());
     };
-    change::return_to(&text, terms).map_err(|error| match error.exit {
+    change::return_to(&text, point.generation, terms).map_err(|error| match error.exit {
         crate::types::Exit::RolledBack => error.hint(format!(
             "the package stays too; to go back with the present configuration, run `rdma-agent install {} --allow-downgrade`",
             point.release.version
@@ -85,6 +88,7 @@ pub fn take_back(point: &RestorePoint, checkpoint: Option<Checkpoint>, terms: Te
     }
     change::take_back(
         text.as_deref(),
+        point.generation,
         checkpoint,
         &format!("the package went back to {}", point.release.version),
         terms,

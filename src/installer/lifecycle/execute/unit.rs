@@ -5,8 +5,10 @@ use crate::installer::lifecycle::step::Restart;
 use crate::installer::lifecycle::{observe, unit_state};
 use crate::sys::files;
 use crate::sys::systemd::{self, Unit, systemctl};
-use crate::types::{Error, Exit, Result, Span};
+use crate::types::{Error, Exit, Result, Span, paths};
+use std::path::Path;
 
+const OWN_UNITS: &str = "/etc/systemd/system";
 const START_DEADLINE: Span = Span::seconds(120);
 
 pub enum Started {
@@ -110,4 +112,32 @@ pub fn disable(name: &str) -> Result<()> {
 pub fn retire(name: &str) -> Result<()> {
     disable(name)?;
     stop(name)
+}
+
+/// Writes a unit that no package owns, so that it outlives a change of package. `wanted_by` enables it.
+pub fn write_own(name: &str, text: &str, wanted_by: Option<&str>) -> Result<()> {
+    let file = Path::new(OWN_UNITS).join(name);
+    let install = wanted_by.map_or(String::new(), |target| {
+        format!("\n[Install]\nWantedBy={target}\n")
+    });
+    files::write(
+        &file,
+        files::PUBLIC,
+        format!("# {}.\n{text}{install}", paths::WRITTEN_BY_US),
+    )?;
+    let Some(target) = wanted_by else {
+        return Ok(());
+    };
+    let folder = Path::new(OWN_UNITS).join(format!("{target}.wants"));
+    files::create_dir(&folder)?;
+    files::replace_with_link(&folder.join(name), &file)
+}
+
+pub fn has_own(name: &str) -> bool {
+    files::is_present(Path::new(OWN_UNITS).join(name))
+}
+
+pub fn remove_own(name: &str) -> Result<()> {
+    disable(name)?;
+    files::remove(Path::new(OWN_UNITS).join(name))
 }

@@ -3,9 +3,10 @@
 
 use crate::installer::lifecycle::health::{Check, Health};
 use crate::installer::lifecycle::host_state::Present;
+use crate::installer::lifecycle::journal::Journal;
 use crate::installer::lifecycle::vendor;
 use crate::installer::package::manager::{Installed, PackageManager};
-use crate::sys::{self, files, process::Program, systemd, systemd::Unit};
+use crate::sys::{self, Root, files, process::Program, systemd, systemd::Unit};
 use crate::types::{Result, paths, text};
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ pub fn present(manager: &dyn PackageManager) -> Result<Option<Present>> {
     };
     Ok(Some(Present {
         health: health_from(&package, answers.unwrap_or_else(ask))?,
-        flaw: flaw(&package),
+        flaw: flaw(&package).or_else(|| changed_program(manager, &package)),
         hold: manager.hold(&package),
         package,
     }))
@@ -50,6 +51,12 @@ pub fn flaw(package: &Installed) -> Option<String> {
             text::count(others.len(), "other file")
         )),
     }
+}
+
+fn changed_program(manager: &dyn PackageManager, package: &Installed) -> Option<String> {
+    let is_known = Journal::load(&Root::live()).is_ok_and(|journal| journal.knows_the_program());
+    (package.ours && !is_known && manager.has_changed_program())
+        .then(|| format!("{} has been changed", paths::BINARY))
 }
 
 fn ask() -> (Result<Unit>, Option<Check>) {

@@ -197,12 +197,18 @@ pub fn plan(
     let transaction = Transaction {
         action,
         started: state.now,
-        to: new.clone(),
+        to: Release {
+            installed_at: Some(state.now),
+            ..new.clone()
+        },
         from: inherited,
         unit: wanted_unit_state(state, present),
         config: config.as_ref().map(|config| config.text.clone()),
         checkpoint: None,
         going_back: None,
+        blames_release: false,
+        recipe: config.as_ref().and_then(Config::recipe_values),
+        trial: choices.trial.filter(|_| new.ours && previous.is_some()),
     };
     let switch = Switch {
         previous,

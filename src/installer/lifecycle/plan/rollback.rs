@@ -6,7 +6,7 @@ use super::value::Plan;
 use crate::installer::lifecycle::host_state::{HostState, require_writable, respect_hold};
 use crate::installer::lifecycle::journal::{Operation, RestorePoint, Transaction};
 use crate::installer::lifecycle::step::Step;
-use crate::types::{Error, Result, Span, Version, paths};
+use crate::types::{Error, Result, Span, Version, VersionRequest, paths};
 
 /// The change to take back, and where that leads.
 #[derive(Debug)]
@@ -57,7 +57,21 @@ fn last_change(state: &HostState) -> Result<Option<Transaction>> {
         config: None,
         checkpoint: None,
         going_back: None,
+        blames_release: false,
+        recipe: None,
+        trial: None,
     }))
+}
+
+/// Whether the host has that version, or is halfway to it or back from it.
+pub fn has(state: &HostState, version: &VersionRequest) -> bool {
+    match interrupted(state) {
+        Some(pending) => version.matches(&pending.to.version),
+        None => state
+            .present
+            .as_ref()
+            .is_some_and(|present| version.matches(present.version())),
+    }
 }
 
 /// `None` if the host has gone back already. `refused` lists the withdrawn versions.
@@ -70,7 +84,9 @@ pub fn choose(state: &HostState, refused: &[Version]) -> Result<Option<Return>> 
         return Ok(None);
     };
     transaction.action = Operation::Rollback;
-    transaction.going_back = Some("it was asked for".into());
+    if !transaction.blames_release {
+        transaction.going_back = Some("it was asked for".into());
+    }
     let Some(restore_point) = transaction.from.clone() else {
         return Err(nothing_to_return_to(
             "this is the first version that was installed here",
@@ -90,14 +106,17 @@ pub fn choose(state: &HostState, refused: &[Version]) -> Result<Option<Return>> 
     }))
 }
 
-pub fn plan_nothing(state: &HostState) -> Plan {
+/// `other` is the version to go back from, if the host does not have it.
+pub fn plan_nothing(state: &HostState, other: Option<&VersionRequest>) -> Plan {
     let mut plan = Plan::default();
     if let Some(present) = &state.present {
         let version = present.version();
         plan.from = Some(version.clone());
         plan.to = Some(version.clone());
-        let note = format!("The host has gone back to {version} already.");
-        plan.notes.push(note);
+        plan.notes.push(match other {
+            Some(other) => format!("The host does not have {other}."),
+            None => format!("The host has gone back to {version} already."),
+        });
     }
     plan
 }

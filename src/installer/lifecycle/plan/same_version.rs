@@ -31,6 +31,7 @@ pub fn new_config(state: &HostState, config: &Config) -> NewConfig {
     NewConfig {
         text: config.text.clone(),
         origin: config.origin.clone(),
+        recipe: config.recipe_values(),
         line: Some(line).filter(|_| !state.config_file.holds(&config.text)),
     }
 }

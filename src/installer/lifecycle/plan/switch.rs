@@ -58,6 +58,7 @@ impl Switch {
         let config = transaction.config.clone().map(|text| NewConfig {
             text,
             origin: Some("the journal".into()),
+            recipe: transaction.recipe.clone(),
             line: None,
         });
         Self {
@@ -179,6 +180,7 @@ impl Switch {
         if self.previous.is_some() {
             gates.push(Gate::ServiceStaysUp(self.settle));
             gates.push(Gate::NothingGetsWorse(self.check_patience()));
+            gates.extend(self.transaction.trial.map(Gate::Trial));
         }
         gates
     }

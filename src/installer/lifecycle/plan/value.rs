@@ -72,6 +72,9 @@ impl Plan {
             lines.push(format!(
                 "go back to {version} if the service or the check fails"
             ));
+            lines.extend(transaction.and_then(|transaction| transaction.trial).map(|length| {
+                format!("watch the service for {length}, and go back if it keeps crashing or hangs")
+            }));
         }
         lines
     }

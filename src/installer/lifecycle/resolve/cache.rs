@@ -32,6 +32,8 @@ pub fn release_of(package: &VerifiedPackage, source: String) -> Release {
         ours: package.ours,
         sha256: package.sha256,
         source,
+        signed: Some(false),
+        installed_at: None,
     }
 }
 

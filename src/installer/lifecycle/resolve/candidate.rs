@@ -10,7 +10,7 @@ use crate::installer::package::{self, Architecture, VerifiedPackage};
 use crate::installer::repo::source::Repository;
 use crate::installer::repo::{Client, Location, Offer, Wanted};
 use crate::sys::files;
-use crate::types::{Error, Result, Sha256, Version, VersionRequest};
+use crate::types::{Error, Result, Sha256, Version, VersionRequest, paths};
 use std::path::Path;
 
 pub const THIS_BINARY: &str = "this binary";
@@ -32,6 +32,8 @@ pub struct Candidate<'a> {
     pub source: String,
     /// False on a host that knows no repository, and was given no package.
     pub was_looked_for: bool,
+    /// Why it is not the version that one might expect.
+    pub note: Option<String>,
     supply: Supply<'a>,
 }
 
@@ -66,6 +68,7 @@ impl<'a> Candidate<'a> {
             ours: Some(package.ours),
             source,
             was_looked_for: true,
+            note: None,
             supply: Supply::AtHand(package),
         }
     }
@@ -82,6 +85,7 @@ impl<'a> Candidate<'a> {
                 ours: Some(installed.package.ours),
                 source,
                 was_looked_for: true,
+                note: None,
                 supply: Supply::Nothing,
             });
         }
@@ -143,25 +147,57 @@ impl<'a> Candidate<'a> {
         ))
     }
 
-    fn of_repository(session: &Session<'a>, request: &InstallRequest) -> Result<Self> {
+    fn of_repository(
+        session: &Session<'a>,
+        request: &InstallRequest,
+        present: Option<&Present>,
+    ) -> Result<Self> {
         let repository = request.source.open(session.may_write(), session.progress)?;
         let version = request.version.clone().unwrap_or(VersionRequest::Latest);
-        let offer = match repository
-            .catalog
-            .choose(&version, session.manager.format())
-        {
+        let (catalog, format) = (&repository.catalog, session.manager.format());
+        let mut offer = match catalog.choose(&version, format) {
             Err(error) if session.may_write() => {
                 repository.remember_floor()?;
                 return Err(error);
             }
             chosen => chosen?.clone(),
         };
+        let mut note = None;
+        if let Some(failed) = session
+            .journal
+            .failure_of(&offer.identity.version)
+            .filter(|_| !request.is_exact())
+        {
+            let skipped = format!(
+                "{0} has failed here: {1}. To try it again, name it: `rdma-agent upgrade {0}`",
+                failed.version, failed.reason
+            );
+            let is_usable = |other: &&Offer| {
+                version.matches(&other.identity.version)
+                    && session
+                        .journal
+                        .failure_of(&other.identity.version)
+                        .is_none()
+            };
+            // With no other, the host keeps what it has.
+            let Some(other) = catalog.for_this_host(format).rfind(is_usable) else {
+                let kept = present.and_then(|present| Self::installed(session, present));
+                return kept
+                    .map(|kept| Self {
+                        note: Some(format!("{skipped}.")),
+                        ..kept
+                    })
+                    .ok_or(Error::failed(skipped));
+            };
+            (offer, note) = (other.clone(), Some(format!("{skipped}.")));
+        }
         let (version, source) = (offer.identity.version.clone(), repository.label.clone());
         Ok(Self {
             version,
             ours: None,
             source,
             was_looked_for: true,
+            note,
             supply: Supply::Repository(repository.into(), offer),
         })
     }
@@ -184,6 +220,7 @@ impl<'a> Candidate<'a> {
             ours: Some(true),
             source: THIS_BINARY.into(),
             was_looked_for: false,
+            note: None,
             supply: Supply::ThisBinary,
         })
     }
@@ -227,6 +264,7 @@ impl<'a> Candidate<'a> {
         }
         Ok(Self {
             was_looked_for: found.was_looked_for,
+            note: found.note,
             ..newer
         })
     }
@@ -241,6 +279,19 @@ impl<'a> Candidate<'a> {
         let remembered = request.source.remembered()?;
         if !request.source.names_a_repository(remembered.as_ref()) {
             let found = Self::of_this_binary(request).or_else(|error| installed().ok_or(error))?;
+            // The program that runs may be the changed one, and must not pack itself as the repair.
+            if let Some(present) = admitted
+                .filter(|present| present.flaw.is_some() && session.manager.has_changed_program())
+                && std::env::current_exe().is_ok_and(|own| own == Path::new(paths::BINARY))
+            {
+                return Self::installed(session, present).ok_or(
+                    Error::failed(format!(
+                        "{} has been changed, and no copy of its package is kept",
+                        paths::BINARY
+                    ))
+                    .hint("run `install` with a good copy of the binary, or with --repo"),
+                );
+            }
             return Ok(Self {
                 was_looked_for: false,
                 ..found
@@ -253,7 +304,7 @@ impl<'a> Candidate<'a> {
         {
             return Ok(same);
         }
-        Self::of_repository(session, request)
+        Self::of_repository(session, request, admitted)
     }
 
     /// Whether this is the installed package, with nothing to repair.
@@ -263,7 +314,11 @@ impl<'a> Candidate<'a> {
             && present.flaw.is_none()
     }
 
-    fn withdrew(&self, version: &Version) -> bool {
+    pub fn is_signed(&self) -> bool {
+        matches!(self.supply, Supply::Repository(..))
+    }
+
+    pub fn withdrew(&self, version: &Version) -> bool {
         match &self.supply {
             Supply::Repository(repository, _) => repository.catalog.yanked.contains(version),
             _ => false,

@@ -20,6 +20,8 @@ pub fn release(version: &str) -> Release {
         ours: version.starts_with('2'),
         sha256: Sha256::of(version),
         source: "a mirror".into(),
+        signed: None,
+        installed_at: None,
     }
 }
 
@@ -88,6 +90,7 @@ pub fn restore_point(version: &str) -> RestorePoint {
         check_passed: health.check_passed(),
         faults_before: Some(Vec::new()),
         pings_before: Default::default(),
+        generation: None,
     }
 }
 
@@ -101,6 +104,9 @@ pub fn transaction(from: Option<&str>, to: &str) -> Transaction {
         config: None,
         checkpoint: None,
         going_back: None,
+        blames_release: false,
+        recipe: None,
+        trial: None,
     }
 }
 
