@@ -83,3 +83,11 @@ def test_a_revert_that_finds_a_change_expired_goes_back_only_once(node):
     node.sh(f"systemctl kill --signal KILL {UNIT}; systemctl stop {UNIT}")
     node.agent("config revert")
     assert state(node) == before
+
+
+def test_a_revert_to_a_recipe_that_keeps_a_larger_mtu_takes_ours_back(node):
+    recipe = "recipe = 'lossless'\nunmanaged = ['qos', 'congestion']\nrouting.gateway = 'first-host'\n"
+    apply(node, recipe)
+    apply(node, recipe + "link.mtu = 8000\n")
+    node.agent("config revert")
+    assert mtu(node) == 4200

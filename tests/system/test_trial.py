@@ -49,6 +49,8 @@ def tuned(host):
 
 def test_the_rehearsal_refuses_with_nothing_changed_where_nothing_may_run_from_var_or_tmp(tuned):
     tuned.sh("for d in /tmp /var; do mount --rbind $d $d; mount -o remount,bind,noexec $d; done")
+    # dpkg cannot work without its scripts.
+    tuned.sh("d=/var/lib/dpkg; mkdir -p $d; mount --bind $d $d; mount -o remount,bind,exec $d")
     before = tuned.main_pid(), tuned.sh(f"cat {STATE}/journal.json")
     for fault, words in (
         ("cannot-run", "cannot run on this host"),

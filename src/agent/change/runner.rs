@@ -10,6 +10,7 @@ use crate::agent::engine::back_off::RepairLimiter;
 use crate::agent::engine::options::{Lane, Options};
 use crate::agent::engine::overwritten::{Key, Overwritten, plan_undo};
 use crate::agent::engine::plan::Verdict;
+use crate::agent::engine::plan::decision::Detail;
 use crate::agent::engine::report::{Action, Item, Published, congestion_log};
 use crate::agent::engine::undo::{Undo, remove_rules_that_give_way};
 use crate::agent::engine::verify::Outcome;
@@ -74,7 +75,10 @@ pub fn undecided_by(target: &Generation, all: &Generations) -> Result<Vec<Overwr
     let decisions = outcomes
         .iter()
         .map(|outcome| &outcome.decision)
-        .filter(|decision| decision.verdict != Verdict::NotApplicable);
+        .filter(|decision| {
+            decision.verdict != Verdict::NotApplicable
+                && decision.detail != Some(Detail::AcceptsOthers)
+        });
     let decided = Vec::from_iter(decisions.map(|decision| Overwritten::key_of(&decision.subject)));
     let mut lines = undo::written_by(all, log, &owners);
     // A pass also clears the tables that it has no use for.

@@ -77,6 +77,8 @@ pub enum Detail {
     WorkingRails(usize),
     /// Another program keeps undoing the setting.
     Contested,
+    /// Other values are right too, so a pass does not bring back the one from before a change.
+    AcceptsOthers,
 }
 
 impl Decision {

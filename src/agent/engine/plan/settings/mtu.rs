@@ -4,6 +4,7 @@ use super::link_state::has_address;
 use crate::agent::config::Config;
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::memory::Memory;
+use crate::agent::engine::plan::decision::Detail;
 use crate::agent::engine::plan::decision::{Change, Decision, Expectation};
 use crate::agent::engine::plan::nic::Nic;
 use crate::agent::engine::plan::setting::{Captured, Input, Setting};
@@ -53,6 +54,9 @@ impl Setting for Mtu {
                 Change::when_idle([Write::Mtu(wanted)], [Write::Mtu(found)]),
             )
         };
+        if nic.settings.link.keep_larger_mtu {
+            decision.detail = Some(Detail::AcceptsOthers);
+        }
         let mut notes = Vec::new();
         if let Some(mtu) = rdma_mtu(wanted)
             && nic.is_roce()
