@@ -95,19 +95,21 @@ activate() {
     esac
 }
 
-# A command of ours that removes the package sees to the trial itself, and may be its watcher.
-end_trial() {
+# A command of ours that removes the package sees to these itself, and may be running as one of them.
+end_own_units() {
     [ ! -e /run/rdma-agent.lock ] || run_is_borrowed || return 0
-    if systemd_runs; then
-        systemctl -q stop rdma-agent-trial.service 2>/dev/null || true
-    fi
-    rm -f "$state/trial.json" "$state/watcher" /usr/libexec/rdma-agent/watcher \
-        /etc/systemd/system/rdma-agent-trial.service \
-        /etc/systemd/system/multi-user.target.wants/rdma-agent-trial.service || true
+    for own in rdma-agent-trial.service rdma-agent-update.timer rdma-agent-update.service; do
+        if [ -e "/etc/systemd/system/$own" ] && systemd_runs; then
+            systemctl -q stop "$own" 2>/dev/null || true
+        fi
+        rm -f "/etc/systemd/system/$own" /etc/systemd/system/*.wants/"$own" || true
+    done
+    rm -f "$state/trial.json" "$state/watcher" "$state/channel.json" "$state/update.env" \
+        /usr/libexec/rdma-agent/watcher /usr/libexec/rdma-agent/updater || true
 }
 
 deactivate() {
-    [ ! -e "$state/trial.json" ] || end_trial
+    end_own_units
     # Nothing may be left of the package by the deadline.
     if ! run_is_borrowed && grep -qs '"unconfirmed": {' "$state/generations.json"; then
         rdma-agent config guard --because 'the package was removed first' || true

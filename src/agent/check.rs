@@ -6,7 +6,7 @@ use super::engine::options::Options;
 use super::engine::pass;
 use super::engine::report::{Action, Item, Published, Report};
 use crate::sys::{self, Root};
-use crate::types::{Result, Span, Status, text};
+use crate::types::{Result, Span, Status, paths, text};
 
 /// Without root, a private configuration cannot be read, so the service answers.
 const OLDEST_ANSWER: i64 = 3600;
@@ -33,7 +33,20 @@ pub fn check(root: &Root, named: Option<&Config>, options: Options) -> Result<Re
     };
     let mut items = in_force.items(root);
     items.extend(super::restarts::item(root));
+    items.extend(unfinished_first_boot(root));
     Ok(check_against(root, &in_force.config, options)?.with(items))
+}
+
+/// An image's agent may be healthy, and yet not be the one that the user data asks for.
+fn unfinished_first_boot(root: &Root) -> Option<Item> {
+    // The installer that it runs must be able to judge the host.
+    let is_its_own_check = std::env::var_os("RDMA_AGENT_FIRST_BOOT").is_some();
+    (root.is_live() && !is_its_own_check && sys::files::is_present(paths::FIRST_BOOT)).then(|| Item {
+        status: Status::Fail,
+        action: None,
+        note: Some(format!("the first boot has not finished; `journalctl -u {}` says why, and deleting {} gives it up", paths::FIRST_BOOT_UNIT, paths::FIRST_BOOT)),
+        ..Item::to_change(None, "service.first_boot", "unfinished", "finished")
+    })
 }
 
 fn check_against(root: &Root, config: &Config, options: Options) -> Result<Report> {

@@ -31,6 +31,7 @@ pub struct Entry {
     pub outcome: String,
     pub note: Option<String>,
     /// Who changed the package or the configuration: a user, or a unit of systemd.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
 }
 

@@ -19,7 +19,7 @@ pub fn needed_edit(url: &str) -> Option<&'static str> {
     }
     if url.contains("{region}") {
         return Some(
-            "curl cannot fill in {region}. Put a region in the first of the two addresses.",
+            "curl cannot fill in {region}. Put a region in the first of the two addresses, or use `repo first-boot`.",
         );
     }
     None

@@ -96,6 +96,8 @@ pub enum Command {
         #[command(flatten)]
         ssh: SshArgs,
     },
+    /// Turn a saved audit into waves, with a canary for each kind of host; contacts no host
+    Plan(super::fleet_plan::Args),
     /// Print the audit's read-only shell script, to run on hosts with clush, pdsh, Ansible or srun
     Probe,
     /// Make the audit report from the collected output of the `fleet probe` script, or from a saved audit
@@ -307,6 +309,7 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
         match self {
+            Self::Plan(args) => args.run(context),
             Self::Probe => context.reply(&json!({ "probe": *PROBE }), |page| {
                 page.lines(PROBE.lines())
             }),

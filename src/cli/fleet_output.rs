@@ -43,7 +43,7 @@ pub struct Comparisons {
     config: Option<Sha256>,
 }
 
-fn write_file(context: &Context, path: &Path, content: String) -> Result<()> {
+pub fn write_file(context: &Context, path: &Path, content: String) -> Result<()> {
     if context.shared.dry_run {
         context
             .progress

@@ -10,14 +10,14 @@ use std::collections::BTreeSet;
 
 /// How much of each list is shown.
 #[derive(Clone, Copy)]
-struct Limits {
+pub struct Limits {
     rows: usize,
     /// The length at which a list of host names is cut.
     names: usize,
 }
 
 impl Limits {
-    fn of(detail: Detail) -> Self {
+    pub fn of(detail: Detail) -> Self {
         match detail {
             Detail::Brief => Self {
                 rows: 12,
@@ -31,7 +31,7 @@ impl Limits {
     }
 
     /// It cuts at a comma, since half a number would name another host.
-    fn shorten(self, names: &str) -> String {
+    pub fn shorten(self, names: &str) -> String {
         for (position, _) in names.match_indices(',') {
             if position >= self.names {
                 return format!("{},...", &names[..position]);

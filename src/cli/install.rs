@@ -7,6 +7,7 @@ use crate::agent::config::Config;
 use crate::installer::lifecycle::{
     self, Choices, Command, CommandOptions, CommandResult, InstallRequest, RollbackRequest, Yanked,
 };
+use crate::installer::repo::channel::ChannelName;
 use crate::installer::repo::source::Flags;
 use crate::installer::repo::{Location, signed_config};
 use crate::sys::Root;
@@ -38,8 +39,17 @@ impl HostArgs {
 
 #[derive(clap::Args)]
 pub struct UpgradeArgs {
-    /// An exact version, a requirement such as "~2.0" or ">=2, <3", or "latest" [default: latest]
+    /// An exact version, a requirement such as "~2.0" or ">=2, <3", or "latest" [default: what the host's channel gives it, else latest]
     version: Option<VersionRequest>,
+    /// Take the version that this channel of the repository gives the host, now and at each later `upgrade`
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["version", "package"])]
+    channel: Option<ChannelName>,
+    /// Enable a timer that upgrades the host whenever its channel says so
+    #[arg(long, conflicts_with_all = ["version", "package", "bundle"])]
+    follow: bool,
+    /// For that timer
+    #[arg(long, hide = true, conflicts_with_all = ["version", "package", "accept_changes"])]
+    unattended: bool,
     /// Configure the host with a recipe; `rdma-agent recipes` lists them
     #[arg(long, value_name = "NAME")]
     recipe: Option<String>,
@@ -73,7 +83,7 @@ pub struct UpgradeArgs {
     source: SourceArgs,
     /// One unsigned deb or rpm, by path or URL
     #[arg(long, value_name = "FILE|URL", requires = "sha256")]
-    #[arg(conflicts_with_all = ["repo", "bundle", "anchor"])]
+    #[arg(conflicts_with_all = ["repo", "repo_file", "bundle", "anchor"])]
     package: Option<Location>,
     /// The hash that the --package file must have
     #[arg(long, value_name = "HEX", requires = "package")]
@@ -163,10 +173,13 @@ impl UpgradeArgs {
                 ..self.source.into_flags()?
             },
             signed_config: signed_config.map(Into::into),
+            channel: self.channel,
+            follow: self.follow,
+            is_unattended: self.unattended,
             if_needed: scope == Scope::HostsThatNeedIt,
             manuals: context.manuals,
         };
-        let outcome = lifecycle::install(&request, options)?;
+        let outcome = lifecycle::install(request, options)?;
         outcome::reply(
             context,
             &outcome,

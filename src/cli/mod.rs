@@ -14,6 +14,7 @@ mod findings;
 mod first_boot;
 mod fleet;
 mod fleet_output;
+mod fleet_plan;
 mod fleet_summary;
 mod fleet_verify;
 mod history;
@@ -26,6 +27,9 @@ mod page;
 mod port;
 mod recipes;
 mod repo;
+mod repo_channels;
+mod repo_check;
+mod repo_keys;
 mod report;
 mod settings;
 mod source;
@@ -34,6 +38,7 @@ mod storage;
 mod support_bundle;
 mod terminal;
 mod topo;
+mod unfollow;
 mod uninstall;
 mod verify;
 mod versions;
@@ -73,6 +78,8 @@ enum Command {
     Upgrade(install::UpgradeArgs),
     /// Go back to the previous version of the package, with the configuration it had
     Rollback(install::RollbackArgs),
+    /// Stop the timer that follows a channel
+    Unfollow(unfollow::Args),
     /// Watch a release that is on trial
     #[command(hide = true)]
     WatchTrial(install::HostArgs),
@@ -115,7 +122,7 @@ enum Command {
     /// Check Lustre's or Ceph's RDMA settings
     #[command(subcommand)]
     Storage(storage::Command),
-    /// Audit many hosts, or test the rails between them
+    /// Audit many hosts, plan a rollout, or test the rails between them
     #[command(subcommand)]
     Fleet(fleet::Command),
     /// Package this binary as a deb, an rpm or a container image
@@ -132,6 +139,7 @@ impl Command {
             Self::Upgrade(args) => args.run(context),
             Self::Rollback(args) => args.run(context),
             Self::WatchTrial(args) => install::watch_trial(context, &args),
+            Self::Unfollow(args) => args.run(context),
             Self::Uninstall(args) => args.run(context),
             Self::Status(args) => args.run(context),
             Self::Versions(args) => args.run(context),

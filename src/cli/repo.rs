@@ -1,16 +1,16 @@
-//! The publisher's commands: `repo init`, `add`, `yank`, `refresh`, `rotate`, `bundle` and
+//! The publisher's commands: `repo init`, `add`, `yank`, `refresh`, `bundle` and
 //! `export`.
 //!
 //! They change a repository's folder and its keys, and never the host that they run on.
 
 use super::context::{Context, Reply};
-use super::first_boot;
 use super::page::{Page, row};
+use super::{first_boot, repo_channels, repo_check, repo_keys};
 use crate::agent::config::warnings;
 use crate::installer::repo::bundle::Bundle;
 use crate::installer::repo::export::Export;
 use crate::installer::repo::publish::{Added, ConfigChange, Publisher, Signing};
-use crate::installer::repo::{ConfigFile, ConfigName, Expiry, Lifetimes, Role};
+use crate::installer::repo::{ConfigFile, ConfigName, Expiry, Lifetimes};
 use crate::types::{Error, Result, Span, VersionRequest, text};
 use serde::Serialize;
 use serde_json::json;
@@ -69,9 +69,16 @@ pub struct ExportArgs {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a repository and its keys
-    Init(Repository),
+    Init {
+        #[command(flatten)]
+        repository: Repository,
+        #[command(flatten)]
+        root: repo_keys::RootArgs,
+    },
     /// Sign and publish packages and configurations, and print the command that installs a new host
     Add(AddArgs),
+    #[command(flatten)]
+    Channels(repo_channels::Command),
     /// Withdraw a version
     Yank {
         #[command(flatten)]
@@ -81,14 +88,10 @@ pub enum Command {
     },
     /// Sign the repository again so that it does not expire; the root key is not needed
     Refresh(Repository),
-    /// Replace signing keys; hosts accept the new ones automatically
-    Rotate {
-        #[command(flatten)]
-        repository: Repository,
-        /// Replace only this role's key; repeatable [default: all]
-        #[arg(long, value_delimiter = ',')]
-        role: Vec<Role>,
-    },
+    #[command(flatten)]
+    Keys(repo_keys::Command),
+    /// Fetch from each mirror as a new host would; exits 1 if one is broken, stale or near expiry
+    Check(repo_check::Args),
     /// Write the repository as one tar.gz, for hosts with no network
     Bundle {
         /// The repository's folder
@@ -112,14 +115,16 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
         match self {
-            Self::Init(repository) => init(context, &repository),
+            Self::Init { repository, root } => init(context, &repository, &root),
             Self::Add(args) => add(context, &args),
+            Self::Channels(command) => command.run(context),
             Self::Yank {
                 repository,
                 version,
             } => yank(context, &repository, &version),
             Self::Refresh(repository) => refresh(context, &repository),
-            Self::Rotate { repository, role } => rotate(context, &repository, &role),
+            Self::Keys(command) => command.run(context),
+            Self::Check(args) => args.run(context),
             Self::Bundle { dir, version, out } => bundle(context, &dir, version.as_ref(), &out),
             Self::Export(args) => export(context, &args),
         }
@@ -127,7 +132,7 @@ impl Command {
 }
 
 impl Repository {
-    fn publisher<'a>(&'a self, context: &'a Context) -> Publisher<'a> {
+    pub fn publisher<'a>(&'a self, context: &'a Context) -> Publisher<'a> {
         Publisher {
             dir: &self.dir,
             keys: &self.keys,
@@ -142,8 +147,8 @@ impl Repository {
     }
 }
 
-fn init(context: &Context, repository: &Repository) -> Result<Reply> {
-    let signing = repository.publisher(context).init()?;
+fn init(context: &Context, repository: &Repository, root: &repo_keys::RootArgs) -> Result<Reply> {
+    let signing = repository.publisher(context).init(&root.change()?)?;
     reply(context, &signing, (), |page| {
         let made = verb(context, "Made", "Would make");
         let dir = repository.dir.display();
@@ -224,10 +229,15 @@ fn draw_added(context: &Context, page: &mut Page, added: &Added) {
 
 fn yank(context: &Context, repository: &Repository, version: &VersionRequest) -> Result<Reply> {
     let yanked = repository.publisher(context).yank(version)?;
-    let details = json!({ "yanked": yanked.names });
+    let details = json!({ "yanked": yanked.names, "channels": yanked.channels });
     reply(context, &yanked.signing, details, |page| {
         let withdrew = verb(context, "Withdrew", "Would withdraw");
         page.line(format!("{withdrew} {version}."));
+        page.list(
+            "Channels that go back",
+            yanked.channels.iter().map(repo_channels::describe),
+        );
+        page.line("A first-boot line that names this version no longer works. User data from `repo first-boot` does.");
     })
 }
 
@@ -236,16 +246,6 @@ fn refresh(context: &Context, repository: &Repository) -> Result<Reply> {
     reply(context, &signing, (), |page| {
         let renewed = verb(context, "Renewed", "Would renew");
         page.line(format!("{renewed} the metadata."));
-    })
-}
-
-fn rotate(context: &Context, repository: &Repository, named: &[Role]) -> Result<Reply> {
-    let roles = if named.is_empty() { &Role::ALL } else { named };
-    let signing = repository.publisher(context).rotate(roles)?;
-    reply(context, &signing, (), |page| {
-        let replaced = verb(context, "Replaced", "Would replace");
-        let roles = text::join(roles, ", ");
-        page.line(format!("{replaced} the keys of: {roles}."));
     })
 }
 
@@ -305,7 +305,7 @@ fn export(context: &Context, args: &ExportArgs) -> Result<Reply> {
     })
 }
 
-fn verb<'a>(context: &Context, done: &'a str, planned: &'a str) -> &'a str {
+pub fn verb<'a>(context: &Context, done: &'a str, planned: &'a str) -> &'a str {
     if context.shared.dry_run {
         planned
     } else {
@@ -314,7 +314,7 @@ fn verb<'a>(context: &Context, done: &'a str, planned: &'a str) -> &'a str {
 }
 
 /// The answer of a command that signs: its own `details` and text, then the facts of the signing.
-fn reply(
+pub fn reply(
     context: &Context,
     signing: &Signing,
     details: impl Serialize,

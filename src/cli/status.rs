@@ -41,6 +41,12 @@ impl Args {
             for mirror in &status.repositories {
                 rows.push(row!["Repository", mirror]);
             }
+            rows.extend(
+                status
+                    .channel
+                    .iter()
+                    .map(|channel| row!["Channel", channel.describe()]),
+            );
             if let Some(health) = &status.health {
                 rows.extend(outcome::health_rows(health));
             }

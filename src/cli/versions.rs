@@ -17,7 +17,7 @@ pub struct Args {
     all: bool,
     /// Save the repository's expiry dates and withdrawn versions on this host, so that the metrics and
     /// `status` show them; needs root
-    #[arg(long, conflicts_with_all = ["repo", "bundle", "anchor"])]
+    #[arg(long, conflicts_with_all = ["repo", "repo_file", "bundle", "anchor"])]
     remember: bool,
     #[command(flatten)]
     format: FormatArg,
@@ -56,7 +56,7 @@ impl Args {
         let configs: Vec<_> = catalog.configs.keys().collect();
         let content = json!({
             "versions": offers,
-            "configs": configs,
+            "configs": configs, "channels": catalog.channels,
             "installed": installed,
             "yanked": catalog.yanked,
             "expiries": catalog.expiries,
@@ -66,6 +66,10 @@ impl Args {
             if !catalog.yanked.is_empty() {
                 page.line(format!("Withdrawn: {}", text::join(&catalog.yanked, ", ")));
             }
+            page.list(
+                "Channels, for --channel NAME",
+                catalog.channels.iter().map(super::repo_channels::describe),
+            );
             page.list("Configurations, for --config repo:NAME", &configs);
         })
     }

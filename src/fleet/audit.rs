@@ -48,6 +48,13 @@ fn upgrades_of(hosts: &[Host]) -> Vec<UpgradeGroup> {
                 .or_default()
                 .push(&host.host);
         }
+        let details = &host.details;
+        if details.channel_error.is_some() && details.channel_error != details.upgrade_note {
+            alike
+                .entry((Upgrade::Waiting, &details.channel_error))
+                .or_default()
+                .push(&host.host);
+        }
     }
     let group =
         |((upgrade, note), names): ((Upgrade, &Option<Box<str>>), Vec<&str>)| UpgradeGroup {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 const COLUMNS: [&str; 6] = ["host", "verdict", "version", "cause", "differs", "kind"];
 /// These follow the facts, under their names in the JSON.
-const DETAILS: [&str; 12] = [
+const DETAILS: [&str; 13] = [
     "upgrade",
     "upgrade_note",
     "signed",
@@ -21,6 +21,7 @@ const DETAILS: [&str; 12] = [
     "nic_driver",
     "region",
     "channel",
+    "channel_error",
 ];
 /// Hosts choose the names of their facts, so there could be any number of them.
 const MAX_FACT_COLUMNS: usize = 64;

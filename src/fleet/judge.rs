@@ -60,6 +60,7 @@ fn add_detail(details: &mut Details, name: &str, value: &str) {
         "nic_driver" => details.nic_driver = text(),
         "region" => details.region = text(),
         "channel" => details.channel = text(),
+        "channel_error" => details.channel_error = text(),
         _ => {
             // Such as `upgrade.on-trial`, with its note as the value.
             let state = name
@@ -107,6 +108,10 @@ impl<'a> Fields<'a> {
         let details = &mut fields.details;
         if fields.journal_version != fields.version {
             (details.signed, details.package_sha256, details.installed_at) = (None, None, None);
+        }
+        if details.upgrade.is_none() && details.channel_error.is_some() {
+            (details.upgrade, details.upgrade_note) =
+                (Some(Upgrade::Waiting), details.channel_error.clone());
         }
         details.restarts = details
             .restarts

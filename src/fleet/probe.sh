@@ -80,7 +80,7 @@ records() {
         key == "trial.failure" { say("failure", value) }
         key == "channel.name" { say("channel", value) }
         key == "channel.waiting" { say("upgrade.waiting", value) }
-        key == "channel.error" { say("look_failed", value) }
+        key == "channel.error" { say("channel_error", value) }
         top == "yanked" && /^    "/ { yanked = yanked " " $2 }
         END {
             printf "|yanked=%.2000s", yanked

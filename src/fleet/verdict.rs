@@ -139,6 +139,8 @@ pub struct Details {
     pub nic_driver: Option<Box<str>>,
     pub region: Option<Box<str>>,
     pub channel: Option<Box<str>>,
+    /// Why its last look at that channel failed.
+    pub channel_error: Option<Box<str>>,
 }
 
 impl std::fmt::Display for HostVerdict {

@@ -21,3 +21,21 @@ pub fn state_is_of_another(root: &Root) -> bool {
     let id = id(root);
     !id.is_empty() && id_in_state(root).is_some_and(|stored| stored != id)
 }
+
+/// Differs between clones, even those that have kept their image's id and name.
+pub fn identity(root: &Root) -> String {
+    let read = |path: &str| root.text(path).unwrap_or_default();
+    let routes = read("/proc/net/route");
+    let default = routes
+        .lines()
+        .map(|line| Vec::from_iter(line.split('\t').take(2)))
+        .find(|route| route.get(1) == Some(&"00000000"));
+    let link_address = default.map(|route| read(&format!("/sys/class/net/{}/address", route[0])));
+    [
+        id(root),
+        read("/proc/sys/kernel/hostname"),
+        read("/sys/class/dmi/id/product_uuid"),
+        link_address.unwrap_or_default(),
+    ]
+    .join("\n")
+}

@@ -10,6 +10,7 @@ use std::{fmt, str::FromStr, time::Duration};
 use url::Url;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const TOKEN_PATH: &str = "/latest/api/token";
 const MAX_DNS_LABEL: usize = 63;
 
 /// A name that is safe in any part of a URL.
@@ -103,6 +104,22 @@ impl RegionSources {
             .next()
             .filter(|name| !name.is_empty())
             .map(Into::into))
+    }
+
+    /// For a shell script: where to ask for the region, where to get a token, and the header for that.
+    /// The clouds that answer otherwise all tell cloud-init their region.
+    pub fn plain_question(&self) -> Option<[String; 3]> {
+        let service = Service::of(self.cloud?);
+        let base = self
+            .metadata_url
+            .as_ref()
+            .map_or(service.base, Url::as_str)
+            .trim_end_matches('/');
+        Some([
+            format!("{base}{}", service.path),
+            format!("{base}{TOKEN_PATH}"),
+            service.token_header?.into(),
+        ])
     }
 
     /// With an address and no known cloud, each cloud's way of asking is tried at that address.
@@ -223,7 +240,7 @@ impl Service {
 fn request_token(base: &str, token_header: &str) -> Result<String> {
     let lifetime_header = format!("{token_header}-ttl-seconds");
     let headers = [(lifetime_header.as_str(), "60")];
-    ask(Method::PUT, base, "/latest/api/token", &headers)
+    ask(Method::PUT, base, TOKEN_PATH, &headers)
 }
 
 fn ask(method: Method, base: &str, path: &str, headers: &[(&str, &str)]) -> Result<String> {

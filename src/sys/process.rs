@@ -232,6 +232,28 @@ impl Program {
     }
 }
 
+/// Runs a shell command that the operator has named. It keeps the terminal and has no deadline,
+/// since it may ask for a PIN. Returns its standard output.
+pub fn run_for_operator(command: &str, input: &[u8], max_output: u64) -> io::Result<Vec<u8>> {
+    let stdin = memory_file()?;
+    stdin.write_all_at(input, 0)?;
+    let mut child = Command::new("/bin/sh")
+        .args(["-c", command])
+        .stdin(stdin)
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let output = child
+        .stdout
+        .take()
+        .map(|pipe| files::read_limited(pipe, max_output));
+    match (output, child.wait()?) {
+        (Some(Ok(_)) | None, status) if !status.success() => {
+            Err(io::Error::other(format!("it ended with {status}")))
+        }
+        (output, _) => output.unwrap_or(Ok(Vec::new())),
+    }
+}
+
 fn group_of(child: &Child) -> Pid {
     Pid::from_raw(child.id().cast_signed())
 }

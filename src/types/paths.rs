@@ -81,6 +81,17 @@ pub const WATCHERS: [&str; 2] = [
     "/usr/libexec/rdma-agent/watcher",
     "/var/lib/rdma-agent/watcher",
 ];
+/// The channel that the host takes its version from, and what its last look found.
+pub const CHANNEL: &str = "/var/lib/rdma-agent/channel.json";
+pub const UPDATE_TIMER: &str = "rdma-agent-update.timer";
+pub const UPDATE_UNIT: &str = "rdma-agent-update.service";
+/// The proxies for the timer's looks.
+pub const UPDATE_ENVIRONMENT: &str = "/var/lib/rdma-agent/update.env";
+/// Makes the timer's looks while the installed program cannot.
+pub const UPDATER: &str = "/usr/libexec/rdma-agent/updater";
+/// The script of the user data, which is there until it has installed the agent.
+pub const FIRST_BOOT: &str = "/var/lib/rdma-agent/first-boot.sh";
+pub const FIRST_BOOT_UNIT: &str = "rdma-agent-first-boot.service";
 /// The times at which the service has started again after a crash.
 pub const RESTARTS: &str = "/run/rdma-agent/restarts";
 

@@ -25,6 +25,10 @@ impl Version {
         &self.number
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     pub fn has_revision(&self) -> bool {
         !self.revision.is_empty()
     }
@@ -97,6 +101,14 @@ pub enum VersionRequest {
 impl VersionRequest {
     pub fn is_exact(&self) -> bool {
         matches!(self, Self::Exact(_) | Self::Package(_))
+    }
+
+    pub fn require_exact(&self) -> super::Result<()> {
+        if self.is_exact() {
+            return Ok(());
+        }
+        Err(super::Error::usage(format!("{self} is not one version"))
+            .hint("give the exact version, such as 2.0.1"))
     }
 
     pub fn matches(&self, version: &Version) -> bool {

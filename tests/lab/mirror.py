@@ -21,6 +21,12 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
         self.close_connection = length is not None
 
+    def redirect(self, location):
+        self.send_response(302)
+        self.send_header("Location", location)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
     def send_endlessly(self):
         self.send_response(200)
         self.end_headers()

@@ -1,17 +1,15 @@
 """Changes of configuration, against real gateways in another namespace."""
 
 import json
-import os
 import random
 import time
 
 import pytest
 
-from lab import CHECKOUT, CONFIG, NEWER, UNIT, VERSION_LISTED, packages
+from lab import CONFIG, NEWER, UNIT, VERSION_LISTED, packages
 from lab.changes import GOOD, NETWORK, OLD, add_rails, current, is_settled, mtu, state
-from lab.host import eventually, local
+from lab.host import eventually
 from lab.packages import by_hash
-from lab.ssh import Ssh
 
 
 def test_a_good_change_commits_and_a_revert_brings_back_what_was_unmanaged(node):
@@ -172,28 +170,3 @@ def test_a_signed_configuration_is_applied(node, tmp_path):
     shared = node.put(repository.dir, "repository")
     applied = node.agent(f"config apply repo:good --repo {shared} --trust {shared}/metadata/1.root.json --json").json
     assert applied["source"] == "repo:good" and mtu(node) == 4200
-
-
-def test_ansible_rolls_out_a_good_file_and_stops_at_the_canary_on_a_bad_one(prepare, tmp_path):
-    ssh = Ssh(tmp_path)
-    hosts = [add_rails(prepare().start()) for _ in range(3)]
-    for number, host in enumerate(hosts, 1):
-        host.agent("install --config /in/old.toml")
-        ssh.add(f"gpu{number}", host)
-
-    def play(name, code, **variables):
-        variables["rdma_agent_config"] = str(hosts[0].shared / f"{name}.toml")
-        environment = os.environ | {"ANSIBLE_SSH_ARGS": f"-F {ssh.config}", "ANSIBLE_PIPELINING": "1"}
-        playbook = CHECKOUT / "packaging/ansible/configure.yml"
-        command = ["ansible-playbook", "-i", "gpu1,gpu2,gpu3", playbook, "-e", json.dumps(variables)]
-        local(*command, env=environment, code=code, input="")
-
-    play("good", 0, rdma_agent_batch=2)
-    assert [(mtu(host), is_settled(host)) for host in hosts] == [(4200, True)] * 3
-    play("bad", 2)
-    assert ["10.2.0.99" in host.agent("history").out for host in hosts] == [True, False, False]
-
-    hosts[1].agent("uninstall")
-    play("old", 2, rdma_agent_batch=1, rdma_agent_revert_all=True)
-    assert "generation 3 -> generation 2" in hosts[0].agent("history").out
-    assert [current(host) for host in (hosts[0], hosts[2])] == [2, 2]

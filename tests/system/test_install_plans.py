@@ -6,6 +6,7 @@ from lab import CONFIG, NEWER, NEWER_LISTED, STATE, SYSOP, UNIT, VERSION_LISTED,
 from lab.packages import by_hash
 
 OURS = f"rdma-agent_{VERSION_LISTED}_amd64.deb"
+TRIAL = "watch the service for 15m, and go back if it keeps crashing or hangs"
 RUNNING = "leave the service enabled and running"
 DISPLACING = f"keeping the present one as {STATE}/backups/displaced-config.toml"
 
@@ -57,6 +58,7 @@ def test_each_plan_of_our_own_package(debian):
         RUNNING,
         f"write {CONFIG} from recipe lossy, {DISPLACING}",
         f"go back to {VERSION_LISTED} if the service or the check fails",
+        TRIAL,
     )
     assert_plan(
         debian,

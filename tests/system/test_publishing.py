@@ -1,8 +1,12 @@
 """Packages and repositories, with independent tools as witnesses."""
 
 import functools
+import gzip
 import hashlib
+import json
+import re
 import threading
+import zlib
 from datetime import UTC, datetime, timedelta
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -11,7 +15,7 @@ from securesystemslib.signer import CryptoSigner
 from tuf.api.metadata import Metadata, Root, Snapshot, TargetFile, Targets, Timestamp
 from tuf.ngclient import Updater
 
-from lab import BINARY, HERE, VERSION_LISTED, packages
+from lab import BINARY, CHECKOUT, HERE, VERSION_LISTED, packages
 from lab.host import agent, local
 from lab.packages import Repository, sha256
 
@@ -118,3 +122,27 @@ def test_the_rpm_names_the_tools_that_its_scripts_use():
     requirements = local("rpm", "-qpv", "--requires", packages.ours("rpm")).out
     for script in ("pre", "post", "preun", "postun"):
         assert f"{script}: coreutils" in requirements and f"{script}: grep" in requirements
+
+
+def test_the_packages_say_which_crates_they_hold(tmp_path):
+    local("objcopy", "--dump-section", f".dep-v0={tmp_path}/list", BINARY, tmp_path / "copy")
+    listed = {
+        crate["name"]: crate for crate in json.loads(zlib.decompress((tmp_path / "list").read_bytes()))["packages"]
+    }
+    # Panics name the source of their crate.
+    seen = set(re.findall(rb"registry/src/[^/]+/([\w-]+?)-\d+\.\d+\.\d+", BINARY.read_bytes()))
+    assert len(seen) > 50 and {name.decode() for name in seen} <= listed.keys() and "proptest" not in listed
+
+    local("dpkg-deb", "-x", packages.ours("deb"), tmp_path)
+    notices = gzip.decompress((tmp_path / "usr/share/doc/rdma-agent/third-party-notices.gz").read_bytes()).decode()
+    assert all(f"\n{name} {crate['version']}: " in notices for name, crate in listed.items() if name != "rdma-agent")
+    assert "Amazon.com" in notices and "Permission is hereby granted" in notices
+    assert "third-party-notices.gz" in local("rpm", "-qlp", packages.ours("rpm")).out
+
+
+@pytest.mark.usefixtures("full")
+def test_a_build_in_another_folder_gives_the_same_binary(tmp_path):
+    """Equal binaries give equal packages, as the first test shows."""
+    local("sh", "-c", f"git ls-files -z | xargs -0 cp --parents -t {tmp_path}", cwd=CHECKOUT)
+    local("cargo", "build", "--locked", "--release", "--target-dir", "target", cwd=tmp_path, timeout=1800)
+    assert sha256(tmp_path / "target/release/rdma-agent") == sha256(BINARY)

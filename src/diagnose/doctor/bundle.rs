@@ -22,7 +22,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 const COMMANDS_AT_ONCE: usize = 4;
 
 /// No check reads these, but a person who works on a ticket does.
-const EXTRA_FILES: [&str; 9] = [
+const EXTRA_FILES: [&str; 10] = [
     "/proc/cmdline",
     "/proc/modules",
     "/proc/meminfo",
@@ -32,6 +32,7 @@ const EXTRA_FILES: [&str; 9] = [
     paths::ORIGINALS,
     paths::PAUSES,
     paths::TRUST,
+    paths::CHANNEL,
 ];
 /// These hold user data and keys. support/detect.json has what was concluded from them.
 const CLOUD_FILES: [&str; 2] = ["/run/cloud-init", "/etc/cloud"];

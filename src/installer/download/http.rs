@@ -2,6 +2,7 @@
 //!
 //! Nothing else sends an HTTP request.
 
+use super::credentials::Credentials;
 use super::pace::{self, Pace};
 use super::runtime::block_on;
 use super::{proxy, tls};
@@ -9,6 +10,7 @@ use crate::sys::{credentials, resolver};
 use crate::types::{Context, Error, Result, Span, causes, text};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, ClientBuilder, Method, Response, StatusCode, header};
+use reqwest::{header::HeaderMap, redirect::Policy};
 use rustls::CertificateError;
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -22,6 +24,8 @@ const MAX_METADATA_REPLY: usize = 1 << 20;
 /// This includes the lookup, which waits 5 s for each DNS server that is silent.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 50;
+/// How long a token is used before the helper is asked again.
+const TOKEN_REUSE: Duration = Duration::from_secs(10);
 
 /// How errors name a URL.
 fn masked(url: &Url) -> String {
@@ -35,6 +39,7 @@ pub struct HttpOptions {
     pub proxy: Option<String>,
     /// A PEM file of certificate authorities to trust beside the usual ones.
     pub ca_cert: Option<PathBuf>,
+    pub credentials: Credentials,
 }
 
 /// A file, or the way in which the source said that it has none.
@@ -64,27 +69,88 @@ impl Missing {
 /// Fetches repository files and packages.
 #[derive(Debug, Clone)]
 pub struct Downloader {
+    /// It has the client certificate, and so follows no redirect away from the mirror.
     client: Client,
+    /// For the servers that a mirror redirects to.
+    stranger: Client,
+    credentials: Credentials,
+    tokens: Arc<Mutex<HashMap<Origin, (Instant, Option<header::HeaderValue>)>>>,
     /// The servers that have asked to be left alone, until when, and what they answered.
     resting: Arc<Mutex<HashMap<Origin, (Instant, StatusCode)>>>,
 }
 
 impl Downloader {
     pub fn new(options: &HttpOptions) -> Result<Self> {
-        let mut builder = client_builder()
-            .tls_backend_preconfigured(tls::client_config(options.ca_cert.as_deref())?)
-            .redirect(reqwest::redirect::Policy::limited(MAX_REDIRECTS))
-            // After a redirect, this header would give our query to the next server.
-            .referer(false)
-            .no_proxy()
-            .connect_timeout(CONNECT_TIMEOUT);
-        for proxy in proxy::proxies(options.proxy.as_deref())? {
-            builder = builder.proxy(proxy);
-        }
+        let build = |tls: rustls::ClientConfig, redirects| {
+            let mut builder = client_builder()
+                .tls_backend_preconfigured(tls)
+                .redirect(redirects)
+                // After a redirect, this header would give our query to the next server.
+                .referer(false)
+                .no_proxy()
+                .connect_timeout(CONNECT_TIMEOUT);
+            for proxy in proxy::proxies(options.proxy.as_deref())? {
+                builder = builder.proxy(proxy);
+            }
+            builder.build().cannot("set up the HTTP client")
+        };
+        let within_origin = Policy::custom(|attempt| match attempt.previous().first() {
+            Some(first) if first.origin() != attempt.url().origin() => attempt.stop(),
+            _ => Policy::limited(MAX_REDIRECTS).redirect(attempt),
+        });
+        let tls = tls::client_config(options.ca_cert.as_deref())?;
         Ok(Self {
-            client: builder.build().cannot("set up the HTTP client")?,
+            client: build(
+                options.credentials.add_certificate_to(tls.clone())?,
+                within_origin,
+            )?,
+            stranger: build(tls, Policy::limited(MAX_REDIRECTS))?,
+            credentials: options.credentials.clone(),
+            tokens: Arc::default(),
             resting: Arc::default(),
         })
+    }
+
+    fn authorization_for(&self, url: &Url) -> Result<Option<header::HeaderValue>> {
+        let mut tokens = self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, token)) = tokens
+            .get(&url.origin())
+            .filter(|(since, _)| since.elapsed() < TOKEN_REUSE)
+        {
+            return Ok(token.clone());
+        }
+        let token = self.credentials.authorization_for(url)?;
+        tokens.insert(url.origin(), (Instant::now(), token.clone()));
+        Ok(token)
+    }
+
+    async fn send(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+        authorization: Option<header::HeaderValue>,
+    ) -> reqwest::Result<Response> {
+        let mut for_mirror = headers.clone();
+        for_mirror.extend(authorization.map(|value| (header::AUTHORIZATION, value)));
+        let response = self
+            .client
+            .get(url.clone())
+            .headers(for_mirror)
+            .send()
+            .await?;
+        let location = response
+            .headers()
+            .get(header::LOCATION)
+            .filter(|_| response.status().is_redirection());
+        match location.and_then(|location| {
+            response
+                .url()
+                .join(&String::from_utf8_lossy(location.as_bytes()))
+                .ok()
+        }) {
+            Some(elsewhere) => self.stranger.get(elsewhere).headers(headers).send().await,
+            None => Ok(response),
+        }
     }
 
     fn resting(&self) -> MutexGuard<'_, HashMap<Origin, (Instant, StatusCode)>> {
@@ -125,15 +191,28 @@ impl Downloader {
     /// Asks for the file from `offset` on.
     pub async fn get(&self, url: &Url, offset: u64) -> Result<Found<Body>> {
         self.require_rested(url)?;
-        let mut request = self.client.get(url.clone());
+        let mut headers = HeaderMap::new();
         // A cache may keep an old timestamp, or the news that there is no next root, for days.
         if url.path().ends_with(".json") {
-            request = request.header(header::CACHE_CONTROL, "max-age=0");
+            headers.insert(
+                header::CACHE_CONTROL,
+                header::HeaderValue::from_static("max-age=0"),
+            );
         }
         if offset > 0 {
-            request = request.header(header::RANGE, format!("bytes={offset}-"));
+            headers.insert(
+                header::RANGE,
+                format!("bytes={offset}-")
+                    .try_into()
+                    .cannot("ask for a range")?,
+            );
         }
-        let Ok(sent) = timeout(pace::WINDOW, request.send()).await else {
+        let Ok(sent) = timeout(
+            pace::WINDOW,
+            self.send(url, headers, self.authorization_for(url)?),
+        )
+        .await
+        else {
             let cause = format!("no answer within {}", Span(pace::WINDOW));
             return Err(too_slow(url, &cause));
         };
@@ -173,6 +252,33 @@ impl Body {
         self.response.content_length()
     }
 
+    /// For how long a cache may go on serving this reply, or has done so, by its headers.
+    pub fn cached_for(&self) -> Duration {
+        let values = |name| {
+            self.response
+                .headers()
+                .get_all(name)
+                .into_iter()
+                .filter_map(|value| value.to_str().ok())
+        };
+        let control = text::join(values(header::CACHE_CONTROL), ",")
+            .to_lowercase()
+            .replace([' ', '"'], "");
+        let directive = |name: &str| control.split(',').find_map(|part| part.strip_prefix(name));
+        let allowed = match directive("no-cache").or(directive("no-store")) {
+            Some(_) => None,
+            None => directive("s-maxage=")
+                .or(directive("max-age="))
+                .or(values(header::EXPIRES).next()),
+        };
+        allowed
+            .into_iter()
+            .chain(values(header::AGE))
+            .filter_map(pause_in)
+            .max()
+            .unwrap_or_default()
+    }
+
     /// The next bytes, or `None` at the end. A server below the least speed is an error.
     pub async fn chunk(&mut self) -> Result<Option<tough::Bytes>> {
         let deadline = self.pace.deadline().into();
@@ -201,7 +307,7 @@ pub fn ask_metadata(
         let client = client_builder()
             .no_proxy()
             .tls_certs_only([])
-            .redirect(reqwest::redirect::Policy::none())
+            .redirect(Policy::none())
             .timeout(time_limit)
             .build()
             .cannot("set up the HTTP client")?;
@@ -316,7 +422,7 @@ fn status_error(url: &Url, status: StatusCode) -> Error {
     if is_passing(status) {
         return Error::temporary(message).hint("try again later");
     }
-    Error::failed(message).hint("check the address and its credentials")
+    Error::failed(message).hint("check the address and its credentials; a private mirror may want --client-cert or --credential-helper")
 }
 
 /// Whether the server may answer otherwise in a moment.

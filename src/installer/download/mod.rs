@@ -1,5 +1,6 @@
 //! HTTP, retries and the least speed. It knows nothing of repositories or signatures.
 
+pub mod credentials;
 pub mod http;
 pub mod pace;
 mod proxy;

@@ -1,6 +1,8 @@
 //! The `install` and `upgrade` commands: observe the host, resolve the package, plan, and run
 //! the plan.
 
+use super::execute::update_timer;
+use super::following::{self, Following};
 use super::host_state::{HostState, VendorState};
 use super::journal::{Operation, Release, Transaction};
 use super::outcome::CommandResult;
@@ -17,12 +19,29 @@ use crate::agent::engine::{self, Item, Report};
 use crate::installer::repo::Trust;
 use crate::installer::repo::signed_config::{self, Remember};
 use crate::sys::{Root, files, systemd};
+use crate::types::Error;
 use crate::types::{Context, Result, Status, paths, text};
 use std::path::Path;
 
 const FAULTS_SHOWN: usize = 3;
 
-pub fn install(request: &InstallRequest, options: CommandOptions) -> Result<CommandResult> {
+/// Fills in the channel that the host remembers.
+fn with_channel(mut request: InstallRequest) -> Result<InstallRequest> {
+    if request.channel.is_none() && request.version.is_none() && request.source.package.is_none() {
+        let known = Following::load(&Root::live())?;
+        request.channel = known
+            .filter(|known| known.follows || !request.is_unattended)
+            .map(|known| known.name);
+    }
+    if request.channel.is_none() && (request.follow || request.is_unattended) {
+        return Err(Error::usage("this host has no channel to follow")
+            .hint("run `rdma-agent install --channel NAME --follow`"));
+    }
+    request.source.keeps_targets = request.channel.is_some();
+    Ok(request)
+}
+
+pub fn install(request: InstallRequest, options: CommandOptions) -> Result<CommandResult> {
     if request.if_needed && !observe::host::has_use_for_an_agent() {
         return Ok(CommandResult {
             action: Operation::Skip,
@@ -35,7 +54,16 @@ pub fn install(request: &InstallRequest, options: CommandOptions) -> Result<Comm
     } else {
         dry_run
     };
-    let mut outcome = run(&mut session, request)?;
+    let request = &with_channel(request)?;
+    let mut result = run(&mut session, request);
+    match (&request.channel, &mut result) {
+        (Some(name), result) if session.may_write() => following::record(request, name, result)?,
+        (Some(name), Ok(planned)) if request.follow && !update_timer::is_started() => {
+            planned.steps.push(following::start_line(name))
+        }
+        _ => {}
+    }
+    let mut outcome = result?;
     outcome.trial =
         Trial::load(&Root::live()).filter(|trial| outcome.version.as_ref() == Some(&trial.version));
     Ok(outcome)
@@ -142,11 +170,29 @@ fn network_changes(session: &Session, choices: &Choices) -> Vec<Item> {
 
 /// `dir` takes the package file.
 fn converge(session: &mut Session, request: &InstallRequest, dir: &Path) -> Result<CommandResult> {
-    let choices = &with_signed_config(session, request)?;
-    let mut state = observe::host::state(session)?;
-    plan::install::require_something_to_upgrade(&state, choices)?;
+    let mut choices = with_signed_config(session, request)?;
+    let state = observe::host::state(session)?;
+    plan::install::require_something_to_upgrade(&state, &choices)?;
     let candidate = Candidate::find(session, request, state.present.as_ref(), dir)?;
+    // A channel has decided that for itself.
+    choices.allow_downgrade |= request.channel.is_some();
+    let wait = candidate.wait.clone();
+    let mut outcome = bring_to(candidate, session, request, &choices, state, dir)?;
+    outcome.notes.extend(
+        wait.as_ref()
+            .map(|wait| format!("The host waits: {}.", wait.reason)),
+    );
+    Ok(CommandResult { wait, ..outcome })
+}
 
+fn bring_to(
+    candidate: Candidate,
+    session: &mut Session,
+    request: &InstallRequest,
+    choices: &Choices,
+    mut state: HostState,
+    dir: &Path,
+) -> Result<CommandResult> {
     if let Some(present) = &state.present
         && candidate.is_whole_in(present)
     {

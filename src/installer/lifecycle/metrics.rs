@@ -1,5 +1,6 @@
 //! The metrics about the package. The service calls this, so it reads only files and starts no process.
 
+use super::following::Following;
 use super::journal::Journal;
 use super::trial::Trial;
 use crate::agent::service::prometheus::{Samples, family, labels, single};
@@ -24,6 +25,16 @@ fn expiries(trust: &Trust) -> Samples {
         )
     })
     .collect()
+}
+
+fn last_look(root: &Root) -> Option<(String, u64)> {
+    let channel = Following::load(root)
+        .ok()?
+        .filter(|channel| channel.follows)?;
+    Some((
+        labels(&[("channel", &channel.name.to_string())]),
+        seconds(channel.looked_at?),
+    ))
 }
 
 pub fn metrics(root: &Root) -> String {
@@ -65,6 +76,11 @@ pub fn metrics(root: &Root) -> String {
             "rolled_back_timestamp_seconds",
             "When the last change of version was taken back, or 0 if it stayed.",
             single(journal.rolled_back_at.map_or(0, seconds)),
+        ),
+        family(
+            "channel_look_timestamp_seconds",
+            "When a follower last read its channel and could act on it.",
+            last_look(root).into_iter().collect(),
         ),
         family(
             "root_version",

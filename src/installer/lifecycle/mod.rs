@@ -11,6 +11,7 @@
 pub mod configure;
 mod endings;
 mod execute;
+mod following;
 mod gate;
 mod health;
 mod host_state;
@@ -36,6 +37,7 @@ mod unit_state;
 mod vendor;
 mod watcher;
 
+pub use following::unfollow;
 pub use health::Health;
 pub use install::install;
 pub use metrics::metrics;

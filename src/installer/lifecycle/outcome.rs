@@ -2,11 +2,13 @@
 //! module reads and writes nothing.
 
 use super::execute::Finished;
+use super::following::Following;
 use super::health::Health;
 use super::journal::Operation;
 use super::plan::{Migration, Plan};
 use super::trial::Trial;
 use crate::agent::engine::Item;
+use crate::installer::repo::channel::Wait;
 use crate::types::{Error, Version};
 use serde::Serialize;
 use std::path::PathBuf;
@@ -28,6 +30,9 @@ pub struct CommandResult {
     pub notes: Vec<String>,
     /// The trial of the version that is installed afterwards.
     pub trial: Option<Trial>,
+    pub channel: Option<Following>,
+    #[serde(skip)]
+    pub wait: Option<Wait>,
     /// Why the plan is not carried out.
     #[serde(skip)]
     pub refusal: Option<Error>,

@@ -2,6 +2,7 @@
 
 use crate::agent::config::Config;
 use crate::installer::package::Manuals;
+use crate::installer::repo::channel::ChannelName;
 use crate::installer::repo::source;
 use crate::types::{Progress, Result, Span, Version, VersionRequest};
 
@@ -33,6 +34,11 @@ pub struct InstallRequest {
     pub source: source::Flags,
     /// The NAME of `--config repo:NAME`. Once fetched, it becomes `Choices::config`.
     pub signed_config: Option<String>,
+    /// With no version and no package, the channel that the host remembers takes its place.
+    pub channel: Option<ChannelName>,
+    pub follow: bool,
+    /// The timer asks, so a hold or a trial is a reason to wait.
+    pub is_unattended: bool,
     pub if_needed: bool,
     pub manuals: fn() -> Result<Manuals>,
 }

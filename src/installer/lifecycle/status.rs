@@ -1,5 +1,6 @@
 //! The `status` command: what is installed, and how it is doing. It changes nothing.
 
+use super::following::Following;
 use super::health::Health;
 use super::journal::{FailedVersion, Journal, Release, Transaction};
 use super::resolve::cache;
@@ -44,6 +45,7 @@ pub struct InstallStatus {
     /// When the last change of version was taken back, if it was.
     pub rolled_back_at: Option<jiff::Timestamp>,
     pub withdrawn: bool,
+    pub channel: Option<Following>,
     /// The version of the root that the host trusts.
     pub root_version: Option<u64>,
     pub signed: Option<bool>,
@@ -244,6 +246,16 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
         }
     }
     add_record(root, &mut status, &journal, &trust);
+    status.channel = Following::load(root).unwrap_or_else(|error| {
+        status.problems.push(error.message);
+        None
+    });
+    status.problems.extend(
+        status
+            .channel
+            .as_ref()
+            .and_then(|channel| channel.problem(root)),
+    );
     if status.ours == Some(true) {
         add_configuration(root, &mut status);
     }

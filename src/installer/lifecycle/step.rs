@@ -139,7 +139,8 @@ pub enum Step {
     /// Puts a unit back as it was before a change that has failed.
     ReturnUnit(String, UnitState),
     Delete(PathBuf),
-    EndTrial,
+    /// Ends the trial, the channel's timer and a first boot that is still trying.
+    EndOwnUnits,
     /// Disables a unit that is going away. A later `StopUnit` stops it.
     DisableUnit(&'static str),
     /// Puts back the settings from before the agent's first write, which are listed here.

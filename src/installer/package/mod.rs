@@ -11,6 +11,7 @@ pub mod dpkg;
 mod header;
 mod identity;
 pub mod manager;
+mod materials;
 mod oci;
 mod ours;
 mod rebuild;

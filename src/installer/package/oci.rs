@@ -55,6 +55,11 @@ fn layer(binary: &[u8]) -> io::Result<Vec<u8>> {
         tar.add(dir, EXECUTABLE, &Body::Dir)?;
     }
     tar.add("licenses/LICENSE", PUBLIC, &Body::File(LICENSE.into()))?;
+    tar.add(
+        "licenses/third-party-notices.gz",
+        PUBLIC,
+        &Body::File(super::materials::NOTICES.into()),
+    )?;
     tar.add(paths::BINARY, EXECUTABLE, &Body::File(binary.into()))?;
     tar.finish()
 }

@@ -5,6 +5,7 @@
 
 use super::contents::{AUTHORS, BUILD_TIME, Body, Contents};
 use super::identity::{Architecture, Identity};
+use super::materials::NOTICES;
 use super::verified::VerifiedPackage;
 use super::{deb, rpm};
 use crate::host::distro::Format;
@@ -170,6 +171,12 @@ fn add_common_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Re
     let format = contents.identity.format;
     contents.add(&unit_path(format), PUBLIC, Body::File(UNIT_FILE.into()));
     // At the first boot of an image, systemd disables every unit that no preset enables.
+    let enabled = [
+        paths::UNIT,
+        paths::UPDATE_TIMER,
+        paths::TRIAL_UNIT,
+        paths::FIRST_BOOT_UNIT,
+    ];
     let preset = format!(
         "{}/system-preset/50-rdma-agent.preset",
         systemd_folder(format)
@@ -177,7 +184,13 @@ fn add_common_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Re
     contents.add(
         &preset,
         PUBLIC,
-        Body::File(format!("enable {}\n", paths::UNIT).into_bytes().into()),
+        Body::File(
+            enabled
+                .map(|unit| format!("enable {unit}\n"))
+                .concat()
+                .into_bytes()
+                .into(),
+        ),
     );
 
     let man_page = gzipped(&manuals.man_page)?;
@@ -194,6 +207,7 @@ fn add_deb_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Resul
 
     let copyright = include_bytes!("../../../packaging/copyright").as_slice();
     add_shared(contents, "doc/rdma-agent/copyright", copyright);
+    add_shared(contents, "doc/rdma-agent/third-party-notices.gz", NOTICES);
     let changelog = gzipped(deb_changelog(&contents.identity.version).as_bytes())?;
     add_shared(contents, "doc/rdma-agent/changelog.Debian.gz", changelog);
     let overrides = include_bytes!("../../../packaging/lintian-overrides").as_slice();
@@ -204,6 +218,11 @@ fn add_deb_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) -> Resul
 fn add_rpm_files<'a>(contents: &mut Contents<'a>, manuals: &'a Manuals) {
     add_shared(contents, "zsh/site-functions/_rdma-agent", &manuals.zsh);
     add_shared(contents, "licenses/rdma-agent/LICENSE", LICENSE);
+    add_shared(
+        contents,
+        "licenses/rdma-agent/third-party-notices.gz",
+        NOTICES,
+    );
 
     // rpm removes only the folders that a package lists.
     for dir in [

@@ -2,6 +2,7 @@
 //!
 //! It makes no request. For a bundle, it looks at which files were unpacked.
 
+use super::channel::{Channel, ChannelName, find_channel};
 use super::config_name::ConfigName;
 use super::download::Wanted;
 use super::expiry::Expiry;
@@ -44,13 +45,14 @@ pub struct Catalog {
     pub configs: BTreeMap<ConfigName, SignedFile>,
     /// The versions that the publisher has withdrawn.
     pub yanked: Vec<Version>,
+    pub channels: Vec<Channel>,
     pub expiries: Vec<Expiry>,
     /// The mirror that served this metadata comes first.
     mirrors: Vec<Url>,
 }
 
 /// Every listed file, with its name. A publisher that uses another tool may put files in folders.
-fn signed_files(repository: &tough::Repository) -> Vec<(String, SignedFile)> {
+pub(super) fn signed_files(repository: &tough::Repository) -> Vec<(String, SignedFile)> {
     let mut files = Vec::new();
     for (target_name, target) in &repository.targets().signed.targets {
         let Some(sha256) = metadata::sha256_of(target) else {
@@ -86,6 +88,7 @@ impl Catalog {
             offers,
             configs,
             yanked: metadata::yanked_in(&repository.targets().signed),
+            channels: metadata::channels_in(&repository.targets().signed),
             expiries: Expiry::all_of(repository),
             mirrors,
         }
@@ -109,6 +112,10 @@ impl Catalog {
         self.for_this_host(format)
             .rfind(|offer| request.matches(&offer.identity.version))
             .ok_or_else(|| self.no_match(request, format))
+    }
+
+    pub fn channel(&self, name: &ChannelName) -> Result<&Channel> {
+        find_channel(&self.channels, name)
     }
 
     fn no_match(&self, request: &VersionRequest, format: Format) -> Error {

@@ -58,24 +58,29 @@ impl Expiry {
     }
 
     fn warning(&self) -> Option<String> {
-        let (notice_days, remedy) = match self.role {
-            Role::Root => (365, "repo rotate"),
-            Role::Targets => (60, "repo refresh"),
-            Role::Snapshot | Role::Timestamp => (14, "repo refresh"),
+        let notice_days = match self.role {
+            Role::Root => 365,
+            Role::Targets => 60,
+            Role::Snapshot | Role::Timestamp => 14,
         };
         let left = self.expires.duration_since(text::now());
-        if left >= SignedDuration::from_hours(24 * notice_days) {
-            return None;
-        }
-        let verb = if left.is_negative() {
+        (left < SignedDuration::from_hours(24 * notice_days)).then(|| self.describe())
+    }
+
+    pub(super) fn describe(&self) -> String {
+        let Self { role, expires } = self;
+        let remedy = if *role == Role::Root {
+            "rotate"
+        } else {
+            "refresh"
+        };
+        let verb = if *expires < text::now() {
             "expired"
         } else {
             "expires"
         };
-        Some(format!(
-            "the repository's {} metadata {verb} at {}; its publisher renews it with \
-             `rdma-agent {remedy}`",
-            self.role, self.expires
-        ))
+        format!(
+            "the repository's {role} metadata {verb} at {expires}; its publisher renews it with `rdma-agent repo {remedy}`"
+        )
     }
 }

@@ -102,6 +102,13 @@ impl Stream {
         }
     }
 
+    pub fn cached_for(&self) -> std::time::Duration {
+        match self {
+            Self::File { .. } => std::time::Duration::ZERO,
+            Self::Http(body) => body.cached_for(),
+        }
+    }
+
     /// The next bytes, or `None` at the end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
         match self {

@@ -1,33 +1,71 @@
-//! A publisher's private keys: Ed25519, one file each. It touches only the folder of `--keys`.
+//! A key that can sign: an Ed25519 key of our own, or one that a command of the publisher's holds.
 
-use super::role::Role;
+use super::published::PublishedRepository;
 use crate::installer::download::runtime;
-use crate::sys::files;
+use crate::sys::process;
 use crate::types::{Context, Error, Result};
 use aws_lc_rs::{rand::SystemRandom, signature::Ed25519KeyPair};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::num::NonZeroU64;
 use tough::schema::decoded::{Decoded, Hex};
-use tough::schema::{Root, Signature, key::Key as PublicKey};
-use tough::sign::Sign;
+use tough::schema::{Role, RoleKeys, Signature, Signed, key::Key as PublicKey};
+use tough::sign::{Sign, parse_keypair};
 
-const MAX_KEY_FILE: u64 = 1 << 16;
+const MAX_SIGNATURE: u64 = 1 << 12;
+
+pub type KeyId = Decoded<Hex>;
+
+pub enum Secret {
+    /// The key as its file holds it, in PKCS #8.
+    Der(Vec<u8>),
+    /// A shell command that reads the bytes to sign, and prints the signature.
+    Command(String),
+}
 
 pub struct Key {
-    pub id: Decoded<Hex>,
-    pair: Box<dyn Sign>,
-    /// The key as its file holds it, in PKCS #8.
-    der: Vec<u8>,
+    pub id: KeyId,
+    pub public: PublicKey,
+    pub secret: Secret,
+}
+
+pub fn id_of(public: &PublicKey) -> Result<KeyId> {
+    public.key_id().cannot("name the key")
+}
+
+/// Whether this key has made the signature over this content.
+pub fn has_signed<T: Role + Clone>(public: &PublicKey, content: &T, signature: &Signature) -> bool {
+    // tough verifies only on behalf of a root.
+    let mut judge = PublishedRepository::empty("".as_ref()).root;
+    judge.keys.insert(signature.keyid.clone(), public.clone());
+    judge.roles.insert(
+        T::TYPE,
+        RoleKeys {
+            keyids: vec![signature.keyid.clone()],
+            threshold: NonZeroU64::MIN,
+            _extra: Default::default(),
+        },
+    );
+    judge
+        .verify_role(&Signed {
+            signed: content.clone(),
+            signatures: vec![signature.clone()],
+        })
+        .is_ok()
 }
 
 impl Key {
-    fn from_der(der: &[u8]) -> Result<Self> {
-        let pair = tough::sign::parse_keypair(der).cannot("read the key")?;
+    pub fn new(public: PublicKey, secret: Secret) -> Result<Self> {
         Ok(Self {
-            id: pair.tuf_key().key_id().cannot("name the key")?,
-            pair: Box::new(pair),
-            der: der.into(),
+            id: id_of(&public)?,
+            public,
+            secret,
         })
+    }
+
+    pub fn from_der(der: &[u8]) -> Result<Self> {
+        Self::new(
+            parse_keypair(der).cannot("read the key")?.tuf_key(),
+            Secret::Der(der.into()),
+        )
     }
 
     pub fn generate() -> Result<Self> {
@@ -35,100 +73,28 @@ impl Key {
         Self::from_der(der.as_ref())
     }
 
-    pub fn public(&self) -> PublicKey {
-        self.pair.tuf_key()
-    }
-
-    pub fn sign(&self, message: &[u8]) -> Result<Signature> {
-        // tough's signing is async because it also supports remote keys.
-        let signature = runtime::block_on(async {
-            let signed = self.pair.sign(message, &SystemRandom::new()).await;
-            signed.map_err(|error| Error::failed(format!("cannot sign: {error}")))
-        })?;
-        Ok(Signature {
+    pub fn sign<T: Role + Clone>(&self, content: &T) -> Result<Signature> {
+        let message = content.canonical_form().cannot("encode the metadata")?;
+        let name = format!("the signing command of key {:.8}", hex::encode(&self.id));
+        let bytes = match &self.secret {
+            Secret::Command(command) => process::run_for_operator(command, &message, MAX_SIGNATURE)
+                .cannot(format_args!("use {name}"))?,
+            Secret::Der(der) => runtime::block_on(async {
+                let signed = parse_keypair(der)
+                    .cannot("read the key")?
+                    .sign(&message, &SystemRandom::new())
+                    .await;
+                signed.map_err(|error| Error::failed(format!("cannot sign: {error}")))
+            })?,
+        };
+        let signature = Signature {
             keyid: self.id.clone(),
-            sig: signature.into(),
-        })
-    }
-}
-
-/// The folder that holds a repository's private keys.
-pub struct KeyDir(PathBuf);
-
-impl KeyDir {
-    /// Refuses a folder inside the repository, where a web server would serve the keys.
-    pub fn outside(repository: &Path, dir: &Path) -> Result<Self> {
-        if real_path(dir)?.starts_with(real_path(repository)?) {
-            return Err(Error::usage(format!(
-                "{} is inside the repository, so the keys would be published",
-                dir.display()
-            ))
-            .hint("give --keys a folder outside it"));
+            sig: bytes.into(),
+        };
+        if !has_signed(&self.public, content, &signature) {
+            return Err(Error::untrusted(format!("{name} printed no signature of that key; nothing was published"))
+                .hint("it must print the raw signature: Ed25519, ECDSA with SHA-256 in DER, or RSA-PSS with SHA-256"));
         }
-        Ok(Self(dir.into()))
+        Ok(signature)
     }
-
-    pub fn file(&self, role: Role, id: &[u8]) -> PathBuf {
-        self.0.join(format!("{role}-{:.8}.der", hex::encode(id)))
-    }
-
-    pub fn store(&self, role: Role, key: &Key) -> Result<()> {
-        std::fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.0)
-            .cannot(format_args!("create {}", self.0.display()))?;
-        files::write(self.file(role, &key.id), files::PRIVATE, &key.der)
-    }
-
-    /// Whether the key's file is here, sound or not.
-    pub fn has(&self, role: Role, root: &Root) -> bool {
-        only_key_id(role, root).is_ok_and(|id| files::is_present(self.file(role, id)))
-    }
-
-    /// Loads the key that `root` names for the role.
-    pub fn load(&self, role: Role, root: &Root) -> Result<Key> {
-        let id = only_key_id(role, root)?;
-        let path = self.file(role, id);
-        if !files::is_present(&path) {
-            let message = format!("the {role} key, {}, is missing", path.display());
-            return Err(Error::failed(message).hint(
-                "give --keys the folder of this repository; `repo rotate` replaces any lost key \
-                 but the root key",
-            ));
-        }
-        let key = Key::from_der(&files::read(&path, MAX_KEY_FILE)?)
-            .cannot(format_args!("use {}", path.display()))?;
-        if key.id != *id {
-            let message = format!("{} is not the {role} key", path.display());
-            return Err(Error::untrusted(message));
-        }
-        Ok(key)
-    }
-}
-
-/// We publish one key for each role, so a root that lists more is not one that we made.
-fn only_key_id(role: Role, root: &Root) -> Result<&Decoded<Hex>> {
-    if let Some(listed) = root.roles.get(&role.in_tough())
-        && let [id] = &listed.keyids[..]
-    {
-        return Ok(id);
-    }
-    Err(Error::untrusted(format!(
-        "the repository's root does not name exactly one {role} key"
-    ))
-    .hint("this command changes only repositories that `rdma-agent repo init` made"))
-}
-
-/// The absolute path, with links resolved as far as it exists.
-fn real_path(path: &Path) -> Result<PathBuf> {
-    let path = std::path::absolute(path).cannot(format_args!("find {}", path.display()))?;
-    for ancestor in path.ancestors() {
-        if let Ok(resolved) = ancestor.canonicalize()
-            && let Ok(rest) = path.strip_prefix(ancestor)
-        {
-            return Ok(resolved.join(rest));
-        }
-    }
-    Ok(path)
 }

@@ -2,6 +2,7 @@
 //!
 //! Filling in `{region}` may ask the cloud's metadata service. Nothing else here makes a request.
 
+use crate::installer::download::credentials::Credentials;
 use crate::installer::download::retry::Retry;
 use crate::installer::region::RegionSources;
 use crate::sys::{Root, credentials};
@@ -56,6 +57,14 @@ impl Location {
     /// Whether it may hold credentials, or a query that is a signed token.
     pub fn has_secrets(&self) -> bool {
         credentials::has_secrets(&self.0)
+    }
+
+    /// The address with all escaped that curl would not take, and `{region}` left in.
+    pub(super) fn for_curl(&self, credentials: &Credentials) -> Result<String> {
+        const STAND_IN: &str = "regionofthishost";
+        let url = to_url(&self.0.replace(REGION, STAND_IN)).map_err(Error::usage)?;
+        credentials.require_safe_way_to(&url)?;
+        Ok(url[..url::Position::AfterQuery].replace(STAND_IN, REGION))
     }
 
     /// Fills in `{region}`. The region is looked up only if one of the locations needs it.

@@ -1,6 +1,10 @@
 //! Reads and fills the fields of TUF metadata that both hosts and publishers need. It does no I/O.
 
+use super::channel::Channel;
+use crate::types::{Context, Result};
 use crate::types::{Sha256, Version};
+use serde::Serialize;
+use tough::schema::Signed;
 use tough::schema::{Hashes, Target, Targets};
 
 /// The size of the largest metadata file that is read.
@@ -26,6 +30,27 @@ pub fn set_yanked(targets: &mut Targets, versions: &[Version]) {
         let list = versions.iter().map(ToString::to_string).collect();
         targets._extra.insert(YANKED.into(), list);
     }
+}
+
+/// A channel's entry in the targets repeats its file, which spares hosts a request.
+pub const CHANNEL: &str = "channel";
+
+pub fn channels_in(targets: &Targets) -> Vec<Channel> {
+    let stored = targets
+        .targets
+        .values()
+        .filter_map(|target| target.custom.get(CHANNEL));
+    let mut channels: Vec<Channel> = stored
+        .filter_map(|value| serde_json::from_value(value.clone()).ok())
+        .collect();
+    channels.sort_by_key(|channel| channel.name.clone());
+    channels
+}
+
+pub fn file_of<T: Serialize>(signed: &Signed<T>) -> Result<Vec<u8>> {
+    // Going through a `Value` sorts the keys, so that equal content gives equal bytes.
+    let document = serde_json::to_value(signed).cannot("encode the metadata")?;
+    Ok(format!("{document:#}\n").into())
 }
 
 pub fn hashes(sha256: Sha256) -> Hashes {

@@ -25,7 +25,10 @@ const MAX_ROOTS: u64 = 1024;
 /// revokes keys whatever else is wrong.
 pub async fn load(fetcher: &Fetcher, mirror: &Url, trust: &mut Trust) -> Result<tough::Repository> {
     let datastore = datastore_from(trust)?;
-    let transport = Transport::new(fetcher, mirror);
+    let kept = trust.snapshot.clone().zip(trust.targets.clone());
+    let kept = kept
+        .map(|(snapshot, targets)| vec![("snapshot.json", snapshot), ("targets.json", targets)]);
+    let transport = Transport::new(fetcher, mirror, kept.unwrap_or_default());
     // The transport knows the mirror. This URL only carries file names, which keeps the mirror's
     // credentials out of tough's messages.
     let base = Url::parse("repository:/metadata/").cannot("name the repository")?;
@@ -44,9 +47,17 @@ pub async fn load(fetcher: &Fetcher, mirror: &Url, trust: &mut Trust) -> Result<
     let repository =
         loaded.map_err(|refusal| explain(mirror, &refusal, transport.take_failure()))?;
     let timestamp = serde_json::to_string(repository.timestamp()).cannot("encode the timestamp")?;
-    let snapshot = serde_json::to_string(repository.snapshot()).cannot("encode the snapshot")?;
+    let fetched = |version, role: &str| {
+        let prefix = if repository.root().signed.consistent_snapshot {
+            format!("{version}.")
+        } else {
+            String::new()
+        };
+        String::from_utf8(transport.take_file(&format!("{prefix}{role}.json"))).ok()
+    };
     trust.timestamp = Some(timestamp);
-    trust.snapshot = Some(snapshot);
+    trust.snapshot = fetched(repository.snapshot().signed.version, "snapshot");
+    trust.targets = fetched(repository.targets().signed.version, "targets");
     trust.yanked = metadata::yanked_in(&repository.targets().signed);
     trust.expiries = Expiry::all_of(&repository);
     Ok(repository)

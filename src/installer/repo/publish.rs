@@ -5,18 +5,23 @@
 
 pub use super::signer::Signing;
 
+use super::channel::Channel;
 use super::config_file::ConfigFile;
 use super::config_name::ConfigName;
 use super::expiry::Lifetimes;
-use super::keys::KeyDir;
+use super::key_dir::KeyDir;
 use super::metadata::{set_yanked, yanked_in};
 use super::names::{self, BinaryName};
+use super::proposal::{Proposal, Standing};
 use super::published::PublishedRepository;
+use super::releases;
 use super::role::Role;
+use super::root_change::RootChange;
 use super::signer::Signer;
 use crate::installer::package::{self, Architecture, Identity, VerifiedPackage};
 use crate::sys::own_copy;
 use crate::sys::{files, lock::Lock};
+use crate::types::Context;
 use crate::types::{Error, Progress, Result, Sha256, Span, Version, VersionRequest};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -74,11 +79,13 @@ pub struct Added {
 pub struct Yanked {
     /// The names that the repository stopped listing.
     pub names: Vec<String>,
+    /// The channels that had the version, as they are now.
+    pub channels: Vec<Channel>,
     pub signing: Signing,
 }
 
 impl Publisher<'_> {
-    pub fn init(&self) -> Result<Signing> {
+    pub fn init(&self, change: &RootChange) -> Result<Signing> {
         let keys = KeyDir::outside(self.dir, self.keys)?;
         let _lock = self.lock()?;
         if PublishedRepository::exists(self.dir) {
@@ -88,8 +95,8 @@ impl Publisher<'_> {
             );
         }
         let mut signer = Signer::new(PublishedRepository::empty(self.dir), keys, self.lifetimes);
-        signer.replace_keys(&Role::ALL)?;
-        signer.sign_targets()?;
+        let proposal = signer.propose(change)?;
+        signer.adopt(proposal)?;
         self.finish(signer)
     }
 
@@ -125,10 +132,7 @@ impl Publisher<'_> {
 
     /// Stops listing a version. Its files stay, for clients in the middle of a download.
     pub fn yank(&self, request: &VersionRequest) -> Result<Yanked> {
-        if !request.is_exact() {
-            return Err(Error::usage(format!("{request} is not one version"))
-                .hint("give the exact version, such as 2.0.1"));
-        }
+        request.require_exact()?;
         let (_lock, mut signer) = self.open()?;
         let mut yanked = yanked_in(&signer.published.targets);
         let mut names = Vec::new();
@@ -150,9 +154,14 @@ impl Publisher<'_> {
         yanked.sort();
         yanked.dedup();
         set_yanked(&mut signer.published.targets, &yanked);
+        let channels = releases::drop_withdrawn(&mut signer)?;
         signer.sign_targets()?;
         let signing = self.finish(signer)?;
-        Ok(Yanked { names, signing })
+        Ok(Yanked {
+            names,
+            channels,
+            signing,
+        })
     }
 
     /// Renews the timestamp and snapshot, and the targets too if their key is at hand.
@@ -164,13 +173,49 @@ impl Publisher<'_> {
         self.finish(signer)
     }
 
-    pub fn rotate(&self, roles: &[Role]) -> Result<Signing> {
+    pub fn rotate(&self, change: &RootChange) -> Result<(Standing, Signing)> {
         let (_lock, mut signer) = self.open()?;
-        signer.replace_keys(roles)?;
-        if roles.contains(&Role::Targets) {
-            signer.sign_targets()?;
+        let proposal = signer.propose(change)?;
+        self.adopt(signer, proposal)
+    }
+
+    /// Writes the next root to `out` for its holders to sign. Returns the files of its new keys too.
+    pub fn propose(&self, change: &RootChange, out: &Path) -> Result<(Standing, Vec<PathBuf>)> {
+        if KeyDir::outside(self.dir, out).is_err() {
+            return Err(
+                Error::usage(format!("{} is inside the repository", out.display()))
+                    .hint("a root with too few signatures must not be served; write it elsewhere"),
+            );
         }
-        self.finish(signer)
+        let (_lock, mut signer) = self.open()?;
+        let (proposal, mut new_keys) = (signer.propose(change)?, Vec::new());
+        if !self.dry_run {
+            new_keys = signer.store_new_keys()?;
+            proposal.save(out)?;
+        }
+        Ok((proposal.standing(), new_keys))
+    }
+
+    pub fn publish(&self, copies: &[PathBuf]) -> Result<(Standing, Signing)> {
+        let (_lock, signer) = self.open()?;
+        let proposal = Proposal::read(signer.published.root.clone(), copies)?;
+        self.adopt(signer, proposal)
+    }
+
+    fn adopt(&self, mut signer: Signer, proposal: Proposal) -> Result<(Standing, Signing)> {
+        let (standing, old, new) = (
+            proposal.standing(),
+            signer.published.root.clone(),
+            proposal.next.signed.clone(),
+        );
+        signer.adopt(proposal)?;
+        let mut signing = self.finish(signer)?;
+        if !self.dry_run {
+            signing.retired_keys = KeyDir::at(self.keys)
+                .retire(&old, &new)
+                .cannot("move the old keys away, though the new root is published")?;
+        }
+        Ok((standing, signing))
     }
 
     /// A dry run takes no lock, because the lock is a file in the repository.
@@ -183,14 +228,14 @@ impl Publisher<'_> {
         Ok(Some(lock))
     }
 
-    fn open(&self) -> Result<(Option<Lock>, Signer)> {
+    pub(super) fn open(&self) -> Result<(Option<Lock>, Signer)> {
         let keys = KeyDir::outside(self.dir, self.keys)?;
         let lock = self.lock()?;
         let signer = Signer::new(PublishedRepository::open(self.dir)?, keys, self.lifetimes);
         Ok((lock, signer))
     }
 
-    fn finish(&self, signer: Signer) -> Result<Signing> {
+    pub(super) fn finish(&self, signer: Signer) -> Result<Signing> {
         let change = signer.seal()?;
         if !self.dry_run {
             change.write()?;
@@ -293,13 +338,21 @@ fn was_yanked_with_other_content(
 }
 
 fn newest_binaries(published: &PublishedRepository) -> Vec<Binary> {
+    best_binaries(published, preference)
+}
+
+/// For each architecture, the binary whose version ranks highest.
+pub(super) fn best_binaries<T: Ord>(
+    published: &PublishedRepository,
+    rank: impl Fn(&Version) -> T,
+) -> Vec<Binary> {
     let mut newest: BTreeMap<Architecture, Binary> = BTreeMap::new();
     for (name, sha256) in published.files() {
         let Some(binary) = BinaryName::parse(&name) else {
             continue;
         };
         let best = newest.get(&binary.architecture);
-        if best.is_some_and(|best| preference(&best.version) >= preference(&binary.version)) {
+        if best.is_some_and(|best| rank(&best.version) >= rank(&binary.version)) {
             continue;
         }
         let binary = Binary {
@@ -328,6 +381,6 @@ fn version_to_install(
 }
 
 /// First boot takes the newest release, and a pre-release only if there is no release.
-fn preference(version: &Version) -> (bool, Version) {
+pub(super) fn preference(version: &Version) -> (bool, Version) {
     (version.number().pre.is_empty(), version.clone())
 }

@@ -100,6 +100,14 @@ fn choose<'a>(
     }
 }
 
+/// Catches a slip in user data before a host boots with it.
+pub(super) fn require_published(asked: &str, published: &[&ConfigName]) -> Result<()> {
+    if asked.contains(MACHINE) && !published.is_empty() {
+        return Ok(());
+    }
+    choose(asked, Some(MACHINE), published).map(drop)
+}
+
 fn listing(published: &[&ConfigName]) -> String {
     if published.is_empty() {
         return "none is published; its publisher adds one with `rdma-agent repo add`".into();

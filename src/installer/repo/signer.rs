@@ -4,19 +4,23 @@
 //! file is touched. `SealedChange::write` then stores it in an order that never shows clients half
 //! of it. That is the only place that writes the repository's files and new keys.
 
+use super::channel::Channel;
 use super::expiry::{Expiry, Lifetimes};
-use super::keys::{Key, KeyDir};
-use super::metadata::{MAX_METADATA, SPEC_VERSION, hashes};
+use super::key_dir::{KeyDir, ids_of};
+use super::keys::Key;
+use super::metadata::{CHANNEL, MAX_METADATA, SPEC_VERSION, file_of, hashes};
 use super::names;
+use super::proposal::Proposal;
 use super::published::PublishedRepository;
 use super::role::Role;
+use super::root_change::RootChange;
 use crate::sys::files;
 use crate::types::{Context, Result, Sha256};
 use serde::Serialize;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use tough::TargetName;
-use tough::schema::{Metafile, RoleKeys, Signed, Snapshot, Target, Timestamp};
+use tough::schema::{Metafile, Signed, Snapshot, Target, Timestamp};
 
 pub struct Signer {
     /// The repository as it will be after the change.
@@ -47,6 +51,8 @@ pub struct Signing {
     pub root: PathBuf,
     pub root_sha256: Sha256,
     pub new_keys: Vec<PathBuf>,
+    /// Where the files of the keys that no longer count have been moved.
+    pub retired_keys: Vec<PathBuf>,
     pub expiries: Vec<Expiry>,
 }
 
@@ -82,44 +88,50 @@ impl Signer {
         Ok(())
     }
 
+    pub fn list_channel(&mut self, channel: &Channel) -> Result<()> {
+        let content = serde_json::to_value(channel).cannot("encode the channel")?;
+        let (name, bytes) = (channel.name.file_name(), format!("{content:#}\n"));
+        self.list(&name, Sha256::of(&bytes), bytes.into())?;
+        let listed = self.published.targets.targets.iter_mut();
+        for (_, target) in listed.filter(|(other, _)| other.raw() == name) {
+            target.custom.insert(CHANNEL.into(), content.clone());
+        }
+        Ok(())
+    }
+
     pub fn unlist(&mut self, name: &str) {
         let listed = &mut self.published.targets.targets;
         listed.retain(|other, _| other.raw() != name);
     }
 
-    /// Makes fresh keys for these roles, and signs a new root that names them.
-    pub fn replace_keys(&mut self, roles: &[Role]) -> Result<()> {
-        // Clients accept a new root only if the root key before it has signed it too.
-        let is_first_root = self.published.root.roles.is_empty();
-        let old_root_key = if is_first_root {
-            None
-        } else {
-            Some(self.keys.load(Role::Root, &self.published.root)?)
+    /// The next root, with the signatures of the keys that are at hand.
+    pub fn propose(&mut self, change: &RootChange) -> Result<Proposal> {
+        let mut next = self.published.root.clone();
+        self.new_keys = change.apply_to(&mut next)?;
+        next.version = self.published.next_version(Role::Root);
+        next.expires = self.lifetimes.expiry_of(Role::Root);
+        let mut proposal = Proposal::new(self.published.root.clone(), next);
+        proposal.sign_with(&self.keys, &self.new_keys)?;
+        Ok(proposal)
+    }
+
+    /// For a proposal that is published later. Returns their files.
+    pub fn store_new_keys(&self) -> Result<Vec<PathBuf>> {
+        let store = |(role, key): &(Role, Key)| {
+            self.keys
+                .store(*role, key)
+                .map(|()| self.keys.file_of(*role, key))
         };
+        self.new_keys.iter().map(store).collect()
+    }
 
-        let version = self.published.next_version(Role::Root);
-        let root = &mut self.published.root;
-        for role in Role::ALL.into_iter().filter(|role| roles.contains(role)) {
-            let key = Key::generate()?;
-            let role_keys = RoleKeys {
-                keyids: vec![key.id.clone()],
-                threshold: NonZeroU64::MIN,
-                _extra: Default::default(),
-            };
-            root.keys.insert(key.id.clone(), key.public());
-            root.roles.insert(role.in_tough(), role_keys);
-            self.new_keys.push((role, key));
+    pub fn adopt(&mut self, proposal: Proposal) -> Result<()> {
+        proposal.require_enough()?;
+        self.new_root = Some(file_of(&proposal.next)?);
+        let old = std::mem::replace(&mut self.published.root, proposal.next.signed);
+        if ids_of(Role::Targets, &old) != ids_of(Role::Targets, &self.published.root) {
+            self.sign_targets()?;
         }
-        root.keys
-            .retain(|id, _| root.roles.values().any(|role| role.keyids.contains(id)));
-        root.version = version;
-        root.expires = self.lifetimes.expiry_of(Role::Root);
-
-        let signers: Vec<&Key> = old_root_key
-            .iter()
-            .chain(self.new_key(Role::Root))
-            .collect();
-        self.new_root = Some(signed_file(&self.published.root, &signers)?);
         Ok(())
     }
 
@@ -152,11 +164,12 @@ impl Signer {
             .insert("snapshot.json".into(), snapshot_entry);
         let timestamp_file = self.sign_as(Role::Timestamp, &timestamp)?;
 
-        let key_file = |(role, key): &(Role, Key)| self.keys.file(*role, &key.id);
+        let key_file = |(role, key): &(Role, Key)| self.keys.file_of(*role, key);
         let signing = Signing {
             root: root_path.clone(),
             root_sha256: Sha256::of(new_or_stored(self.new_root.as_deref(), &root_path)?),
             new_keys: self.new_keys.iter().map(key_file).collect(),
+            retired_keys: Vec::new(),
             expiries: vec![
                 Expiry::new(Role::Root, root.expires),
                 Expiry::new(Role::Targets, targets.expires),
@@ -189,19 +202,21 @@ impl Signer {
         self.published.metadata_file(&name)
     }
 
-    fn new_key(&self, role: Role) -> Option<&Key> {
-        let (_, key) = self.new_keys.iter().find(|(other, _)| *other == role)?;
-        Some(key)
-    }
-
     fn sign_as<T>(&self, role: Role, content: &T) -> Result<Vec<u8>>
     where
         T: tough::schema::Role + Clone + Serialize,
     {
-        match self.new_key(role) {
-            Some(key) => signed_file(content, &[key]),
-            None => signed_file(content, &[&self.keys.load(role, &self.published.root)?]),
-        }
+        let signature = match self.new_keys.iter().find(|(other, _)| *other == role) {
+            Some((_, key)) => key.sign(content)?,
+            None => self
+                .keys
+                .load_only(role, &self.published.root)?
+                .sign(content)?,
+        };
+        file_of(&Signed {
+            signed: content.clone(),
+            signatures: vec![signature],
+        })
     }
 }
 
@@ -234,23 +249,4 @@ fn entry_for(version: NonZeroU64, file: &[u8]) -> Metafile {
         version,
         _extra: Default::default(),
     }
-}
-
-/// The bytes of a metadata file with this content, signed by each of the keys.
-fn signed_file<T>(content: &T, keys: &[&Key]) -> Result<Vec<u8>>
-where
-    T: tough::schema::Role + Clone + Serialize,
-{
-    let message = content.canonical_form().cannot("encode the metadata")?;
-    let mut signatures = Vec::new();
-    for key in keys {
-        signatures.push(key.sign(&message)?);
-    }
-    let signed = Signed {
-        signed: content.clone(),
-        signatures,
-    };
-    // Going through a `Value` sorts the keys, so that equal content gives equal bytes.
-    let document = serde_json::to_value(signed).cannot("encode the metadata")?;
-    Ok(format!("{document:#}\n").into())
 }

@@ -24,6 +24,8 @@ pub struct Flags {
     pub region: RegionSources,
     pub http: http::HttpOptions,
     pub retry_for: Span,
+    /// For a host with a channel, which looks often.
+    pub keeps_targets: bool,
 }
 
 /// A repository whose metadata has been verified.
@@ -60,6 +62,7 @@ impl Flags {
             region: RegionSources::default(),
             http: http::HttpOptions::default(),
             retry_for: Span::seconds(0),
+            keeps_targets: false,
         }
     }
 
@@ -90,11 +93,12 @@ impl Flags {
         if let Some(url) = &self.region.metadata_url {
             source.metadata_url = Some(url.to_string());
         }
-        if let Some(path) = &self.http.ca_cert
-            && let Ok(path) = std::path::absolute(path)
-        {
-            source.ca_cert = Some(path);
+        source.ca_cert = self.http.ca_cert.clone().or(source.ca_cert);
+        let (given, kept) = (self.http.credentials.clone(), &mut source.credentials);
+        if given.client_cert.is_some() {
+            (kept.client_cert, kept.client_key) = (given.client_cert, given.client_key);
         }
+        kept.credential_helper = given.credential_helper.or(kept.credential_helper.take());
         source
     }
 
@@ -156,6 +160,7 @@ impl Flags {
 
         let options = http::HttpOptions {
             ca_cert: source.ca_cert.clone(),
+            credentials: source.credentials.clone(),
             proxy: self.http.proxy.clone(),
         };
         let client = Client::new(options, self.retry_for, progress);
@@ -169,6 +174,7 @@ impl Flags {
             Some(anchor) => client.catalog_if_related(&mirrors.urls, &mut trust, anchor),
             None => client.catalog(&mirrors.urls, &mut trust),
         };
+        trust.targets.take_if(|_| !self.keeps_targets);
         if may_write
             && let Some(old) = &remembered
             && trust.has_newer_root_than(old)

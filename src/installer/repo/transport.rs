@@ -6,7 +6,7 @@
 use super::fetcher::Fetcher;
 use super::location::{below, shown};
 use super::metadata::MAX_METADATA;
-use crate::types::Error;
+use crate::types::{Error, Sha256};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tough::{Bytes, TransportError, TransportErrorKind, TransportStream};
@@ -26,14 +26,17 @@ pub struct Transport {
     fetcher: Fetcher,
     mirror: Url,
     record: Arc<Mutex<FetchedFiles>>,
+    /// Files from an earlier visit, by the end of their names.
+    kept: Vec<(&'static str, String)>,
 }
 
 impl Transport {
-    pub fn new(fetcher: &Fetcher, mirror: &Url) -> Self {
+    pub fn new(fetcher: &Fetcher, mirror: &Url, kept: Vec<(&'static str, String)>) -> Self {
         Self {
             fetcher: fetcher.clone(),
             mirror: mirror.clone(),
             record: Arc::default(),
+            kept,
         }
     }
 
@@ -51,9 +54,27 @@ impl Transport {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// A kept file serves if one that was fetched before it names its hash. tough verifies it like any other.
+    fn kept_copy(&self, name: &str) -> Option<Vec<u8>> {
+        let (_, text) = self
+            .kept
+            .iter()
+            .find(|(suffix, _)| name.ends_with(suffix))?;
+        let hash = Sha256::of(text).to_string();
+        let is_named = self
+            .record()
+            .files
+            .values()
+            .any(|file| memchr::memmem::find(file, hash.as_bytes()).is_some());
+        is_named.then(|| text.clone().into())
+    }
+
     async fn fetch_and_record(&self, name: &str) -> Result<Bytes, TransportErrorKind> {
         let url = below(&self.mirror, &format!("metadata/{name}"));
-        let fetched = self.fetcher.read(&url, MAX_METADATA).await;
+        let fetched = match self.kept_copy(name) {
+            Some(bytes) => Ok(Ok(bytes)),
+            None => self.fetcher.read(&url, MAX_METADATA).await,
+        };
         let mut record = self.record();
         record.failure = None;
         match fetched {

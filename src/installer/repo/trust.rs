@@ -7,6 +7,7 @@ use super::location::Location;
 use super::metadata::MAX_METADATA;
 use crate::host::cloud::Cloud;
 use crate::host::machine;
+use crate::installer::download::credentials::Credentials;
 use crate::installer::region::Region;
 use crate::sys::state_file;
 use crate::sys::{self, credentials, files};
@@ -25,6 +26,8 @@ pub struct Source {
     pub cloud: Option<Cloud>,
     pub metadata_url: Option<String>,
     pub ca_cert: Option<PathBuf>,
+    #[serde(flatten)]
+    pub credentials: Credentials,
 }
 
 impl Source {
@@ -79,6 +82,9 @@ pub struct Trust {
     /// The newest timestamp and snapshot seen. Nothing older is accepted again.
     pub(super) timestamp: Option<String>,
     pub(super) snapshot: Option<String>,
+    /// On a host with a channel, the targets that were last seen, so that a look need not fetch them again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) targets: Option<String>,
     /// The versions that were withdrawn when the repository was last seen.
     #[serde(default)]
     pub yanked: Vec<Version>,

@@ -120,9 +120,11 @@ fn written(snapshot: &Snapshot, names: &[String]) -> String {
     let mut routes = snapshot.all_routes();
     // The kernel adds a link-local route whenever a link finds its carrier.
     routes.retain(|route| !route.destination.to_string().starts_with("fe80"));
+    // Rules for different addresses do not affect each other, whatever their order.
+    let mut rules = snapshot.network.rules().to_vec();
+    rules.sort_by_key(|rule| (rule.priority, rule.source));
     let mut text = format!(
-        "{routes:#?}\n{:#?}\n{:?}",
-        snapshot.network.rules(),
+        "{routes:#?}\n{rules:#?}\n{:?}",
         snapshot.host.sysctls.get("arp_ignore")
     );
     for link in names

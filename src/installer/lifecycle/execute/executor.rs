@@ -1,7 +1,7 @@
 //! The one place where a `Step` or a `Gate` becomes an action on the host.
 
 use super::unit::{self, Started};
-use super::{backup, gates, package, settings, trial_unit};
+use super::{backup, gates, package, settings, trial_unit, update_timer};
 use crate::agent::change::generations::{Checkpoint, Origin};
 use crate::agent::change::{self, Changed, Terms};
 use crate::agent::engine::{self, Item};
@@ -408,7 +408,11 @@ impl<'a> Executor<'a> {
                 self.was_running,
             )?),
             Step::Delete(path) => files::remove(path)?,
-            Step::EndTrial => trial_unit::end()?,
+            Step::EndOwnUnits => {
+                trial_unit::end()?;
+                update_timer::end()?;
+                update_timer::end_first_boot()?;
+            }
             Step::DisableUnit(name) => unit::disable(name)?,
             Step::RestoreSettings(_, data) => settings::restore_originals(*data, self.progress)?,
             Step::RemovePackage { purge, data, .. } => {

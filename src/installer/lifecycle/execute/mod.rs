@@ -8,6 +8,7 @@ mod package;
 mod settings;
 pub mod trial_unit;
 mod unit;
+pub mod update_timer;
 
 pub use executor::{Executor, Finished};
 pub use unit::require_restartable;

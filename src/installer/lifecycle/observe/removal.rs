@@ -151,6 +151,7 @@ pub fn leftovers(data: Data) -> Vec<PathBuf> {
     match data {
         Data::Keep => found.extend([
             paths::JOURNAL.into(),
+            paths::CHANNEL.into(),
             paths::CACHE_DIR.into(),
             paths::SHELTER.into(),
             paths::METRICS_LINK.into(),

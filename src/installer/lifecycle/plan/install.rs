@@ -208,7 +208,9 @@ pub fn plan(
         going_back: None,
         blames_release: false,
         recipe: config.as_ref().and_then(Config::recipe_values),
-        trial: choices.trial.filter(|_| new.ours && previous.is_some()),
+        trial: choices
+            .trial
+            .filter(|_| new.ours && previous.is_some() && wanted_unit_state(state, present).active),
     };
     let switch = Switch {
         previous,

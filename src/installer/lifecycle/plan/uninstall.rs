@@ -95,7 +95,7 @@ fn forward_steps(state: &RemovalState, removal: Removal) -> Vec<Step> {
         },
         data: removal.data,
     });
-    steps.push(Step::EndTrial.best_effort());
+    steps.push(Step::EndOwnUnits.best_effort());
     // rpm only warns of a file that it cannot delete.
     for file in &state.program_files {
         steps.push(Step::Delete(file.clone()).best_effort());

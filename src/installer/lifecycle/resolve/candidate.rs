@@ -1,12 +1,13 @@
 //! Finds the package that answers a request, and fetches no more than it takes to decide. It
 //! writes only package files and the trust file.
 
-use super::cache;
+use super::{by_channel, cache};
 use crate::installer::download::retry::Retry;
 use crate::installer::lifecycle::host_state::Present;
 use crate::installer::lifecycle::request::{Command, InstallRequest};
 use crate::installer::lifecycle::session::Session;
 use crate::installer::package::{self, Architecture, VerifiedPackage};
+use crate::installer::repo::channel::{ChannelName, Wait};
 use crate::installer::repo::source::Repository;
 use crate::installer::repo::{Client, Location, Offer, Wanted};
 use crate::sys::files;
@@ -34,6 +35,8 @@ pub struct Candidate<'a> {
     pub was_looked_for: bool,
     /// Why it is not the version that one might expect.
     pub note: Option<String>,
+    /// Why it is not its channel's latest release.
+    pub wait: Option<Wait>,
     supply: Supply<'a>,
 }
 
@@ -69,6 +72,7 @@ impl<'a> Candidate<'a> {
             source,
             was_looked_for: true,
             note: None,
+            wait: None,
             supply: Supply::AtHand(package),
         }
     }
@@ -86,6 +90,7 @@ impl<'a> Candidate<'a> {
                 source,
                 was_looked_for: true,
                 note: None,
+                wait: None,
                 supply: Supply::Nothing,
             });
         }
@@ -198,6 +203,45 @@ impl<'a> Candidate<'a> {
             source,
             was_looked_for: true,
             note,
+            wait: None,
+            supply: Supply::Repository(repository.into(), offer),
+        })
+    }
+
+    fn of_channel(
+        session: &Session<'a>,
+        request: &InstallRequest,
+        name: &ChannelName,
+        present: Option<&Present>,
+    ) -> Result<Self> {
+        let repository = request.source.open(session.may_write(), session.progress)?;
+        // An older channel must be refused from here on, whatever comes of this one.
+        if session.may_write() {
+            repository.remember_floor()?;
+        }
+        let catalog = &repository.catalog;
+        let (mut offer, wait) =
+            by_channel::choose(session, request, catalog, catalog.channel(name)?, present)?;
+        if let Some(present) = present.filter(|_| offer.is_none()) {
+            if let Some(kept) = Self::installed(session, present) {
+                if session.may_write() {
+                    repository.remember()?;
+                }
+                return Ok(Self { wait, ..kept });
+            }
+            let same = VersionRequest::Package(present.version().clone());
+            offer = Some(catalog.choose(&same, session.manager.format())?.clone());
+        }
+        let offer = offer.ok_or(Error::failed(format!(
+            "the channel {name} has nothing for this host"
+        )))?;
+        Ok(Self {
+            version: offer.identity.version.clone(),
+            ours: None,
+            source: repository.label.clone(),
+            was_looked_for: true,
+            note: None,
+            wait,
             supply: Supply::Repository(repository.into(), offer),
         })
     }
@@ -221,6 +265,7 @@ impl<'a> Candidate<'a> {
             source: THIS_BINARY.into(),
             was_looked_for: false,
             note: None,
+            wait: None,
             supply: Supply::ThisBinary,
         })
     }
@@ -231,6 +276,9 @@ impl<'a> Candidate<'a> {
         present: Option<&Present>,
         dir: &Path,
     ) -> Result<Self> {
+        if let Some(name) = &request.channel {
+            return Self::of_channel(session, request, name, present);
+        }
         let admitted = present.filter(|present| request.admits(present.version()));
         if let Some((location, sha256)) = &request.source.package {
             if let Some(present) = admitted

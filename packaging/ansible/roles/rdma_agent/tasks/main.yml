@@ -1,38 +1,38 @@
-- name: Look for the binary
-  ansible.builtin.stat:
-    path: /usr/bin/rdma-agent
-    get_checksum: false
-  register: rdma_agent_binary
-
 - name: Bring the host to the version
   block:
-    # The copy is removed again, so it is no change, and check mode needs it for the plan.
-    - name: Send the installer
-      ansible.builtin.copy:
-        src: "{{ rdma_agent_installer }}"
-        dest: /root/.rdma-agent-installer
-        mode: "0700"
-      when: not rdma_agent_binary.stat.exists
-      changed_when: false
-      check_mode: false
+    - name: Bring the installer again after a survey
+      ansible.builtin.import_tasks: send.yml
+      when: rdma_agent_status is defined
+
+    - name: Look at the host
+      ansible.builtin.include_tasks: look.yml
+      when: rdma_agent_status is not defined
 
     - name: Install or upgrade
       ansible.builtin.command:
-        argv: >-
-          {{ ['/usr/bin/rdma-agent' if rdma_agent_binary.stat.exists else '/root/.rdma-agent-installer']
-             + ['install', rdma_agent_version | string, '--json']
-             + rdma_agent_repositories | map('regex_replace', '^', '--repo=') | list
-             + (['--trust-sha256', rdma_agent_trust_sha256] if rdma_agent_trust_sha256 else [])
-             + (['--dry-run'] if ansible_check_mode else ['--require-healthy'])
-             + rdma_agent_options }}
+        argv: "{{ rdma_agent_install + (['--dry-run'] if ansible_check_mode else []) }}"
       register: rdma_agent_run
       check_mode: false
       changed_when: (rdma_agent_run.stdout | default('{}', true) | from_json).steps | default([]) | length > 0
+
+    - name: See the trial through
+      when:
+        - not ansible_check_mode
+        - (rdma_agent_run.stdout | from_json).trial is not none
+        - "'rdma_agent_turn_000001' in group_names or rdma_agent_wait_for_every_trial | bool"
+      block:
+        - name: Wait for the trial to end
+          ansible.builtin.wait_for:
+            path: /var/lib/rdma-agent/trial.json
+            state: absent
+            timeout: "{{ rdma_agent_trial_timeout }}"
+
+        - name: Require that the release has stayed
+          ansible.builtin.command:
+            argv: ["{{ rdma_agent_program }}", status, --json]
+          register: rdma_agent_after
+          changed_when: false
+          failed_when: (rdma_agent_after.stdout | from_json).version != (rdma_agent_run.stdout | from_json).version
   always:
-    - name: Remove the installer
-      ansible.builtin.file:
-        path: /root/.rdma-agent-installer
-        state: absent
-      when: not rdma_agent_binary.stat.exists
-      changed_when: false
-      check_mode: false
+    - name: Clean up
+      ansible.builtin.import_tasks: remove.yml

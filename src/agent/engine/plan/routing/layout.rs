@@ -172,10 +172,10 @@ impl Builder<'_> {
                 Err(failure.unwrap_or(table.why_no_value()).to_owned())
             }
         };
-        let is_for_rdma_only = self.is_for_rdma_only(&takers);
+        let summary = text::join(&own_routes, ", ");
+        let is_for_rdma_only = self.is_for_rdma_only(&takers, &summary);
         let rules = self.rules(&takers, is_for_rdma_only, &mut record);
 
-        let summary = text::join(&own_routes, ", ");
         let mut layout = Layout {
             gateways: self.input.gateways().to_vec(),
             is_new: !own_routes.is_empty() && summary != record.in_force,
@@ -192,7 +192,7 @@ impl Builder<'_> {
 
     /// An open connection that our gateway would take from another network shows that this rail's address
     /// is used over that network. Its client will be back, so the finding stays.
-    fn is_for_rdma_only(&self, takers: &[Route]) -> bool {
+    fn is_for_rdma_only(&self, takers: &[Route], summary: &str) -> bool {
         let nic = self.input.nic;
         let would_move = |(peer, hop): &(IpAddr, Route)| {
             let taker = takers
@@ -206,13 +206,18 @@ impl Builder<'_> {
             !self.input.rails.contains_key(&hop.interface)
                 && taker.is_some_and(|ours| ours.gateway.is_some() && is_outranked(ours))
         };
-        let was_found = self.snapshot.memory.rdma_only.contains(&nic.target.id)
-            || self
-                .snapshot
-                .interface(nic.link.index)
-                .connections
+        let (known, connections) = (
+            &self.snapshot.memory.rdma_only,
+            &self.snapshot.interface(nic.link.index).connections,
+        );
+        // An address that has just moved from its rail to a bridge brings along connections that we had routed.
+        let has_moved_here = nic.stands_for_parent
+            && self
+                .records
                 .iter()
-                .any(would_move);
+                .any(|old| old.in_force == summary && !known.contains(&old.nic));
+        let was_found = known.contains(&nic.target.id)
+            || (!has_moved_here && connections.iter().any(would_move));
         nic.settings.routing.rdma_only.unwrap_or(was_found)
             && takers.iter().any(|ours| ours.gateway.is_some())
     }

@@ -1,0 +1,7 @@
+- name: Remove the installer
+  ansible.builtin.file:
+    path: "{{ rdma_agent_copy }}"
+    state: absent
+  when: rdma_agent_needs_copy | default(false)
+  changed_when: false
+  check_mode: false

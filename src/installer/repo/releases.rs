@@ -1,0 +1,107 @@
+//! What a publisher does to a channel: release, pause and resume.
+
+use super::channel::{Channel, ChannelName, find_channel};
+use super::metadata::{channels_in, yanked_in};
+use super::publish::{Publisher, Signing};
+use super::signer::Signer;
+use super::waves::Waves;
+use crate::installer::package::Identity;
+use crate::types::{Error, Result, VersionRequest, text};
+use std::collections::BTreeSet;
+
+fn packages_of(signer: &Signer) -> Vec<Identity> {
+    signer
+        .published
+        .files()
+        .keys()
+        .filter_map(|name| Identity::from_file_name(name))
+        .collect()
+}
+
+impl Publisher<'_> {
+    pub fn release(
+        &self,
+        name: &ChannelName,
+        version: &VersionRequest,
+        waves: Waves,
+    ) -> Result<(Channel, Signing)> {
+        version.require_exact()?;
+        let (_lock, signer) = self.open()?;
+        let packages = packages_of(&signer);
+        let Some(package) = packages
+            .iter()
+            .find(|package| version.matches(&package.version))
+        else {
+            let is_yanked = yanked_in(&signer.published.targets)
+                .iter()
+                .any(|yanked| version.matches(yanked));
+            let cause = if is_yanked {
+                "has been withdrawn from"
+            } else {
+                "is not in"
+            };
+            return Err(
+                Error::failed(format!("{version} {cause} {}", self.dir.display()))
+                    .hint("publish it with `rdma-agent repo add`"),
+            );
+        };
+        let kind =
+            |package: &Identity| format!("{} {}", package.architecture, package.format.name());
+        let mut missing: BTreeSet<_> = packages.iter().map(kind).collect();
+        missing.retain(|wanted| {
+            !packages
+                .iter()
+                .any(|other| version.matches(&other.version) && kind(other) == *wanted)
+        });
+        if !missing.is_empty() {
+            self.progress.warn(&format!(
+                "{version} has no {}, so such hosts will not take it",
+                text::join(missing, " and no ")
+            ));
+        }
+        let channels = channels_in(&signer.published.targets);
+        let mut channel = find_channel(&channels, name).cloned().unwrap_or(Channel {
+            name: name.clone(),
+            releases: Vec::new(),
+        });
+        channel.release(package.version.number().clone(), waves, text::now());
+        self.publish_channel(signer, channel)
+    }
+
+    /// `change` is `Channel::pause` or `Channel::resume`.
+    pub fn change_channel(
+        &self,
+        name: &ChannelName,
+        change: fn(&mut Channel, jiff::Timestamp) -> Result<()>,
+    ) -> Result<(Channel, Signing)> {
+        let (_lock, signer) = self.open()?;
+        let mut channel = find_channel(&channels_in(&signer.published.targets), name)?.clone();
+        change(&mut channel, text::now())?;
+        self.publish_channel(signer, channel)
+    }
+
+    fn publish_channel(&self, mut signer: Signer, channel: Channel) -> Result<(Channel, Signing)> {
+        signer.list_channel(&channel)?;
+        signer.sign_targets()?;
+        Ok((channel, self.finish(signer)?))
+    }
+}
+
+/// Drops the releases whose packages are no longer listed, and returns the channels that had one.
+pub(super) fn drop_withdrawn(signer: &mut Signer) -> Result<Vec<Channel>> {
+    let packages = packages_of(signer);
+    let mut changed = Vec::new();
+    for mut channel in channels_in(&signer.published.targets) {
+        let before = channel.releases.len();
+        channel.releases.retain(|release| {
+            packages
+                .iter()
+                .any(|package| *package.version.number() == release.version)
+        });
+        if channel.releases.len() < before {
+            signer.list_channel(&channel)?;
+            changed.push(channel);
+        }
+    }
+    Ok(changed)
+}
