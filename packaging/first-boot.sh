@@ -66,7 +66,7 @@ get_installer() {
     sha256=${path#targets/} && sha256=${sha256%%.*}
     mkdir -p "${installer%/*}"
     case $mirrors in *'{region}'*) find_region ;; esac
-    printf '%s\n' "$mirrors" | sed "${region:+s/[{]region[}]/$region/g}" | while read -r mirror && ! is_whole; do
+    printf '%s\n' "$mirrors" | sed "s/[{]region[}]/${region:-&}/g" | while read -r mirror && ! is_whole; do
         base=${mirror%%\?*}
         case $mirror in
         *'{region}'*) echo "cannot learn the region" ;;

@@ -26,6 +26,8 @@ pub fn parse(target: &str, bytes: &[u8], empty_host: &Path) {
         "lldp" => lldp(bytes),
         "netlink" => netlink(bytes),
         "answers" => answers(&text),
+        "audit" => saved_audit(&text),
+        "channel" => channel(&text),
         other => panic!("there is no target called {other}"),
     }
 }
@@ -69,6 +71,32 @@ fn replies(bytes: &[u8]) {
     if let Ok(hosts) = collection.into_hosts(&[]) {
         fleet::audit::Audit::of(hosts, target, None);
     }
+}
+
+fn saved_audit(text: &str) {
+    let Ok(audit) = fleet::saved::SavedAudit::parse("input", text) else {
+        return;
+    };
+    let goal = fleet::plan::Goal::Version(audit.target());
+    let limits = fleet::plan::Limits { wave: "25%".parse().unwrap(), canaries: None };
+    fleet::inventory::inventory(&fleet::plan::plan(&audit.hosts, &goal, limits), &goal);
+    let target = audit.target();
+    fleet::export::csv(&fleet::audit::Audit::of(audit.hosts, target, None));
+}
+
+fn channel(text: &str) {
+    if let Ok(waves) = text.parse::<repo::Waves>() {
+        assert_eq!(waves.to_string().parse(), Ok(waves));
+    }
+    repo::public_key::from_pem(text);
+    text.parse::<fleet::plan::WaveSize>();
+    let Ok(mut channel) = serde_json::from_str::<repo::channel::Channel>(text) else {
+        return;
+    };
+    let (now, host) = (types::text::now(), repo::channel::Follower { identity: "gpu1", installed: None, obstacle: &|_| None });
+    channel.turn_of(&host, now);
+    channel.resume(now);
+    channel.release(semver::Version::new(2, 3, 0), repo::Waves::default(), now);
 }
 
 fn log(mut bytes: &[u8]) {

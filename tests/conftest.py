@@ -1,6 +1,4 @@
 import shutil
-import socket
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -11,7 +9,7 @@ from lab.container import Container
 from lab.host import local
 from lab.mirror import Mirror
 from lab.release import Release
-from lab.vm import Vm
+from lab.vm import Vm, pair_of_guests
 
 
 def pytest_addoption(parser):
@@ -87,20 +85,7 @@ def vm(tmp_path, cleanup):
 
 @pytest.fixture
 def guests(tmp_path, cleanup):
-    """Two VMs whose rails are on one segment. They have no address there yet, and each its own link addresses."""
-
-    def start(number, cable):
-        machine = Vm(tmp_path / f"guest{number}")
-        machine.cable = cleanup.enter_context(cable)
-        cleanup.callback(machine.stop)
-        machine.start().sh(f"""
-            systemctl mask --now systemd-networkd.service systemd-networkd.socket
-            for n in 1 2 3; do ip addr flush eth$n; ip link set eth$n address 52:54:00:00:0{number}:0$n; done
-        """)
-        return machine
-
-    with ThreadPoolExecutor(2) as threads:
-        return list(threads.map(start, (1, 2), socket.socketpair()))
+    return pair_of_guests(tmp_path, cleanup)
 
 
 @pytest.fixture

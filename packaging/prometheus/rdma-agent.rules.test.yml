@@ -260,3 +260,35 @@ tests:
             exp_annotations:
               summary: "bad runs a withdrawn version of rdma-agent."
               description: Run `rdma-agent rollback --from VERSION`, or upgrade.
+
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_link_flaps{instance="good",nic="eth1"}'
+        values: 2x10
+      - series: 'rdma_agent_link_flaps{instance="bad",nic="eth1"}'
+        values: 2x4 3x5
+    alert_rule_test:
+      - {alertname: RdmaLinkFlapping, eval_time: 3m, exp_alerts: []}
+      - alertname: RdmaLinkFlapping
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, nic: eth1}
+            exp_annotations:
+              summary: "eth1 on bad has lost its link three times or more within 12 hours"
+              description: Check its cable and switch port, and then run `rdma-agent port clear-flaps`.
+
+  - interval: 1m
+    input_series:
+      - series: 'rdma_agent_channel_look_timestamp_seconds{instance="good"}'
+        values: 0x10
+      - series: 'rdma_agent_channel_look_timestamp_seconds{instance="bad"}'
+        values: 0x4 -30000x5
+    alert_rule_test:
+      - {alertname: RdmaAgentChannelUnread, eval_time: 3m, exp_alerts: []}
+      - alertname: RdmaAgentChannelUnread
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: "bad has not been able to follow its channel for 6 hours"
+              description: Run `rdma-agent status` on the host. Its repository may be down or expired, or a rehearsal may have refused a release.

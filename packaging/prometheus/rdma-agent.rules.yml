@@ -132,3 +132,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} runs a withdrawn version of rdma-agent."
           description: Run `rdma-agent rollback --from VERSION`, or upgrade.
+
+      - alert: RdmaLinkFlapping
+        expr: rdma_agent_link_flaps >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.nic }} on {{ $labels.instance }} has lost its link three times or more within 12 hours"
+          description: Check its cable and switch port, and then run `rdma-agent port clear-flaps`.
+
+      - alert: RdmaAgentChannelUnread
+        expr: time() - rdma_agent_channel_look_timestamp_seconds > 6 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has not been able to follow its channel for 6 hours"
+          description: Run `rdma-agent status` on the host. Its repository may be down or expired, or a rehearsal may have refused a release.

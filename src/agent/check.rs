@@ -50,7 +50,8 @@ fn unfinished_first_boot(root: &Root) -> Option<Item> {
 }
 
 fn check_against(root: &Root, config: &Config, options: Options) -> Result<Report> {
-    let mut report = pass::preview(root, config, options)?;
+    let mut report =
+        pass::preview(root, config, options)?.with_flaps(&super::flaps::recent(root), config);
     let service = if root.is_live() {
         Published::of_running_service()
     } else {

@@ -6,7 +6,9 @@ use crate::sys::{Root, files};
 use crate::types::{Result, paths};
 use std::path::Path;
 
-const OF_ONE_MACHINE: [&str; 4] = [
+const OF_ONE_MACHINE: [&str; 6] = [
+    paths::FLAPS,
+    paths::RDMA_PEERS,
     paths::HISTORY,
     paths::ORIGINALS,
     paths::PAUSES,

@@ -5,6 +5,7 @@ pub mod check;
 mod clone;
 pub mod config;
 pub mod engine;
+pub mod flaps;
 pub mod history;
 pub mod packets;
 pub mod pauses;

@@ -183,6 +183,14 @@ pub fn draw(page: &mut Page, audit: &Audit, detail: Detail) {
         );
     }
     draw_upgrades_and_regions(page, audit, limits);
+    let flapping = Vec::from_iter(
+        audit
+            .hosts
+            .iter()
+            .filter_map(|host| Some(format!("{}: {}", host.host, host.details.flaps.as_ref()?))),
+    );
+    page.list("Links that flap", flapping.iter().take(limits.rows));
+    limits.draw_hidden_count(page, flapping.len());
     draw_configs(page, &audit.configs, limits);
     draw_outliers(page, &audit.outliers, limits);
     let unread = audit

@@ -8,7 +8,7 @@ use crate::fleet::verify::{FleetProof, PortResult, picture};
 use crate::sys::files;
 use crate::types::{Result, Status, text};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 #[derive(Serialize)]
@@ -86,6 +86,23 @@ fn draw_unknown(page: &mut Page, proof: &FleetProof) {
     page.list("Unknown", lines);
 }
 
+fn draw_unproven(page: &mut Page, proof: &FleetProof) {
+    let mut by_cause: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for host in &proof.hosts {
+        for cause in host
+            .ports
+            .iter()
+            .filter_map(|port| port.rdma_unproven.as_ref())
+        {
+            by_cause.entry(cause).or_default().insert(&host.host);
+        }
+    }
+    let lines = by_cause
+        .into_iter()
+        .map(|(cause, hosts)| format!("{}: {cause}", hostlist::fold(hosts)));
+    page.list("Pings pass, and RDMA is not proved", lines);
+}
+
 pub fn deliver(context: &Context, proof: &FleetProof, html: Option<&Path>) -> Result<Reply> {
     let status = proof.status();
     // A file that cannot be written must not cost the result.
@@ -111,6 +128,7 @@ pub fn deliver(context: &Context, proof: &FleetProof, html: Option<&Path>) -> Re
         draw_suspects(page, proof, context.shared.detail());
         draw_fabric_faults(page, proof, context.shared.detail());
         draw_unknown(page, proof);
+        draw_unproven(page, proof);
         page.gap();
         page.line(Cell::from(LIMITS).dim());
     })?;

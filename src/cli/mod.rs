@@ -97,7 +97,7 @@ enum Command {
     Apply(settings::Args),
     /// Check that the rails are up and their settings match the configuration; changes nothing
     Check(check::Args),
-    /// Ping from each rail (RDMA NIC), to test cables, routes, MTU and DSCP
+    /// Send packets from each rail (RDMA NIC), to test cables, routes, MTU, DSCP and RDMA itself
     Verify(verify::Args),
     /// Keep the settings right until stopped (this is the service)
     Run(settings::RunArgs),
@@ -116,7 +116,7 @@ enum Command {
     Doctor(doctor::Args),
     /// Write this host's state into one tar.gz, without secrets
     SupportBundle(support_bundle::Args),
-    /// Pause and resume a host's RDMA traffic, for failure tests
+    /// Pause and resume a host's RDMA traffic for failure tests, or clear a link's flaps
     #[command(subcommand)]
     Port(port::Command),
     /// Check Lustre's or Ceph's RDMA settings

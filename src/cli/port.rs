@@ -1,7 +1,8 @@
-//! The commands `port pause`, `port resume` and `port list`.
+//! The commands `port pause`, `port resume`, `port list` and `port clear-flaps`.
 
 use super::context::{Context, Reply};
 use super::page::{Cell, Page, row};
+use crate::agent::flaps;
 use crate::agent::pauses::{Pause, PausedPort, Sender};
 use crate::diagnose::port::{self, PauseRequest};
 use crate::sys::Root;
@@ -39,6 +40,12 @@ pub enum Command {
     },
     /// Show the ports that this host has paused
     List,
+    /// Forget that a link has flapped, once its cable has been replaced
+    ClearFlaps {
+        /// Interfaces or InfiniBand devices [default: all]
+        #[arg(value_name = "NIC")]
+        nics: Vec<String>,
+    },
 }
 
 fn draw(page: &mut Page, headline: &str, pauses: &[Pause]) {
@@ -122,9 +129,39 @@ fn resume(context: &Context, targets: &[String]) -> Result<Reply> {
     show(context, "Would resume:", &recorded, failure)
 }
 
+fn clear_flaps(context: &Context, nics: &[String]) -> Result<Reply> {
+    context.refuse_sysroot()?;
+    let watched = flaps::watched(&Root::live());
+    if let Some(other) = nics.iter().find(|nic| !watched.contains(nic)) {
+        return Err(Error::usage(format!("no flaps are counted for {other}"))
+            .hint("`rdma-agent status` names the links that have flapped"));
+    }
+    let mut cleared = flaps::recent(&Root::live());
+    cleared.retain(|flaps| nics.is_empty() || nics.contains(&flaps.nic));
+    if context.may_write() && !watched.is_empty() {
+        cleared = flaps::clear(nics, context.progress)?;
+    }
+    let content =
+        json!({ "changed": context.may_write() && !cleared.is_empty(), "flaps": cleared });
+    context.reply_despite(context.lack_of_root(), &content, |page| {
+        let verb = if context.may_write() {
+            "Forgot"
+        } else {
+            "Would forget"
+        };
+        page.lines(
+            cleared
+                .iter()
+                .map(|flaps| format!("{verb} that {} {}.", flaps.nic, flaps.describe())),
+        );
+        page.lines(cleared.is_empty().then_some("No flaps are on record."));
+    })
+}
+
 impl Command {
     pub fn run(self, context: &Context) -> Result<Reply> {
         match self {
+            Self::ClearFlaps { nics } => clear_flaps(context, &nics),
             Self::List => show(
                 context,
                 "Paused:",

@@ -56,6 +56,12 @@ impl Args {
                     format!("generation {number}, {digest:.SHORT_DIGEST$}")
                 ]);
             }
+            rows.extend(
+                status
+                    .flaps
+                    .iter()
+                    .map(|flaps| row!["Flaps", format!("{} {}", flaps.nic, flaps.describe())]),
+            );
             if status.restarts > 0 {
                 rows.push(row!["Restarts", status.restarts]);
             }

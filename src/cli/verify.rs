@@ -1,4 +1,4 @@
-//! The `verify` command. It sends pings, and changes nothing.
+//! The `verify` command. It sends packets, and changes no setting.
 
 use super::context::{Context, Reply};
 use super::findings;
@@ -8,13 +8,14 @@ use crate::agent::packets::findings::{LIMITS, RailFinding};
 use crate::agent::packets::switch::{self, Heard};
 use crate::agent::packets::{self, Path, Peer, PingedAs, Proof};
 use crate::sys::Root;
-use crate::types::{Result, Span, Status};
+use crate::types::{Result, Span, Status, text};
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 #[derive(clap::Args)]
 #[command(after_help = LIMITS)]
 pub struct Args {
-    /// Also ping these rails of other hosts, by address or name; ADDRESS%eth1 sends only from eth1
+    /// Also try pings and RDMA to these rails of other hosts, by address or name; ADDRESS%eth1 sends only from eth1
     #[arg(value_name = "PEER")]
     peers: Vec<String>,
     /// Also compare each rail with what its switch announces by LLDP, listening for at most this long
@@ -44,18 +45,19 @@ fn target_of(path: &Path) -> String {
 fn row_of(path: &Path) -> Vec<Cell> {
     let delay = path.delay_microseconds.map(f64::from);
     vec![
-        Cell::of_status(path.status()),
+        Cell::of_status(path.status().max(path.rdma_status())),
         Cell::from(&path.nic),
         Cell::from(target_of(path)),
         Cell::from(format!("{} of {}", path.lost, path.sent)),
         Cell::or_dash(delay.map(|delay| format!("{:.2} ms", delay / 1000.0))),
         Cell::or_dash(path.largest),
         Cell::or_dash(path.dscp_returned),
+        Cell::or_dash((path.role == PingedAs::Peer).then(|| text::name_of(path.rdma))),
     ]
 }
 
 fn draw(page: &mut Page, verified: &VerifyDocument, detail: Detail) {
-    let header = ["", "NIC", "TO", "LOST", "DELAY", "LARGEST", "DSCP"];
+    let header = ["", "NIC", "TO", "LOST", "DELAY", "LARGEST", "DSCP", "RDMA"];
     page.table(&header, verified.proof.paths.iter().map(row_of));
     page.gap();
     // The table has all that there is to say of a path that passes.
@@ -63,6 +65,16 @@ fn draw(page: &mut Page, verified: &VerifyDocument, detail: Detail) {
     let notable = all.filter(|finding| finding.status != Status::Pass || finding.id == "switch");
     findings::draw(page, &findings::merged(notable), detail);
     page.gap();
+    let untried = verified
+        .proof
+        .paths
+        .iter()
+        .filter(|path| path.role == PingedAs::Peer && !path.is_silent());
+    page.lines(
+        BTreeSet::from_iter(untried.filter_map(|path| path.rdma_reason.as_ref()))
+            .iter()
+            .map(|why| format!("RDMA was not tried: {why}.")),
+    );
     page.line(Cell::from(LIMITS).dim());
 }
 
@@ -82,7 +94,8 @@ impl Args {
                 page.line("No packet was sent.");
             });
         }
-        let proof = plan.run();
+        let mut proof = plan.run();
+        packets::round_trip::compare_with_earlier(&mut proof);
         let mut switches = Vec::new();
         if let Some(patience) = self.lldp {
             context

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 const COLUMNS: [&str; 6] = ["host", "verdict", "version", "cause", "differs", "kind"];
 /// These follow the facts, under their names in the JSON.
-const DETAILS: [&str; 13] = [
+const DETAILS: [&str; 14] = [
     "upgrade",
     "upgrade_note",
     "signed",
@@ -22,6 +22,7 @@ const DETAILS: [&str; 13] = [
     "region",
     "channel",
     "channel_error",
+    "flaps",
 ];
 /// Hosts choose the names of their facts, so there could be any number of them.
 const MAX_FACT_COLUMNS: usize = 64;

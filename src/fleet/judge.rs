@@ -60,6 +60,7 @@ fn add_detail(details: &mut Details, name: &str, value: &str) {
         "nic_driver" => details.nic_driver = text(),
         "region" => details.region = text(),
         "channel" => details.channel = text(),
+        "flaps" => details.flaps = text(),
         "channel_error" => details.channel_error = text(),
         _ => {
             // Such as `upgrade.on-trial`, with its note as the value.

@@ -181,6 +181,8 @@ settings() {
     [ -r "$2" ] || set -- "$1"
     reply=$reply$(awk -F'"' '
         $2 == "setting" { name = $4 }
+        $2 == "nic" { nic = $4 }
+        $2 == "note" && name == "link.flaps" { sub(/;.*/, "", $4); flaps = flaps (flaps == "" ? "" : "; ") nic " " $4 }
         $2 == "found" && $4 != "" && name ~ /^(qos\.(tos|trust|ets)|congestion\.)/ && !seen[name, $4]++ {
             value[name] = (value[name] == "" ? "" : value[name] "; ") $4
         }
@@ -188,7 +190,10 @@ settings() {
         $2 == "config_error" && $4 != "" { value["config.pending"] = "rejected edit" }
         $2 == "action" && $4 == "deferred" { value["config.pending"] = "deferred" }
         FILENAME ~ /generations/ && $2 == "unconfirmed" { value["config.pending"] = "unconfirmed" }
-        END { for (name in value) printf "|fact.%s=%.200s", name, value[name] }' "$@")
+        END {
+            for (name in value) printf "|fact.%s=%.200s", name, value[name]
+            if (flaps != "") printf "|flaps=%.400s", flaps
+        }' "$@")
 }
 
 probe() {

@@ -141,6 +141,8 @@ pub struct Details {
     pub channel: Option<Box<str>>,
     /// Why its last look at that channel failed.
     pub channel_error: Option<Box<str>>,
+    /// The links that keep flapping, and when they did.
+    pub flaps: Option<Box<str>>,
 }
 
 impl std::fmt::Display for HostVerdict {

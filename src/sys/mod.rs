@@ -15,6 +15,7 @@ pub mod lock;
 pub mod netlink;
 pub mod own_copy;
 pub mod process;
+pub mod rdma_lookup;
 pub mod resolver;
 mod root;
 pub mod signals;

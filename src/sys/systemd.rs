@@ -45,6 +45,11 @@ pub fn systemctl(args: &[&str]) -> Result<String> {
     Ok(said)
 }
 
+pub fn is_booting() -> bool {
+    let state = program().args(["is-system-running"]).output();
+    state.is_ok_and(|state| matches!(state.stdout.trim(), "initializing" | "starting"))
+}
+
 /// Tells systemd how the service is doing. Does nothing outside a unit.
 pub fn notify(state: &str) {
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Custom(state)]);

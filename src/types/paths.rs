@@ -44,6 +44,9 @@ pub const LAST_GOOD_CONFIG: &str = "/var/lib/rdma-agent/last-good.toml";
 pub const GENERATIONS: &str = "/var/lib/rdma-agent/generations.json";
 pub const PROPOSED_CONFIG: &str = "/var/lib/rdma-agent/proposed-config.toml";
 pub const PAUSES: &str = "/var/lib/rdma-agent/pauses.json";
+/// The peers that have answered an RDMA round trip.
+pub const RDMA_PEERS: &str = "/var/lib/rdma-agent/rdma-peers.json";
+pub const FLAPS: &str = "/var/lib/rdma-agent/flaps.json";
 pub const CACHE_DIR: &str = "/var/lib/rdma-agent/cache";
 pub const BACKUP_DIR: &str = "/var/lib/rdma-agent/backups";
 /// The configuration that was last replaced.
@@ -96,6 +99,8 @@ pub const FIRST_BOOT_UNIT: &str = "rdma-agent-first-boot.service";
 pub const RESTARTS: &str = "/run/rdma-agent/restarts";
 
 pub const RUN_DIR: &str = "/run/rdma-agent";
+/// Holds the time until which a lost link is our own doing. Whoever updates `FLAPS` locks it.
+pub const OWN_BOUNCE: &str = "/run/rdma-agent/own-bounce";
 pub const STATUS: &str = "/run/rdma-agent/status.json";
 /// Stands in for `GENERATIONS` while a change is pending, or that cannot be written.
 pub const UNSAVED_GENERATIONS: &str = "/run/rdma-agent/generations.json";

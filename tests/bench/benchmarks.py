@@ -15,11 +15,12 @@ import job_log
 import large_inputs
 import measure
 
-from lab import BINARY, CHECKER, CHECKOUT, CONFIG, IMAGES, UNIT, VERSION, packages, replies
+from lab import BINARY, CHECKER, CHECKOUT, CONFIG, IMAGES, NEWER, UNIT, VERSION, packages, replies
 from lab.container import Container
 from lab.host import agent, local
 from lab.mirror import Mirror
 from lab.ssh import Ssh
+from lab.vm import pair_of_guests
 
 HEALTHY = f"systemctl is-active {UNIT} && {CHECKER}"
 RAILS = "[nics]\ninclude = ['eth*']\n[link]\nmtu = 4200\n[routing]\ngateway = 'first-host'\n"
@@ -88,6 +89,42 @@ def install(lab):
         20,
     )
     yield "Its requests to the mirror", len(mirror.requests), "<", 1
+
+
+def upgrade(lab):
+    host = lab.host(8, on_disk=True)
+    host.agent("install")
+    command = f"rdma-agent upgrade {packages.by_hash(host, packages.ours('deb', NEWER))}"
+    whole, rehearsal = on(host, "share", command, "rehearsing", "installing", 7, "rdma-agent rollback")
+    what = f"Rehearsal and backup, {rehearsal:.0f} ms, over the rest of an upgrade of {whole:.0f} ms"
+    yield what, rehearsal / (whole - rehearsal), "<=", 0.25
+
+
+def look(lab):
+    """Bytes are the kernel's count for the loopback, so they include TCP's and HTTP's headers."""
+    host, repository = lab.host(), packages.Repository(lab.folder, packages.ours("deb"))
+    repository.do("add", *(packages.vendor("deb", f"1.1.{number}") for number in range(20, 70)))
+    repository.do("release", "stable", VERSION)
+    mirror = Mirror(host, repository.dir)
+    lab.callback(mirror.stop)
+    host.agent(f"install --channel stable --follow {repository.flags(mirror)}")
+    mirror.requests.clear()
+    sent = "cat /sys/class/net/lo/statistics/tx_bytes"
+    before, after = map(int, host.sh(f"{sent}; systemctl start rdma-agent-update; {sent}").split())
+    yield "A look that finds nothing new among 51 versions, requests", len(mirror.requests), "<=", 3
+    yield "The same, kB", (after - before) / 1000, "<=", 10
+
+
+def peer(lab):
+    guests = pair_of_guests(lab.folder, lab)
+    for number, guest in enumerate(guests, 1):
+        guest.sh(f"ip addr add 10.1.0.{number}/24 dev eth1; sysctl -qw net.ipv4.conf.all.arp_ignore=1")
+    guests[0].write(CONFIG, "nics.include = ['eth1']\n")
+    guests[0].sh("cp /in/rdma-agent /usr/local/bin/")
+    guests[0].put(Path(measure.__file__))
+    assert guests[0].agent("verify 10.1.0.2 --json").json["paths"][0]["rdma"] == "ok"
+    real, dry = on(guests[0], "race", [["rdma-agent", "verify", "10.1.0.2", *flag] for flag in ([], ["--dry-run"])], 11)
+    yield f"verify PEER with soft RoCE under emulation, s (its dry run: {dry / 1000:.2f})", real / 1000, "<", 0.5
 
 
 def passes(lab):
@@ -195,6 +232,19 @@ def report(lab):
         2,
     )
     yield "The same, MB", measure.peak(command), "<", 300
+    (lab.folder / "audit").write_text(local(*command, code=3).out)
+    plan = [
+        BINARY,
+        "fleet",
+        "plan",
+        lab.folder / "audit",
+        "--target",
+        NEWER,
+        "--json",
+        "--inventory",
+        lab.folder / "plan",
+    ]
+    yield "fleet plan of the same hosts, s", measure.race([plan], 5)[0] / 1000, "<", 2
 
 
 def logs(lab):
@@ -252,7 +302,22 @@ def build(lab):
 
 def main(names):
     missed = False
-    for benchmark in (install, passes, service, rails, blame, large, audit, report, logs, limits, build):
+    for benchmark in (
+        install,
+        upgrade,
+        look,
+        peer,
+        passes,
+        service,
+        rails,
+        blame,
+        large,
+        audit,
+        report,
+        logs,
+        limits,
+        build,
+    ):
         if benchmark.__name__ in names or not names:
             with Lab() as lab:
                 for what, figure, comparison, target in benchmark(lab):

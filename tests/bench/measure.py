@@ -32,6 +32,20 @@ def race(commands, rounds, before="true"):
     return [statistics.median(taken) for taken in times]
 
 
+def share(command: str, first: str, last: str, rounds: int, after: str) -> tuple[float, float]:
+    """Median milliseconds of the command, and of its part between the lines that start with these words."""
+    wholes, parts = [], []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        with subprocess.Popen(command, shell=True, text=True, **QUIET) as process:
+            said = {line.split()[0]: time.perf_counter() for line in process.stderr}
+        assert process.returncode == 0, said
+        wholes.append((time.perf_counter() - start) * 1000)
+        parts.append((said[last] - said[first]) * 1000)
+        run(after)
+    return statistics.median(wholes), statistics.median(parts)
+
+
 def processor_race(commands, rounds):
     """Median seconds of processor time, in the program and in the kernel. The commands take turns."""
     times = [[] for _ in commands]

@@ -36,7 +36,7 @@ def add_adapters(host, count):
     host.sh(SYSFS)
     for n in range(1, count + 1):
         host.sh((DEVICE + ADAPTER).format(address=address(n), vendor="0x15b3", id="0x1021", kind="0x020000", n=n))
-    host.sh(f"install {host.put(HERE / 'guest/mlxreg')} /usr/bin/mlxreg; ln -s mlxreg /usr/bin/mlxconfig")
+    host.sh(f"install {host.put(HERE / 'guest/mlxreg')} /usr/bin/mlxreg; ln -sf mlxreg /usr/bin/mlxconfig")
 
 
 def set_firmware(host, number, **values):

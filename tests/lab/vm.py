@@ -3,6 +3,7 @@
 import select
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from lab import IMAGES
 from lab.host import Host, Result, eventually, local
@@ -149,3 +150,22 @@ class SelinuxVm(Vm):
 
     image = "selinux-disk"
     boot_options = BOOT_OPTIONS.replace("audit=0", "audit=1") + " security=selinux enforcing=1"
+
+
+def pair_of_guests(folder, cleanup):
+    """Two VMs whose rails are on one segment. They have no address there yet, and each its own link addresses."""
+
+    def start(number, cable):
+        machine = Vm(folder / f"guest{number}")
+        machine.cable = cleanup.enter_context(cable)
+        cleanup.callback(machine.stop)
+        machine.start().sh(f"""
+            systemctl mask --now systemd-networkd.service systemd-networkd.socket
+            for n in 1 2 3; do ip addr flush eth$n; ip link set eth$n address 52:54:00:00:0{number}:0$n; done
+            # udev may not send packets, and neither may the connection manager of a device that it has made.
+            for n in 1 2 3; do rdma link delete mlx5_$n; rdma link add mlx5_$n type rxe netdev eth$n; done
+        """)
+        return machine
+
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(start, (1, 2), socket.socketpair()))

@@ -28,7 +28,9 @@ class Fleet:
         # Should the playbook drop the inventory's arguments, ssh gets no further than this.
         (folder / "nowhere").write_text("ProxyCommand false\n")
         inventory = "\n".join(self.names) + f"\n[all:vars]\nansible_ssh_extra_args=-F {self.ssh.config}\n"
-        (folder / "inventory").write_text(inventory + "ansible_python_interpreter=/usr/bin/python3\n")
+        (folder / "inventory").write_text(
+            inventory + "ansible_user=root\nansible_python_interpreter=/usr/bin/python3\n"
+        )
         if repository:
             self.variables["rdma_agent_repositories"] = [host.put(repository.dir) for host in hosts][:1]
             self.variables["rdma_agent_trust_sha256"] = packages.sha256(repository.root)
@@ -151,7 +153,7 @@ def test_ansible_and_clustershell_read_the_plan(tmp_path):
         assert local("nodeset", "-e", input=listed).out == local("nodeset", "-e", wave["folded"]).out
 
 
-@pytest.mark.parametrize("saved", (CHECKOUT / "tests/data/formats").rglob("*audit*.json"), ids=str)
+@pytest.mark.parametrize("saved", sorted((CHECKOUT / "tests/data/formats").rglob("*audit*.json")))
 def test_an_audit_of_the_last_release_can_be_planned(saved):
     plan = agent("fleet", "plan", saved, "--target", NEWER, "--json").json
     planned = [host for wave in plan["waves"] for host in wave["hosts"]]

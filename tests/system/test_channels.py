@@ -95,8 +95,8 @@ def test_a_follower_waits_for_a_hold_and_a_trial_and_skips_what_failed_or_was_le
 
     debian.sh("rdma-agent unfollow")
     assert not channel(debian)["follows"] and debian.unit(TIMER) == "inactive (dead)"
-    debian.sh("rdma-agent upgrade latest --settle 0 --trial 0 || true; rdma-agent unfollow --forget")
-    assert channel(debian) is None and debian.version() != NEWEST_LISTED
+    debian.sh("rdma-agent unfollow --forget; rdma-agent upgrade --settle 0")
+    assert channel(debian) is None and debian.version() == NEWEST_LISTED
 
 
 def test_a_look_is_cheap_and_a_replay_an_outage_and_an_expiry_show(debian, site, serve):

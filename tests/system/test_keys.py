@@ -95,6 +95,7 @@ def test_a_release_is_published_with_its_key_in_softhsm(tmp_path, serve, monkeyp
     (tmp_path / "tokens").mkdir()
     (tmp_path / "softhsm.conf").write_text(f"directories.tokendir = {tmp_path}/tokens\n")
     monkeypatch.setenv("SOFTHSM2_CONF", str(tmp_path / "softhsm.conf"))
+    monkeypatch.setenv("PIN", "1234")
     script = f"""
         softhsm2-util --init-token --free --label release --pin 1234 --so-pin 5678
         {SOFTHSM} --pin 1234 --keypairgen --key-type EC:prime256v1 --id 01
@@ -102,7 +103,7 @@ def test_a_release_is_published_with_its_key_in_softhsm(tmp_path, serve, monkeyp
     """
     local("sh", "-ec", script, cwd=tmp_path)
     repository = Repository(tmp_path)
-    command = f"openssl dgst -sha256 -binary | {SOFTHSM} --pin 1234 --id 01 --sign -m ECDSA -f openssl"
+    command = f"openssl dgst -sha256 -binary | {SOFTHSM} --pin env:PIN --id 01 --sign -m ECDSA -f openssl"
     key = new_key(
         repository.keys, "--role", "targets", "--public-key", tmp_path / "token.pem", "--sign-command", command
     )

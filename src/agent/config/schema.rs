@@ -58,6 +58,7 @@ section!(File {
     npu: Npu,
     service: Service,
     verify: Verify,
+    health: Health,
     doctor: Doctor,
     /// The overrides for the NICs that each pattern matches.
     nic: BTreeMap<String, NicSettings>,
@@ -203,6 +204,11 @@ section!(NpuPort {
 section!(Verify {
     /// Whether a change is judged by full-size pings to the gateways.
     gateways: bool = true,
+});
+
+section!(Health {
+    /// This many flaps of one link within 12 hours are a failure.
+    max_flaps: Option<Ranged<1, 100>>,
 });
 
 section!(Doctor {

@@ -6,12 +6,16 @@ use super::device::{Device, Target};
 use super::options::Lane;
 use super::plan::Decision;
 use super::write::Write;
+use crate::agent::flaps;
 use crate::host::npu::NpuPort;
 use crate::sys::netlink::link;
 use crate::sys::{files, lock::Lock, process::Program};
 use crate::types::{Context, Error, Progress, Result, Span, paths};
+use jiff::SignedDuration;
 
 const LOCK_WAIT: Span = Span::seconds(30);
+/// Firmware reports a port that it has bounced only after the write has returned.
+const FIRMWARE_BOUNCE: SignedDuration = SignedDuration::from_secs(3);
 
 /// A change that was tried.
 #[derive(Debug, Clone)]
@@ -80,7 +84,17 @@ pub fn undo(attempts: &mut [Attempt], reason: &str, tool_timeout: Span) {
 /// Stops at the first write that fails.
 pub fn perform_all(device: &Device, writes: &[Write], tool_timeout: Span) -> Result<()> {
     for write in writes {
-        perform(device, write, tool_timeout)?;
+        let perform = || perform(device, write, tool_timeout);
+        match write {
+            Write::Mtu(_) => flaps::excusing(SignedDuration::ZERO, perform),
+            Write::Dcbx(_)
+            | Write::DscpMap(_)
+            | Write::Pfc(_)
+            | Write::Pause(_)
+            | Write::CableLength(_)
+            | Write::Ets(_) => flaps::excusing(FIRMWARE_BOUNCE, perform),
+            _ => perform(),
+        }?;
     }
     Ok(())
 }

@@ -45,6 +45,8 @@ fn rail_of(snapshot: &Snapshot, shared: &SharedRoutes, nic: &Nic) -> Rail {
         priority: qos.roce_priority(),
         pfc: (qos.pfc.as_ref()).map(|all| all.iter().map(|priority| priority.byte()).collect()),
         ports: nic.port_names(),
+        has_verbs: nic.is_roce() || (nic.link.infiniband && !nic.target.rdma.is_empty()),
+        answers_rdma: false,
     }
 }
 
@@ -57,6 +59,12 @@ pub fn rails(config: &Config) -> Result<Vec<Rail>> {
     let mut rails: Vec<_> = managed
         .map(|nic| rail_of(&snapshot, &shared, nic))
         .collect();
+    // rdma_ucm needs ib_cm, which has no folder of its own if it is built in.
+    let has_manager =
+        root.exists("/sys/module/ib_cm") || root.exists(crate::sys::rdma_lookup::MANAGER);
+    for rail in &mut rails {
+        rail.answers_rdma = rail.has_verbs && has_manager;
+    }
     for name in plan::missing_rails(&snapshot, config, &selection) {
         rails.push(Rail {
             nic: name.clone(),

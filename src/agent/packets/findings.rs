@@ -1,15 +1,15 @@
 //! Turns what became of the packets into findings for people. This module is pure.
 
 use super::switch::{self, Heard};
-use super::{Path, PathOutcome, PingedAs, Proof, Rail, RailState};
+use super::{Path, PathOutcome, PingedAs, Proof, Rail, RailState, RoundTrip};
 use crate::types::{Finding, Status};
 use serde::Serialize;
 
 const WHY_LINK: &str = "A job that uses this rail will hang or fail.";
 const WHY_PATH: &str =
     "RoCE packets take the same route as these pings, with the same size and DSCP.";
-pub const LIMITS: &str = "These pings prove the cables, addresses, routes, MTU and DSCP. \
-                          They do not prove PFC, ECN, bandwidth or RDMA itself.";
+pub const LIMITS: &str = "The pings prove the cables, addresses, routes, MTU and DSCP. A round trip to a peer \
+    proves that one small RDMA packet passes each way. Neither proves PFC, ECN or bandwidth.";
 
 #[derive(Debug, Serialize)]
 pub struct RailFinding {
@@ -98,6 +98,46 @@ fn of_path(path: &Path, all: &[Path]) -> Finding {
     finding
 }
 
+/// What became of the RDMA round trip, in a sentence that names both ends.
+pub fn describe_round_trip(path: &Path) -> String {
+    let what = match (path.rdma, path.rdma_last_answer) {
+        (RoundTrip::Ok, _) => "RDMA answers".into(),
+        (RoundTrip::Untried, _) => format!(
+            "RDMA was not tried: {}",
+            path.rdma_reason
+                .as_deref()
+                .unwrap_or("its agent is older than 2.2")
+        ),
+        _ if path.rdma_passes_with_class_0 => match path.dscp() {
+            Some(dscp) => format!("RDMA with DSCP {dscp} is dropped, and passes with class 0"),
+            None => "RDMA with the port's traffic class is dropped, and passes with class 0".into(),
+        },
+        (_, Some(time)) => {
+            format!("pings pass and RDMA does not, though the peer answered at {time}")
+        }
+        (_, None) => "pings pass, and RDMA gets no answer".into(),
+    };
+    format!("{} to {}: {what}", path.nic, path.target)
+}
+
+fn of_round_trip(path: &Path) -> Finding {
+    let mut finding = Finding::new(
+        "rdma",
+        "Jobs fail on a path that drops RDMA, even if every ping passes.",
+    );
+    let remedy = if path.rdma_passes_with_class_0 {
+        "Look for a filter or a full queue for that class, on both hosts and on the switches."
+    } else {
+        "UDP port 4791 may be blocked on a host or a switch, or the peer may lack an RDMA device or the \
+         module ib_cm. `rdma-agent fleet verify` can tell."
+    };
+    match path.rdma {
+        RoundTrip::Silent => finding.fault(path.rdma_status(), describe_round_trip(path), remedy),
+        _ => finding.see(path.rdma_status(), describe_round_trip(path)),
+    }
+    finding
+}
+
 /// The finding of a rail from which no packet was sent.
 fn of_idle_rail(rail: &Rail) -> Finding {
     let (nic, mut finding) = (&rail.nic, Finding::new("link", WHY_LINK));
@@ -140,6 +180,15 @@ pub fn findings(proof: &Proof, heard: &[Heard]) -> Vec<RailFinding> {
             }
             own.push(finding);
         }
+        let to_peers = proof
+            .paths
+            .iter()
+            .filter(|path| path.nic == rail.nic && path.role == PingedAs::Peer);
+        own.extend(
+            to_peers
+                .filter(|path| path.largest.is_some())
+                .map(of_round_trip),
+        );
         let heard = heard.iter().filter(|heard| heard.nic == rail.nic);
         own.extend(heard.map(|heard| switch::judge(rail, heard)));
         for finding in own {

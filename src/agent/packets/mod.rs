@@ -1,4 +1,4 @@
-//! Proves rails with packets: pings of two sizes, and the switch's LLDP frames.
+//! Proves rails with packets: pings of two sizes, an RDMA round trip, and the switch's LLDP frames.
 //!
 //! It changes no setting and opens no port. It sends only to the rails' gateways and to the peers
 //! that the operator names.
@@ -10,11 +10,12 @@ mod path;
 mod peer;
 mod ping;
 mod rail;
+pub mod round_trip;
 pub mod switch;
 mod targets;
 pub mod worse;
 
-pub use path::{Path, PathOutcome, PingedAs};
+pub use path::{Path, PathOutcome, PingedAs, RoundTrip};
 pub use peer::{MAX_PEERS, Peer};
 pub use rail::{Rail, RailState};
 pub use targets::Untried;
@@ -61,7 +62,11 @@ impl Proof {
 
     /// Sends the packets.
     pub fn run(mut self) -> Self {
-        self.paths = sys::in_parallel(&self.paths, PATHS_AT_ONCE, ping::try_path);
+        self.paths = sys::in_parallel(&self.paths, PATHS_AT_ONCE, |planned| {
+            let mut path = ping::try_path(planned);
+            round_trip::try_path(&mut path, &self.rails);
+            path
+        });
         crossing::look_for_swapped_cables(&mut self.paths);
         self
     }

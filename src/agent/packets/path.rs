@@ -32,6 +32,15 @@ pub enum PathOutcome {
     Loss,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RoundTrip {
+    Ok,
+    Silent,
+    #[default]
+    Untried,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Path {
     pub nic: String,
@@ -56,6 +65,14 @@ pub struct Path {
     /// Another NIC of this host, on which the missing next hop does answer.
     pub found_on: Option<String>,
     pub error: Option<String>,
+    #[serde(default)]
+    pub rdma: RoundTrip,
+    /// Why that was not tried.
+    pub rdma_reason: Option<String>,
+    #[serde(default)]
+    pub rdma_passes_with_class_0: bool,
+    /// When a peer that is silent now last answered this host.
+    pub rdma_last_answer: Option<jiff::Timestamp>,
 }
 
 impl Path {
@@ -83,6 +100,10 @@ impl Path {
             dscp_returned: None,
             found_on: None,
             error: None,
+            rdma: RoundTrip::Untried,
+            rdma_reason: Some("no packet was sent".into()),
+            rdma_passes_with_class_0: false,
+            rdma_last_answer: None,
         }
     }
 
@@ -132,6 +153,20 @@ impl Path {
             _ if self.role == PingedAs::Gateway => Status::Warn,
             PathOutcome::Loss if !self.is_lossy() => Status::Warn,
             PathOutcome::NoAnswer | PathOutcome::DscpChanged | PathOutcome::Loss => Status::Fail,
+        }
+    }
+
+    /// A peer that lacks an RDMA device or `ib_cm` is silent too, so only one that can answer fails.
+    pub fn rdma_status(&self) -> Status {
+        match self.rdma {
+            RoundTrip::Ok => Status::Pass,
+            RoundTrip::Untried => Status::NotApplicable,
+            RoundTrip::Silent
+                if self.rdma_passes_with_class_0 || self.rdma_last_answer.is_some() =>
+            {
+                Status::Fail
+            }
+            RoundTrip::Silent => Status::Warn,
         }
     }
 

@@ -51,6 +51,10 @@ pub struct Rail {
     pub pfc: Option<Vec<u8>>,
     /// The interfaces that have a cable: a bond's members, or the NIC itself.
     pub ports: Vec<String>,
+    /// It has a RoCE or InfiniBand device. iWARP and EFA have no service lookup.
+    pub has_verbs: bool,
+    /// Its kernel would answer an RDMA round trip.
+    pub answers_rdma: bool,
 }
 
 impl Rail {

@@ -1,7 +1,7 @@
 //! Asks which paths a change of configuration has made worse. This module is pure.
 
-use super::findings::describe;
-use super::{Path, PathOutcome, PingedAs, Proof};
+use super::findings::{describe, describe_round_trip};
+use super::{Path, PathOutcome, PingedAs, Proof, RoundTrip};
 use crate::types::Status;
 
 const SILENT: u8 = 3;
@@ -52,6 +52,10 @@ pub fn what_got_worse(before: &Proof, after: &Proof) -> Vec<String> {
         };
         if is_worse {
             worse.push(describe(path));
+        } else if path.rdma != RoundTrip::Ok
+            && counterpart(path, before).is_some_and(|old| old.rdma == RoundTrip::Ok)
+        {
+            worse.push(describe_round_trip(path));
         }
     }
     for old in &before.paths {
@@ -92,4 +96,19 @@ mod tests {
             assert!(!is_worse(PingedAs::Peer, Some(Untried), after));
         }
     }
+}
+
+#[test]
+fn a_round_trip_is_worse_only_where_one_worked() {
+    let proof = |rdma| Proof {
+        paths: vec![Path {
+            rdma,
+            ..Path::example(1, PingedAs::Peer, PathOutcome::Ok)
+        }],
+        ..Proof::default()
+    };
+    let all = [RoundTrip::Ok, RoundTrip::Silent, RoundTrip::Untried];
+    let counts =
+        all.map(|before| all.map(|after| what_got_worse(&proof(before), &proof(after)).len()));
+    assert_eq!(counts, [[0, 1, 1], [0; 3], [0; 3]]);
 }

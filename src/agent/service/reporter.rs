@@ -5,6 +5,7 @@ use super::metrics::{InstallerMetrics, Metrics};
 use super::turn::RunsIn;
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::report::{Action, Item, Published, Report, congestion_log, history};
+use crate::agent::flaps::{self, Flaps};
 use crate::sys::state_file;
 use crate::sys::{Root, files, systemd};
 use crate::types::{Progress, Result, Status, paths, text};
@@ -18,6 +19,9 @@ pub struct Reporter<'a> {
     pub kernel: Report,
     runs_in: RunsIn,
     tools: Option<Vec<Item>>,
+    flaps: Vec<Flaps>,
+    /// When the record of those had last changed, as it was read.
+    flaps_changed: Option<SystemTime>,
     metrics: Metrics,
     metrics_due: Instant,
     /// When the folder of the state had last changed, as the metrics were written.
@@ -61,9 +65,9 @@ fn follow_metrics_file(wanted: Option<&Path>) -> Result<()> {
     }
 }
 
-fn state_changed() -> Option<SystemTime> {
-    std::fs::metadata(paths::STATE_DIR)
-        .and_then(|folder| folder.modified())
+fn changed(path: &str) -> Option<SystemTime> {
+    std::fs::metadata(path)
+        .and_then(|found| found.modified())
         .ok()
 }
 
@@ -77,6 +81,8 @@ impl<'a> Reporter<'a> {
             kernel: Report::default(),
             runs_in,
             tools: None,
+            flaps: Vec::new(),
+            flaps_changed: None,
             metrics: Metrics::new(installer_metrics),
             metrics_due: Instant::now(),
             state_changed: None,
@@ -107,7 +113,15 @@ impl<'a> Reporter<'a> {
         }
         self.metrics.count(&report);
         self.kernel = report;
+        self.count_flaps();
         self.publish(configuration);
+    }
+
+    fn count_flaps(&mut self) {
+        // On a full disk, the counters still tell of the flaps since the last record.
+        self.flaps = flaps::record(&self.kernel.cabled_links(), self.progress)
+            .unwrap_or_else(|_| flaps::recent(&Root::live()));
+        self.flaps_changed = changed(paths::FLAPS);
     }
 
     pub fn take_tools(&mut self, report: Report, configuration: &Configuration) {
@@ -128,6 +142,10 @@ impl<'a> Reporter<'a> {
 
     /// A trial or a rollback ends without any event on the network.
     pub fn follow_state(&mut self, configuration: &Configuration) {
+        if self.flaps_changed != changed(paths::FLAPS) && !self.flaps.is_empty() {
+            self.count_flaps();
+            self.publish(configuration);
+        }
         let has_metrics = configuration
             .current
             .file
@@ -137,7 +155,7 @@ impl<'a> Reporter<'a> {
         if has_metrics
             && self.has_tools()
             && Instant::now() >= self.metrics_due
-            && self.state_changed != state_changed()
+            && self.state_changed != changed(paths::STATE_DIR)
         {
             self.publish(configuration);
         }
@@ -145,7 +163,12 @@ impl<'a> Reporter<'a> {
 
     fn log(&self, item: &Item, old: Option<&Item>) {
         if let Some(old) = old.filter(|old| {
-            old.found != item.found && item.setting == SettingId::LinkState.to_string()
+            let floods = |flaps: &Flaps| {
+                Some(&flaps.nic) == item.nic.as_ref() && flaps.times.len() >= flaps::MOST_IN_HISTORY
+            };
+            old.found != item.found
+                && item.setting == SettingId::LinkState.to_string()
+                && !self.flaps.iter().any(floods)
         }) {
             history::record_link(old, item, self.progress);
         }
@@ -176,7 +199,8 @@ impl<'a> Reporter<'a> {
             .kernel
             .clone()
             .with(self.tools.clone().unwrap_or_default())
-            .with(configuration.faults.clone());
+            .with(configuration.faults.clone())
+            .with_flaps(&self.flaps, &configuration.current);
         let mut status = text::printable(&report.brief());
         if configuration.error.is_some() {
             status.push_str("; the configuration file is refused");
@@ -217,7 +241,7 @@ impl<'a> Reporter<'a> {
             return Ok(());
         }
         self.metrics_due = Instant::now() + METRICS_PAUSE;
-        self.state_changed = state_changed();
+        self.state_changed = changed(paths::STATE_DIR);
         files::write(
             path,
             files::PUBLIC,
@@ -226,6 +250,7 @@ impl<'a> Reporter<'a> {
                 report,
                 configuration.error.as_deref(),
                 &configuration.current,
+                &self.flaps,
             ),
         )
         .and(linked)

@@ -109,7 +109,8 @@ fn switch(netdev: &str, state: State) -> Result<Option<u32>> {
         return Ok(None);
     };
     let up = state == State::Up;
-    link::set_up(found.index, up).cannot(format_args!("switch {netdev}"))?;
+    crate::agent::flaps::excusing(jiff::SignedDuration::ZERO, || link::set_up(found.index, up))
+        .cannot(format_args!("switch {netdev}"))?;
     if find()?.is_none_or(|link| link.up != up) {
         return Err(Error::failed(format!(
             "something switched {netdev} back at once"

@@ -150,6 +150,14 @@ impl<'a> Inquiry<'a> {
                 let mut lucky = self.peers(port, fault, false).into_iter();
                 lucky.all(|peer| scores[peer].good > scores[peer].bad)
             }
+            // Replies have class 0, so a filter shows only on the paths in one direction.
+            PortFault::RdmaClassDropped => [true, false].into_iter().any(|is_outward| {
+                let one_way = self
+                    .edges_of(port)
+                    .filter(|edge| (edge.from == port) == is_outward);
+                let verdicts = Vec::from_iter(one_way.filter_map(|edge| self.verdict(edge, fault)));
+                verdicts.len() > 1 && !verdicts.contains(&false)
+            }),
             _ => good == 0,
         }
     }

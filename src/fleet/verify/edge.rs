@@ -3,7 +3,7 @@
 //! This module is pure.
 
 use super::mesh::{FleetRail, Member};
-use crate::agent::packets::{Path, PathOutcome, PingedAs};
+use crate::agent::packets::{Path, PathOutcome, PingedAs, RoundTrip};
 use crate::types::Status;
 use serde::Serialize;
 
@@ -21,16 +21,22 @@ pub enum PortFault {
     SmallMtu,
     DscpChanged,
     Loss,
+    /// Pings pass, and RDMA does not.
+    RdmaBlocked,
+    /// RDMA passes only with traffic class 0.
+    RdmaClassDropped,
 }
 
 impl PortFault {
     /// The faults that packets show, in the order in which they are looked for.
-    pub const OF_PATHS: [Self; 5] = [
+    pub const OF_PATHS: [Self; 7] = [
         Self::SwappedCables,
         Self::DeadPort,
         Self::SmallMtu,
         Self::DscpChanged,
         Self::Loss,
+        Self::RdmaBlocked,
+        Self::RdmaClassDropped,
     ];
 
     pub fn remedy(self) -> &'static str {
@@ -49,6 +55,12 @@ impl PortFault {
             }
             Self::SmallMtu => "Raise the MTU of the switch port.",
             Self::DscpChanged => "Make the switch port trust DSCP, and not rewrite it.",
+            Self::RdmaBlocked => {
+                "Let UDP port 4791 through the host's firewall and its switch port."
+            }
+            Self::RdmaClassDropped => {
+                "Look for a filter or a full queue for RoCE's DSCP, on the host and its switch port."
+            }
             Self::Loss => {
                 "Run `rdma-agent doctor --counters 10s` on the host, and check the cable."
             }
@@ -62,6 +74,8 @@ pub struct Edge<'a> {
     pub to: usize,
     /// `None` if the sender has no route to the other port.
     pub path: Option<&'a Path>,
+    /// Otherwise its silence says nothing about RDMA.
+    pub peer_answers_rdma: bool,
 }
 
 /// Whether the path shows this fault, or `None` if it cannot tell.
@@ -80,12 +94,20 @@ pub fn shows(path: &Path, fault: PortFault, usual_mtu: u32) -> Option<bool> {
         }
         PortFault::DscpChanged => path.dscp().map(|_| path.has_changed_dscp()),
         PortFault::Loss => Some(path.is_lossy()),
+        _ if path.rdma == RoundTrip::Untried => None,
+        PortFault::RdmaBlocked => {
+            Some(path.rdma == RoundTrip::Silent && !path.rdma_passes_with_class_0)
+        }
+        PortFault::RdmaClassDropped => (path.rdma == RoundTrip::Ok
+            || path.rdma_passes_with_class_0)
+            .then_some(path.rdma_passes_with_class_0),
     }
 }
 
 impl Edge<'_> {
     pub fn shows(&self, fault: PortFault, usual_mtu: u32) -> Option<bool> {
         match self.path {
+            Some(_) if fault == PortFault::RdmaBlocked && !self.peer_answers_rdma => None,
             Some(path) => shows(path, fault, usual_mtu),
             None => (fault == PortFault::DeadPort).then_some(true),
         }
@@ -116,7 +138,12 @@ pub fn edges_of<'a>(rail: &FleetRail, members: &'a [Member]) -> Vec<Edge<'a>> {
                 && untried.peer.parse().ok() == addresses[to]
         });
         if has_no_route || path.is_some_and(|path| path.outcome != PathOutcome::Untried) {
-            edges.push(Edge { from, to, path });
+            edges.push(Edge {
+                from,
+                to,
+                path,
+                peer_answers_rdma: rail.ports[to].rail(members).answers_rdma,
+            });
         }
     }
     edges

@@ -3,8 +3,8 @@
 use super::blame::{Blame, Inquiry, NOTABLE_LOSSY_SHARE};
 use super::edge::{Edge, PortFault};
 use super::mesh::{self, FleetRail, Member};
-use crate::agent::packets::Path;
-use crate::agent::packets::findings::describe;
+use crate::agent::packets::findings::{describe, describe_round_trip};
+use crate::agent::packets::{Path, RoundTrip};
 use crate::fleet::hostlist;
 use crate::types::{Status, text};
 use serde::Serialize;
@@ -49,6 +49,8 @@ pub struct PortReport {
     pub nic: String,
     pub rail: String,
     pub result: PortResult,
+    /// Why no RDMA round trip has proved this port, though its pings pass.
+    pub rdma_unproven: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -79,6 +81,8 @@ fn symptom(fault: PortFault) -> &'static str {
         PortFault::SmallMtu => "packets of the full MTU do not pass",
         PortFault::DscpChanged => "the DSCP comes back changed",
         PortFault::Loss => "packets are lost",
+        PortFault::RdmaBlocked => "pings pass and RDMA does not",
+        PortFault::RdmaClassDropped => "RDMA passes only with traffic class 0",
     }
 }
 
@@ -97,6 +101,9 @@ impl Case<'_> {
     fn describe_edge(&self, edge: &Edge) -> String {
         let (from, to) = (self.host(edge.from), self.host(edge.to));
         match edge.path {
+            Some(path) if path.rdma == RoundTrip::Silent && path.status() == Status::Pass => {
+                format!("{from} {} ({to})", describe_round_trip(path))
+            }
             Some(path) => format!("{from} {} ({to})", describe(path)),
             None => format!(
                 "{from} {} has no route to {to}",
@@ -160,6 +167,7 @@ impl Case<'_> {
                 format!("its switch port has an MTU of {largest}, and the rail needs {usual_mtu}")
             }
             PortFault::DscpChanged => "its switch port changes the DSCP".into(),
+            PortFault::RdmaBlocked | PortFault::RdmaClassDropped => symptom(fault).into(),
             PortFault::Loss => {
                 let lost: f64 = paths.iter().map(|path| f64::from(path.lost)).sum();
                 let sent: f64 = paths.iter().map(|path| f64::from(path.sent)).sum();
@@ -221,6 +229,25 @@ impl Case<'_> {
             || inquiry.verdict_of_gateway(port, PortFault::DeadPort) == Some(false)
     }
 
+    fn why_rdma_is_unproven(&self, port: usize) -> Option<String> {
+        let edges = || self.inquiry.edges_of(port);
+        if edges()
+            .filter_map(|edge| edge.path)
+            .any(|path| path.rdma == RoundTrip::Ok)
+        {
+            return None;
+        }
+        let own_reason = edges()
+            .filter(|edge| edge.from == port)
+            .find_map(|edge| edge.path?.rdma_reason.as_deref());
+        let otherwise = if self.inquiry.nics[port].answers_rdma {
+            "no peer can answer"
+        } else {
+            "it lacks an RDMA device, the module ib_cm or agent 2.2"
+        };
+        Some(own_reason.unwrap_or(otherwise).into())
+    }
+
     fn report_into(&self, proof: &mut FleetProof) {
         let total = self.rail.ports.len();
         let mut results = Vec::new();
@@ -262,11 +289,14 @@ impl Case<'_> {
                 results[port] = PortResult::Affected;
             }
         }
-        for (port, result) in self.rail.ports.iter().zip(results) {
+        for (place, (port, result)) in self.rail.ports.iter().zip(results).enumerate() {
             proof.hosts[port.host].ports.push(PortReport {
                 nic: port.rail(self.members).nic.clone(),
                 rail: self.rail.name.clone(),
                 result,
+                rdma_unproven: (result == PortResult::Works)
+                    .then(|| self.why_rdma_is_unproven(place))
+                    .flatten(),
             });
         }
         proof.paths_tried +=

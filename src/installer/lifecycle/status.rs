@@ -9,6 +9,7 @@ use super::trial::Trial;
 use super::{observe, rollback};
 use crate::agent::change;
 use crate::agent::engine::Published;
+use crate::agent::flaps::{self, Flaps};
 use crate::agent::restarts;
 use crate::host::{self, distro::Format};
 use crate::installer::package::manager::PackageManager;
@@ -40,6 +41,7 @@ pub struct InstallStatus {
     pub config_pending: Option<String>,
     /// How often the service has started again by itself, lately.
     pub restarts: usize,
+    pub flaps: Vec<Flaps>,
     pub trial: Option<Trial>,
     pub failed_versions: Vec<FailedVersion>,
     /// When the last change of version was taken back, if it was.
@@ -258,6 +260,7 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
     );
     if status.ours == Some(true) {
         add_configuration(root, &mut status);
+        status.flaps = flaps::recent(root);
     }
     status.pending = journal
         .pending

@@ -162,7 +162,10 @@ impl FirstBoot {
             .into_iter()
             .filter(|(_, value)| !value.concat().is_empty())
         {
-            lines.push(format!("{name}={}", text::shell_word(&value.join("\n"))));
+            lines.push(format!(
+                "{name}={}",
+                text::join(value.iter().map(|line| text::shell_word(line)), "'\n'")
+            ));
         }
         lines.push(format!(
             "set -- {}",

@@ -24,7 +24,7 @@ mod metadata;
 mod mirror;
 mod names;
 pub mod proposal;
-mod public_key;
+pub mod public_key;
 pub mod publish;
 mod published;
 mod releases;

@@ -4,6 +4,7 @@
 //! file, whose content is made here.
 
 pub mod congestion_log;
+mod flapping;
 pub mod history;
 mod item;
 mod status_file;

@@ -7,6 +7,7 @@ use crate::agent::change;
 use crate::agent::config::Config;
 use crate::agent::engine::report::Report;
 use crate::agent::engine::report::{Action, Item};
+use crate::agent::flaps::Flaps;
 use crate::agent::restarts;
 use crate::sys::Root;
 use crate::types::{Exit, Status, text};
@@ -58,7 +59,21 @@ impl Metrics {
         report: &Report,
         config_error: Option<&str>,
         config: &Config,
+        flaps: &[Flaps],
     ) -> String {
+        let of_each_link = |value: fn(&[jiff::Timestamp]) -> u64| {
+            let times_of = |nic: &str| {
+                flaps
+                    .iter()
+                    .find(|flaps| flaps.nic == nic)
+                    .map_or(&[][..], |flaps| &flaps.times)
+            };
+            report
+                .cabled_links()
+                .iter()
+                .map(|nic| (labels(&[("nic", nic)]), value(times_of(nic))))
+                .collect()
+        };
         let is_healthy = report.status().exit() == Exit::Done;
         let now = text::now().as_second().cast_unsigned();
         let settings = report
@@ -123,6 +138,20 @@ impl Metrics {
                 "restarts_last_hour",
                 "How often the service has crashed within an hour.",
                 single(restarts::in_last_hour(root) as u64),
+            ),
+            family(
+                "link_flaps",
+                "How often the link was lost within 12 hours.",
+                of_each_link(|times| times.len() as u64),
+            ),
+            family(
+                "link_last_flap_timestamp_seconds",
+                "When it last was, or 0.",
+                of_each_link(|times| {
+                    times
+                        .last()
+                        .map_or(0, |time| time.as_second().cast_unsigned())
+                }),
             ),
             (self.installer_metrics)(root),
             family(

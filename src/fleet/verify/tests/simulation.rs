@@ -1,5 +1,6 @@
 //! A seeded model of a fabric with faults, against which the analysis is tested and timed.
 
+use crate::agent::packets::RoundTrip;
 use crate::agent::packets::{Path, PathOutcome, PingedAs, Rail, RailState};
 use crate::fleet::verify::FleetProof;
 use crate::fleet::verify::edge::PortFault;
@@ -52,7 +53,10 @@ impl Fabric {
     fn rail(&self, (host, number): Place) -> Rail {
         let switch = host / HOSTS_ON_A_SWITCH;
         let own = address(number, switch, host % HOSTS_ON_A_SWITCH + 2);
-        let mut rail = Rail::example(number as u8);
+        let mut rail = Rail {
+            answers_rdma: true,
+            ..Rail::example(number as u8)
+        };
         let prefix = if self.layout == Layout::Routed {
             24
         } else {
@@ -132,6 +136,15 @@ impl Fabric {
             next_loss += gap();
         }
         path.outcome = path.outcome_of_figures();
+        // A filter at a host sees only the requests to it, since replies have class 0.
+        let is_filtered =
+            to.and_then(|to| self.faults.get(&(to, number))) == Some(&PortFault::RdmaClassDropped);
+        (path.rdma, path.rdma_passes_with_class_0) = match to {
+            None => (RoundTrip::Untried, false),
+            Some(_) if faults.contains(&PortFault::RdmaBlocked) => (RoundTrip::Silent, false),
+            Some(_) if is_filtered => (RoundTrip::Silent, true),
+            Some(_) => (RoundTrip::Ok, false),
+        };
         path
     }
 
@@ -202,7 +215,9 @@ impl Fabric {
     }
 }
 
-const ALL_FAULTS: [PortFault; 7] = [
+const ALL_FAULTS: [PortFault; 9] = [
+    PortFault::RdmaBlocked,
+    PortFault::RdmaClassDropped,
     PortFault::NoLink,
     PortFault::OtherMtu,
     PortFault::SwappedCables,
@@ -343,4 +358,27 @@ fn benchmark_of_the_analysis() {
     let figures =
         serde_json::json!({ "faults": faults, "right": right, "wrong": wrong, "seconds": seconds });
     println!("\nfigures: {figures}");
+}
+
+#[test]
+fn a_peer_that_cannot_answer_rdma_is_named_and_not_blamed() {
+    let mut fabric = Fabric::new(8, 2, Layout::Switched);
+    fabric.faults.insert((3, 1), PortFault::RdmaBlocked);
+    let mut members = fabric.members();
+    members[3].proof.rails[1].answers_rdma = false;
+    for path in members[3]
+        .proof
+        .paths
+        .iter_mut()
+        .filter(|path| path.nic == "eth1")
+    {
+        path.rdma = RoundTrip::Untried;
+    }
+    let proof = FleetProof::of(&members);
+    let unproven = proof
+        .hosts
+        .iter()
+        .filter(|host| host.ports.iter().any(|port| port.rdma_unproven.is_some()));
+    assert_eq!(Vec::from_iter(unproven.map(|host| &host.host)), ["gpu3"]);
+    assert!(proof.suspects.is_empty() && proof.fabric_faults.is_empty());
 }
