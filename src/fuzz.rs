@@ -78,7 +78,10 @@ fn saved_audit(text: &str) {
         return;
     };
     let goal = fleet::plan::Goal::Version(audit.target());
-    let limits = fleet::plan::Limits { wave: "25%".parse().unwrap(), canaries: None };
+    let limits = fleet::plan::Limits {
+        wave: "25%".parse().unwrap(),
+        canaries: None,
+    };
     fleet::inventory::inventory(&fleet::plan::plan(&audit.hosts, &goal, limits), &goal);
     let target = audit.target();
     fleet::export::csv(&fleet::audit::Audit::of(audit.hosts, target, None));
@@ -93,7 +96,14 @@ fn channel(text: &str) {
     let Ok(mut channel) = serde_json::from_str::<repo::channel::Channel>(text) else {
         return;
     };
-    let (now, host) = (types::text::now(), repo::channel::Follower { identity: "gpu1", installed: None, obstacle: &|_| None });
+    let (now, host) = (
+        types::text::now(),
+        repo::channel::Follower {
+            identity: "gpu1",
+            installed: None,
+            obstacle: &|_| None,
+        },
+    );
     channel.turn_of(&host, now);
     channel.resume(now);
     channel.release(semver::Version::new(2, 3, 0), repo::Waves::default(), now);

@@ -30,6 +30,7 @@ mod repo;
 mod repo_channels;
 mod repo_check;
 mod repo_keys;
+mod repo_signing;
 mod report;
 mod settings;
 mod source;
@@ -274,10 +275,15 @@ mod tests {
             .skip(1)
             .filter_map(|rest| rest.split("```").next())
         {
-            for (_, rest) in block
+            for (before, rest) in block
                 .lines()
                 .filter_map(|line| line.split_once("rdma-agent "))
             {
+                let rest = if before.ends_with('\'') {
+                    rest.trim_end_matches('\'')
+                } else {
+                    rest
+                };
                 let words = shlex::split(rest.split(['>', ')']).next().unwrap()).unwrap();
                 let refusal =
                     Cli::try_parse_from([paths::PACKAGE.into()].into_iter().chain(words)).err();

@@ -1,7 +1,7 @@
 //! The publisher's commands `repo release`, `pause`, `resume` and `first-boot`.
 
 use super::context::{Context, Reply};
-use super::repo::{Repository, reply, verb};
+use super::repo_signing::{Repository, reply, verb};
 use super::source::{AccessArgs, RegionArgs};
 use crate::agent::config::Config;
 use crate::installer::repo::channel::{Channel, ChannelName};

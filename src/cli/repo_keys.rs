@@ -2,7 +2,7 @@
 
 use super::context::{Context, Reply};
 use super::page::{Page, row};
-use super::repo::{Repository, reply, verb};
+use super::repo_signing::{Repository, reply, verb};
 use crate::installer::repo::Role;
 use crate::installer::repo::key_dir::{KeyDir, OfferedKey};
 use crate::installer::repo::proposal::{Proposal, Standing};

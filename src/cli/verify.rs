@@ -95,7 +95,7 @@ impl Args {
             });
         }
         let mut proof = plan.run();
-        packets::round_trip::compare_with_earlier(&mut proof);
+        packets::round_trip::compare_with_earlier(&mut proof.paths);
         let mut switches = Vec::new();
         if let Some(patience) = self.lldp {
             context

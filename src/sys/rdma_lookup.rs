@@ -149,9 +149,12 @@ pub fn is_answered(
     lookup.expect(ROUTE_RESOLVED)?;
     // The parameters are empty, but for the last byte, which marks them valid.
     lookup.command(CONNECT, 0, &[&[0; 271], &[1], &id, &[0; 4]])?;
+    let Some(event) = lookup.event(patience)? else {
+        // Closing waits until the packet has left. With soft RoCE and a local firewall that may be never,
+        // and a gate must still be able to take its change back.
+        let _ = std::thread::Builder::new().spawn(move || drop(lookup));
+        return Ok(false);
+    };
     // A positive status is the peer's, and a negative one our own kernel's.
-    Ok(matches!(
-        lookup.event(patience)?,
-        Some((UNREACHABLE, 1..) | (ESTABLISHED, _))
-    ))
+    Ok(matches!(event, (UNREACHABLE, 1..) | (ESTABLISHED, _)))
 }

@@ -29,7 +29,8 @@ def test_flaps_count_across_a_restart_and_a_reboot_and_show_everywhere(prepare):
     host.sh(f"systemctl start {UNIT}")
     assert (counts(host), verdict(host)) == ({"eth1": 2}, [])
 
-    add_rails(host.reboot()).sh("rdma-agent check --wait 20s")
+    # The service sees the stand-in adapters only if it starts after them.
+    add_rails(host.reboot()).sh(f"systemctl restart {UNIT}; rdma-agent check --wait 20s")
     apply(host, OLD + f"[service]\nprometheus_textfile = '{METRICS}'\n")
     assert counts(host) == {"eth1": 2}
     flap(host)

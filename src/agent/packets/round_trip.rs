@@ -1,7 +1,7 @@
 //! Makes an RDMA round trip on a path to a peer, and remembers which peers have answered.
 
 use super::path::RoundTrip;
-use super::{Path, PathOutcome, PingedAs, Proof, Rail};
+use super::{Path, PathOutcome, PingedAs, Rail};
 use crate::host::machine;
 use crate::sys::{self, Root, files, rdma_lookup, state_file};
 use crate::types::{paths, text};
@@ -73,7 +73,7 @@ struct Answered {
 }
 
 /// Notes who has answered, and tells each silent path when its peer last did.
-pub fn compare_with_earlier(proof: &mut Proof) {
+pub fn compare_with_earlier(paths: &mut [Path]) {
     let (root, now) = (Root::live(), text::now());
     let stored: Answered = state_file::load(&root, paths::RDMA_PEERS)
         .unwrap_or_default()
@@ -83,13 +83,12 @@ pub fn compare_with_earlier(proof: &mut Proof) {
     known
         .peers
         .retain(|_, time| now.duration_since(*time).as_hours() < REMEMBERED_HOURS);
-    for path in proof.paths.iter().filter(|path| path.rdma == RoundTrip::Ok) {
+    for path in paths.iter().filter(|path| path.rdma == RoundTrip::Ok) {
         if known.peers.len() < MOST_REMEMBERED || known.peers.contains_key(&path.target) {
             known.peers.insert(path.target, now);
         }
     }
-    for path in proof
-        .paths
+    for path in paths
         .iter_mut()
         .filter(|path| path.rdma == RoundTrip::Silent)
     {

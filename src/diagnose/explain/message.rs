@@ -25,7 +25,6 @@ static BEFORE_PEER: Markers =
 static BEFORE_REMOTE_GID: Markers =
     Markers::new(|| markers(&["remotegids", "remotegid", "remote gid ", "dgid=", "dgid "]));
 static BEFORE_LOCAL_GID: Markers = Markers::new(|| markers(&["localgid ", ", local gid "]));
-static BEFORE_PCI_ADDRESS: Markers = Markers::new(|| markers(&["mlx5_core "]));
 static BEFORE_NIC: Markers = Markers::new(|| {
     markers(&[
         " hca ",
@@ -214,7 +213,11 @@ impl Message {
 
     /// The kernel writes `mlx5_core 0000:3b:00.0 eth2:`, or the PCI address alone.
     fn kernel_device(&self) -> Option<&str> {
-        let mut words = self.text[self.end_of(&BEFORE_PCI_ADDRESS)?..].split(' ');
+        // The driver's name also stands in sentences, as in `probe with driver mlx5_core failed`.
+        let mut places = self.text.split("mlx5_core ").skip(1);
+        let mut words = places
+            .find(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))?
+            .split(' ');
         let pci = words.next()?;
         word_at_start(if pci.ends_with(':') {
             pci

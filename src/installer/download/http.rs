@@ -66,6 +66,9 @@ impl Missing {
     }
 }
 
+/// When the helper was asked, and the header that it gave.
+type Token = (Instant, Option<header::HeaderValue>);
+
 /// Fetches repository files and packages.
 #[derive(Debug, Clone)]
 pub struct Downloader {
@@ -74,7 +77,7 @@ pub struct Downloader {
     /// For the servers that a mirror redirects to.
     stranger: Client,
     credentials: Credentials,
-    tokens: Arc<Mutex<HashMap<Origin, (Instant, Option<header::HeaderValue>)>>>,
+    tokens: Arc<Mutex<HashMap<Origin, Token>>>,
     /// The servers that have asked to be left alone, until when, and what they answered.
     resting: Arc<Mutex<HashMap<Origin, (Instant, StatusCode)>>>,
 }

@@ -2,7 +2,8 @@
 //! the plan.
 
 use super::execute::update_timer;
-use super::following::{self, Following};
+use super::follow;
+use super::following::Following;
 use super::host_state::{HostState, VendorState};
 use super::journal::{Operation, Release, Transaction};
 use super::outcome::CommandResult;
@@ -57,9 +58,9 @@ pub fn install(request: InstallRequest, options: CommandOptions) -> Result<Comma
     let request = &with_channel(request)?;
     let mut result = run(&mut session, request);
     match (&request.channel, &mut result) {
-        (Some(name), result) if session.may_write() => following::record(request, name, result)?,
+        (Some(name), result) if session.may_write() => follow::record(request, name, result)?,
         (Some(name), Ok(planned)) if request.follow && !update_timer::is_started() => {
-            planned.steps.push(following::start_line(name))
+            planned.steps.push(follow::start_line(name))
         }
         _ => {}
     }

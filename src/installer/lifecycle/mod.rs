@@ -11,6 +11,7 @@
 pub mod configure;
 mod endings;
 mod execute;
+mod follow;
 mod following;
 mod gate;
 mod health;
@@ -37,7 +38,7 @@ mod unit_state;
 mod vendor;
 mod watcher;
 
-pub use following::unfollow;
+pub use follow::unfollow;
 pub use health::Health;
 pub use install::install;
 pub use metrics::metrics;

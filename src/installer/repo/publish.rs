@@ -10,11 +10,10 @@ use super::config_file::ConfigFile;
 use super::config_name::ConfigName;
 use super::expiry::Lifetimes;
 use super::key_dir::KeyDir;
-use super::metadata::{set_yanked, yanked_in};
+use super::metadata::{channels_in, set_yanked, yanked_in};
 use super::names::{self, BinaryName};
 use super::proposal::{Proposal, Standing};
 use super::published::PublishedRepository;
-use super::releases;
 use super::role::Role;
 use super::root_change::RootChange;
 use super::signer::Signer;
@@ -154,7 +153,7 @@ impl Publisher<'_> {
         yanked.sort();
         yanked.dedup();
         set_yanked(&mut signer.published.targets, &yanked);
-        let channels = releases::drop_withdrawn(&mut signer)?;
+        let channels = drop_withdrawn(&mut signer)?;
         signer.sign_targets()?;
         let signing = self.finish(signer)?;
         Ok(Yanked {
@@ -372,9 +371,8 @@ fn version_to_install(
     architecture: &Architecture,
 ) -> Option<semver::Version> {
     let newest = published
-        .files()
-        .keys()
-        .filter_map(|name| Identity::from_file_name(name))
+        .packages()
+        .into_iter()
         .filter(|package| package.architecture.runs_on(architecture))
         .max_by_key(|package| preference(&package.version))?;
     Some(newest.version.number().clone())
@@ -383,4 +381,23 @@ fn version_to_install(
 /// First boot takes the newest release, and a pre-release only if there is no release.
 pub(super) fn preference(version: &Version) -> (bool, Version) {
     (version.number().pre.is_empty(), version.clone())
+}
+
+/// Drops the releases whose packages are no longer listed, and returns the channels that had one.
+fn drop_withdrawn(signer: &mut Signer) -> Result<Vec<Channel>> {
+    let packages = signer.published.packages();
+    let mut changed = Vec::new();
+    for mut channel in channels_in(&signer.published.targets) {
+        let before = channel.releases.len();
+        channel.releases.retain(|release| {
+            packages
+                .iter()
+                .any(|package| *package.version.number() == release.version)
+        });
+        if channel.releases.len() < before {
+            signer.list_channel(&channel)?;
+            changed.push(channel);
+        }
+    }
+    Ok(changed)
 }

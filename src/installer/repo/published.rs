@@ -6,6 +6,7 @@
 use super::expiry::Expiry;
 use super::metadata::{self, MAX_METADATA, SPEC_VERSION};
 use super::role::Role;
+use crate::installer::package::Identity;
 use crate::sys::files;
 use crate::types::{Error, Result, Sha256};
 use serde::de::DeserializeOwned;
@@ -99,6 +100,13 @@ impl PublishedRepository {
             }
         }
         files
+    }
+
+    pub fn packages(&self) -> Vec<Identity> {
+        self.files()
+            .keys()
+            .filter_map(|name| Identity::from_file_name(name))
+            .collect()
     }
 
     /// All the metadata that a client needs, as paths below the repository's folder.

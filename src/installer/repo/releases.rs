@@ -9,15 +9,6 @@ use crate::installer::package::Identity;
 use crate::types::{Error, Result, VersionRequest, text};
 use std::collections::BTreeSet;
 
-fn packages_of(signer: &Signer) -> Vec<Identity> {
-    signer
-        .published
-        .files()
-        .keys()
-        .filter_map(|name| Identity::from_file_name(name))
-        .collect()
-}
-
 impl Publisher<'_> {
     pub fn release(
         &self,
@@ -27,7 +18,7 @@ impl Publisher<'_> {
     ) -> Result<(Channel, Signing)> {
         version.require_exact()?;
         let (_lock, signer) = self.open()?;
-        let packages = packages_of(&signer);
+        let packages = signer.published.packages();
         let Some(package) = packages
             .iter()
             .find(|package| version.matches(&package.version))
@@ -85,23 +76,4 @@ impl Publisher<'_> {
         signer.sign_targets()?;
         Ok((channel, self.finish(signer)?))
     }
-}
-
-/// Drops the releases whose packages are no longer listed, and returns the channels that had one.
-pub(super) fn drop_withdrawn(signer: &mut Signer) -> Result<Vec<Channel>> {
-    let packages = packages_of(signer);
-    let mut changed = Vec::new();
-    for mut channel in channels_in(&signer.published.targets) {
-        let before = channel.releases.len();
-        channel.releases.retain(|release| {
-            packages
-                .iter()
-                .any(|package| *package.version.number() == release.version)
-        });
-        if channel.releases.len() < before {
-            signer.list_channel(&channel)?;
-            changed.push(channel);
-        }
-    }
-    Ok(changed)
 }
