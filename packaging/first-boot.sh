@@ -62,6 +62,7 @@ is_whole() {
 }
 
 get_installer() {
+    command -v curl >/dev/null || { echo "curl is not installed" && return 1; }
     path=$(echo "$binaries" | grep -- "-$(uname -m)\$") || { echo "no installer is published for $(uname -m)" && return 1; }
     sha256=${path#targets/} && sha256=${sha256%%.*}
     mkdir -p "${installer%/*}"

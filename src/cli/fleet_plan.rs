@@ -4,7 +4,7 @@ use super::context::{Context, Reply};
 use super::fleet_output::write_file;
 use super::input;
 use super::page::{Cell, Detail, Page, row};
-use crate::fleet::inventory::inventory;
+use crate::fleet::inventory::{HEADER, inventory};
 use crate::fleet::plan::{self, Goal, Limits, Plan, WaveSize};
 use crate::fleet::saved::{MAX_SAVED_AUDIT, SavedAudit};
 use crate::fleet::{HostVerdict, Target, hostlist};
@@ -122,6 +122,12 @@ impl Args {
                     .hint("roll out one, and then the other"));
             }
             (None, Some(_)) => Goal::Config(context.config(&Root::live())?.digest()),
+            (None, None) if audit.target().version.is_before(2, 0) => {
+                return Err(
+                    Error::usage("the audit names no version of ours to roll out")
+                        .hint("give --target VERSION"),
+                );
+            }
             (target, None) => Goal::Version(target.unwrap_or(audit.target())),
         };
         let (mut target, mut config) = (None, None);
@@ -154,6 +160,15 @@ impl Args {
             },
         );
         if let Some(path) = &self.inventory {
+            if files::is_present(path)
+                && !files::read_text(path, MAX_SAVED_AUDIT)?.starts_with(HEADER)
+            {
+                return Err(Error::failed(format!(
+                    "{} exists, and is no earlier plan",
+                    path.display()
+                ))
+                .hint("--inventory names a file to write; give it a new name"));
+            }
             write_file(context, path, inventory(&plan, &goal))?;
         }
         if let Some(folder) = &self.lists {

@@ -157,6 +157,7 @@ fn add(context: &Context, args: &AddArgs) -> Result<Reply> {
         {
             page.line(edit);
         }
+        page.lines((!first_boot.is_empty()).then_some("For user data that follows a channel and outlives this version, use `repo first-boot`."));
     })
 }
 

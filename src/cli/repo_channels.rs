@@ -25,7 +25,7 @@ pub struct FirstBootArgs {
     /// The repository's folder
     dir: PathBuf,
     /// Where hosts fetch the repository from; repeat it for mirrors. It may hold {region}
-    #[arg(long, value_name = "URL", required = true)]
+    #[arg(long, value_name = "URL", required = true, value_parser = seen_from_a_host)]
     url: Vec<Location>,
     /// Install what this channel gives the host [default: the latest version]
     #[arg(long, value_name = "NAME")]
@@ -66,6 +66,14 @@ pub enum Command {
     Resume(ChannelArgs),
     /// Print the user data that installs the agent on a new host
     FirstBoot(FirstBootArgs),
+}
+
+/// A relative path would be taken for a folder of this machine.
+fn seen_from_a_host(text: &str) -> Result<Location, String> {
+    if !text.contains("://") && !text.starts_with('/') {
+        return Err("start it with https://, or give a path from /".into());
+    }
+    text.parse()
 }
 
 pub fn describe(channel: &Channel) -> String {

@@ -166,6 +166,7 @@ fn published(context: &Context, (standing, signing): (Standing, Signing)) -> Res
 }
 
 fn rotate(context: &Context, args: RotateArgs) -> Result<Reply> {
+    let publisher = args.repository.publisher(context);
     let mut change = RootChange {
         fresh: args.role,
         remove: args.remove_key,
@@ -177,9 +178,8 @@ fn rotate(context: &Context, args: RotateArgs) -> Result<Reply> {
         && change.root_keys.is_none()
         && change.threshold.is_none()
     {
-        change.fresh = Role::ALL.into();
+        change.fresh = publisher.usual_roles()?;
     }
-    let publisher = args.repository.publisher(context);
     let Some(out) = &args.out else {
         return published(context, publisher.rotate(&change)?);
     };

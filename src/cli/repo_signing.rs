@@ -90,5 +90,8 @@ fn draw_signing(page: &mut Page, signing: &Signing) {
     page.gap();
     page.table(&[], rows);
     let new_keys = signing.new_keys.iter().map(|key| key.display());
-    page.list("New keys; keep the root key offline", new_keys);
+    page.list(
+        "New keys; back them up, and keep any root key offline",
+        new_keys,
+    );
 }

@@ -2,11 +2,11 @@
 
 use super::plan::{Goal, Plan};
 
+pub const HEADER: &str =
+    "# Written by `rdma-agent fleet plan`. Give it to ansible-playbook as a second -i.";
+
 pub fn inventory(plan: &Plan, goal: &Goal) -> String {
-    let mut sections = vec![
-        "# Written by `rdma-agent fleet plan`. Give it to ansible-playbook as a second -i."
-            .to_owned(),
-    ];
+    let mut sections = vec![HEADER.to_owned()];
     let mut waves = Vec::new();
     for (number, wave) in (1..).zip(&plan.waves) {
         let name = format!("rdma_agent_wave_{number}");

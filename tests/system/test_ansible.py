@@ -145,6 +145,7 @@ def test_ansible_and_clustershell_read_the_plan(tmp_path):
     files = "--inventory", tmp_path / "plan", "--lists", tmp_path
     agent("fleet", "plan", "-", "--target", NEWER, "--max-wave", "50", *files, input=audit)
     waves = agent("fleet", "plan", "-", "--target", NEWER, "--json", *files, input=audit).json["waves"]
+    assert "no earlier plan" in agent("fleet", "plan", "-", "--inventory", tmp_path / "wave-1", input=audit, code=1).err
     groups = json.loads(local("ansible-inventory", "-i", tmp_path / "plan", "--list", input="").out)
     assert len(list(tmp_path.glob("wave-*"))) == len(waves) > 3
     for number, wave in enumerate(waves, 1):

@@ -154,3 +154,5 @@ def test_a_publishers_slips_are_named(site):
     (file,) = repository.dir.glob("targets/*.channel-stable.json")
     assert json.loads(file.read_text()) == repository.do("release", "Stable", VERSION, "--json").json["channel"]
     assert "new hosts get nothing" in repository.do("yank", VERSION).out
+    assert "stays withdrawn" in repository.do("add", ours("deb"), ours("deb", NEWER)).err
+    assert "has been withdrawn" in repository.do("release", "stable", VERSION, code=1).err

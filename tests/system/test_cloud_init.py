@@ -109,3 +109,4 @@ def test_user_data_that_could_not_work_is_refused(repository):
     assert "it has stable" in agent(*first_boot, "--channel", "beta", code=1).err
     assert "no configuration named" in agent(*first_boot, "--config", "repo:gpu", code=1).err
     assert "control character" in agent(*first_boot, "--proxy", "http://a\nruncmd: [reboot]", code=2).err
+    assert "https://" in agent(*first_boot, "--url", "mirror.example/rdma", code=2).err

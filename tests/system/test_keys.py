@@ -63,7 +63,9 @@ def test_hosts_follow_from_one_key_to_two_of_three_and_through_a_loss(debian, re
     assert newest_root(repository) == repository.root
     assert "versions --remember" in repository.do("publish", proposal, copy).out
     assert not first.exists() and (repository.keys / "retired" / first.name).exists()
-    assert "does not follow" in repository.do("publish", proposal, copy, code=1).err
+    assert "published already" in repository.do("publish", proposal, copy, code=1).err
+    assert "may hold signatures" in repository.do("rotate", "--out", proposal, code=1).err
+    proposal.unlink()
     assert_followed(2, "abc")
 
     shutil.rmtree(tmp_path / "a")
@@ -83,7 +85,8 @@ def test_init_makes_a_threshold_and_refresh_needs_only_the_online_keys(tmp_path)
     assert "4 of only 3" in agent(*site, "--threshold", "4", code=2).err and not (tmp_path / "site").exists()
     agent(*site, "--threshold", "2")
     next((tmp_path / "keys").glob("root-*")).unlink()
-    agent("repo", "rotate", *site[2:5])
+    assert "the root keys stay" in agent("repo", "rotate", *site[2:5]).err
+    assert "would be published" in agent("repo", "key", "--keys", tmp_path / "site/keys", code=2).err
     role = json.loads((tmp_path / "site/metadata/2.root.json").read_text())["signed"]["roles"]["root"]
     assert (len(role["keyids"]), role["threshold"]) == (3, 2)
     for key in [*tmp_path.glob("keys/root-*"), *tmp_path.glob("keys/targets-*")]:

@@ -129,6 +129,11 @@ def test_repo_check_names_each_fault_of_a_mirror(repository, serve):
     repository.do("refresh")
     assert check(mirror(), repository.dir) == [[], []]
     assert check(old, mirror()) == [["stale"], []]
+    agent("repo", "pause", repository.dir.with_name("old"), "--keys", repository.keys, "stable")
+    assert check(mirror(), old) == [[], ["stale"]]
+    assert check(serve(None, repository.dir, special={"1.root.json": lambda it: it.send(404)}).url) == [
+        ["half-uploaded"]
+    ]
 
     changed, dead = (
         mirror(deb=lambda it: it.send(200, it.file.read_bytes()[::-1])),

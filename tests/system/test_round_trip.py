@@ -72,7 +72,11 @@ def test_a_running_job_survives_a_thousand_probes(pair):
         answered = [path for path in paths if path["rdma"] == "ok"]
         assert len(answered) > 25
         probes += len(answered)
-        assert own.succeeds("pgrep -x ib_write_bw"), (probes, own.sh("tail /run/job; dmesg | tail"), peer.sh("cat /run/job"))
+        assert own.succeeds("pgrep -x ib_write_bw"), (
+            probes,
+            own.sh("tail /run/job; dmesg | tail"),
+            peer.sh("cat /run/job"),
+        )
     before = len(own.sh("cat /run/job").splitlines())
     lines = own.sh("sleep 6; pgrep -x ib_write_bw >/dev/null; cat /run/job").splitlines()
     assert len(lines) > before and int(lines[-1].split()[1]) > 0

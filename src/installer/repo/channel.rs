@@ -88,23 +88,26 @@ pub struct Turn {
 }
 
 impl Rollout {
+    fn waves_are_over(&self, at: Timestamp) -> bool {
+        let elapsed = Duration::try_from(at.duration_since(self.start)).unwrap_or_default();
+        self.waves
+            .length()
+            .is_some_and(|length| length.0 <= elapsed)
+    }
+
     pub fn has_reached_all(&self, now: Timestamp) -> bool {
-        let elapsed = Duration::try_from(now.duration_since(self.start)).unwrap_or_default();
-        self.paused_at.is_none()
-            && self
-                .waves
-                .length()
-                .is_some_and(|length| length.0 <= elapsed)
+        self.paused_at.is_none() && self.waves_are_over(now)
     }
 }
 
 impl Channel {
     pub fn release(&mut self, version: Version, waves: Waves, now: Timestamp) {
         let latest = self.releases.last_mut();
-        // Running the same command again must not start the waves anew.
-        if latest.as_ref().is_some_and(|latest| {
-            latest.version == version && latest.waves == waves && latest.paused_at.is_none()
-        }) {
+        // Running the same command again must neither start the waves anew nor lift a pause.
+        if latest
+            .as_ref()
+            .is_some_and(|latest| latest.version == version && latest.waves == waves)
+        {
             return;
         }
         if let Some(overtaken) = latest.filter(|latest| !latest.has_reached_all(now)) {
@@ -199,11 +202,15 @@ impl Channel {
             }
         }
         // Having no agent, or a withdrawn one, is worse than being early.
-        let mut usable = self.releases.iter().filter(|release| {
-            release.paused_at.is_none() && (host.obstacle)(&release.version).is_none()
-        });
-        match usable.next().filter(|_| host.installed.is_none()) {
-            Some(oldest) => self.turn_on(&oldest.version, host, now),
+        let usable = || {
+            self.releases.iter().filter(|release| {
+                host.installed.is_none() && (host.obstacle)(&release.version).is_none()
+            })
+        };
+        let proven =
+            usable().rfind(|release| release.waves_are_over(release.paused_at.unwrap_or(now)));
+        match proven.or(usable().find(|release| release.paused_at.is_none())) {
+            Some(release) => self.turn_on(&release.version, host, now),
             None => Turn {
                 version: None,
                 wait,
@@ -358,6 +365,16 @@ mod tests {
         }
         assert_eq!(channel.releases.len(), RELEASES_KEPT);
         assert_eq!(turn(&channel, 0, None, 999).version, Some(version(1)));
+    }
+
+    #[test]
+    fn a_release_that_has_reached_all_stays_the_last_resort_when_it_is_paused() {
+        let mut channel = channel();
+        channel.releases.pop();
+        channel.pause(hour(0)).unwrap();
+        channel.release(version(3), "0.0001%".parse().unwrap(), hour(1));
+        assert_eq!(turn(&channel, 0, None, 2).version, Some(version(1)));
+        assert_eq!(turn(&channel, 0, Some(0), 2).version, None);
     }
 
     #[test]

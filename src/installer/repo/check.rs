@@ -24,13 +24,13 @@ pub enum FaultKind {
     NearExpiry,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct MirrorFault {
     pub kind: FaultKind,
     pub cause: String,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct CheckedMirror {
     pub url: String,
     pub ok: bool,
@@ -38,6 +38,9 @@ pub struct CheckedMirror {
     pub timestamp_version: Option<u64>,
     pub expiries: Vec<Expiry>,
     pub faults: Vec<MirrorFault>,
+    /// The hash of its snapshot.
+    #[serde(skip)]
+    content: Option<Sha256>,
 }
 
 impl CheckedMirror {
@@ -46,6 +49,23 @@ impl CheckedMirror {
             kind,
             cause: cause.to_string(),
         });
+    }
+
+    fn lag_behind(&self, newest: &Self) -> Option<String> {
+        let ((root, timestamp), (their_root, their_timestamp), other) =
+            (self.newness()?, newest.newness()?, &newest.url);
+        if root < their_root {
+            return Some(format!(
+                "its root is version {root}, and {other} has {their_root}"
+            ));
+        }
+        if timestamp < their_timestamp {
+            return Some(format!(
+                "its metadata is version {timestamp}, and {other} has {their_timestamp}"
+            ));
+        }
+        (self.content != newest.content)
+            .then(|| format!("{other} has other metadata under the same version"))
     }
 
     fn newness(&self) -> Option<(u64, u64)> {
@@ -95,13 +115,18 @@ async fn check_files(
             .last()
             .map(|offer| offer.identity.version.number()),
     );
-    in_use.extend(
-        catalog
-            .channels
+    for channel in &catalog.channels {
+        // The one before the last that has reached all is where a yank leads.
+        let finished = channel
+            .releases
             .iter()
-            .flat_map(|channel| channel.releases.iter().rev().take(2))
-            .map(|release| &release.version),
-    );
+            .rposition(|release| release.has_reached_all(text::now()));
+        in_use.extend(
+            channel.releases[finished.unwrap_or(0).saturating_sub(1)..]
+                .iter()
+                .map(|release| &release.version),
+        );
+    }
     let mut files = signed_files(repository);
     files.sort_by(|(one, _), (other, _)| one.cmp(other));
     for (name, file) in files {
@@ -153,6 +178,17 @@ async fn check_one(
         }
         loaded => loaded?,
     };
+    // User data names a root by its hash, and a host looks for that from the first on.
+    for version in 1..=trust.root_version {
+        let name = format!("metadata/{version}.root.json");
+        if fetcher.open(&below(url, &name), 0).await?.is_err() {
+            checked.add(
+                FaultKind::HalfUploaded,
+                format!("{name} is missing; copy the repository again"),
+            );
+        }
+    }
+    checked.content = Some(Sha256::of(trust.snapshot.as_deref().unwrap_or_default()));
     checked.root_version = Some(trust.root_version);
     checked.timestamp_version = Some(repository.timestamp().signed.version.get());
     for expiry in &trust.expiries {
@@ -185,20 +221,17 @@ pub fn check(
     let mut all = runtime::block_on(async {
         Ok::<_, Error>(futures_util::future::join_all(mirrors.iter().map(one)).await)
     })?;
+    // Of equals, the first that was named counts.
     let newest = all
         .iter()
-        .filter_map(|mirror| Some((mirror.newness()?, mirror.url.clone())))
-        .max();
+        .rev()
+        .max_by_key(|mirror| mirror.newness())
+        .cloned();
     for mirror in &mut all {
-        if let Some((own, (newest, other))) = mirror.newness().zip(newest.as_ref())
-            && own < *newest
-        {
+        if let Some(cause) = newest.as_ref().and_then(|newest| mirror.lag_behind(newest)) {
             mirror.add(
                 FaultKind::Stale,
-                format!(
-                    "its metadata is version {}, and {other} has {}; copy the repository again",
-                    own.1, newest.1
-                ),
+                format!("{cause}; copy the repository again"),
             );
         }
         mirror.ok = mirror.faults.is_empty();

@@ -92,6 +92,17 @@ impl FirstBoot {
     }
 
     fn script(&self, dir: &Path) -> Result<String> {
+        let files = [
+            &self.http.ca_cert,
+            &self.http.credentials.client_cert,
+            &self.http.credentials.client_key,
+        ];
+        if let Some(path) = files.into_iter().flatten().find(|path| path.is_relative()) {
+            return Err(
+                Error::usage(format!("{} is a relative path", path.display()))
+                    .hint("give the path that the file has on the new host"),
+            );
+        }
         let published = PublishedRepository::open(dir)?;
         let root = files::read(
             published.metadata_file(&format!("{}.root.json", published.root.version)),

@@ -119,6 +119,12 @@ impl KeyDir {
         outside: Option<(&Path, String)>,
         may_write: bool,
     ) -> Result<NewKey> {
+        if let Some(repository) = real_path(&self.0)?
+            .ancestors()
+            .find(|folder| PublishedRepository::exists(folder))
+        {
+            Self::outside(repository, &self.0)?;
+        }
         let key = match outside {
             None => Key::generate()?,
             Some((path, command)) => {

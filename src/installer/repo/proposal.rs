@@ -58,6 +58,12 @@ impl Proposal {
             let refusal = |cause: String, hint| {
                 Err(Error::failed(format!("{} {cause}", path.display())).hint(hint))
             };
+            if signed == current {
+                return refusal(
+                    format!("is published already, as root {}", current.version),
+                    "there is nothing left to do",
+                );
+            }
             if signed.version.get() != current.version.get().saturating_add(1) {
                 let cause = format!(
                     "is root {}, which does not follow root {}",

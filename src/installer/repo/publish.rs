@@ -9,7 +9,7 @@ use super::channel::Channel;
 use super::config_file::ConfigFile;
 use super::config_name::ConfigName;
 use super::expiry::Lifetimes;
-use super::key_dir::KeyDir;
+use super::key_dir::{KeyDir, ids_of};
 use super::metadata::{channels_in, set_yanked, yanked_in};
 use super::names::{self, BinaryName};
 use super::proposal::{Proposal, Standing};
@@ -103,11 +103,29 @@ impl Publisher<'_> {
         let (_lock, mut signer) = self.open()?;
         let mut yanked = yanked_in(&signer.published.targets);
         let mut names = Vec::new();
-        for path in packages {
-            let package = VerifiedPackage::vouched_for(path)?;
-            add_package(&mut signer, &package, &mut names)?;
-            // Adding a withdrawn package again undoes the yank.
-            yanked.retain(|version| *version != package.identity.version);
+        let packages = packages
+            .iter()
+            .map(|path| VerifiedPackage::vouched_for(path))
+            .collect::<Result<Vec<_>>>()?;
+        // Adding a withdrawn package again undoes the yank, unless a glob has merely picked it up among others.
+        let undoes_yank = packages
+            .iter()
+            .all(|package| yanked.contains(&package.identity.version));
+        for package in &packages {
+            let version = &package.identity.version;
+            if !undoes_yank && yanked.contains(version) {
+                self.progress.warn(&format!(
+                    "{} stays withdrawn; to undo that, add only that version",
+                    package.identity.file_name()
+                ));
+                continue;
+            }
+            add_package(&mut signer, package, &mut names)?;
+            if yanked.contains(version) {
+                self.progress
+                    .warn(&format!("this undoes the yank of {version}"));
+                yanked.retain(|other| other != version);
+            }
         }
         // A repository of the vendor's packages still needs an installer for first boot.
         if newest_binaries(&signer.published).is_empty() {
@@ -172,6 +190,18 @@ impl Publisher<'_> {
         self.finish(signer)
     }
 
+    /// What a `rotate` with no flags replaces. Several root keys have holders, whom it must not push out.
+    pub fn usual_roles(&self) -> Result<Vec<Role>> {
+        let has_holders = ids_of(Role::Root, &PublishedRepository::open(self.dir)?.root).len() > 1;
+        if has_holders {
+            self.progress.warn("the root keys stay; replace one with --remove-key and --add-key, or all with --role root");
+        }
+        Ok(Role::ALL
+            .into_iter()
+            .filter(|role| *role != Role::Root || !has_holders)
+            .collect())
+    }
+
     pub fn rotate(&self, change: &RootChange) -> Result<(Standing, Signing)> {
         let (_lock, mut signer) = self.open()?;
         let proposal = signer.propose(change)?;
@@ -185,6 +215,13 @@ impl Publisher<'_> {
                 Error::usage(format!("{} is inside the repository", out.display()))
                     .hint("a root with too few signatures must not be served; write it elsewhere"),
             );
+        }
+        if files::is_present(out) {
+            return Err(Error::failed(format!(
+                "{} exists, and may hold signatures",
+                out.display()
+            ))
+            .hint("name a new file, or delete that one"));
         }
         let (_lock, mut signer) = self.open()?;
         let (proposal, mut new_keys) = (signer.propose(change)?, Vec::new());

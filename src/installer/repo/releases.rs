@@ -51,6 +51,11 @@ impl Publisher<'_> {
             ));
         }
         let channels = channels_in(&signer.published.targets);
+        if !channels.is_empty() && find_channel(&channels, name).is_err() {
+            let others = text::join(channels.iter().map(|channel| &channel.name), ", ");
+            self.progress
+                .warn(&format!("{name} is a new channel, beside {others}"));
+        }
         let mut channel = find_channel(&channels, name).cloned().unwrap_or(Channel {
             name: name.clone(),
             releases: Vec::new(),

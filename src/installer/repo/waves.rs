@@ -58,6 +58,13 @@ fn parse_wave(text: &str) -> Result<Wave, String> {
             share.trim()
         ));
     };
+    if after
+        .trim()
+        .parse::<f64>()
+        .is_ok_and(|number| number != 0.0)
+    {
+        return Err(format!("`{}` needs a unit, such as h or d", after.trim()));
+    }
     Ok(Wave {
         percent,
         after: after.trim().parse()?,
@@ -116,6 +123,7 @@ fn waves_read_as_people_type_them_and_must_grow() {
         "10%,1%@1h",
         "1%@2h,9%@1h",
         "1%@soon",
+        "1%,100%@4",
     ] {
         assert!(read(wrong).is_err(), "{wrong}");
     }
