@@ -94,8 +94,11 @@ pub struct Unit {
     #[serde(skip)]
     pub restarts: u32,
     /// When its process began or last told systemd that it is alive, by the monotonic clock.
+    /// Without a watchdog, systemd takes no note of that.
     #[serde(skip)]
-    pub last_sign_of_life: Duration,
+    pub last_sign_of_life: Option<Duration>,
+    #[serde(skip)]
+    pub has_exited_badly: bool,
 }
 
 impl Unit {
@@ -125,7 +128,7 @@ impl Unit {
         let shown = systemctl(&[
             "show",
             "--property=ActiveState,SubState,UnitFileState,FragmentPath,MainPID,Job,RefuseManualStart,NRestarts",
-            "--property=ExecMainStartTimestampMonotonic,WatchdogTimestampMonotonic",
+            "--property=ExecMainStartTimestampMonotonic,WatchdogTimestampMonotonic,WatchdogUSec,ExecMainStatus",
             name,
         ])?;
         let value = |key: &str| {
@@ -146,8 +149,10 @@ impl Unit {
             has_job: !matches!(value("Job"), "" | "0"),
             refuses_start: value("RefuseManualStart") == "yes",
             restarts: value("NRestarts").parse().unwrap_or(0),
-            last_sign_of_life: moment("WatchdogTimestampMonotonic")
-                .max(moment("ExecMainStartTimestampMonotonic")),
+            last_sign_of_life: (!matches!(value("WatchdogUSec"), "0" | "infinity")).then(|| {
+                moment("WatchdogTimestampMonotonic").max(moment("ExecMainStartTimestampMonotonic"))
+            }),
+            has_exited_badly: value("ExecMainStatus") != "0",
         })
     }
 
@@ -169,8 +174,9 @@ impl Unit {
 
     pub fn silent_for(&self) -> Duration {
         let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC);
-        now.map_or(Duration::ZERO, |now| {
-            Duration::from(now).saturating_sub(self.last_sign_of_life)
+        let since = now.ok().zip(self.last_sign_of_life);
+        since.map_or(Duration::ZERO, |(now, then)| {
+            Duration::from(now).saturating_sub(then)
         })
     }
 

@@ -78,6 +78,8 @@ pub const METRICS_LINK: &str = "/var/lib/rdma-agent/metrics";
 
 /// The release that is on trial. The file is there for as long as the trial lasts.
 pub const TRIAL: &str = "/var/lib/rdma-agent/trial.json";
+/// Stands in for it on a full disk.
+pub const UNSAVED_TRIAL: &str = "/run/rdma-agent/trial.json";
 pub const TRIAL_UNIT: &str = "rdma-agent-trial.service";
 /// The copy of the program that watches a trial: the first of these from which it runs.
 pub const WATCHERS: [&str; 2] = [

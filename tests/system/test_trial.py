@@ -199,3 +199,41 @@ def test_a_saved_audit_is_rendered_again_with_all_that_it_holds(node, tmp_path):
     assert (row["upgrade"], row["signed"], row["distro"]) == ("held", "false", "debian 12")
     page = (tmp_path / "a.html").read_text()
     assert all(row[name] and row[name] in page for name in ("package_sha256", "installed_at", "config.digest"))
+
+
+def test_a_second_bad_release_does_not_cost_the_good_one(debian):
+    debian.agent("install")
+    upgrade(debian, bad("deb", "crash", "2.8.0", seconds=5))
+    upgrade(debian, bad("deb", "crash", seconds=1))
+    eventually(lambda: len(status(debian)["failed_versions"]) == 2, 90)
+    assert_taken_back(debian, "crashed")
+
+
+@pytest.mark.parametrize("way", ["while stopped", "killed"])
+def test_no_release_goes_unwatched(debian, way):
+    debian.agent("install")
+    command = f"rdma-agent upgrade {by_hash(debian, bad('deb', 'crash', seconds=2))} --settle 1h"
+    if way == "killed":
+        debian.sh(f"{command} >/dev/null 2>&1 & until systemctl -q is-active {WATCHER}; do sleep 0.1; done; kill -9 $!")
+    else:
+        debian.sh(f"systemctl stop {UNIT}; {command}; systemctl start {UNIT}")
+    assert_taken_back(debian, "crashed")
+
+
+def test_a_stop_during_a_reload_and_a_watchdog_that_is_off_undo_nothing(node):
+    node.write(f"/etc/systemd/system/{UNIT}.d/off.conf", "[Service]\nWatchdogSec=0\n")
+    upgrade(node, ours("deb", NEWER), "--trial 8s")
+    node.sh(f"cp /in/bad.toml {CONFIG}; systemctl reload --no-block {UNIT}; sleep 1; systemctl stop {UNIT}; sleep 2")
+    node.sh(f"cp /in/old.toml {CONFIG}; systemctl start {UNIT}")
+    assert_no_watcher(node)
+    assert node.version() == NEWER_LISTED
+
+
+def test_a_full_disk_delays_the_way_back_and_status_says_so(debian):
+    debian.sh(f"mkdir {STATE}; mount -t tmpfs -o size=100m state {STATE}")
+    debian.agent("install")
+    upgrade(debian, bad("deb", "crash", seconds=1))
+    debian.run(f"cat /dev/zero >{STATE}/filler", 1)
+    eventually(lambda: "No space" in (status(debian)["trial"]["obstacle"] or ""), 60)
+    debian.sh(f"rm {STATE}/filler")
+    assert_taken_back(debian, "crashed")

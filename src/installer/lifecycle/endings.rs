@@ -1,8 +1,8 @@
 //! Records how a transaction begins and ends, and words its failures. It writes the journal and
 //! the history, and deletes the packages and backups that the journal does not need.
 
-use super::execute::Finished;
-use super::journal::{self, FailedVersion, Journal, Operation, Transaction};
+use super::execute::{Finished, trial_unit};
+use super::journal::{self, FailedVersion, Journal, Operation, Transaction, Unproven};
 use super::observe;
 use super::resolve::cache;
 use super::session::Session;
@@ -127,7 +127,7 @@ pub fn commit(
 }
 
 fn end_trial(session: &Session) {
-    if let Err(error) = super::execute::trial_unit::end() {
+    if let Err(error) = trial_unit::end() {
         session.progress.warn(&error.message);
     }
 }
@@ -201,10 +201,14 @@ pub fn reverted(
 ) -> Result<Finished> {
     let journal = &mut session.journal;
     journal.current = transaction.from.as_ref().map(|point| point.release.clone());
+    let unproven = transaction
+        .from
+        .as_ref()
+        .and_then(|point| point.unproven.as_deref());
     if transaction.action == Operation::Rollback {
-        journal.previous = None;
+        journal.previous = unproven.map(|unproven| unproven.before.clone());
     }
-    journal.rolled_back = journal.previous.is_none();
+    journal.rolled_back = transaction.action == Operation::Rollback || journal.previous.is_none();
     note_return(journal, transaction);
     if journal.current.as_ref().is_some_and(|release| release.ours) {
         remove_spare_binary();
@@ -212,7 +216,20 @@ pub fn reverted(
     let mut failures = finished.failures.clone();
     failures.extend(close(session).err());
     if Trial::load(&Root::live()).is_some_and(|trial| trial.version == transaction.to.version) {
-        end_trial(session);
+        match session.journal.current.as_ref().zip(unproven) {
+            Some((release, Unproven { trial, before })) => {
+                failures.extend(
+                    trial_unit::start(
+                        &release.version,
+                        *trial,
+                        &before.release,
+                        session.manager.format(),
+                    )
+                    .err(),
+                );
+            }
+            None => end_trial(session),
+        }
     }
     let went_back = format!("went back to {}", previous_version(transaction));
     if !failures.is_empty() {

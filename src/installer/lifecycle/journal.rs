@@ -54,6 +54,16 @@ pub struct RestorePoint {
     pub pings_before: Proof,
     /// The generation that was in force. Another may have the same text, and other values of its recipe.
     pub generation: Option<u32>,
+    /// Set if the release was still on trial, which then goes on after a return to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unproven: Option<Box<Unproven>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Unproven {
+    pub trial: Span,
+    /// The last release that has proved itself.
+    pub before: RestorePoint,
 }
 
 impl RestorePoint {

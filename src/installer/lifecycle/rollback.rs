@@ -31,7 +31,9 @@ pub(super) fn unsigned_copy(version: &Version) -> Error {
 pub fn rollback(request: &RollbackRequest, options: CommandOptions) -> Result<CommandResult> {
     let mut session = Session::open(options)?;
     let lock = session.lock_packages_unless_dry()?;
-    let state = observe::host::state(&session)?;
+    let mut state = observe::host::state(&session)?;
+    // Only a failed trial goes back a second time in a row.
+    state.journal.rolled_back &= request.failure.is_none() || state.journal.previous.is_none();
     let other = request
         .from
         .as_ref()

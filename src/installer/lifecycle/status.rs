@@ -222,7 +222,7 @@ pub fn status(root: &Root, format: Option<Format>) -> Result<InstallStatus> {
             status.source = Some(release.source.clone());
             (status.signed, status.package_sha256, status.installed_at) =
                 (release.signed, Some(release.sha256), release.installed_at);
-            let previous = journal.previous.as_ref();
+            let previous = journal.previous.as_ref().filter(|_| !journal.rolled_back);
             status.rollback_to = previous.map(|point| point.release.version.clone());
         }
         if let Some(pending) = journal

@@ -3,7 +3,7 @@
 //! Only a crash loop or a hang fails a trial. The rails are not looked at, so a pulled cable undoes nothing.
 
 use crate::agent::restarts::CRASH_LOOP;
-use crate::sys::{Root, state_file};
+use crate::sys::{Root, files, state_file};
 use crate::types::{Result, Span, Version, paths, text};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -58,14 +58,23 @@ impl Trial {
     }
 
     pub fn load(root: &Root) -> Option<Self> {
-        state_file::load(root, paths::TRIAL).ok().flatten()
+        let read = |path| state_file::load::<Self>(root, path).ok().flatten();
+        let stored = read(paths::TRIAL)?;
+        Some(
+            read(paths::UNSAVED_TRIAL)
+                .filter(|newer| newer.version == stored.version)
+                .unwrap_or(stored),
+        )
     }
 
     pub fn save(&mut self) -> Result<()> {
         self.until = text::now()
             .saturating_add(self.time_left())
             .unwrap_or_default();
-        state_file::save(paths::TRIAL, self)
+        if let Err(error) = state_file::save(paths::TRIAL, self) {
+            return state_file::save(paths::UNSAVED_TRIAL, self).and(Err(error));
+        }
+        files::remove(paths::UNSAVED_TRIAL)
     }
 
     fn time_left(&self) -> Duration {

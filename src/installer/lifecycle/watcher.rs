@@ -15,12 +15,14 @@ use crate::types::{Exit, Result, VersionRequest, paths};
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(500);
+const POLL_WHILE_STOPPED: Duration = Duration::from_secs(2);
 const SAVE_INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 fn state_of(unit: &Unit) -> ServiceState {
-    if unit.active_state == "failed" && !unit.has_job {
+    // A stop in the middle of a reload also leaves the unit failed.
+    if unit.active_state == "failed" && !unit.has_job && unit.has_exited_badly {
         return ServiceState::Failed;
     }
     // A change of configuration may keep the service waiting for its locks.
@@ -77,6 +79,10 @@ fn go_back(mut trial: Trial, options: CommandOptions) -> Result<()> {
         std::thread::sleep(pause);
         pause = (pause * 2).min(LONGEST_PAUSE);
     }
+    // The release that is back may not have finished its own trial.
+    if Trial::load(&Root::live()).is_some_and(|next| next.version != trial.version) {
+        return watch(options);
+    }
     end().map(drop)
 }
 
@@ -114,6 +120,10 @@ pub fn watch(options: CommandOptions) -> Result<()> {
             continue;
         };
         let (unit, crashes) = (Unit::query(paths::UNIT)?, watched.crashes);
+        if unit.is_stopped() {
+            std::thread::sleep(POLL_WHILE_STOPPED);
+            looked = Instant::now();
+        }
         if watched.judge(state_of(&unit), unit.restarts, elapsed) && end()? {
             options
                 .progress

@@ -2,9 +2,10 @@
 //! configuration, the engine's state and the files of a vendor's package.
 
 use crate::agent::change;
-use crate::installer::lifecycle::journal::{Release, RestorePoint};
+use crate::installer::lifecycle::journal::{Journal, Release, RestorePoint, Unproven};
 use crate::installer::lifecycle::resolve::cache;
 use crate::installer::lifecycle::step::Backup;
+use crate::installer::lifecycle::trial::Trial;
 use crate::installer::lifecycle::{observe, vendor};
 use crate::installer::package;
 use crate::installer::package::manager::{Installed, PackageManager};
@@ -69,6 +70,21 @@ fn kept_release(
     Ok(cache::release_of(&rebuilt, "its installed files".into()))
 }
 
+fn unproven(installed: &Installed) -> Option<Box<Unproven>> {
+    let trial = Trial::load(&Root::live()).filter(|trial| trial.version == *installed.version())?;
+    let mut before = Journal::load(&Root::live()).ok()?.previous?;
+    if let Some(earlier) = before.unproven.take() {
+        before = earlier.before;
+    }
+    Some(
+        Unproven {
+            trial: trial.length,
+            before,
+        }
+        .into(),
+    )
+}
+
 pub fn take(
     manager: &dyn PackageManager,
     installed: &Installed,
@@ -85,6 +101,7 @@ pub fn take(
     members.retain(|member| !installed.owns(member));
     let before = observe::faults::before_change(installed, wanted);
     Ok(RestorePoint {
+        unproven: unproven(installed),
         release,
         unit: wanted.unit.clone(),
         backup,

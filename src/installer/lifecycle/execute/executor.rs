@@ -116,14 +116,10 @@ impl<'a> Executor<'a> {
     }
 
     pub fn run_gates(&mut self, gates: &[Gate]) -> Result<()> {
-        // A service that was left stopped on purpose has nothing to prove.
-        let Some(Started::Running(name, unit)) = &self.started else {
-            return Ok(());
-        };
         for gate in gates {
             self.blames_release = !matches!(gate, Gate::Trial(_));
-            match gate {
-                Gate::Trial(length) => {
+            match (gate, &self.started) {
+                (Gate::Trial(length), _) if systemd::is_running() => {
                     let old = &self.restore_point()?.release;
                     trial_unit::start(
                         self.installed()?.version(),
@@ -136,8 +132,10 @@ impl<'a> Executor<'a> {
                         self.restore_point()?.release.version
                     ));
                 }
-                Gate::ServiceStaysUp(time) => gates::watch_service(name, unit, *time)?,
-                Gate::NothingGetsWorse(patience) => {
+                (Gate::ServiceStaysUp(time), Some(Started::Running(name, unit))) => {
+                    gates::watch_service(name, unit, *time)?
+                }
+                (Gate::NothingGetsWorse(patience), Some(Started::Running(..))) => {
                     let mut before = self.restore_point()?.clone();
                     // The configuration's gate has let these wait for jobs.
                     before
@@ -148,6 +146,8 @@ impl<'a> Executor<'a> {
                         gates::require_nothing_worse(&self.installed()?, &before, *patience)?;
                     self.health = Some(health);
                 }
+                // A service that was left stopped on purpose has nothing to prove yet.
+                _ => {}
             }
         }
         self.blames_release = false;

@@ -33,10 +33,21 @@ RestartSec=5
     systemctl(&["restart", paths::TRIAL_UNIT]).map(drop)
 }
 
+/// Returns whether this process is the watcher, which must not stop itself halfway.
+fn stop_unless_own() -> Result<bool> {
+    if Unit::query(paths::TRIAL_UNIT)?.main_pid == std::process::id() {
+        return Ok(true);
+    }
+    unit::stop(paths::TRIAL_UNIT).map(|()| false)
+}
+
 /// The watcher is the program of the `old` release, which has proved itself. Before 2.2.0 that cannot watch.
 pub fn start(version: &Version, length: Span, old: &Release, format: Format) -> Result<()> {
-    unit::stop(paths::TRIAL_UNIT)?;
+    let is_own = stop_unless_own()?;
     Trial::new(version.clone(), length, crate::host::boot_id(&Root::live())).save()?;
+    if is_own {
+        return Ok(());
+    }
     let keep = |program: Vec<u8>| {
         own_copy::keep(&program, &paths::WATCHERS.map(Into::into), |copy| {
             launch(copy, format)
@@ -51,14 +62,12 @@ pub fn start(version: &Version, length: Span, old: &Release, format: Format) -> 
         .cannot("start the trial's watcher")
 }
 
-/// The watcher calls this too, and must not stop itself halfway.
 pub fn end() -> Result<()> {
     if !files::is_present(paths::TRIAL) && !unit::has_own(paths::TRIAL_UNIT) {
         return Ok(());
     }
-    if Unit::query(paths::TRIAL_UNIT)?.main_pid != std::process::id() {
-        unit::stop(paths::TRIAL_UNIT)?;
-    }
+    stop_unless_own()?;
+    files::remove(paths::UNSAVED_TRIAL)?;
     files::remove(paths::TRIAL)?;
     unit::remove_own(paths::TRIAL_UNIT)?;
     for copy in paths::WATCHERS {

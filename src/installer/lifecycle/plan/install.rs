@@ -194,6 +194,8 @@ pub fn plan(
         prepare.push(Step::WriteProposal(text));
     }
 
+    let unit = wanted_unit_state(state, present);
+    let will_run = unit.active || unit.enabled;
     let transaction = Transaction {
         action,
         started: state.now,
@@ -202,7 +204,7 @@ pub fn plan(
             ..new.clone()
         },
         from: inherited,
-        unit: wanted_unit_state(state, present),
+        unit,
         config: config.as_ref().map(|config| config.text.clone()),
         checkpoint: None,
         going_back: None,
@@ -210,7 +212,7 @@ pub fn plan(
         recipe: config.as_ref().and_then(Config::recipe_values),
         trial: choices
             .trial
-            .filter(|_| new.ours && previous.is_some() && wanted_unit_state(state, present).active),
+            .filter(|_| new.ours && previous.is_some() && will_run),
     };
     let switch = Switch {
         previous,

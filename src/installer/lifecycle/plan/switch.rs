@@ -178,9 +178,10 @@ impl Switch {
     fn gates(&self) -> Vec<Gate> {
         let mut gates = Vec::new();
         if self.previous.is_some() {
+            // The watcher comes first, so that it is there if this command is killed.
+            gates.extend(self.transaction.trial.map(Gate::Trial));
             gates.push(Gate::ServiceStaysUp(self.settle));
             gates.push(Gate::NothingGetsWorse(self.check_patience()));
-            gates.extend(self.transaction.trial.map(Gate::Trial));
         }
         gates
     }

@@ -48,6 +48,10 @@ pub fn prune(journal: &Journal, also: Option<Sha256>) -> Result<()> {
         hashes.push(pending.to.sha256);
         restore_points.extend(&pending.from);
     }
+    let earlier = restore_points
+        .iter()
+        .filter_map(|point| Some(&point.unproven.as_ref()?.before));
+    restore_points.extend(Vec::from_iter(earlier));
     hashes.extend(restore_points.iter().map(|point| point.release.sha256));
     for file in files::entries(paths::CACHE_DIR) {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy();

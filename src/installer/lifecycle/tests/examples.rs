@@ -83,6 +83,7 @@ pub fn set_unit(state: &mut HostState, active_state: &str, file_state: &str) {
 pub fn restore_point(version: &str) -> RestorePoint {
     let health = present(version).health;
     RestorePoint {
+        unproven: None,
         release: release(version),
         unit: health.unit.map(Into::into),
         backup: "/backup.tar.gz".into(),

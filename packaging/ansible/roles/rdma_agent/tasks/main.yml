@@ -19,6 +19,7 @@
       when:
         - not ansible_check_mode
         - (rdma_agent_run.stdout | from_json).trial is not none
+        - (rdma_agent_run.stdout | from_json).health.service.active_state != 'inactive'
         - "'rdma_agent_turn_000001' in group_names or rdma_agent_wait_for_every_trial | bool"
       block:
         - name: Wait for the trial to end
