@@ -84,7 +84,7 @@ attempt() {
     rmdir "${installer%/*}" "${self%/*}" 2>/dev/null || true
 }
 
-# The boot waits for the first try, for at most two minutes. The unit makes them all.
+# The unit makes every try, and the boot waits for the first few.
 if [ -z "${RDMA_AGENT_RETRIES:-}" ]; then
     cat >"/etc/systemd/system/$unit" <<END
 [Unit]
@@ -102,8 +102,10 @@ END
     rm -f /run/rdma-agent-first-try
     systemctl -q enable "$unit" && sync -f "$self" /etc && systemctl restart "$unit" || exit
     timeout 120 sh -c "while [ -e $self ] && [ ! -e /run/rdma-agent-first-try ]; do sleep 0.05; done"
-    [ ! -e "$self" ] || echo "rdma-agent is not installed yet, and is tried in the background: journalctl -u $unit" >&2
-    exit 0
+    # The network or the mirror may just be late.
+    timeout 20 sh -c "while [ -e $self ]; do sleep 0.05; done" && exit
+    echo "rdma-agent is not installed yet, and is tried in the background: journalctl -u $unit" >&2
+    exit 75
 fi
 
 pause=2

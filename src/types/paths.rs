@@ -81,6 +81,7 @@ pub const TRIAL: &str = "/var/lib/rdma-agent/trial.json";
 /// Stands in for it on a full disk.
 pub const UNSAVED_TRIAL: &str = "/run/rdma-agent/trial.json";
 pub const TRIAL_UNIT: &str = "rdma-agent-trial.service";
+pub const TRIAL_UNIT_UNTIL_BOOT: &str = "/run/systemd/system/rdma-agent-trial.service";
 /// The copy of the program that watches a trial: the first of these from which it runs.
 pub const WATCHERS: [&str; 2] = [
     "/usr/libexec/rdma-agent/watcher",

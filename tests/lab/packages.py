@@ -85,13 +85,16 @@ def vendor(package_format, version):
     return build(package_format, version, files, scripts)
 
 
+REHEARSES = {"/usr/bin/rdma-agent": """#!/bin/sh\n[ "$1" = plan ] && echo '{"items": []}'\n"""}
+
+
 @cache
 def broken(package_format, fault):
     """A 2.9.0 that claims to be ours, and passes its rehearsal."""
     command = {"crash": "/bin/false", "late-crash": "/bin/sleep 0.5"}.get(fault, "/bin/sleep infinity")
     files = {
         unit_path(package_format, UNIT): f"[Service]\nExecStart={command}\n{INSTALL}",
-        "/usr/bin/rdma-agent": """#!/bin/sh\n[ "$1" = plan ] && echo '{"items": []}'\n""",
+        **REHEARSES,
         CHECKER: f"#!/bin/sh\necho the {fault} release\nexit {int(fault == 'check')}\n",
     }
     scripts = {"postinst": start(UNIT)} | ({"preinst": "exit 1"} if fault == "script" else {})

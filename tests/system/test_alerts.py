@@ -4,7 +4,7 @@ import re
 import time
 from pathlib import Path
 
-from lab import CHECKOUT, CONFIG, UNIT, mlx5, packages
+from lab import CHECKOUT, CONFIG, UNIT, VERSION, mlx5, packages
 from lab.host import eventually, local
 
 RULES = CHECKOUT / "packaging/prometheus/rdma-agent.rules.yml"
@@ -30,9 +30,10 @@ def test_each_alert_has_a_case_that_fires_and_one_that_does_not():
 def test_node_exporter_serves_every_metric_that_a_rule_names(debian, serve, tmp_path):
     mlx5.add_adapters(debian, 2)
     repository = packages.Repository(tmp_path, packages.ours("deb"))
+    repository.do("release", "stable", VERSION)
     repository.do("refresh", "--expires", "2d")
     debian.write(CONFIG, GOOD)
-    debian.agent(f"install {repository.flags(serve(debian, repository.dir))}")
+    debian.agent(f"install --channel stable --follow {repository.flags(serve(debian, repository.dir))}")
     debian.sh(
         f"systemd-run -q {debian.put(Path('/usr/bin/prometheus-node-exporter'))} --web.listen-address=127.0.0.1:9100"
         " --collector.disable-defaults --collector.textfile --collector.textfile.directory=/var/lib/metrics"
@@ -47,6 +48,7 @@ def test_node_exporter_serves_every_metric_that_a_rule_names(debian, serve, tmp_
 
     expiry = 'repository_expiry_timestamp_seconds{.*role="timestamp"}'
     eventually(lambda: abs(value(expiry) - time.time() - 2 * DAY) < 600)
+    eventually(lambda: abs(value("channel_look_timestamp_seconds{.*}") - time.time()) < 600)
     served = scrape()
     assert "node_textfile_scrape_error 0" in served
     named = set(re.findall(r"rdma_agent_\w+", RULES.read_text()))

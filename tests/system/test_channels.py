@@ -143,7 +143,9 @@ def test_a_proxy_reaches_the_timer_and_no_other_user(debian, site, serve):
     debian.agent(f"install --channel stable --follow {flags}")
     look(debian)
     assert len({headers["Proxy-Authorization"] for _, _, headers in proxy.requests}) == 1
-    assert not debian.run(f"find {STATE} /etc/systemd -type f -perm -o=r | xargs grep -l 'se.r'", None).out
+    assert not debian.run(
+        f"find {STATE} /etc/systemd -type f -perm -o=r | xargs grep -lE 'user:se|se.r..?et'", None
+    ).out
 
 
 def test_a_publishers_slips_are_named(site):

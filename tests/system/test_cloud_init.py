@@ -94,7 +94,7 @@ def test_a_golden_image_is_not_ready_until_it_is_upgraded(debian, released, repo
     debian.install_plainly(released.package("deb") if image_has == "2.1.0" else ours("deb"))
     (debian.shared / "user-data").write_text(user_data(repository, "--format", "sh"))
     mirror = serve(debian, tmp_path, port=8000, special={"x86_64": lambda it: it.send(200, b"#!/bin/sh\n>/pwned\n")})
-    debian.sh("sh /in/user-data")
+    debian.sh("sh /in/user-data >/dev/null 2>&1 &")
     wait_for_log(debian, "has not given the installer with its hash")
     debian.write("/usr/bin/sinfo", "#!/bin/sh\necho none\n", "755")
     debian.write("/usr/bin/scontrol", '#!/bin/sh\necho "$@"\n', "755")

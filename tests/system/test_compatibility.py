@@ -103,12 +103,16 @@ def test_all_that_the_release_stored_works_here_and_after_going_back(host, relea
         status = host.run("rdma-agent status --json", None).json
         return generations, pauses, status["repositories"], host.sh(f"cat {CONFIG}")
 
+    def history():
+        # 2.1.0 does not show who asked.
+        return [entry | {"by": None} for entry in host.run("rdma-agent history --json").json["entries"]]
+
     for command in (f"{old if driver == 'released' else '/in/rdma-agent'} upgrade --settle 0", "rdma-agent rollback"):
         host.sh("rdma-agent port pause eth2")
-        before, history = stored(), host.run("rdma-agent history --json").json["entries"]
+        before, entries = stored(), history()
         host.run(command)
         assert stored() == before
-        assert host.run("rdma-agent history --json").json["entries"][: len(history)] == history
+        assert history()[: len(entries)] == entries
         host.sh("rdma-agent port resume; rdma-agent check --wait 20s")
         assert sorted(network(host)) == sorted(working)
     host.assert_runs(released.listed)

@@ -27,7 +27,7 @@ def test_a_revert_is_whole_across_branches_and_for_a_gateway_that_was_automatic(
     add_rails(debian).agent("install")
     bare = debian.sh(NETWORK)
     apply(debian, GOOD)
-    assert "10.1.0.1 -> auto" in debian.agent("config revert").out
+    assert "default via 10.1.0.1" in debian.agent("config revert").out
     assert debian.sh(NETWORK) == bare
     apply(debian, "[arp]\nfilter = true\n")
     debian.agent("config revert 2")

@@ -60,7 +60,7 @@ def test_the_lossless_recipe_is_applied_kept_and_restored(vm):
 
     counted_by_driver = vm.sh(f"cat {WRITES}")
     assert writes_of_apply(vm) == ([], []) and vm.sh(f"cat {WRITES}") == counted_by_driver
-    vm.sh(f"systemctl stop {UNIT}; ip link set eth1 mtu 9000; sysctl net.ipv4.conf.all.arp_ignore=0")
+    vm.sh(f"systemctl stop {UNIT}; ip link set eth1 mtu 1500; sysctl net.ipv4.conf.all.arp_ignore=0")
     assert all(writes_of_apply(vm))
     vm.sh(f"systemctl start {UNIT}")
 

@@ -100,7 +100,9 @@ def test_a_disk_that_fills_up_midway_loses_nothing(host):
     host.sh(f"mkdir -p {STATE}; mount -t tmpfs -o size=60m small {STATE}")
     host.agent("install --recipe lossy")
     script = f"cat /dev/zero >{STATE}/filler"
-    filling = packages.build(host.format, "2.9.0", {"/etc/new": "x"}, {"postinst": script}, "rdma-agent-rs")
+    filling = packages.build(
+        host.format, "2.9.0", {"/etc/new": "x"} | packages.REHEARSES, {"postinst": script}, "rdma-agent-rs"
+    )
     assert host.agent(f"upgrade --settle 0 {by_hash(host, filling)}", None).code in (4, 5)
     host.sh(f"rm {STATE}/filler")
     host.agent("rollback")

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lab import CHECKOUT, CONFIG, STATE, VERSION, VERSION_LISTED, packages
+from lab import CONFIG, STATE, VERSION, VERSION_LISTED, packages
 from lab.host import agent, eventually
 from lab.packages import Repository, sha256
 from lab.sysfs import Tree
@@ -127,16 +127,8 @@ def test_cloud_init_boots_to_the_configuration_of_its_machine_type(prepare, serv
     own = publish(repository, MACHINE, 4200)
     if mirror_is == "tampered":
         stored(repository, own).write_text(text_of(1500))
-    binary = repository.added["binaries"][0]
-    user_data = (CHECKOUT / "packaging/cloud-init/user-data.yaml").read_text()
-    for name, value in {
-        "AGENT_VERSION": binary["installs"],
-        "BINARY_URL": f"http://127.0.0.1:8000/{binary['path']}",
-        "BINARY_SHA256": binary["sha256"],
-        "REPOSITORY_URL": "http://127.0.0.1:8000",
-        "ROOT_SHA256": sha256(repository.root),
-    }.items():
-        user_data = user_data.replace(name, value)
+    flags = "--url", "http://127.0.0.1:8000", "--config", "repo:{machine}"
+    user_data = agent("repo", "first-boot", repository.dir, *flags).out
     host.seed("/etc/cloud/cloud.cfg.d/90-lab.cfg", NO_CLOUD)
     host.seed("/var/lib/cloud/seed/nocloud/meta-data", f"instance-id: one\ninstance-type: '{MACHINE}'\n")
     host.seed("/var/lib/cloud/seed/nocloud/user-data", user_data)
@@ -147,7 +139,9 @@ def test_cloud_init_boots_to_the_configuration_of_its_machine_type(prepare, serv
     eventually(lambda: host.succeeds(f"grep -q 'finished at' {log}"), 120)
     status = host.run("cloud-init status --wait", None).out
     if mirror_is == "tampered":
-        assert "status: error" in status and f"but {own['sha256']} was expected" in host.sh(f"cat {log}")
+        assert "status: error" in status and f"but {own['sha256']} was expected" in host.sh(
+            "journalctl -u rdma-agent-first-boot"
+        )
         assert host.version() is None and not host.exists(CONFIG)
     else:
         assert "status: done" in status, host.sh(f"cat {log}")

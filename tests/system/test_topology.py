@@ -178,7 +178,8 @@ def test_every_capture_gives_an_answer_or_says_what_is_missing(tmp_path, data, n
     assert (len(detected["accelerators"]), len(detected["rdma_devices"])) == (gpus, devices)
     assert all(device["name"] in agent("detect", "--sysroot", tmp_path).out for device in detected["rdma_devices"])
     assert statement in agent("topo", "--sysroot", tmp_path).out
-    assert len(agent("topo", "--format", "xml", "--sysroot", tmp_path).out.split('class="0x03')) == gpus + 1
+    # None of these shows a GPU under a PCIe switch, so a file could only mislead NCCL.
+    assert 'class="0x03' not in agent("topo", "--format", "xml", "--sysroot", tmp_path).out
     assert agent("doctor", "--json", "--sysroot", tmp_path, code=None).json["findings"]
 
 

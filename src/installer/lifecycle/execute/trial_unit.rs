@@ -28,7 +28,9 @@ RestartSec=5
         program.display(),
         format.name()
     );
-    unit::write_own(paths::TRIAL_UNIT, &text, Some("multi-user.target"))?;
+    // Where /etc takes no more writes, going back would fail too. A watcher until the next boot is the best there is.
+    unit::write_own(paths::TRIAL_UNIT, &text, Some("multi-user.target"))
+        .or_else(|_| files::write(paths::TRIAL_UNIT_UNTIL_BOOT, files::PUBLIC, &text))?;
     unit::reload()?;
     systemctl(&["restart", paths::TRIAL_UNIT]).map(drop)
 }
@@ -69,6 +71,7 @@ pub fn end() -> Result<()> {
     stop_unless_own()?;
     files::remove(paths::UNSAVED_TRIAL)?;
     files::remove(paths::TRIAL)?;
+    files::remove(paths::TRIAL_UNIT_UNTIL_BOOT)?;
     unit::remove_own(paths::TRIAL_UNIT)?;
     for copy in paths::WATCHERS {
         own_copy::remove(copy.as_ref());
