@@ -34,6 +34,13 @@ for n in 1 2 3 4 5 6 7 8; do
     sysctl -qw net.ipv4.conf.eth$n.arp_ignore=1
 done
 """
+GATEWAYS = """
+ip netns add switch
+for n in 1 2 3 4 5 6 7 8; do
+    ip link set peer$n netns switch; ip -n switch link set peer$n mtu 9000 up
+    ip -n switch addr add 10.$n.0.1/24 dev peer$n
+done
+"""
 LAST_RELEASE = "f874fbc"
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
 
@@ -93,6 +100,7 @@ def install(lab):
 
 def upgrade(lab):
     host = lab.host(8, on_disk=True)
+    host.sh(GATEWAYS)
     host.agent("install")
     command = f"rdma-agent upgrade {packages.by_hash(host, packages.ours('deb', NEWER))}"
     whole, rehearsal = on(host, "share", command, "rehearsing", "installing", 7, "rdma-agent rollback")
@@ -121,9 +129,13 @@ def peer(lab):
         guest.sh(f"ip addr add 10.1.0.{number}/24 dev eth1; sysctl -qw net.ipv4.conf.all.arp_ignore=1")
     guests[0].write(CONFIG, "nics.include = ['eth1']\n")
     guests[0].sh("cp /in/rdma-agent /usr/local/bin/")
-    guests[0].put(Path(measure.__file__))
     assert guests[0].agent("verify 10.1.0.2 --json").json["paths"][0]["rdma"] == "ok"
-    real, dry = on(guests[0], "race", [["rdma-agent", "verify", "10.1.0.2", *flag] for flag in ([], ["--dry-run"])], 11)
+    # The guests have no Python.
+    timed = "for _ in $(seq 11); do a=$(date +%s%3N); {} >/dev/null; echo $(($(date +%s%3N) - a)); done"
+    real, dry = (
+        statistics.median(map(int, guests[0].sh(timed.format(f"rdma-agent verify 10.1.0.2 {flag}")).split()))
+        for flag in ("", "--dry-run")
+    )
     yield f"verify PEER with soft RoCE under emulation, s (its dry run: {dry / 1000:.2f})", real / 1000, "<", 0.5
 
 
@@ -169,13 +181,7 @@ def service(lab):
 
 def rails(lab):
     host = lab.host(8, on_disk=True)
-    host.sh("""
-        ip netns add switch
-        for n in 1 2 3 4 5 6 7 8; do
-            ip link set peer$n netns switch; ip -n switch link set peer$n mtu 9000 up
-            ip -n switch addr add 10.$n.0.1/24 dev peer$n
-        done
-    """)
+    host.sh(GATEWAYS)
     host.agent("install --require-healthy")
     yield "verify of 8 healthy rails, s", on(host, "race", [["rdma-agent", "verify"]], 11)[0] / 1000, "<", 0.5
     for mtu in (4200, 9000):
