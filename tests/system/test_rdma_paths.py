@@ -14,6 +14,8 @@ done
 # Management has a route to the whole site, the rails' subnets included.
 RAILS = """
 for n in 1 2; do ip addr add 10.{guest}$n.0.2/24 dev eth$n; ip addr add fd00:{guest}$n::2/64 dev eth$n nodad; done
+# RDMA asks for a neighbour from the link-local address.
+for n in 1 2; do ip addr add fe80::{guest}$n/64 dev eth$n nodad; done
 ip route add 10.0.0.0/8 via 10.0.0.1 dev eth0
 ip addr add fd00:ff::2/64 dev eth0 nodad; ip route add fd00::/16 via fd00:ff::1 dev eth0
 """

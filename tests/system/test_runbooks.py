@@ -12,7 +12,11 @@ from lab.host import local
 from lab.ssh import Ssh
 
 # It stands in for the next release's binary.
-NEXT_RELEASE = f'#!/bin/sh\n[ "$1" != package ] || set -- "$@" --set-version 2.3.0\nexec {BINARY} "$@"\n'
+NEXT_RELEASE = """#!/bin/sh
+[ "$1" != package ] || set -- "$@" --set-version 2.3.0
+[ "$2" != audit ] || set -- "$@" -F {}
+exec {} "$@"
+"""
 VARIABLES = f"[all:vars]\nansible_user=root\nrdma_agent_trial=1s\nrdma_agent_installer={BINARY}\n"
 
 
@@ -33,12 +37,8 @@ def test_a_release_is_shipped_and_taken_back_and_the_keys_are_replaced(prepare, 
     (tmp_path / "packaging").symlink_to(CHECKOUT / "packaging")
     (tmp_path / "inventory").write_text("gpu1\ngpu2\n" + VARIABLES)
     (tmp_path / "bin").mkdir()
-    for name, text in {
-        "rdma-agent": NEXT_RELEASE,
-        "ssh": f'#!/bin/sh\nexec /usr/bin/ssh -F {ssh.config} "$@"\n',
-    }.items():
-        (tmp_path / "bin" / name).write_text(text)
-        (tmp_path / "bin" / name).chmod(0o755)
+    (tmp_path / "bin/rdma-agent").write_text(NEXT_RELEASE.format(ssh.config, BINARY))
+    (tmp_path / "bin/rdma-agent").chmod(0o755)
     environment = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "ANSIBLE_SSH_ARGS": f"-F {ssh.config}"}
 
     def follow(heading):
