@@ -71,6 +71,14 @@ fn read(root: &Root, name: &str) -> Option<Reading> {
     })
 }
 
+fn read_all<'a>(
+    root: &Root,
+    names: impl IntoIterator<Item = &'a String>,
+) -> BTreeMap<String, Reading> {
+    let reading = |name: &String| Some((name.clone(), read(root, name)?));
+    names.into_iter().filter_map(reading).collect()
+}
+
 fn load(root: &Root) -> Ledger {
     let stored = state_file::load(root, paths::FLAPS).unwrap_or_default();
     stored
@@ -80,14 +88,10 @@ fn load(root: &Root) -> Ledger {
 
 /// Without `rails`, it looks at the links that it knows.
 fn look(root: &Root, before: &Ledger, rails: Option<&[String]>) -> Ledger {
-    let names = rails.map_or_else(
-        || before.links.keys().cloned().collect(),
-        <[String]>::to_vec,
-    );
-    let readings: BTreeMap<_, _> = names
-        .into_iter()
-        .filter_map(|name| read(root, &name).map(|reading| (name, reading)))
-        .collect();
+    let readings = match rails {
+        Some(rails) => read_all(root, rails),
+        None => read_all(root, before.links.keys()),
+    };
     let now = text::now();
     let is_ours = root
         .text(paths::OWN_BOUNCE)
@@ -230,11 +234,8 @@ pub fn clear(nics: &[String], progress: &dyn Progress) -> Result<Vec<Flaps>> {
 
 /// The link may still be down for its new cable.
 fn look_excused(before: &Ledger) -> Ledger {
-    let readings = before
-        .links
-        .keys()
-        .filter_map(|name| Some((name.clone(), read(&Root::live(), name)?)));
-    before.after(readings.collect(), text::now(), true)
+    let readings = read_all(&Root::live(), before.links.keys());
+    before.after(readings, text::now(), true)
 }
 
 pub fn watched(root: &Root) -> Vec<String> {

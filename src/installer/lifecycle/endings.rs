@@ -215,7 +215,7 @@ pub fn reverted(
     }
     let mut failures = finished.failures.clone();
     failures.extend(close(session).err());
-    if Trial::load(&Root::live()).is_some_and(|trial| trial.version == transaction.to.version) {
+    if Trial::of(&Root::live(), &transaction.to.version).is_some() {
         match session.journal.current.as_ref().zip(unproven) {
             Some((release, Unproven { trial, before })) => {
                 failures.extend(

@@ -9,15 +9,14 @@ use super::journal::{Operation, Release, Transaction};
 use super::outcome::CommandResult;
 use super::plan::{self, install::Target};
 use super::rehearsal::{self, Rehearsal};
-use super::request::{Choices, Command, InstallRequest};
+use super::request::{Choices, Command, InstallRequest, Yanked};
 use super::resolve::cache;
 use super::resolve::candidate::{Candidate, THIS_BINARY};
 use super::session::{CommandOptions, Session};
 use super::trial::Trial;
-use super::{observe, transaction};
+use super::{observe, rollback, transaction};
 use crate::agent::change::InForce;
 use crate::agent::engine::{self, Item, Report};
-use crate::installer::repo::Trust;
 use crate::installer::repo::signed_config::{self, Remember};
 use crate::sys::{Root, files, systemd};
 use crate::types::Error;
@@ -65,8 +64,10 @@ pub fn install(request: InstallRequest, options: CommandOptions) -> Result<Comma
         _ => {}
     }
     let mut outcome = result?;
-    outcome.trial =
-        Trial::load(&Root::live()).filter(|trial| outcome.version.as_ref() == Some(&trial.version));
+    outcome.trial = outcome
+        .version
+        .as_ref()
+        .and_then(|version| Trial::of(&Root::live(), version));
     Ok(outcome)
 }
 
@@ -225,11 +226,7 @@ fn bring_to(
 
     plan::install::allow_change(&state, choices, &candidate.version)?;
     let package = candidate.fetch(session, request, dir)?;
-    let yanked = Trust::load(&Root::live())
-        .ok()
-        .flatten()
-        .unwrap_or_default()
-        .yanked;
+    let yanked = rollback::refused_versions(Yanked::Refuse);
     let is_escape = state
         .present
         .as_ref()

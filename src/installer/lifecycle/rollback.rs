@@ -13,7 +13,7 @@ use crate::installer::repo::Trust;
 use crate::sys::Root;
 use crate::types::{Error, Result, Version, paths};
 
-fn refused_versions(yanked: Yanked) -> Vec<Version> {
+pub(super) fn refused_versions(yanked: Yanked) -> Vec<Version> {
     match (yanked, Trust::load(&Root::live())) {
         (Yanked::Refuse, Ok(Some(trust))) => trust.yanked,
         _ => Vec::new(),

@@ -125,7 +125,7 @@ fn add_record(root: &Root, status: &mut InstallStatus, journal: &Journal, trust:
     let Some(version) = &status.version else {
         return;
     };
-    status.trial = Trial::load(root).filter(|trial| trial.version == *version);
+    status.trial = Trial::of(root, version);
     status.withdrawn = trust.yanked.contains(version);
     if status.withdrawn {
         status

@@ -67,6 +67,11 @@ impl Trial {
         )
     }
 
+    /// The trial, if it is that version's.
+    pub fn of(root: &Root, version: &Version) -> Option<Self> {
+        Self::load(root).filter(|trial| trial.version == *version)
+    }
+
     pub fn save(&mut self) -> Result<()> {
         self.until = text::now()
             .saturating_add(self.time_left())

@@ -71,7 +71,7 @@ fn kept_release(
 }
 
 fn unproven(installed: &Installed) -> Option<Box<Unproven>> {
-    let trial = Trial::load(&Root::live()).filter(|trial| trial.version == *installed.version())?;
+    let trial = Trial::of(&Root::live(), installed.version())?;
     let mut before = Journal::load(&Root::live()).ok()?.previous?;
     if let Some(earlier) = before.unproven.take() {
         before = earlier.before;

@@ -62,8 +62,7 @@ fn reason_to_stay(
         );
     }
     // Otherwise the only version to go back to would be one that has not proved itself.
-    let trial = Trial::load(&Root::live())
-        .filter(|trial| request.is_unattended && trial.version == *present.version())?;
+    let trial = Trial::of(&Root::live(), present.version()).filter(|_| request.is_unattended)?;
     wait(
         format!("{installed} is on trial until {}", trial.until),
         Some(trial.until),

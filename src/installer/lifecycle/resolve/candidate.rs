@@ -152,6 +152,18 @@ impl<'a> Candidate<'a> {
         ))
     }
 
+    fn of_offer(repository: Repository<'a>, offer: Offer) -> Self {
+        Self {
+            version: offer.identity.version.clone(),
+            ours: None,
+            source: repository.label.clone(),
+            was_looked_for: true,
+            note: None,
+            wait: None,
+            supply: Supply::Repository(repository.into(), offer),
+        }
+    }
+
     fn of_repository(
         session: &Session<'a>,
         request: &InstallRequest,
@@ -196,15 +208,9 @@ impl<'a> Candidate<'a> {
             };
             (offer, note) = (other.clone(), Some(format!("{skipped}.")));
         }
-        let (version, source) = (offer.identity.version.clone(), repository.label.clone());
         Ok(Self {
-            version,
-            ours: None,
-            source,
-            was_looked_for: true,
             note,
-            wait: None,
-            supply: Supply::Repository(repository.into(), offer),
+            ..Self::of_offer(repository, offer)
         })
     }
 
@@ -236,13 +242,8 @@ impl<'a> Candidate<'a> {
             "the channel {name} has nothing for this host"
         )))?;
         Ok(Self {
-            version: offer.identity.version.clone(),
-            ours: None,
-            source: repository.label.clone(),
-            was_looked_for: true,
-            note: None,
             wait,
-            supply: Supply::Repository(repository.into(), offer),
+            ..Self::of_offer(repository, offer)
         })
     }
 
