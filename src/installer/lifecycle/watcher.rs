@@ -106,7 +106,9 @@ pub fn watch(options: CommandOptions) -> Result<()> {
             continue;
         }
         let program = Some(journal::program_stamp());
-        if program != known_program
+        // dpkg replaces the program before it lists the new version, so the stamp alone can miss a change.
+        let is_save_due = saved.elapsed() >= SAVE_INTERVAL;
+        if (program != known_program || is_save_due)
             && let Some(watched) = &trial
             && !is_due(watched, options)?
         {
@@ -130,10 +132,7 @@ pub fn watch(options: CommandOptions) -> Result<()> {
                 .step(&format!("{} has passed its trial", watched.version));
             return Ok(());
         }
-        if watched.failure.is_some()
-            || watched.crashes != crashes
-            || saved.elapsed() >= SAVE_INTERVAL
-        {
+        if watched.failure.is_some() || watched.crashes != crashes || is_save_due {
             // A full disk must not stop the watch.
             let _ = watched.save();
             saved = Instant::now();

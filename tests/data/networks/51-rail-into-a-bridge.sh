@@ -9,8 +9,10 @@ flows() { flow fabric host 198.18.1.2; flow admin host 10.0.0.2 192.0.2.10; }
 events() {
   flow host fabric 198.18.200.1 198.18.1.2; flowing
   ip link add br1 up address "$(</sys/class/net/eth1/address)" type bridge
-  ip addr del 198.18.1.2/24 dev eth1; ip link set eth1 master br1
-  ip addr add 198.18.1.2/24 dev br1; ip route add default via 198.18.1.1 metric 201
+  # The service sees the address move in one step, and the gateway come later.
+  systemctl kill -s STOP rdma_agent
+  ip addr del 198.18.1.2/24 dev eth1; ip link set eth1 master br1; ip addr add 198.18.1.2/24 dev br1
+  systemctl kill -s CONT rdma_agent; sleep 1; ip route add default via 198.18.1.1 metric 201
   wire vnet0 - guest 198.18.1.50/24; ip link set vnet0 mtu $MTU master br1
 }
 right_or_said() { goes 198.18.1.2 198.18.200.1 br1 || ! "$AGENT" check; }
