@@ -1,4 +1,4 @@
-//! Lists the crates that this build links, with their licence notices, for `installer::package::materials`.
+//! Links the binary statically, and lists its crates with their licence notices for `installer::package::materials`.
 
 use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
@@ -146,6 +146,31 @@ fn notices(crates: &BTreeMap<CrateId, Crate>) -> Result<String> {
     Ok(text)
 }
 
+/// `crt-static` can be set only outside the package, where `cargo install` would not find it.
+/// So the linker is given each system library's archive in place of its shared object.
+fn link_statically(out: &Path) -> Result<()> {
+    if env::var("CARGO_CFG_TARGET_ENV")? != "gnu"
+        || env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|all| all.contains("crt-static"))
+    {
+        return Ok(());
+    }
+    for name in ["gcc_s", "util", "rt", "pthread", "m", "dl", "c"] {
+        let archive = name.replace("gcc_s", "gcc_eh");
+        let script = format!("GROUP(-l:lib{archive}.a -l:libc.a -l:libgcc.a -l:libgcc_eh.a)");
+        fs::write(out.join(format!("lib{name}.so")), script)?;
+    }
+    println!("cargo::rustc-link-arg-bins=-L{}", out.display());
+    // As rustc would choose.
+    let flags = match env::var("CARGO_CFG_TARGET_ARCH")?.as_str() {
+        "x86_64" => &["-static-pie"][..],
+        _ => &["-static", "-no-pie"],
+    };
+    for flag in flags {
+        println!("cargo::rustc-link-arg-bins={flag}");
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     // `include_dir!` does not notice a file being added.
     for path in [
@@ -159,6 +184,7 @@ fn main() -> Result<()> {
         println!("cargo::rerun-if-changed={path}");
     }
     let (crates, out) = (linked_crates()?, PathBuf::from(env::var("OUT_DIR")?));
+    link_statically(&out)?;
     let mut packed = ZlibEncoder::new(
         fs::File::create(out.join("crates.zlib"))?,
         Compression::default(),

@@ -5,7 +5,10 @@ unit=rdma_agent.service
 sysop=/etc/sysop/rdma_service
 checker=$sysop/agent_tobhpc/rdma-agent-check
 state=/var/lib/rdma-agent
+config=/etc/rdma-agent/config.toml
+topology=/run/nvidia-topologyd/virtualTopology.xml
 note=/run/rdma-agent.unit-state
+vendor_note=/run/rdma-agent.replaces-vendor
 
 # An image builder may lend its own /run to a chroot. Nothing there is then ours.
 # shellcheck disable=SC3013 # dash, bash and busybox all have -ef.
@@ -54,6 +57,23 @@ forget_unit_state() {
     rm -f "$note" || true
 }
 
+# For an upgrade, before our files are there. On a VM, only the vendor's file pairs GPUs with NICs.
+note_vendor() {
+    [ ! -e /usr/bin/rdma-agent ] && systemd_runs || return 0
+    : >"$vendor_note" || true
+    if [ -s "$topology" ] && ! grep -qs 'Written by rdma-agent' "$topology"; then
+        install -D -m 644 "$topology" "$state/vendor-topology.xml" || true
+    fi
+}
+
+# The next boot would lose what the vendor's agent has set. A command of ours sees to that itself.
+keep_vendors_settings() {
+    systemd_runs && [ -e "$vendor_note" ] || return 0
+    rm -f "$vendor_note" || true
+    [ -z "${RDMA_AGENT_UNIT_STATE:-}" ] && [ ! -e "$config" ] || return 0
+    { mkdir -p "${config%/*}" && timeout 120 /usr/bin/rdma-agent config capture --out "$config"; } || true
+}
+
 start_is_forbidden() {
     [ -x /usr/sbin/policy-rc.d ] || return 1
     verdict=0
@@ -76,6 +96,7 @@ end_stopgap() {
 activate() {
     wanted=${RDMA_AGENT_UNIT_STATE:-$(cat "$note" 2>/dev/null || echo enabled active)}
     forget_unit_state
+    keep_vendors_settings
     end_stopgap
     { mkdir -p "${checker%/*}" && ln -sfn /usr/bin/rdma-agent "$checker"; } || true
     # A vendor's copy in /etc would hide our unit.
@@ -149,8 +170,8 @@ clean_up() {
     remove_if_it_holds rdma_agent_healthy "$(readlink "$state/metrics" || true)"
     rm -f "$state/metrics" /usr/libexec/rdma-agent/watchdog-* || true
     if ! run_is_borrowed; then
-        remove_if_it_holds 'Written by rdma-agent' /run/nvidia-topologyd/virtualTopology.xml
-        rm -rf /run/rdma-agent "$note" || true
+        remove_if_it_holds 'Written by rdma-agent' "$topology"
+        rm -rf /run/rdma-agent "$note" "$vendor_note" || true
         rmdir /run/nvidia-topologyd 2>/dev/null || true
     fi
     rmdir /etc/sysop /etc/systemd/system.conf.d /usr/libexec/rdma-agent 2>/dev/null || true

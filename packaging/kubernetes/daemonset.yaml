@@ -66,6 +66,8 @@ spec:
             - {name: topology, mountPath: /run/nvidia-topologyd}
             - {name: networkd-leases, mountPath: /run/systemd/netif, readOnly: true}
             - {name: network-manager-leases, mountPath: /run/NetworkManager/devices, readOnly: true}
+            - {name: dhcp-leases, mountPath: /var/lib/dhcp, readOnly: true}
+            - {name: dhclient-leases, mountPath: /var/lib/dhclient, readOnly: true}
             - {name: sysctls, mountPath: /host/proc/sys/net}
             - {name: sys, mountPath: /sys}
       volumes:
@@ -86,6 +88,8 @@ spec:
         # A rail's gateway may be known only from its DHCP lease.
         - {name: networkd-leases, hostPath: {path: /run/systemd/netif, type: DirectoryOrCreate}}
         - {name: network-manager-leases, hostPath: {path: /run/NetworkManager/devices, type: DirectoryOrCreate}}
+        - {name: dhcp-leases, hostPath: {path: /var/lib/dhcp, type: DirectoryOrCreate}}
+        - {name: dhclient-leases, hostPath: {path: /var/lib/dhclient, type: DirectoryOrCreate}}
         # The ARP settings.
         - {name: sysctls, hostPath: {path: /proc/sys/net, type: Directory}}
         # The RoCE traffic class is in configfs, and DCQCN's parameters are in sysfs or debugfs.

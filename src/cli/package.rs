@@ -45,9 +45,6 @@ struct Built {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Reply> {
         context.refuse_sysroot()?;
-        if !package::IS_STATIC {
-            context.progress.warn(package::DYNAMIC_WARNING);
-        }
         let version = match &self.set_version {
             Some(number) => Version::of_release(number),
             None => package::own_version(),
@@ -64,7 +61,7 @@ impl Args {
 
         let content = json!({
             "version": version,
-            "static": package::IS_STATIC,
+            "static": true,
             "packages": packages,
             "changed": !dry_run,
         });

@@ -174,7 +174,8 @@ impl Command {
                 if !when_due {
                     refuse_unknown_target(&targets)?;
                 } else if context.may_write() {
-                    port::wait_until_due(&targets)?;
+                    let resumed = port::resume_when_due(&targets, context.progress)?;
+                    return report(context, "Resumed:", &resumed);
                 }
                 resume(context, &targets)
             }

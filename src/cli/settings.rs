@@ -5,6 +5,7 @@ use super::report::{Judged, draw};
 use crate::agent::change;
 use crate::agent::engine::{self, Action, Options, Report};
 use crate::agent::service::{self, RunsIn};
+use crate::diagnose::port;
 use crate::installer::lifecycle;
 use crate::sys::Root;
 use crate::types::{Error, Result, Status, text};
@@ -93,6 +94,11 @@ impl RunArgs {
         }
         let runs_in = if self.pod { RunsIn::Pod } else { RunsIn::Host };
         let file = context.shared.config.as_deref();
+        if !self.pod
+            && let Err(error) = port::start_timers_again()
+        {
+            context.progress.warn(&error.message);
+        }
         service::run(runs_in, file, lifecycle::metrics, context.progress)?;
         context.reply(&(), |_| ())
     }

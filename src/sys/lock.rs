@@ -6,10 +6,14 @@ use crate::types::{Context, Error, Progress, Result, Span};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(10);
 
 /// Held until dropped. The process must not open the same file again meanwhile, because closing
 /// it would unlock.
@@ -96,16 +100,29 @@ pub fn take_turn(path: &Path, wait: Span) -> Result<File> {
     Ok(file)
 }
 
-/// Names the other process that holds `path`.
-pub fn holder(path: impl AsRef<Path>) -> Option<String> {
+fn pid_of_holder(path: &Path) -> Option<libc::pid_t> {
     let mut probe = whole_file();
     fcntl(File::open(path).ok()?, FcntlArg::F_GETLK(&mut probe)).ok()?;
-    if probe.l_type == libc::F_UNLCK as libc::c_short {
-        return None;
-    }
-    match fs::read_to_string(format!("/proc/{}/comm", probe.l_pid)) {
-        Ok(name) => Some(format!("{} (pid {})", name.trim(), probe.l_pid)),
+    (probe.l_type != libc::F_UNLCK as libc::c_short).then_some(probe.l_pid)
+}
+
+/// Names the other process that holds `path`.
+pub fn holder(path: impl AsRef<Path>) -> Option<String> {
+    let pid = pid_of_holder(path.as_ref())?;
+    match fs::read_to_string(format!("/proc/{pid}/comm")) {
+        Ok(name) => Some(format!("{} (pid {pid})", name.trim())),
         Err(_) => Some("another process".into()),
+    }
+}
+
+/// Waits until `path` is free, and lets its holder go on whenever that has been stopped, as by Ctrl-Z.
+pub fn urge_holder(path: &str) {
+    while let Some(pid) = pid_of_holder(path.as_ref()) {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        if status.contains("\nState:\tT") {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGCONT);
+        }
+        std::thread::sleep(POLL);
     }
 }
 
@@ -144,6 +161,6 @@ fn wait_for<T>(
                 announced = Some(holder);
             }
         }
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(POLL);
     }
 }

@@ -42,6 +42,8 @@ pub const ORIGINALS: &str = "/var/lib/rdma-agent/originals.jsonl";
 pub const HISTORY: &str = "/var/lib/rdma-agent/history.jsonl";
 pub const LAST_GOOD_CONFIG: &str = "/var/lib/rdma-agent/last-good.toml";
 pub const GENERATIONS: &str = "/var/lib/rdma-agent/generations.json";
+/// The topology file of the vendor's agent, which the package's script keeps when it replaces that.
+pub const VENDOR_TOPOLOGY: &str = "/var/lib/rdma-agent/vendor-topology.xml";
 pub const PROPOSED_CONFIG: &str = "/var/lib/rdma-agent/proposed-config.toml";
 pub const PAUSES: &str = "/var/lib/rdma-agent/pauses.json";
 /// The peers that have answered an RDMA round trip.

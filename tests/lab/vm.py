@@ -152,6 +152,13 @@ class SelinuxVm(Vm):
     boot_options = BOOT_OPTIONS.replace("audit=0", "audit=1") + " security=selinux enforcing=1"
 
 
+class RpmVm(Vm):
+    image = "rpm-disk"
+
+    def __init__(self, folder):
+        super().__init__(folder, "rpm")
+
+
 def pair_of_guests(folder, cleanup):
     """Two VMs whose rails are on one segment. They have no address there yet, and each its own link addresses."""
 

@@ -60,3 +60,14 @@ def test_a_confirmation_on_a_full_disk_matches_its_exit_code(debian):
     debian.sh(f"rdma-agent config apply /in/good.toml --confirm-within 1h; cat /dev/zero >{STATE}/filler || true")
     assert "No space" in debian.agent("config confirm", 4).err
     assert state(debian) == before and is_settled(debian)
+
+
+@pytest.mark.parametrize("signal", ["TSTP", "STOP"])
+def test_a_bad_change_does_not_stay_while_its_command_is_stopped(node, signal):
+    before = node.sh(NETWORK)
+    command = node.spawn("set -m; rdma-agent config apply /in/bad.toml & echo $!; read")
+    pid = command.stdout.readline()
+    eventually(lambda: mtu(node) == 4200)
+    node.sh(f"kill -{signal} {pid}")
+    eventually(lambda: is_settled(node))
+    assert node.sh(NETWORK) == before and "10.2.0.99" in command.communicate("\n")[0]

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from lab import BINARY, CHECKOUT, CONFIG, HERE, IMAGES, UNIT, VERSION
+from lab import BINARY, CHECKOUT, CONFIG, HERE, IMAGES, UNIT, VERSION, packages
 from lab.host import agent, eventually, local
 
 MANIFESTS = CHECKOUT / "packaging/kubernetes"
@@ -230,3 +230,14 @@ def test_the_pod_and_the_packaged_service_take_turns(cluster):
     cluster.kubectl("delete daemonset rdma-agent --cascade=foreground")
     eventually(lambda: mtu(host) == "4200", 60)
     eventually(lambda: host.succeeds("rdma-agent status"))
+
+
+def test_a_pod_waits_for_the_vendors_agent(debian):
+    add_rails(debian)
+    debian.install_plainly(packages.vendor("deb", "1.1.11"))
+    debian.write("/pod/config.toml", RAILS.replace("4200", "4300"))
+    debian.sh("systemd-run -q --unit pod -p BindReadOnlyPaths=/pod:/etc/rdma-agent /in/rdma-agent run --pod")
+    eventually(lambda: "the vendor's agent manages this host" in debian.sh("journalctl -u pod"))
+    assert mtu(debian) == "1500"
+    debian.sh("dpkg -r rdma-agent")
+    eventually(lambda: mtu(debian) == "4300", 60)

@@ -60,6 +60,19 @@ def test_a_timed_pause_ends_although_the_command_is_killed(simulate):
     )
 
 
+def test_a_timed_pause_ends_although_its_timers_are_lost_as_in_a_reboot(simulate):
+    fabric = simulate(SMALL, MANAGER)
+    host = fabric.host
+    host.agent("install")
+    (paused,) = port(fabric, "pause cn41 --for 5s --json").json["pauses"]
+    host.sh("pkill -f -- '--when-du[e]'; systemctl restart rdma_agent; sleep 5")
+    # Until now the service's timer could not reach the fabric, as while a link comes up.
+    assert fabric.physical_state(ADMIN, paused) == "Disabled"
+    for tool in ("ibportstate", "smpquery"):
+        host.write(f"/usr/local/sbin/{tool}", f'#!/bin/sh\ncd /tmp; {fabric.on(ADMIN)} /usr/sbin/{tool} "$@"\n', "755")
+    eventually(lambda: fabric.physical_state(ADMIN, paused) == "Polling", 60)
+
+
 def test_links_that_must_stay_up_are_refused(simulate):
     fabric = simulate(SMALL, MANAGER)
     for target, words in {

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from lab import CONFIG, NEWER, NEWER_LISTED, STATE, VERSION_LISTED, packages
-from lab.host import eventually
+from lab import CONFIG, HERE, IMAGES, NEWER, NEWER_LISTED, STATE, VERSION_LISTED, packages
+from lab.host import eventually, local
 from lab.packages import by_hash
+from lab.vm import RpmVm, Vm
 
 CUTS_IN_EACH_VM = 10
 
@@ -23,7 +24,7 @@ class Change:
 
 def changes(vm):
     """Each starts from where the one before it ends, and the last leads back to a bare host."""
-    ours, newer = (by_hash(vm, package) for package in (packages.ours("deb"), packages.ours("deb", NEWER)))
+    ours, newer = (by_hash(vm, package) for package in (packages.ours(vm.format), packages.ours(vm.format, NEWER)))
     return [
         Change(f"install {ours} --recipe lossy", VERSION_LISTED, "lossy"),
         Change(f"upgrade {newer} --recipe lossless --settle 2s", NEWER_LISTED, "lossless"),
@@ -77,11 +78,15 @@ def test_a_cut_during_an_upgrade_and_right_after_a_rollback_and_a_removal(vm):
         cut_and_recover(vm, change, ended)
 
 
+@pytest.mark.parametrize("kind", [Vm, RpmVm], ids=["dpkg", "rpm"])
 @pytest.mark.parametrize("machine", range(5))
-def test_fifty_cuts_at_random_points(request, machine):
+def test_fifty_cuts_at_random_points(request, tmp_path, cleanup, kind, machine):
     if not request.config.getoption("--full"):
         pytest.skip("it runs under --full")
-    vm = request.getfixturevalue("vm")
+    local("flock", IMAGES, HERE / "build-images", "rpm-vm", timeout=3600)
+    vm = kind(tmp_path / "vm")
+    cleanup.callback(vm.stop)
+    vm.start()
     chance = random.Random(f"{request.config.getoption('seed')} {machine}")
     timed = []
     for change in changes(vm):

@@ -242,3 +242,25 @@ def test_an_upgrade_writes_nothing_to_a_correct_network(debian):
     monitor = debian.spawn("timeout 60 ip -4 monitor link address route rule netconf & read; kill $!")
     upgrade(debian, packages.ours("deb", NEWER))
     assert monitor.communicate("\n")[0] == ""
+
+
+@pytest.mark.parametrize("way", ["our command", "the package manager"])
+def test_the_vendors_settings_and_its_pairing_of_gpus_outlive_a_boot(host, way):
+    mlx5.add_adapters(host, 2)
+    gpus, topology = ["0000:20:00.0", "0000:21:00.0"], "/run/nvidia-topologyd/virtualTopology.xml"
+    for gpu in gpus:
+        mlx5.add_device(host, gpu, "0x10de", "0x2330", "0x030200")
+    # A VM has every device on the root bus.
+    host.sh("cd /sys/bus/fake/pci0000:00; mv 0000:00:01.0/* .; rmdir 0000:00:01.0; ln -s . 0000:00:01.0")
+    assert host.agent("topo --json").json["locality"] == "unknown"
+    host.install_plainly(packages.vendor(host.format, "1.1.11"))
+    switch = '<pci busid="ffff:ff:0{}.0"><pci busid="{}" class="0x030200"/><pci busid="{}" class="0x020000"/></pci>'
+    crossed = "".join(switch.format(n + 1, gpu, mlx5.address(2 - n)) for n, gpu in enumerate(gpus))
+    host.write(topology, f'<system version="1"><cpu numaid="0">{crossed}</cpu></system>')
+    if way == "our command":
+        host.agent("install --settle 0")
+    else:
+        host.install_plainly(packages.ours(host.format))
+    host.sh(f"systemctl stop {UNIT}; rm {topology}; ip link set eth1 mtu 1500; systemctl start {UNIT}")
+    assert host.sh("cat /sys/class/net/eth1/mtu") == "4200" and gpus[1] in host.sh(f"cat {topology}")
+    assert [pair["best_nics"] for pair in host.agent("topo --json").json["pairs"]] == [["mlx5_2"], ["mlx5_1"]]

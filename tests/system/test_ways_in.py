@@ -15,6 +15,7 @@ BAD_CHANGES = {
     "gateway": (BAD + FIRMWARE, "10.2.0.99"),
     "mtu": (OLD + FIRMWARE + "[link]\nmtu = 9000\n", "the path's MTU is 42"),
     "firmware": (GOOD + FIRMWARE + "[congestion]\nalgorithm = 'programmable'\nslot = 0\n", "congestion.algorithm"),
+    "arp": (GOOD + FIRMWARE + "[nic.eth2.arp]\nignore = 8\n", "arp.ignore = 8"),
     "qos": (GOOD + FIRMWARE + "[qos]\npfc = [3]\n", "qos."),
 }
 SETTINGS = (
@@ -220,3 +221,8 @@ def test_the_file_keeps_its_acl_and_comes_back_private(node):
     assert os.getxattr(outside, "system.posix_acl_access") == acl
     node.sh(f"rm {CONFIG}; rdma-agent config revert")
     assert node.sh(f"stat -c %a {CONFIG} {STATE}/generations.json").split() == ["600", "600"]
+
+
+def test_a_host_that_would_answer_no_arp_goes_back(node):
+    assert "cut the host off" in apply(node, OLD + "[arp]\nignore = 8\n", code=4).err
+    assert node.sh("sysctl -n net.ipv4.conf.all.arp_ignore") == "1"

@@ -102,7 +102,16 @@ impl Health {
                 Some(note) if item.status == Status::Fail => format!("{complaint} ({note})"),
                 _ => complaint,
             });
-            match (&fault.cause, item.status) {
+            // No packet can show this in time, since the neighbours still know our link address.
+            if decision.detail == Some(Detail::CutsOffLater) && item.status == Status::Pass {
+                fault.status = Status::Fail;
+                fault.complaint = Some(format!(
+                    "{} = {} would cut the host off",
+                    item.label(),
+                    item.found
+                ));
+            }
+            match (&fault.cause, fault.status) {
                 (Cause::Unwritten(_), _) if matches!(decision.verdict, Verdict::Deferred(_)) => {
                     health.deferred.push(fault)
                 }

@@ -13,7 +13,7 @@ use crate::agent::engine::overwritten::plan_undo;
 use crate::agent::engine::report::Published;
 use crate::agent::engine::undo::Undo;
 use crate::agent::engine::undo_log;
-use crate::sys::{Root, signals, watchdog};
+use crate::sys::{Root, lock, signals, watchdog};
 use crate::types::{Progress, Result, Span, paths, text};
 use std::time::{Duration, Instant};
 
@@ -200,6 +200,8 @@ pub fn guard(reason: Option<String>, progress: &dyn Progress) -> Result<()> {
     signals::survive_hangup()?;
     let _running = watchdog::announce();
     loop {
+        // A command that is stopped halfway would keep its change, unjudged, for ever.
+        lock::urge_holder(paths::CONFIG_LOCK);
         let mut runner = Runner::open(Some(LONG_WAIT), progress)?;
         runner.tick()?;
         let Some(pending) = runner.all.pending.clone() else {

@@ -13,9 +13,6 @@ use std::net::IpAddr;
 /// The two ECN bits with which a switch marks congestion.
 const CONGESTION_EXPERIENCED: u8 = 3;
 
-/// The value of `arp_ignore` with which the kernel answers no request.
-const NEVER_ANSWER_ARP: u32 = 8;
-
 /// What one rule found.
 pub struct Doubt {
     pub key: &'static str,
@@ -315,7 +312,7 @@ fn family_of(address: IpAddr) -> &'static str {
 }
 
 fn arp_is_never_answered(settings: &NicSettings) -> Option<Doubt> {
-    if settings.arp.ignore.get() != NEVER_ANSWER_ARP {
+    if settings.arp.ignore.get() != super::schema::NEVER_ANSWER_ARP {
         return None;
     }
     Some(Doubt {

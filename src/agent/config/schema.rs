@@ -15,6 +15,9 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+/// The value of `arp_ignore` with which the kernel answers no request.
+pub const NEVER_ANSWER_ARP: u32 = 8;
+
 pub type Mtu = Ranged<576, 65535>;
 pub type Slot = Ranged<0, 15>;
 type Table = Ranged<1, { u32::MAX }>;

@@ -4,7 +4,7 @@
 use super::pod;
 use crate::sys::lock::{self, Lock};
 use crate::sys::signals::{SignalOrder, Signals};
-use crate::sys::systemd;
+use crate::sys::{Root, systemd};
 use crate::types::{Error, Progress, Result, paths};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -42,18 +42,24 @@ fn try_take(runs_in: RunsIn) -> Result<Option<Turn>> {
 }
 
 /// Says whom this service waits for. Two services on the host itself are a mistake, and an error.
-fn reason_to_wait(runs_in: RunsIn, holder: &str) -> Result<String> {
+fn reason_to_wait(runs_in: RunsIn) -> Result<Option<String>> {
+    let Some(holder) = lock::holder(paths::SERVICE_LOCK) else {
+        let reason =
+            "waiting, because the vendor's agent manages this host; migrate from it, or remove it";
+        let has_rival = runs_in == RunsIn::Pod && pod::vendors_agent_runs(&Root::live());
+        return Ok(has_rival.then(|| reason.into()));
+    };
     if lock::holder(paths::POD_LOCK).is_some() {
-        return Ok(format!(
+        return Ok(Some(format!(
             "waiting, because a pod manages this host, as {holder}; this service takes over once \
              that pod is gone"
-        ));
+        )));
     }
     if runs_in == RunsIn::Pod {
-        return Ok(format!(
+        return Ok(Some(format!(
             "waiting, because the packaged service manages this host, as {holder}; this pod takes \
              over after `rdma-agent uninstall` on the host"
-        ));
+        )));
     }
     Err(
         Error::failed(format!("the service is already running as {holder}"))
@@ -73,9 +79,8 @@ pub fn wait(
         if runs_in == RunsIn::Pod {
             pod::require_host_folders()?;
         }
-        if let Some(holder) = lock::holder(paths::SERVICE_LOCK) {
+        if let Some(reason) = reason_to_wait(runs_in)? {
             last_seen = Some(Instant::now());
-            let reason = reason_to_wait(runs_in, &holder)?;
             if reason != announced {
                 progress.warn(&reason);
                 // Without READY, systemd would end the wait at its timeout.

@@ -18,7 +18,7 @@ pub use tree::Branch;
 
 use super::config::schema;
 use crate::sys::Root;
-use crate::types::{Context, Error, Result};
+use crate::types::{Context, Error, Result, paths};
 use std::path::Path;
 
 impl Topology {
@@ -39,6 +39,13 @@ impl Topology {
         }
         if !wanted.groups.is_empty() {
             groups::apply(&mut topology, &wanted.groups)?;
+        }
+        if topology.locality == Locality::Unknown && root.exists(paths::VENDOR_TOPOLOGY) {
+            // A clone may be another kind of machine, which is no mistake of the operator's.
+            let mut paired = topology.clone();
+            if apply_template(root, &mut paired, paths::VENDOR_TOPOLOGY.as_ref()).is_ok() {
+                return Ok(paired);
+            }
         }
         if topology.locality == Locality::Unknown
             && topology.accelerators().next().is_some()

@@ -81,6 +81,7 @@ fn read_everything(root: &Root) {
     }
     // These two are read by their place on disk, so the trace shows only that they exist.
     let _ = root.bytes(paths::CONFIG);
+    let _ = root.bytes(paths::VENDOR_TOPOLOGY);
     if let Ok(config) = &facts.config
         && let Some(template) = &config.file.topology.template
     {

@@ -9,6 +9,7 @@ mod roce;
 mod timer;
 
 pub use request::PauseRequest;
+pub use timer::start_timers_again;
 
 use crate::agent::config::Config;
 use crate::agent::history::{self, Entry, Kind};
@@ -23,6 +24,8 @@ const PATIENCE: [(&str, f64); 4] = [
     ("Ceph", 7.5),
     ("NCCL from 2.23", 30.0),
 ];
+
+const RETRY_SECONDS: [u64; 7] = [2, 5, 15, 30, 60, 120, 600];
 
 fn lock(progress: &dyn Progress) -> Result<Lock> {
     signals::survive_hangup()?;
@@ -166,15 +169,20 @@ pub fn resume(names: &[String], progress: &dyn Progress) -> Result<Vec<Pause>> {
     }
 }
 
-/// Sleeps until the time that these were paused for is up.
-pub fn wait_until_due(names: &[String]) -> Result<()> {
+/// Resumes these once the time that they were paused for is up. Soon after a boot, our own link may be down.
+pub fn resume_when_due(names: &[String], progress: &dyn Progress) -> Result<Vec<Pause>> {
     let due = recorded(&Root::live(), names)?
         .iter()
         .filter_map(|pause| pause.until)
         .max();
     let left = due.and_then(|due| due.duration_since(jiff::Timestamp::now()).try_into().ok());
-    if let Some(left) = left {
-        std::thread::sleep(left);
+    std::thread::sleep(left.unwrap_or_default());
+    for seconds in RETRY_SECONDS {
+        match resume(names, progress) {
+            Ok(resumed) => return Ok(resumed),
+            Err(error) => progress.warn(&error.message),
+        }
+        std::thread::sleep(Span::seconds(seconds).0);
     }
-    Ok(())
+    resume(names, progress)
 }

@@ -117,7 +117,6 @@ pub struct VendorState {
     pub retirable_hook: Option<PathBuf>,
     /// What belongs to a 1.0.x set-up and must stay, each with the reason.
     pub left_alone: Vec<String>,
-    pub has_topology_file: bool,
     /// Where the configuration that takes precedence comes from, if there is one.
     pub given_origin: Option<String>,
     /// The NICs that run a programmable congestion algorithm.

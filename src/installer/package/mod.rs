@@ -25,10 +25,7 @@ pub use contents::MAX_SIZE;
 pub use dpkg::Dpkg;
 pub use identity::{Architecture, Identity};
 pub use oci::build_image;
-pub use ours::{
-    DYNAMIC_WARNING, IS_STATIC, Manuals, ProgramFile, binary_of, build_ours, own_version,
-    program_files,
-};
+pub use ours::{Manuals, ProgramFile, binary_of, build_ours, own_version, program_files};
 pub use rebuild::rebuild;
 pub use rpm_database::Rpm;
 pub use verified::VerifiedPackage;

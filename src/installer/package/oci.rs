@@ -5,12 +5,12 @@
 
 use super::contents::{BUILD_TIME, Body, SUMMARY};
 use super::identity::Architecture;
-use super::ours::{IS_STATIC, LICENSE};
+use super::ours::LICENSE;
 use super::tarball::Tarball;
 use crate::host::distro::Format;
 use crate::sys::files::{self, EXECUTABLE, PUBLIC};
 use crate::sys::own_copy;
-use crate::types::{Context, Error, Result, Sha256, Version, paths};
+use crate::types::{Context, Result, Sha256, Version, paths};
 use serde_json::{Value, json};
 use std::io;
 use std::path::Path;
@@ -25,12 +25,6 @@ pub struct Image {
 }
 
 pub fn build_image(version: &Version, dir: &Path) -> Result<Image> {
-    if !IS_STATIC {
-        return Err(Error::failed(
-            "this binary is linked dynamically, so it would not start in an image",
-        )
-        .hint("`cargo build --release` in the checkout links statically"));
-    }
     // A tag cannot hold a plus sign.
     let tag = version.number().to_string().replace('+', "_");
     let name = format!("localhost/{}:{tag}", paths::PACKAGE);

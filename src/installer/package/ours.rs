@@ -17,11 +17,6 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
-pub const IS_STATIC: bool = cfg!(target_feature = "crt-static");
-
-pub const DYNAMIC_WARNING: &str = "this binary is linked dynamically, so its package may not run \
-    on older systems; `cargo build --release` in the checkout links statically";
-
 pub(super) static LICENSE: &[u8] = include_bytes!("../../../LICENSE");
 
 const UNIT_FILE: &[u8] = include_bytes!("../../../packaging/rdma_agent.service");
@@ -34,7 +29,7 @@ const DEB_STEPS: [(&str, &str); 4] = [
     (
         "preinst",
         "if [ \"$1\" = upgrade ] && unit_is_ours; then note_unit_state; \
-         else forget_unit_state; fi",
+         else forget_unit_state; fi; [ \"$1\" != upgrade ] || note_vendor",
     ),
     ("postinst", r#"if [ "$1" = configure ]; then activate; fi"#),
     ("prerm", r#"if [ "$1" = remove ]; then deactivate; fi"#),
@@ -47,7 +42,7 @@ const DEB_STEPS: [(&str, &str); 4] = [
 const RPM_STEPS: [(&str, &str); 4] = [
     (
         "prein",
-        r#"if [ "$1" -gt 1 ]; then note_unit_state; else forget_unit_state; fi"#,
+        r#"if [ "$1" -gt 1 ]; then note_unit_state; note_vendor; else forget_unit_state; fi"#,
     ),
     // Only this runs after the old package's removal scripts.
     ("posttrans", "activate"),

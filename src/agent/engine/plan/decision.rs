@@ -79,6 +79,8 @@ pub enum Detail {
     Contested,
     /// Other values are right too, so a pass does not bring back the one from before a change.
     AcceptsOthers,
+    /// The value is as asked for, and cuts the host off once its neighbours have forgotten it.
+    CutsOffLater,
 }
 
 impl Decision {

@@ -31,7 +31,6 @@ pub fn state(
         return Ok(state);
     }
     state.lacks_root = !sys::is_root();
-    state.has_topology_file = systemd::is_running() && files::is_present(paths::TOPOLOGY);
 
     let unit = finished_unit(session, old)?;
     let given = match &choices.config {

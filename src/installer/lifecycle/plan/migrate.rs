@@ -29,14 +29,6 @@ pub fn plan(
     if !new.ours {
         return Ok((migration, None));
     }
-    if vendor.has_topology_file {
-        migration.notes.push(format!(
-            "{} stays until the next boot. If it pairs GPUs with NICs on a VM, copy it to {} \
-             and name it in [topology] template.",
-            paths::TOPOLOGY,
-            paths::CONFIG_DIR
-        ));
-    }
     guard_programmable_algorithm(vendor, choices, &mut migration)?;
 
     let live = vendor.live.as_ref();

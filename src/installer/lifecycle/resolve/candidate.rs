@@ -392,9 +392,6 @@ impl<'a> Candidate<'a> {
             Supply::Nothing => Err(Error::temporary("the installed package changed just now")
                 .hint("run the command again")),
             Supply::ThisBinary => {
-                if !package::IS_STATIC {
-                    session.progress.warn(package::DYNAMIC_WARNING);
-                }
                 files::require_space(dir, ROOM_FOR_OUR_PACKAGE)?;
                 let built = package::build_ours(
                     session.manager.format(),

@@ -163,12 +163,6 @@ impl Builder<'_> {
         record.in_force.clone_from(&self.earlier.in_force);
 
         let own_routes = self.input.own_routes();
-        // A bridge may take this NIC's table along with its address, before it has the gateway too.
-        if own_routes.is_empty()
-            && let Some(last) = self.own_records.iter().find(|old| !old.in_force.is_empty())
-        {
-            record.in_force.clone_from(&last.in_force);
-        }
         let table = self.snapshot.table(self.input.table);
         let mut takers = own_routes.clone();
         let routes = match (table.value(), self.input.shared.failure) {

@@ -92,6 +92,8 @@ impl TableRange {
             if !slots.contains_key(&nic.target.id)
                 && let Some(slot) = self.slot_in_use_by(snapshot, nic)
                 && !self.is_named_by_another(nics, &nic.target.id, slot)
+                // An address that has just moved here still has the rules of the NIC that it left.
+                && nics.iter().all(|other| slots.get(&other.target.id) != Some(&slot))
             {
                 give(&mut slots, nic, slot);
             }

@@ -6,7 +6,7 @@ use crate::agent::config::Config;
 use crate::agent::config::schema;
 use crate::agent::config::setting::SettingId;
 use crate::agent::engine::memory::Memory;
-use crate::agent::engine::plan::decision::{Change, Decision, Expectation};
+use crate::agent::engine::plan::decision::{Change, Decision, Detail, Expectation};
 use crate::agent::engine::plan::nic::Nic;
 use crate::agent::engine::plan::setting::{Captured, Input, Setting};
 use crate::agent::engine::plan::unnumbered::{
@@ -203,6 +203,13 @@ fn plan_all(input: Input, sysctl: Sysctl, wanted: u32, found: u32) -> Decision {
     expected.not_applicable(why)
 }
 
+fn mark_if_never_answering(mut decision: Decision, sysctl: Sysctl, wanted: u32) -> Decision {
+    if sysctl.setting == SettingId::ArpIgnore && wanted == schema::NEVER_ANSWER_ARP {
+        decision.detail = Some(Detail::CutsOffLater);
+    }
+    decision
+}
+
 /// The decisions for `arp_ignore` and `arp_announce` that the host-wide ones do not cover.
 fn plan_own_values(input: Input, nic: &Nic) -> Vec<Decision> {
     let sysctls = &input.snapshot.interface(nic.link.index).sysctls;
@@ -238,9 +245,10 @@ fn plan_own_values(input: Input, nic: &Nic) -> Vec<Decision> {
             continue;
         }
         if wanted != all || found > all {
-            decisions.push(expected.judge(reading, |expected, own| {
+            let decision = expected.judge(reading, |expected, own| {
                 judge_interface(expected, sysctl, wanted, all, *own)
-            }));
+            });
+            decisions.push(mark_if_never_answering(decision, sysctl, wanted));
         }
     }
     decisions
@@ -255,8 +263,9 @@ impl Setting for Arp {
         for (sysctl, wanted) in host_wide(&input.config.base.arp) {
             let reading = input.snapshot.host.sysctls.get(sysctl.file);
             let expected = Expectation::of_host(sysctl.setting, wanted);
-            decisions
-                .push(expected.judge(reading, |_, found| plan_all(input, sysctl, wanted, *found)));
+            let decision =
+                expected.judge(reading, |_, found| plan_all(input, sysctl, wanted, *found));
+            decisions.push(mark_if_never_answering(decision, sysctl, wanted));
         }
         decisions
     }
