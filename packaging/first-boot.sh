@@ -100,7 +100,7 @@ RestartSec=60
 WantedBy=multi-user.target
 END
     rm -f /run/rdma-agent-first-try
-    systemctl -q enable "$unit" && sync -f "$self" /etc && systemctl restart "$unit" || exit
+    systemctl -q --no-reload enable "$unit" && sync -f "$self" /etc && systemctl restart "$unit" || exit
     timeout 120 sh -c "while [ -e $self ] && [ ! -e /run/rdma-agent-first-try ]; do sleep 0.05; done"
     # The network or the mirror may just be late.
     timeout 20 sh -c "while [ -e $self ]; do sleep 0.05; done" && exit

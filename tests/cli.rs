@@ -18,6 +18,16 @@ impl Folder {
         Self(folder)
     }
 
+    fn with_released(path: &str) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        let copy = Command::new("cp")
+            .args(["-r", &format!("{RELEASED}/{path}/.")])
+            .arg(folder.0.path())
+            .status();
+        assert!(copy.unwrap().success());
+        folder
+    }
+
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rdma-agent"));
         command
@@ -214,12 +224,7 @@ fn a_released_configuration_and_a_released_audit_still_open() {
 
 #[test]
 fn a_released_repository_is_still_signed_with_its_keys() {
-    let folder = Folder::with("f", "");
-    let copy = Command::new("cp")
-        .args(["-r", &format!("{RELEASED}/published/.")])
-        .arg(folder.0.path())
-        .status();
-    assert!(copy.unwrap().success());
+    let folder = Folder::with_released("published");
     folder.json("repo refresh site --keys throwaway-keys", 0);
     folder.json("repo rotate site --keys throwaway-keys", 0);
     let offered = folder.json(
@@ -234,12 +239,12 @@ fn a_released_repository_is_still_signed_with_its_keys() {
 
 #[test]
 fn what_release_2_1_published_and_saved_still_opens() {
-    let folder = Folder::with("replies", "gpu000001: @rdma-agent-probe/1|nics=0|end\n");
-    let copy = Command::new("cp")
-        .args(["-r", &format!("{RELEASED}/2.1.0/.")])
-        .arg(folder.0.path())
-        .status();
-    assert!(copy.unwrap().success());
+    let folder = Folder::with_released("2.1.0");
+    fs::write(
+        folder.0.path().join("replies"),
+        "gpu000001: @rdma-agent-probe/1|nics=0|end\n",
+    )
+    .unwrap();
     for command in ["refresh", "rotate"] {
         folder.json(
             &format!("repo {command} published/site --keys published/throwaway-keys"),
@@ -338,4 +343,29 @@ fn logs_come_from_files_folders_and_gzip() {
         let error = folder.error(&format!("doctor --explain {files}"));
         assert!(error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn the_channel_proposal_and_signer_of_release_2_2_still_work() {
+    let folder = Folder::with_released("2.2.0/published");
+    let publisher = "site --keys throwaway-keys";
+    let channel = &folder.json(&format!("repo resume {publisher} stable"), 0)["channel"];
+    assert_eq!(channel["releases"][1]["version"], "1.1.12");
+    for keys in ["throwaway-keys", "holder"] {
+        let line =
+            format!("repo sign proposal.json --keys {keys} --trust site/metadata/2.root.json");
+        let signed = folder
+            .command(&line)
+            .env("PATH", "/usr/bin:/bin")
+            .output()
+            .unwrap();
+        assert!(signed.status.success(), "{signed:?}");
+    }
+    folder.json(&format!("repo publish {publisher} proposal.json"), 0);
+    assert!(folder.0.path().join("site/metadata/3.root.json").exists());
+    let offered = folder.json(
+        "versions --all --repo site --trust site/metadata/1.root.json",
+        0,
+    );
+    assert_eq!(offered["configs"][0], "GPU Server 8/H100");
 }

@@ -14,7 +14,7 @@ from lab.vm import Vm, pair_of_guests
 
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1)
-    parser.addoption("--full", action="store_true", help="slow hosts, 200 kills and 50 power cuts")
+    parser.addoption("--full", action="store_true", help="slow hosts, 200 kills and 100 power cuts")
 
 
 @pytest.fixture

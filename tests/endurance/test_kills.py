@@ -11,12 +11,16 @@ from collections import Counter
 from pathlib import Path
 
 from lab import CONFIG, HERE, NEWER, STATE, UNIT, VERSION, packages
-from lab.changes import GOOD, add_rails, current, is_settled, state
+from lab.changes import GOOD, OLD, add_rails, current, is_settled, state
 from lab.host import eventually
 from lab.packages import by_hash
 
 NEW = GOOD + "[arp]\nfilter = true\n[nic.eth2.routing]\ndestinations = ['10.0.0.0/8']\n"
 HOSTS = 2
+# The share of the kills that hits a channel's timer or a trial's watcher.
+UNATTENDED = 0.15
+LOOK, WATCHER = "rdma-agent-update.service", "rdma-agent-trial.service"
+QUICK_LOOK = "[Service]\nExecStart=\nExecStart=/in/rdma-agent upgrade --unattended --settle 0 --trial 1s\n"
 
 
 class Walk:
@@ -96,6 +100,11 @@ class Walk:
         self.host.sh(f"cp /in/new.toml {CONFIG}; kill -HUP {pid}; sleep {delay:.3f}; kill -KILL {pid}")
         self.host.sh(f"systemctl restart {UNIT}")
         self.kills["reload"] += 1
+        eventually(lambda: is_settled(self.host), 60)
+        # A try that was cut short has been taken back, and the next reload makes another.
+        if current(self.host) == self.old_generation:
+            assert self.state().endswith(self.states["old"].removeprefix(OLD))
+            self.host.sh(f"systemctl reload {UNIT}")
         self.require("new")
 
     def switch_version(self, name, flags=""):
@@ -164,7 +173,7 @@ def processor_seconds(host):
 
 def test_no_kill_leaves_a_host_half_changed(host, request):
     walk = Walk(add_rails(host), random.Random(f"{request.config.getoption('seed')} {host.format}"))
-    count = request.config.getoption("count") // HOSTS
+    count = request.config.getoption("count") * (1 - UNATTENDED) / HOSTS
     began, used = time.monotonic(), processor_seconds(host)
     try:
         while walk.kills.total() < count:
@@ -176,3 +185,69 @@ def test_no_kill_leaves_a_host_half_changed(host, request):
     seconds, used = time.monotonic() - began, processor_seconds(host) - used
     print(f"\n{host.format}: {dict(walk.kills)}")
     print(f"each kill took {seconds / walk.kills.total():.2f} s, and {used / walk.kills.total():.2f} processor seconds")
+
+
+class Unattended:
+    """Kills the units that change a host while nobody is there to run a command again."""
+
+    def __init__(self, host, chance, repository, mirror):
+        self.host, self.chance, self.repository = host, chance, repository
+        self.version, self.kills = VERSION, Counter()
+        self.crashing = by_hash(host, packages.bad(host.format, "crash", seconds=1))
+        host.write(f"/etc/systemd/system/{LOOK}.d/quick.conf", QUICK_LOOK)
+        for unit in (UNIT, WATCHER):
+            host.write(f"/etc/systemd/system/{unit}.d/quick.conf", "[Service]\nRestartSec=100ms\n")
+        host.agent(f"install --channel stable --follow {repository.flags(mirror)} --config /in/good.toml")
+        host.write(
+            "/etc/systemd/system/rdma-agent-update.timer.d/never.conf", "[Timer]\nOnActiveSec=\nOnActiveSec=1d\n"
+        )
+        host.sh("systemctl daemon-reload")
+        self.network = state(host)
+
+    def kill(self, name, unit, within):
+        delay, victims = self.chance.random() * within, self.chance.choice(["main", "all"])
+        self.last = f"{name}, {victims} killed after {delay:.3f} s"
+        is_running = f'[ "$(systemctl show --value -p MainPID {unit})" != 0 ]'
+        self.kills[name] += self.host.succeeds(
+            f"sleep {delay:.3f}; {is_running} && systemctl kill -s KILL --kill-who={victims} {unit}"
+        )
+
+    def require_rest(self):
+        eventually(lambda: not self.host.exists(f"{STATE}/trial.json"), 90)
+        eventually(lambda: self.host.agent("status --json", None).json["pending"] is None, 90)
+        self.host.assert_runs(f"{self.version}-1")
+        assert state(self.host) == self.network
+
+    def follow(self):
+        self.version = NEWER if self.version == VERSION else VERSION
+        self.repository.do("release", "stable", self.version)
+        for _ in range(3):
+            self.host.sh(f"systemctl start --no-block {LOOK}")
+            self.kill("the timer's upgrade", LOOK, 1.2)
+            eventually(lambda: not self.host.unit(LOOK).startswith(("activating", "deactivating")))
+        self.host.sh(f"systemctl start {LOOK}")
+        self.kill("a good release's watcher", WATCHER, 1)
+        self.require_rest()
+
+    def take_back(self):
+        self.host.sh(f"rdma-agent upgrade {self.crashing} --settle 0")
+        self.kill("a bad release's watcher", WATCHER, 2)
+        eventually(lambda: self.host.succeeds(f"! grep -q 'failure.: *null' {STATE}/trial.json"), 60)
+        for _ in range(3):
+            self.kill("the watcher's rollback", WATCHER, 1.5)
+        self.require_rest()
+
+
+def test_no_kill_of_a_timer_or_a_watcher_needs_a_person(host, request, tmp_path, serve):
+    chance = random.Random(f"{request.config.getoption('seed')} {host.format}")
+    repository = packages.Repository(tmp_path, *(packages.ours(host.format, version) for version in (VERSION, NEWER)))
+    repository.do("release", "stable", VERSION)
+    walk = Unattended(add_rails(host), chance, repository, serve(host, repository.dir))
+    try:
+        while walk.kills.total() < request.config.getoption("count") * UNATTENDED / HOSTS:
+            chance.choice([walk.follow, walk.take_back])()
+    except AssertionError:
+        print(f"after {walk.kills.total()} kills; the last was {getattr(walk, 'last', 'none')}")
+        print(host.sh("rdma-agent history | tail -n 20; journalctl -n 60"))
+        raise
+    print(f"\n{host.format}: {dict(walk.kills)}")

@@ -144,8 +144,9 @@ def test_an_upgrade_that_the_release_left_unfinished_is_finished_here(host, rele
     assert "lossy" in host.sh(f"cat {CONFIG}")
 
 
-def test_a_backup_of_the_last_release_is_restored(debian):
-    backup = FORMATS / "1/2.1.0/backup.agent.tar.gz"
+@pytest.mark.parametrize("release", ["2.1.0", "2.2.0"])
+def test_a_backup_of_a_later_release_is_restored(debian, release):
+    backup = FORMATS / "1" / release / "backup.agent.tar.gz"
     roll_back_from(add_rails(debian), backup)
     # Its config.toml is an edit that was rejected, so that is set aside for the text that was in force.
     for now, then in ((CONFIG, f"{STATE}/last-good.toml"), (f"{STATE}/backups/displaced-config.toml", CONFIG)):

@@ -241,3 +241,8 @@ fn look_excused(before: &Ledger) -> Ledger {
 pub fn watched(root: &Root) -> Vec<String> {
     load(root).links.into_keys().collect()
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    state_file::assert_opens_whole::<Ledger>("flaps.json");
+}

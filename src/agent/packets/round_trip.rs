@@ -99,3 +99,8 @@ pub fn compare_with_earlier(paths: &mut [Path]) {
         let _ = state_file::save(paths::RDMA_PEERS, &known);
     }
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    state_file::assert_opens_whole::<Answered>("rdma-peers.json");
+}

@@ -57,3 +57,8 @@ impl Following {
         })
     }
 }
+
+#[test]
+fn every_released_format_opens_whole() {
+    state_file::assert_opens_whole::<Following>("channel.json");
+}

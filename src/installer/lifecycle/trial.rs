@@ -165,6 +165,11 @@ mod tests {
     }
 
     #[test]
+    fn every_released_format_opens_whole() {
+        state_file::assert_opens_whole::<Trial>("trial.json");
+    }
+
+    #[test]
     fn a_hang_just_before_the_end_is_waited_for() {
         assert_eq!(
             ending(|second| (running(second.saturating_sub(90).into()), 0)),

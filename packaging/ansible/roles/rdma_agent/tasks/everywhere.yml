@@ -12,7 +12,7 @@
           {{ [rdma_agent_program] + rdma_agent_command + ['--json']
              + (['--dry-run'] if ansible_check_mode else []) + rdma_agent_options }}
       register: rdma_agent_run
-      when: rdma_agent_status is defined
+      when: rdma_agent_is_up
       check_mode: false
       changed_when: (rdma_agent_run.stdout | default('{}', true) | from_json).steps | default([]) | length > 0
   always:
@@ -22,4 +22,4 @@
 - name: Fail a host that may still have what was to go
   ansible.builtin.fail:
     msg: It cannot be reached. Run the playbook again once it is back.
-  when: "'rdma_agent_down' in group_names"
+  when: not rdma_agent_is_up

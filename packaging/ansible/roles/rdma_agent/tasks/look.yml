@@ -1,4 +1,5 @@
-# Sets rdma_agent_status, and sends the installer if the host's own binary will not do.
+# Learns rdma_agent_status, and sends the installer if the host's own binary will not do.
+# Even a task that is skipped costs the controller time for each host, so the rare ones are in a file of their own.
 - name: Ask the installed binary
   ansible.builtin.command:
     argv: [/usr/bin/rdma-agent, status, --json]
@@ -8,32 +9,6 @@
   failed_when: false
   ignore_unreachable: "{{ rdma_agent_may_be_down | default(false) }}"
 
-- name: Note a host that is down
-  ansible.builtin.group_by:
-    key: rdma_agent_down
-  when: rdma_agent_own is unreachable
-  changed_when: false
-
-- name: Learn how the host stands
-  when: rdma_agent_own is not unreachable
-  block:
-    - name: Choose the binary
-      ansible.builtin.set_fact:
-        rdma_agent_needs_copy: >-
-          {{ rdma_agent_own.rc | default(-1) not in [0, 1] or '"failed_versions"' not in rdma_agent_own.stdout | default('') }}
-
-    - name: Bring the installer
-      ansible.builtin.import_tasks: send.yml
-
-    - name: Ask the installer
-      ansible.builtin.command:
-        argv: ["{{ rdma_agent_copy }}", status, --json]
-      register: rdma_agent_sent
-      when: rdma_agent_needs_copy
-      check_mode: false
-      changed_when: false
-      failed_when: rdma_agent_sent.stdout is not match('{')
-
-    - name: Note the status
-      ansible.builtin.set_fact:
-        rdma_agent_status: "{{ (rdma_agent_sent if rdma_agent_needs_copy else rdma_agent_own).stdout | from_json }}"
+- name: Use the installer instead
+  ansible.builtin.include_tasks: ask_installer.yml
+  when: rdma_agent_needs_copy

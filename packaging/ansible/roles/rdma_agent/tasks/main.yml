@@ -1,12 +1,8 @@
 - name: Bring the host to the version
   block:
-    - name: Bring the installer again after a survey
-      ansible.builtin.import_tasks: send.yml
-      when: rdma_agent_status is defined
-
-    - name: Look at the host
-      ansible.builtin.include_tasks: look.yml
-      when: rdma_agent_status is not defined
+    - name: Look at the host, unless a survey has, or bring the installer again
+      ansible.builtin.include_tasks: "{{ 'send.yml' if rdma_agent_is_up else 'look.yml' }}"
+      when: rdma_agent_needs_copy or not rdma_agent_is_up
 
     - name: Install or upgrade
       ansible.builtin.command:

@@ -4,6 +4,5 @@
     src: "{{ rdma_agent_installer }}"
     dest: "{{ rdma_agent_copy }}"
     mode: "0700"
-  when: rdma_agent_needs_copy
   changed_when: false
   check_mode: false
