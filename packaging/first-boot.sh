@@ -100,11 +100,11 @@ RestartSec=60
 WantedBy=multi-user.target
 END
     rm -f /run/rdma-agent-first-try
-    systemctl -q --no-reload enable "$unit" && sync -f "$self" /etc && systemctl restart "$unit" || exit
+    systemctl -q --no-reload enable "$unit" && sync -f "$self" /etc && systemctl -q restart "$unit" || exit
     timeout 120 sh -c "while [ -e $self ] && [ ! -e /run/rdma-agent-first-try ]; do sleep 0.05; done"
     # The network or the mirror may just be late.
     timeout 20 sh -c "while [ -e $self ]; do sleep 0.05; done" && exit
-    echo "rdma-agent is not installed yet, and is tried in the background: journalctl -u $unit" >&2
+    echo "rdma-agent is not set up yet, and that is tried in the background: journalctl -u $unit" >&2
     exit 75
 fi
 

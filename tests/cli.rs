@@ -369,3 +369,20 @@ fn the_channel_proposal_and_signer_of_release_2_2_still_work() {
     );
     assert_eq!(offered["configs"][0], "GPU Server 8/H100");
 }
+
+#[test]
+fn a_bare_csv_flag_does_not_replace_the_replies_after_it() {
+    let reply = "a: @rdma-agent-probe/1|nics=0|end\n";
+    let folder = Folder::with("replies", reply);
+    assert_eq!(
+        folder
+            .run("fleet report --csv replies replies")
+            .status
+            .code(),
+        Some(2)
+    );
+    assert_eq!(
+        fs::read_to_string(folder.0.path().join("replies")).unwrap(),
+        reply
+    );
+}

@@ -8,6 +8,7 @@ use crate::fleet::changes::Earlier;
 use crate::fleet::{HostVerdict, export};
 use crate::sys::{Root, files};
 use crate::types::{Error, Result, Sha256, text};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -56,6 +57,18 @@ pub fn write_file(context: &Context, path: &Path, content: String) -> Result<()>
     files::write(path, files::PUBLIC, content)
 }
 
+fn holds_replies(path: &Path) -> bool {
+    let is_reply =
+        |line: Vec<u8>| String::from_utf8_lossy(&line).contains(crate::fleet::REPLY_MARK);
+    path.is_file()
+        && files::open(path).is_ok_and(|file| {
+            BufReader::new(file)
+                .split(b'\n')
+                .map_while(std::io::Result::ok)
+                .any(is_reply)
+        })
+}
+
 impl OutputArgs {
     fn prints_csv(&self) -> bool {
         self.csv.as_deref() == Some(Path::new("-"))
@@ -67,6 +80,14 @@ impl OutputArgs {
         if self.prints_csv() && (!self.list.is_empty() || self.differs_from.is_some()) {
             let error = Error::usage("a list of hosts and --csv would both print");
             return Err(error.hint("give --csv a file name"));
+        }
+        // A bare --csv takes the first input for its own file.
+        if let Some(path) = self.csv.as_ref().filter(|path| holds_replies(path)) {
+            let error = Error::usage(format!(
+                "--csv would replace {}, which holds replies of hosts",
+                path.display()
+            ));
+            return Err(error.hint("write --csv - to print it, or name a new file"));
         }
         let mut comparisons = Comparisons::default();
         if let Some(path) = &self.differs_from {

@@ -200,7 +200,10 @@ pub fn draw(page: &mut Page, audit: &Audit, detail: Detail) {
     let unread = hostlist::fold(unread.map(|host| host.host.as_str()));
     if !unread.is_empty() {
         page.gap();
-        page.line(format!("PFC was not compared on {unread:.200}: there is no `dcb` there, and no agent that manages PFC."));
+        page.line(format!(
+            "PFC was not compared on {}: there is no `dcb` there, and no agent that manages PFC.",
+            limits.shorten(&unread)
+        ));
     }
     if let Some(changes) = &audit.changes {
         draw_changes(page, changes, limits);

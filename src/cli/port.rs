@@ -104,8 +104,10 @@ fn pause(context: &Context, request: &PauseRequest) -> Result<Reply> {
 
 fn refuse_unknown_target(targets: &[String]) -> Result<()> {
     let root = Root::live();
-    if let Some(name) = targets.first()
-        && port::recorded(&root, targets)?.is_empty()
+    let is_unknown = |name: &&String| {
+        port::recorded(&root, std::slice::from_ref(name)).is_ok_and(|found| found.is_empty())
+    };
+    if let Some(name) = targets.iter().find(is_unknown)
         && !port::recorded(&root, &[])?.is_empty()
     {
         return Err(Error::failed(format!(

@@ -6,7 +6,7 @@
 use super::context::{Context, Reply};
 use super::page::Page;
 use super::repo_signing::{Repository, reply, verb};
-use super::{first_boot, repo_channels, repo_check, repo_keys};
+use super::{install_line, repo_channels, repo_check, repo_keys};
 use crate::agent::config::warnings;
 use crate::installer::repo::bundle::Bundle;
 use crate::installer::repo::export::Export;
@@ -31,7 +31,7 @@ pub struct AddArgs {
     #[arg(
         long,
         value_name = "URL",
-        default_value = first_boot::EXAMPLE_URL
+        default_value = install_line::EXAMPLE_URL
     )]
     url: String,
 }
@@ -139,7 +139,7 @@ fn add(context: &Context, args: &AddArgs) -> Result<Reply> {
     let first_boot: Vec<_> = added
         .binaries
         .iter()
-        .map(|binary| first_boot::line(&args.url, binary, &added.signing))
+        .map(|binary| install_line::line(&args.url, binary, &added.signing))
         .collect();
     let details = json!({
         "added": added.names,
@@ -152,7 +152,7 @@ fn add(context: &Context, args: &AddArgs) -> Result<Reply> {
         for (binary, line) in added.binaries.iter().zip(&first_boot) {
             page.list(&format!("First boot on {}", binary.architecture), [line]);
         }
-        if let Some(edit) = first_boot::needed_edit(&args.url)
+        if let Some(edit) = install_line::needed_edit(&args.url)
             && !first_boot.is_empty()
         {
             page.line(edit);

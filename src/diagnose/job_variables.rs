@@ -88,7 +88,7 @@ pub fn environment(root: &Root, config: &Config, options: &JobOptions) -> Result
         && npu::is_present(root)
     {
         result.set(&["HCCL_RDMA_TC"], dscp.get() * 4);
-        if let Some(priority) = config.base.qos.roce_priority() {
+        if let Some(priority) = config.base.qos.mapped_roce_priority() {
             result.set(&["HCCL_RDMA_SL"], priority);
         }
     }

@@ -176,14 +176,14 @@ fn reason_to_leave(host: &Host, goal: &Goal) -> Option<String> {
         Goal::Version(target) => target,
     };
     match (target.compare(version), host.details.upgrade) {
-        (_, Some(Upgrade::Interrupted)) => None,
-        (Ordering::Equal, _) => Some("it is already there".into()),
         (Ordering::Greater, _) if !target.is_exact && host.verdict != HostVerdict::Withdrawn => {
             Some(format!(
                 "it is already past it, at {version}; --target ={} takes it down",
                 target.version
             ))
         }
+        (_, Some(Upgrade::Interrupted)) => None,
+        (Ordering::Equal, _) => Some("it is already there".into()),
         (_, Some(Upgrade::Held)) => Some("it is held by its package manager".into()),
         _ => None,
     }

@@ -58,7 +58,9 @@ impl HostVerdict {
                 format!("{start} `sudo {program} doctor`. It names the fault and its remedy.")
             }
             Self::Outdated if program == "rdma-agent" => {
-                format!("{start} `sudo {program} upgrade {target}`.")
+                format!(
+                    "{start} `sudo {program} upgrade {target}`. One that follows a channel does so in its turn."
+                )
             }
             Self::Ahead => format!("{start} `sudo {program} install {target} --allow-downgrade`."),
             Self::Outdated | Self::Absent => format!("{start} `sudo {program} install`."),
@@ -79,10 +81,12 @@ impl std::str::FromStr for Target {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let version = text
-            .trim()
-            .trim_start_matches(['=', ' ', 'v', 'V'])
-            .parse()?;
+        let named = text.trim().trim_start_matches(['=', ' ', 'v', 'V']);
+        // A package spells the pre-release 2.3.0-rc.1 with a tilde.
+        let version = match named.parse() {
+            Ok(crate::types::VersionRequest::Exact(_)) => named.replace('-', "~").parse()?,
+            _ => named.parse()?,
+        };
         Ok(Self {
             version,
             is_exact: text.trim().starts_with('='),
@@ -180,5 +184,16 @@ impl Host {
             facts: Arc::default(),
             details: Arc::default(),
         }
+    }
+}
+
+#[test]
+fn a_pre_release_is_a_target_in_both_spellings_and_can_be_installed_by_its_name() {
+    let installed = Version::of_release(&"2.3.0-rc.1".parse().unwrap());
+    for text in ["2.3.0-rc.1", "=2.3.0~rc.1"] {
+        let target: Target = text.parse().unwrap();
+        assert_eq!(target.compare(&installed), Ordering::Equal);
+        let request: crate::types::VersionRequest = target.version.to_string().parse().unwrap();
+        assert!(request.is_exact() && request.matches(&installed));
     }
 }

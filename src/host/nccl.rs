@@ -52,16 +52,23 @@ fn files_that_set_variables(root: &Root) -> Vec<String> {
     files
 }
 
-/// The value in each line like `NAME=value` or `export NAME="value" # remark`.
+/// The value in each line like `NAME=value` or `export OTHER=1 NAME="value" # remark`.
 pub fn assigned_values(text: &str, name: &str) -> Vec<String> {
     let prefix = format!("{name}=");
     let mut values = Vec::new();
     for line in text.lines() {
-        let assignment = line.trim().trim_start_matches("export").trim_start();
-        if let Some(rest) = assignment.strip_prefix(&prefix) {
-            let value = rest.split(" #").next().unwrap_or_default();
-            values.push(value.trim().trim_matches(['"', '\'']).to_owned());
-        }
+        let words =
+            shlex::Shlex::new(line).take_while(|word| word == "export" || word.contains('='));
+        values
+            .extend(words.filter_map(|word| {
+                Some(word.strip_prefix(&prefix)?.split(';').next()?.to_owned())
+            }));
     }
     values
+}
+
+#[test]
+fn a_line_may_set_several_variables() {
+    let text = "export A=1 B=2\nexport B=0 A='2' # A=9\nA=3; echo A=9\n# A=9\necho A=9\nAB=9";
+    assert_eq!(assigned_values(text, "A"), ["1", "2", "3"]);
 }

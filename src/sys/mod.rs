@@ -1,6 +1,6 @@
 //! The operating system: files, state files, processes, threads, netlink and systemd.
 //!
-//! These are thin tools that know nothing of RDMA or packages. Other modules start processes and
+//! These are thin tools that decide nothing about settings or packages. Other modules start processes and
 //! speak netlink only through them.
 
 pub mod archive;

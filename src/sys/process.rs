@@ -265,6 +265,16 @@ fn kill_group(mut child: Child) -> io::Result<()> {
     Ok(())
 }
 
+/// Starts this program again, with our own output and process group, so that it logs and ends with the service.
+pub fn start_helper(arguments: &[&str]) -> Result<Child> {
+    Command::new("/proc/self/exe")
+        .arg0(crate::types::paths::PACKAGE)
+        .args(arguments)
+        .env_remove("NOTIFY_SOCKET")
+        .spawn()
+        .cannot("start a helper")
+}
+
 fn memory_file() -> io::Result<File> {
     Ok(memfd_create("output", MFdFlags::MFD_CLOEXEC)?.into())
 }

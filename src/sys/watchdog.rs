@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 const FOLDERS: [&str; 3] = [paths::PROGRAM_DIR, paths::STATE_DIR, paths::RUN_DIR];
 const COPY_PREFIX: &str = "watchdog-";
 
-/// Returns once the watchdog has called `announce`, so it is known to run.
+/// Under systemd, this returns once the watchdog has called `announce`, so it is known to run.
 pub fn start(description: &str, arguments: &[&str]) -> Result<()> {
     if !systemd::is_running() {
         return Program::new("/proc/self/exe")

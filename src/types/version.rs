@@ -137,7 +137,7 @@ impl FromStr for VersionRequest {
         {
             return Ok(Self::Package(version));
         }
-        if let Ok(number) = text.parse() {
+        if let Ok(number) = text.replace('~', "-").parse() {
             return Ok(Self::Exact(number));
         }
         // semver reads a bare `1.0` as `^1.0`, which would admit 1.1.

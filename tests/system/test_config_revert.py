@@ -91,3 +91,27 @@ def test_a_revert_to_a_recipe_that_keeps_a_larger_mtu_takes_ours_back(node):
     apply(node, recipe + "link.mtu = 8000\n")
     node.agent("config revert")
     assert mtu(node) == 4200
+
+
+def test_a_revert_reaches_past_a_reinstall(node):
+    before = state(node)
+    node.agent("config apply /in/good.toml")
+    node.agent("uninstall")
+    node.agent("install")
+    node.agent("config revert 1")
+    assert state(node) == before
+
+
+def test_a_rejected_first_configuration_can_be_corrected_and_confirmed(debian):
+    add_rails(debian).sh("for n in 1 2; do ip route add default via 10.$n.0.1 metric 90$n; done")
+    debian.agent("install --config /in/bad.toml", 4)
+    debian.agent("config apply /in/good.toml --confirm-within 1m")
+    debian.agent("config confirm")
+    assert debian.agent("history --json").json["entries"][-1]["outcome"] == "done"
+
+
+def test_an_undo_log_that_cannot_be_read_is_neither_replaced_nor_taken_for_empty(node):
+    node.sh(f"truncate -s 20M {STATE}/originals.jsonl")
+    assert "originals.jsonl" in node.agent("config apply /in/good.toml", 1).err
+    assert "originals.jsonl" in node.agent("uninstall --restore --purge", 5).err
+    assert node.sh(f"stat -c %s {STATE}/originals.jsonl") == str(20 << 20)

@@ -289,3 +289,8 @@ def test_a_host_without_the_agent_is_failed_only_for_a_real_fault(debian):
     debian.sh("for n in 1 2 3; do ip link set peer$n down; done")
     assert settings()["status"] == "fail"
     assert "eth[1-3] link.state" in debian.agent("doctor", 1).out and "eth[1-3]" in debian.agent("check", 1).out
+
+
+def test_a_memlock_fix_that_a_later_file_would_override_is_refused(debian):
+    debian.write("/etc/security/limits.d/memlock.conf", "* - memlock 64\n")
+    assert "limits.d/memlock.conf" in debian.agent("doctor --fix memlock", 1).err

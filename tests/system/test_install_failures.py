@@ -65,6 +65,14 @@ def test_a_rollback_to_a_release_that_does_not_start_keeps_the_one_that_works(ho
     assert host.version() != NEWER_LISTED and host.unit().startswith("active")
 
 
+def test_a_rollback_that_the_package_manager_refuses_keeps_the_present_configuration(node):
+    node.agent(f"upgrade {by_hash(node, packages.ours('deb', NEWER))} --settle 0 --config /in/good.toml")
+    node.write("/etc/dpkg/dpkg.cfg.d/refuse", "pre-invoke=false\n")
+    assert "cannot go back" in node.agent("rollback", 4).err
+    node.assert_runs(NEWER_LISTED)
+    assert node.sh("cat /sys/class/net/eth1/mtu") == "4200" and "4200" in node.sh(f"cat {CONFIG}")
+
+
 def test_a_running_service_is_never_stopped_for_good(debian):
     debian.agent("install")
     debian.write("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", "755")

@@ -41,6 +41,7 @@ def test_a_host_is_paused_by_name_guid_or_lid_and_resumed_from_the_record(simula
         assert "outlast" in port(fabric, f"pause {name}").err
         assert fabric.physical_state(ADMIN, planned) == "Disabled" and "cn41" not in fabric.run(ADMIN, "ibhosts").out
         assert "port 3 of spine" in port(fabric, "list").out and "paused since" in port(fabric, "pause cn41", 1).err
+        assert "cn14" in port(fabric, f"resume {name} cn14", 1).err
         port(fabric, f"resume {name}")
         assert fabric.physical_state(ADMIN, planned) == "Polling" and not port(fabric, "list --json").json["pauses"]
         fabric.retrain(planned)

@@ -2,21 +2,22 @@
 
 use super::gate::{self, Gate};
 use super::generations::{
-    Checkpoint, Generation, Generations, NOTHING, OldFile, Origin, Pending, Phase,
+    Checkpoint, FileContent, Generation, Generations, NOTHING, Origin, Pending, Phase,
 };
 use super::machine::{ASKED_FOR, Event, REVERTED, pending_error};
 use super::runner::{Changed, Proposal, Runner, undecided_by};
-use super::{file, record};
+use super::{file, record, undo};
 use crate::agent::config::Config;
 use crate::agent::engine::options::Options;
 use crate::agent::engine::overwritten::plan_undo;
 use crate::agent::engine::pass;
 use crate::agent::engine::report::{Action, Item, Published};
 use crate::agent::engine::undo::Undo;
+use crate::agent::engine::undo_log;
 use crate::agent::history::{self, Kind};
 use crate::agent::packets::Peer;
 use crate::host;
-use crate::sys::{Root, systemd};
+use crate::sys::{Root, files, systemd};
 use crate::types::{Error, Progress, Result, Span, paths, text};
 
 const LONGEST_CONFIRMATION: Span = Span::seconds(7 * 24 * 3600);
@@ -58,6 +59,15 @@ impl<'a> Terms<'a> {
         let over = runner.tick()?;
         Ok((runner, over))
     }
+}
+
+/// For a first install: the next configuration is judged against a host that has none.
+pub fn leave_generation() -> Result<()> {
+    let all = record::recover(&Root::live());
+    if let (Some(current), None) = (all.current, &all.pending) {
+        undo_log::replace(&undo::closed(&all, undo_log::load(), current))?;
+    }
+    files::remove(paths::LAST_GOOD_CONFIG)
 }
 
 /// For a change of package, which the watchdog's revert would run into.
@@ -108,7 +118,7 @@ pub fn change_of(
     origin: Origin,
     phase: Phase,
     [old, new]: [Generation; 2],
-    old_file: OldFile,
+    old_file: FileContent,
 ) -> Pending {
     Pending {
         phase,
@@ -141,10 +151,10 @@ pub fn propose(
     let (mut new_file, mut old_file) = (file::of(&new), file::read()?);
     if file::holds(&new.text) && new.link.is_none() {
         file::describe(&mut new);
-        new_file = OldFile::LeftAlone;
+        new_file = FileContent::LeftAlone;
     }
     if terms.origin == Origin::Reload {
-        (new_file, old_file) = (OldFile::LeftAlone, OldFile::LeftAlone);
+        (new_file, old_file) = (FileContent::LeftAlone, FileContent::LeftAlone);
     }
     let disrupt = terms.disrupt || config.file.service.allow_disruption;
     let mut options = Options {
@@ -187,7 +197,7 @@ pub fn propose(
         // No job was in the way just now, and one that starts meanwhile must not get half a change.
         options.disrupt = true;
     }
-    if new_file != OldFile::LeftAlone {
+    if new_file != FileContent::LeftAlone {
         file::require_writable()?;
     }
     if terms.verify.is_some_and(<[Peer]>::is_empty)
@@ -317,7 +327,7 @@ pub fn revert(wanted: Option<u32>, terms: Terms) -> Result<Changed> {
     let (mut runner, over) = terms.open()?;
     let is_meant = |change: &Pending| wanted.is_none_or(|number| number == change.old.number);
     let mut undone =
-        over.filter(|change| change.old_file != OldFile::LeftAlone && is_meant(change));
+        over.filter(|change| change.old_file != FileContent::LeftAlone && is_meant(change));
     if let Some(pending) = runner.all.pending.clone().filter(is_meant) {
         // An unconfirmed change has no gate and waits for no job, since its watchdog would not either.
         if terms.may_write {
@@ -387,7 +397,7 @@ pub fn take_back(
         return Ok(());
     }
     let old_file = if old.number == NOTHING {
-        OldFile::Absent
+        FileContent::Absent
     } else {
         file::of(&old)
     };

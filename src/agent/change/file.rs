@@ -1,6 +1,6 @@
 //! Reads, replaces and restores config.toml. It loses no text of a person's, nor the file's mode, owner or ACL.
 
-use super::generations::{Generation, Generations, OldFile};
+use super::generations::{FileContent, Generation, Generations};
 use super::record;
 use crate::agent::config::{self, Config};
 use crate::sys::{Root, files};
@@ -13,17 +13,17 @@ const READ_BY_ALL: u32 = 0o004;
 const ACL: &str = "system.posix_acl_access";
 const LARGEST_ATTRIBUTE: usize = 1 << 16;
 
-/// The file as it is now, in the form that `restore` takes.
-pub fn read() -> Result<OldFile> {
+/// The file as it is now, in the form that `put` takes.
+pub fn read() -> Result<FileContent> {
     if !files::is_present(paths::CONFIG) {
-        return Ok(OldFile::Absent);
+        return Ok(FileContent::Absent);
     }
     if let Ok(target) = std::fs::read_link(paths::CONFIG) {
-        return Ok(OldFile::Link(target));
+        return Ok(FileContent::Link(target));
     }
     match String::from_utf8(files::read(paths::CONFIG, config::MAX_FILE)?) {
-        Ok(text) => Ok(OldFile::Text(text)),
-        Err(error) => Ok(OldFile::Bytes(error.into_bytes())),
+        Ok(text) => Ok(FileContent::Text(text)),
+        Err(error) => Ok(FileContent::Bytes(error.into_bytes())),
     }
 }
 
@@ -46,7 +46,7 @@ pub fn describe(generation: &mut Generation) {
 }
 
 /// What the file is to be while that generation is in force. Its link comes back if that still leads to its text.
-pub fn of(generation: &Generation) -> OldFile {
+pub fn of(generation: &Generation) -> FileContent {
     let leads_there = |target: &&Path| {
         Config::load(
             &Root::live(),
@@ -55,8 +55,8 @@ pub fn of(generation: &Generation) -> OldFile {
         .is_ok_and(|file| generation.says_the_same(&file))
     };
     match generation.link.as_deref().filter(leads_there) {
-        Some(target) => OldFile::Link(target.into()),
-        None => OldFile::Text(generation.text.clone()),
+        Some(target) => FileContent::Link(target.into()),
+        None => FileContent::Text(generation.text.clone()),
     }
 }
 
@@ -162,19 +162,19 @@ fn write(bytes: &[u8], all: &Generations) -> Result<()> {
 }
 
 /// A file that is right already needs no write, which might fail.
-pub fn put(wanted: &OldFile, all: &Generations, progress: &dyn Progress) -> Result<()> {
-    if *wanted == OldFile::LeftAlone || read().is_ok_and(|found| found == *wanted) {
+pub fn put(wanted: &FileContent, all: &Generations, progress: &dyn Progress) -> Result<()> {
+    if *wanted == FileContent::LeftAlone || read().is_ok_and(|found| found == *wanted) {
         return Ok(());
     }
     keep_what_would_be_lost(all, progress)?;
     match wanted {
-        OldFile::Text(text) => write(text.as_bytes(), all),
-        OldFile::Bytes(bytes) => write(bytes, all),
-        OldFile::Link(target) => files::replace_with_link(paths::CONFIG.as_ref(), target),
-        OldFile::Absent => {
+        FileContent::Text(text) => write(text.as_bytes(), all),
+        FileContent::Bytes(bytes) => write(bytes, all),
+        FileContent::Link(target) => files::replace_with_link(paths::CONFIG.as_ref(), target),
+        FileContent::Absent => {
             files::remove(paths::CONFIG).map(|()| files::remove_if_empty(&[paths::CONFIG_DIR]))
         }
-        OldFile::LeftAlone => Ok(()),
+        FileContent::LeftAlone => Ok(()),
     }
 }
 
@@ -184,7 +184,7 @@ pub fn write_first(text: &str, progress: &dyn Progress) -> Result<()> {
         return Ok(());
     }
     put(
-        &OldFile::Text(text.into()),
+        &FileContent::Text(text.into()),
         &record::recover(&Root::live()),
         progress,
     )

@@ -63,10 +63,10 @@ impl Generation {
     }
 }
 
-/// What config.toml is to hold once a change has been taken back.
+/// What config.toml is to hold, during a change or once that has been taken back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum OldFile {
+pub enum FileContent {
     Absent,
     Text(String),
     /// A file that is not UTF-8.
@@ -110,7 +110,7 @@ pub struct Pending {
     pub boot_id: String,
     pub new: Generation,
     pub old: Generation,
-    pub old_file: OldFile,
+    pub old_file: FileContent,
     /// Those that lead back to `old`, the newest first.
     pub checkpoints: Vec<Checkpoint>,
 }
@@ -272,8 +272,16 @@ impl Generations {
     pub fn left_for(&self, target: &Generation) -> Vec<u32> {
         let mut shared = Vec::from_iter(self.lineage(target.parent).map(|kept| kept.number));
         shared.push(target.number);
-        let numbers = self.lineage(self.current).map(|kept| kept.number);
-        numbers.filter(|number| !shared.contains(number)).collect()
+        let mut left = Vec::from_iter(self.lineage(self.current).map(|kept| kept.number));
+        // A reinstall starts a new lineage, on top of what the earlier ones have written.
+        let is_of_earlier_install = target.number != NOTHING
+            && self.find(target.number).is_some()
+            && !left.iter().any(|number| shared.contains(number));
+        if is_of_earlier_install {
+            left = self.kept.iter().rev().map(|kept| kept.number).collect();
+        }
+        left.retain(|number| *number != NOTHING && !shared.contains(number));
+        left
     }
 
     /// The generation that has this text, the nearest in the lineage first.

@@ -1,6 +1,6 @@
 //! Decides every change of the configuration. This module is pure; docs/architecture.md has its table.
 
-use super::generations::{Clock, Generations, OldFile, Origin, Pending, Phase, Rejected};
+use super::generations::{Clock, FileContent, Generations, Origin, Pending, Phase, Rejected};
 use crate::agent::history::{Entry, Kind};
 use crate::types::{Error, Result, Sha256, paths};
 
@@ -184,7 +184,7 @@ fn finish(
     failures: &[String],
     clock: &Clock,
 ) -> Vec<Effect> {
-    let is_an_edit = change.old_file == OldFile::LeftAlone;
+    let is_an_edit = change.old_file == FileContent::LeftAlone;
     if file == Some(change.new.digest) && change.new.digest != change.old.digest {
         let reason = format!("{} was tried and taken back: {reason}", paths::CONFIG);
         all.rejected = Some(Rejected {

@@ -18,7 +18,9 @@ mod runner;
 mod tests;
 mod undo;
 
-pub use command::{Terms, apply, confirm, refuse_while_pending, return_to, revert, take_back};
+pub use command::{
+    Terms, apply, confirm, leave_generation, refuse_while_pending, return_to, revert, take_back,
+};
 pub use file::{is_private, keep_edit, write_first};
 pub use gate::{baseline, pings};
 pub use in_force::{FileState, InForce};

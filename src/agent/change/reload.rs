@@ -2,7 +2,7 @@
 
 use super::command::{Terms, change_of, propose};
 use super::gate::{self, Gate};
-use super::generations::{NOTHING, OldFile, Origin, Phase};
+use super::generations::{FileContent, NOTHING, Origin, Phase};
 use super::machine::Event;
 use super::runner::{Proposal, Runner};
 use super::{file, record, undo};
@@ -90,7 +90,13 @@ fn keep_unproven(runner: &mut Runner, file: &Config) -> Result<()> {
     let old = runner.all.or_nothing(runner.all.current, file, new.time)?;
     runner.run(
         Event::Propose(
-            change_of(Origin::Boot, Phase::Trying, [old, new], OldFile::LeftAlone).into(),
+            change_of(
+                Origin::Boot,
+                Phase::Trying,
+                [old, new],
+                FileContent::LeftAlone,
+            )
+            .into(),
         ),
         None,
     )
@@ -172,7 +178,7 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
         before.pings = before.pings.run();
         let proposal = Proposal {
             config,
-            file: OldFile::LeftAlone,
+            file: FileContent::LeftAlone,
             undo: Vec::new(),
             options: Options {
                 is_gated: true,
@@ -188,7 +194,9 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
             let phase = Phase::GoingBack {
                 reason: error.message,
             };
-            Event::Propose(change_of(Origin::Boot, phase, [old, new], OldFile::LeftAlone).into())
+            Event::Propose(
+                change_of(Origin::Boot, phase, [old, new], FileContent::LeftAlone).into(),
+            )
         });
         return runner.run(event, None);
     }

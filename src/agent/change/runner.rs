@@ -1,7 +1,7 @@
 //! Carries out the machine's effects, and answers it with what became of them.
 
 use super::gate::Gate;
-use super::generations::{Generation, Generations, NOTHING, OldFile, Origin, Pending, Phase};
+use super::generations::{FileContent, Generation, Generations, NOTHING, Origin, Pending, Phase};
 use super::health::{Fault, Health};
 use super::machine::{self, Effect, Event};
 use super::{file, record, undo};
@@ -35,7 +35,7 @@ pub struct Changed {
 /// What the effects of a proposal need.
 pub struct Proposal<'a> {
     pub config: Config,
-    pub file: OldFile,
+    pub file: FileContent,
     /// What a revert puts back before its pass.
     pub undo: Vec<Overwritten>,
     pub options: Options,

@@ -1,7 +1,7 @@
 //! The machine's table, and its properties on a simulated host that fails, dies and boots.
 
 use super::generations::{
-    Checkpoint, Clock, Generation, Generations, OldFile, Origin, Pending, Phase,
+    Checkpoint, Clock, FileContent, Generation, Generations, Origin, Pending, Phase,
 };
 use super::machine::{Effect, Event, next};
 use super::undo;
@@ -46,9 +46,9 @@ fn change(all: &Generations, new: Generation, origin: Origin, clock: &Clock) -> 
         new,
         old: all.current().unwrap().clone(),
         old_file: if matches!(origin, Origin::Reload | Origin::Boot) {
-            OldFile::LeftAlone
+            FileContent::LeftAlone
         } else {
-            OldFile::Absent
+            FileContent::Absent
         },
         checkpoints: Vec::new(),
     }
@@ -392,6 +392,21 @@ fn the_way_back_skips_a_generation_that_was_already_left() {
         [1, 2, 3, 4].map(left_for),
         [vec![4, 2], vec![4], vec![4], vec![]]
     );
+}
+
+#[test]
+fn the_way_back_past_a_reinstall_leaves_the_later_generations_of_both_installs() {
+    let mut all = with_generations(3);
+    all.current = None;
+    all.commit(generation(&all, 9000));
+    assert_eq!(all.left_for(all.find(1).unwrap()), [4, 3, 2]);
+    let nothing = all
+        .or_nothing(None, &config(9000), Timestamp::UNIX_EPOCH)
+        .unwrap();
+    assert_eq!(all.left_for(&nothing), [4]);
+    // What follows a rejected first configuration is no revert.
+    all.commit(nothing);
+    assert!(all.left_for(&generation(&all, 4200)).is_empty());
 }
 
 #[test]

@@ -117,6 +117,13 @@ impl Config {
         limits::check(&written, &source)?;
         let alone: File = toml::from_str(text).map_err(|error| source.explain(&error))?;
         let mut typed = serde_json::to_value(&alone).unwrap_or_default();
+        if let Some(key) = tree::list_for_table(&written, &typed) {
+            let cause = format!(
+                "this is a section, and no list; write [{}] above its keys",
+                key.join(".")
+            );
+            return Err(source.at_key(&key, &cause));
+        }
         let mut recipe = Map::new().into();
         if let Some(name) = &alone.recipe {
             let found = recipes::find(name).map_err(|cause| source.at_key(&["recipe"], &cause))?;
@@ -278,6 +285,20 @@ impl Config {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_in_place_of_a_section_is_refused() {
+        for line in [
+            "link = [9000]",
+            "link = []",
+            "nic.eth1.link = []",
+            "nic.eth1 = []",
+            "service = []",
+        ] {
+            let error = Config::parse(&format!("recipe = 'lossless'\n{line}"), None).unwrap_err();
+            assert!(error.message.contains("no list"), "{line}: {error}");
+        }
+    }
 
     #[test]
     fn a_nic_overrides_the_file_which_overrides_the_recipe() {

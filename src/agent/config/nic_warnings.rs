@@ -55,12 +55,6 @@ fn mapped_priority(qos: &Qos, dscp: Dscp) -> Option<u8> {
     Some(priority.byte())
 }
 
-/// The priority that RoCE traffic ends up on, if the configuration decides that.
-fn roce_priority(qos: &Qos) -> Option<u8> {
-    let mapped = qos.dscp.and_then(|dscp| mapped_priority(qos, dscp));
-    mapped.or(qos.roce_priority())
-}
-
 /// The priority that congestion notices end up on, if the configuration decides that.
 fn cnp_priority(settings: &NicSettings) -> Option<u8> {
     let named = settings.congestion.cnp_priority.map(Priority::byte);
@@ -92,7 +86,7 @@ fn mtu_just_too_small(settings: &NicSettings) -> Option<Doubt> {
 
 fn pfc_misses_roce(settings: &NicSettings) -> Option<Doubt> {
     let pfc = settings.qos.pfc.as_ref()?;
-    let roce = roce_priority(&settings.qos)?;
+    let roce = settings.qos.mapped_roce_priority()?;
     if pfc.is_empty() || has(pfc, roce) {
         return None;
     }
@@ -170,7 +164,7 @@ fn switch_may_override(settings: &NicSettings) -> Option<Doubt> {
 
 fn roce_has_no_bandwidth(settings: &NicSettings) -> Option<Doubt> {
     let ets = settings.qos.ets.as_ref()?;
-    let priority = usize::from(roce_priority(&settings.qos)?);
+    let priority = usize::from(settings.qos.mapped_roce_priority()?);
     let class = match ets.prio_tc {
         Some(classes) => usize::from(classes[priority].byte()),
         None => priority,
@@ -201,7 +195,7 @@ fn always_marked_as_congested(settings: &NicSettings) -> Option<Doubt> {
 
 fn dcqcn_misses_roce(settings: &NicSettings) -> Option<Doubt> {
     let priorities = settings.congestion.priorities.as_ref()?;
-    let roce = roce_priority(&settings.qos)?;
+    let roce = settings.qos.mapped_roce_priority()?;
     if priorities.is_empty() || has(priorities, roce) {
         return None;
     }
@@ -231,7 +225,7 @@ fn cnps_share_the_roce_dscp(settings: &NicSettings) -> Option<Doubt> {
 }
 
 fn cnps_are_paused_with_roce(settings: &NicSettings) -> Option<Doubt> {
-    let roce = roce_priority(&settings.qos)?;
+    let roce = settings.qos.mapped_roce_priority()?;
     let is_paused = has(settings.qos.pfc.as_ref()?, roce);
     if !is_paused || cnp_priority(settings)? != roce {
         return None;

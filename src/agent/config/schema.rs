@@ -276,7 +276,18 @@ impl Qos {
         Some(priorities.iter().map(|priority| 1 << priority.byte()).sum())
     }
 
-    /// The priority that RoCE traffic runs on.
+    /// The priority that RoCE traffic ends up on, since `dscp_map` outranks every other key.
+    pub fn mapped_roce_priority(&self) -> Option<u8> {
+        let mapped = self.dscp.and_then(|dscp| {
+            self.dscp_map
+                .get(&super::values::Number(dscp.byte().into()))
+        });
+        mapped
+            .map(|priority| priority.byte())
+            .or(self.roce_priority())
+    }
+
+    /// The priority that is meant for RoCE traffic.
     pub fn roce_priority(&self) -> Option<u8> {
         self.priority
             .map(Priority::byte)

@@ -55,6 +55,16 @@ pub fn nested(values: &BTreeMap<String, Value>) -> Value {
     tree
 }
 
+/// The key of a list in `written` that stands for a table of `typed`, as serde allows.
+pub fn list_for_table<'a>(written: &'a Value, typed: &Value) -> Option<Vec<&'a str>> {
+    if written.is_array() && typed.is_object() {
+        return Some(Vec::new());
+    }
+    written.as_object()?.iter().find_map(|(key, value)| {
+        list_for_table(value, &typed[key]).map(|rest| [vec![key.as_str()], rest].concat())
+    })
+}
+
 /// Gives each word in `written` the letter case that it has in `typed`.
 pub fn respell(written: &mut Value, typed: &Value) {
     match (written, typed) {

@@ -41,6 +41,7 @@ pub fn of(config: &Config) -> Vec<Warning> {
         let mut own = for_settings(&settings);
         own.retain(|warning| !shared.contains(warning));
         own.extend(clash_of_sections(&settings));
+        own.extend(host_wide_in_section(&config.written["nic"][pattern]));
         own.extend(excluded_section(&config.file.nics, pattern));
         for warning in own {
             let nic = Some(pattern.clone());
@@ -122,18 +123,16 @@ fn expect_against_include(nics: &Nics) -> Option<Warning> {
 fn too_few_tables(config: &Config) -> Option<Warning> {
     let file = &config.file;
     let expected = file.nics.expect?.get();
-    let [first, last] = file.routing.tables.map(|table| table.get());
-    // A NIC that adopts a table needs none from our range.
-    let adopts_tables = file.nic.values().any(|nic| nic.routing.table.is_some());
-    let manages_routing = config.base.manages(SettingId::Routes);
-    let tables = last.saturating_sub(first).saturating_add(1);
-    if tables >= expected || adopts_tables || !manages_routing {
+    let room = |[first, last]: [u32; 2]| last.saturating_sub(first).saturating_add(1);
+    let tables = room(file.routing.tables.map(|table| table.get()))
+        .min(room(file.routing.priorities.map(u32::from)));
+    if tables >= expected || !config.base.manages(SettingId::Routes) {
         return None;
     }
     Some(warning(
         "routing.tables",
         format!("the range has room for {tables} of the {expected} NICs that are expected"),
-        "widen it, since each NIC needs a table of its own",
+        "widen tables and priorities, since each NIC needs one of each",
     ))
 }
 
@@ -144,6 +143,15 @@ fn clash_of_sections(settings: &NicSettings) -> Option<Warning> {
         section,
         cause,
         "this comes about together with another section that matches the NIC; change one of them",
+    ))
+}
+
+fn host_wide_in_section(written: &serde_json::Value) -> Option<Warning> {
+    written["arp"].get("host_wide")?;
+    Some(warning(
+        "arp.host_wide",
+        "it has no effect here".into(),
+        "move it to [arp]",
     ))
 }
 
@@ -291,6 +299,12 @@ mod tests {
         assert_warns("nics.include", &management, &allowed);
         let tables = |last: u32| format!("nics.expect=8;routing.tables=[100,{last}]");
         assert_warns("routing.tables", &tables(106), &tables(107));
+        let priorities = |last| tables(last).replace("tables", "priorities");
+        assert_warns("routing.tables", &priorities(106), &priorities(107));
+        assert_eq!(
+            warned("nic.eth1.arp.host_wide=false"),
+            ["eth1 arp.host_wide"]
+        );
     }
 
     #[test]

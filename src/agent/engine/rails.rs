@@ -42,7 +42,7 @@ fn rail_of(snapshot: &Snapshot, shared: &SharedRoutes, nic: &Nic) -> Rail {
         addresses: snapshot.network.addresses_of(nic.link.index),
         gateways,
         traffic_class: qos.tos(),
-        priority: qos.roce_priority(),
+        priority: qos.mapped_roce_priority(),
         pfc: (qos.pfc.as_ref()).map(|all| all.iter().map(|priority| priority.byte()).collect()),
         ports: nic.port_names(),
         has_verbs: nic.is_roce() || (nic.link.infiniband && !nic.target.rdma.is_empty()),

@@ -174,6 +174,7 @@ pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
 /// Takes the locks, goes on past errors, and returns them. The log is deleted only if there was none.
 /// The lines of a NIC that a pod holds stay for a later try.
 pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> {
+    undo_log::require_readable()?;
     let _locks = [Lane::Tools, Lane::Kernel].map(|lane| execute::lock_if_possible(lane, progress));
     let mut undo = Undo::new(config)?;
     let (mut held, here): (Vec<_>, Vec<_>) = undo

@@ -8,7 +8,7 @@ use super::plan::{Decision, Plan, Verdict};
 use crate::agent::clone::claim_state;
 use crate::host::machine;
 use crate::sys::{Root, files, state_file};
-use crate::types::{Result, paths};
+use crate::types::{Error, Result, paths};
 
 /// The oldest comes first.
 pub fn load() -> Vec<Overwritten> {
@@ -18,7 +18,19 @@ pub fn load() -> Vec<Overwritten> {
     state_file::records(&Root::live(), paths::ORIGINALS)
 }
 
+/// `load` gives no lines for a log that cannot be read, so this comes before anything that would lose them.
+pub fn require_readable() -> Result<()> {
+    match Root::live().bytes(paths::ORIGINALS) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            let message = format!("cannot read {}: {error}", paths::ORIGINALS);
+            Err(Error::failed(message).hint("repair it, or delete it to give up the old values"))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub fn replace(lines: &[Overwritten]) -> Result<()> {
+    require_readable()?;
     if load() == lines && !lines.is_empty() {
         return Ok(());
     }

@@ -96,7 +96,8 @@ pub fn compare_with_earlier(paths: &mut [Path]) {
     }
     if known != stored && sys::is_root() && files::is_present(paths::STATE_DIR) {
         // Without the file, a later silence is still a warning.
-        let _ = state_file::save(paths::RDMA_PEERS, &known);
+        let _ = crate::agent::clone::claim_state()
+            .and_then(|()| state_file::save(paths::RDMA_PEERS, &known));
     }
 }
 

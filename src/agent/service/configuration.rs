@@ -8,10 +8,9 @@ use crate::agent::change::{self, FileState, InForce, Stamp};
 use crate::agent::config::Config;
 use crate::agent::engine::report::{Action, Item, Report};
 use crate::sys::{Root, lock};
-use crate::types::{Context, Progress, Result, Status, paths};
-use std::os::unix::process::CommandExt;
+use crate::types::{Progress, Result, Status, paths};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -171,14 +170,7 @@ impl<'a> Configuration<'a> {
             return;
         };
         self.next_helper = Instant::now() + PAUSE_BETWEEN_HELPERS;
-        let mut command = Command::new("/proc/self/exe");
-        match command
-            .arg0(paths::PACKAGE)
-            .args(["config", job])
-            .env_remove("NOTIFY_SOCKET")
-            .spawn()
-            .cannot("start a helper")
-        {
+        match crate::sys::process::start_helper(&["config", job]) {
             Ok(child) => self.helper = Some((job, child)),
             Err(error) => self.progress.warn(&error.message),
         }

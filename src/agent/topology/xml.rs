@@ -178,7 +178,7 @@ fn pci_elements(branches: &[Branch]) -> Vec<String> {
     lines
 }
 
-/// The functions of one card share its link, so they go under the first, as in NCCL's own dumps.
+/// The functions of one card share its link, so only the first is listed, as in NCCL's own dumps.
 fn device_element(device: &Device, siblings: &[Branch]) -> Vec<String> {
     let mut card = Vec::new();
     for sibling in siblings {

@@ -1,7 +1,7 @@
 //! Gathers a support bundle: every file that the read-only commands look at, and the output of
 //! some programs. It runs those programs, and writes nothing but the bundle.
 //!
-//! The list of files is traced from the commands themselves, so it cannot fall behind them.
+//! The list of files is traced from the code that `read_everything` calls.
 
 use super::excerpt;
 use super::{HostFacts, examine, secrets::Redactor};
@@ -79,7 +79,7 @@ fn read_everything(root: &Root) {
     for file in EXTRA_FILES {
         let _ = root.bytes(file);
     }
-    // These two are read by their place on disk, so the trace shows only that they exist.
+    // These are read by their place on disk, so the trace shows only that they exist.
     let _ = root.bytes(paths::CONFIG);
     let _ = root.bytes(paths::VENDOR_TOPOLOGY);
     if let Ok(config) = &facts.config
@@ -91,6 +91,8 @@ fn read_everything(root: &Root) {
     let _ = Cloud::identify(root);
     let _ = host::architecture(root);
     let _ = Journal::load(root);
+    let _ = root.bytes(paths::TRIAL);
+    let _ = root.bytes(paths::CHANNEL);
     let _ = history::read(root);
     let _ = storage::lnet::check(root, None, None);
     let _ = storage::ceph::check(root, None, None);

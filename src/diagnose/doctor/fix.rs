@@ -5,6 +5,7 @@
 use super::checks::acs::{self, AcsState};
 use super::checks::governor::{self, CPUS, FILE, WANTED};
 use super::{HostFacts, examine, read};
+use crate::host::memlock;
 use crate::host::{pci, rdma};
 use crate::sys::{files, systemd};
 use crate::types::{Context, Error, Result, Status, paths, text};
@@ -125,6 +126,24 @@ fn plan_governor(facts: &HostFacts) -> Result<Vec<FixStep>> {
 }
 
 fn plan_memlock(facts: &HostFacts) -> Result<Vec<FixStep>> {
+    for (setting, ours) in [
+        (memlock::of_logins(facts.root, "soft"), paths::LOGIN_LIMITS),
+        (memlock::of_logins(facts.root, "hard"), paths::LOGIN_LIMITS),
+        (memlock::of_services(facts.root), paths::SERVICE_LIMITS),
+    ] {
+        let is_read_later = |file: &Path| {
+            file.parent().and_then(Path::extension) == Some("d".as_ref())
+                && file.file_name() > Path::new(ours).file_name()
+        };
+        if let Some(setting) =
+            setting.filter(|it| !memlock::is_unlimited(&it.value) && is_read_later(&it.file))
+        {
+            return Err(
+                Error::failed(format!("the limit {setting} would override ours"))
+                    .hint("raise or delete it there"),
+            );
+        }
+    }
     let mut steps = Vec::new();
     steps.extend(plan_file(facts, paths::LOGIN_LIMITS, LOGIN_LIMITS)?);
     if let Some(step) = plan_file(facts, paths::SERVICE_LIMITS, SERVICE_LIMITS)? {

@@ -143,7 +143,10 @@ impl Case<'_> {
     fn cause(&self, port: usize, fault: PortFault) -> String {
         let (nic, usual_mtu) = (self.inquiry.nics[port], self.inquiry.usual_mtu);
         let failed = self.failed_edges(port, fault).filter_map(|edge| edge.path);
-        let paths: Vec<&Path> = failed.chain(self.inquiry.gateways[port]).collect();
+        // A gateway may limit or re-mark pings to itself.
+        let gateway = self.inquiry.gateways[port]
+            .filter(|_| !matches!(fault, PortFault::Loss | PortFault::DscpChanged));
+        let paths: Vec<&Path> = failed.chain(gateway).collect();
         match fault {
             PortFault::NoLink => nic.state.fault().unwrap_or_default().into(),
             PortFault::OtherMtu => format!("its MTU is {}, and others have {usual_mtu}", nic.mtu),

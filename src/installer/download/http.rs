@@ -182,7 +182,7 @@ impl Downloader {
             .headers()
             .get(header::RETRY_AFTER)
             .and_then(|value| pause_in(value.to_str().ok()?));
-        if let Some(pause) = asked.filter(|_| is_passing(status)) {
+        if let Some(pause) = asked.filter(|_| is_temporary(status)) {
             self.resting()
                 .insert(url.origin(), (Instant::now() + pause, status));
         }
@@ -332,7 +332,7 @@ async fn read_metadata_reply(url: &Url, response: Response) -> Result<String> {
     let status = response.status();
     if !status.is_success() {
         let message = format!("{name} answered {status}");
-        if is_passing(status) {
+        if is_temporary(status) {
             return Err(Error::temporary(message));
         }
         return Err(Error::failed(message));
@@ -422,14 +422,14 @@ fn too_slow(url: &Url, cause: &str) -> Error {
 
 fn status_error(url: &Url, status: StatusCode) -> Error {
     let message = format!("cannot fetch {}: the server answered {status}", masked(url));
-    if is_passing(status) {
+    if is_temporary(status) {
         return Error::temporary(message).hint("try again later");
     }
     Error::failed(message).hint("check the address and its credentials; a private mirror may want --client-cert or --credential-helper")
 }
 
 /// Whether the server may answer otherwise in a moment.
-fn is_passing(status: StatusCode) -> bool {
+fn is_temporary(status: StatusCode) -> bool {
     let is_busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
     is_busy || (status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED)
 }

@@ -1,5 +1,5 @@
 //! Records how a transaction begins and ends, and words its failures. It writes the journal and
-//! the history, and deletes the packages and backups that the journal does not need.
+//! the history, starts or ends the trial, and deletes the packages, backups and spare binaries that are not needed.
 
 use super::execute::{Finished, trial_unit};
 use super::journal::{self, FailedVersion, Journal, Operation, Transaction, Unproven};

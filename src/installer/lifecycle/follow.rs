@@ -41,6 +41,9 @@ pub(super) fn record(
     if request.follow && update_timer::start(request.source.http.proxy.as_deref())? {
         outcome.steps.push(start_line(name));
         outcome.changed = true;
+        if outcome.action == super::journal::Operation::None {
+            outcome.action = super::journal::Operation::Reconfigure;
+        }
         outcome.notes.push(format!(
             "The host follows {name}. `rdma-agent unfollow` stops that."
         ));

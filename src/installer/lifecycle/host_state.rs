@@ -1,4 +1,4 @@
-//! What the planners know of the host. This module holds data only; `observe` fills it in.
+//! What the planners know of the host. `observe` fills it in. This module is pure.
 
 use super::health::Health;
 use super::journal::{Journal, UnitState};

@@ -100,9 +100,12 @@ fn real_run(session: &mut Session, request: &InstallRequest) -> Result<CommandRe
         outcome.steps.push(finishing_line(&pending));
         outcome.action = pending.action;
         outcome.changed = true;
-        outcome.from = pending.from.map(|point| point.release.version);
+        outcome.from = match pending.action {
+            Operation::Rollback => Some(pending.to.version),
+            _ => pending.from.map(|point| point.release.version),
+        };
         outcome.backup = finished.backup;
-        outcome.notes = finished.notes;
+        outcome.notes.extend(finished.notes);
     }
     Ok(outcome)
 }
@@ -231,7 +234,7 @@ fn bring_to(
         .present
         .as_ref()
         .is_some_and(|old| yanked.contains(old.version()) || candidate.withdrew(old.version()));
-    let rehearsal = rehearsal::hold(session, &state, choices, &package, is_escape)?;
+    let rehearsal = rehearsal::run(session, &state, choices, &package, is_escape)?;
     let choices = &Choices {
         config: rehearsal.config.clone().or(choices.config.clone()),
         ..choices.clone()

@@ -1,6 +1,6 @@
 //! Installs, upgrades, migrates, rolls back and removes the agent's package.
 //!
-//! Each command goes through the same four phases:
+//! Each command goes through these modules in turn:
 //!
 //! 1. `observe` reads the host into a `HostState`.
 //! 2. `resolve` turns the request into a verified package, and `rehearsal` asks that for its plan.

@@ -173,7 +173,7 @@ fn rehearse_package(
 
 /// A first install and a repair are rehearsed only for a dry run's plan, and nothing may block `is_escape`,
 /// the way off a withdrawn version.
-pub fn hold(
+pub fn run(
     session: &Session,
     state: &HostState,
     choices: &Choices,

@@ -19,6 +19,17 @@ pub struct NewConfig {
     pub line: Option<String>,
 }
 
+impl NewConfig {
+    pub fn of(transaction: &super::journal::Transaction) -> Option<Self> {
+        Some(Self {
+            text: transaction.config.clone()?,
+            origin: Some("the journal".into()),
+            recipe: transaction.recipe.clone(),
+            line: None,
+        })
+    }
+}
+
 /// Enough of the installed package to tell whether another program has changed it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Fingerprint {
@@ -86,7 +97,7 @@ pub enum Step {
     Configure(NewConfig, UnitState),
     /// Stores the management path while it is known, for the service's first pass.
     RememberManagementPath(Option<String>),
-    /// Keeps a copy of this program, as a vendor's package has none.
+    /// Keeps a copy of this program, since a vendor's package has none, and a half-installed one of ours may not run.
     KeepSpareBinary,
     /// Saves the files that no package owns but a removal script deletes: other people's in the
     /// vendor's folder, and those that `doctor --fix` wrote.

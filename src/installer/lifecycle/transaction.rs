@@ -129,6 +129,10 @@ fn revert(
             Step::ReturnUnit(unit.into(), transaction.unit),
         ];
         executor.run(&steps.map(Step::best_effort))?;
+        // The rollback has put the old configuration in force first.
+        if let Some(config) = super::step::NewConfig::of(transaction) {
+            executor.run(&[Step::Configure(config, transaction.unit).best_effort()])?;
+        }
         return Err(endings::rollback_refused(session, transaction, error));
     }
     if let Err(second) = executor.run(&plan.last_resort) {

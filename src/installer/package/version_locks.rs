@@ -1,4 +1,4 @@
-//! Reads whether dnf, yum or zypper is told to keep our package as it is. rpm itself knows no locks.
+//! Reads whether dpkg, dnf, yum or zypper is told to keep our package as it is. rpm itself knows no locks.
 
 use crate::sys::Root;
 use crate::types::paths::PACKAGE;

@@ -109,12 +109,17 @@ async fn check_files(
 ) -> Result<()> {
     let catalog = Catalog::of(repository, vec![url.clone()]);
     // Hosts take the newest version, or what a channel gives them.
-    let mut in_use = Vec::from_iter(
+    let versions = || {
         catalog
             .offers
-            .last()
-            .map(|offer| offer.identity.version.number()),
-    );
+            .iter()
+            .map(|offer| offer.identity.version.number())
+    };
+    let newest = [
+        versions().next_back(),
+        versions().rfind(|version| version.pre.is_empty()),
+    ];
+    let mut in_use = Vec::from_iter(newest.into_iter().flatten());
     for channel in &catalog.channels {
         // The one before the last that has reached all is where a yank leads.
         let finished = channel

@@ -30,6 +30,7 @@ mod published;
 mod releases;
 mod role;
 pub mod root_change;
+mod rotation;
 pub mod signed_config;
 mod signer;
 pub mod source;

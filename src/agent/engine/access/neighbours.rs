@@ -1,6 +1,4 @@
 //! Reads whether gateways answer, and has the kernel ask them by ARP or NDP.
-//!
-//! These requests are the only packets that the agent causes unasked.
 
 use crate::agent::engine::snapshot::Reading;
 use crate::sys::netlink::neighbour::{self, Neighbour};

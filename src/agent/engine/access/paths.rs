@@ -9,7 +9,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// VPN clients split the default route into halves, and IPv6's is sometimes 2000::/3. Taking too
-/// much for the management path does no harm, so this is more lenient than `Route::is_default`.
+/// much for the management path does no harm, so this is more lenient than the planner's `is_default`.
 const LONGEST_DEFAULT_PREFIX: u8 = 3;
 
 /// Addresses from ranges that are set aside for documentation. Two are given for each family, in

@@ -185,7 +185,8 @@ impl Report {
         let (true, [first, others @ ..]) = (status > Status::Pass, &worst[..]) else {
             return format!("ok: {}", self.what_is_right());
         };
-        let complaint: String = first.advice().chars().take(LONGEST_COMPLAINT).collect();
+        let advice = first.advice();
+        let complaint = console::truncate_str(&advice, LONGEST_COMPLAINT, "...");
         let line = format!("{}: {complaint}", text::name_of(status));
         if others.is_empty() {
             return line;

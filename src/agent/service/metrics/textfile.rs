@@ -74,7 +74,8 @@ impl Metrics {
                 .map(|nic| (labels(&[("nic", nic)]), value(times_of(nic))))
                 .collect()
         };
-        let is_healthy = report.status().exit() == Exit::Done;
+        let is_healthy = report.status().exit() == Exit::Done
+            && !crate::sys::files::is_present(crate::types::paths::FIRST_BOOT);
         let now = text::now().as_second().cast_unsigned();
         let settings = report
             .items

@@ -18,7 +18,7 @@ fn is_ours_to_change() -> bool {
 
 pub fn write_first(text: &str, progress: &dyn Progress) -> Result<()> {
     if Published::of_running_pod().is_none() {
-        files::remove(paths::LAST_GOOD_CONFIG)?;
+        change::leave_generation()?;
     }
     keep_replaced_file(text)?;
     change::write_first(text, progress)

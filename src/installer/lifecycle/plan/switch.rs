@@ -55,15 +55,9 @@ fn set_unit(wanted: UnitState, package_is_ours: bool) -> Step {
 
 impl Switch {
     pub fn of(transaction: Transaction, settle: Span) -> Self {
-        let config = transaction.config.clone().map(|text| NewConfig {
-            text,
-            origin: Some("the journal".into()),
-            recipe: transaction.recipe.clone(),
-            line: None,
-        });
         Self {
             previous: transaction.from.as_ref().map(Previous::of),
-            config,
+            config: NewConfig::of(&transaction),
             new_label: format!("{} from the cache", transaction.to.version),
             previous_label: "the previous version from the cache".into(),
             transaction,

@@ -35,7 +35,7 @@ pub struct Plan {
     pub migration: Option<Migration>,
     pub notes: Vec<String>,
 
-    /// Checks and backups. They leave the agent alone, so a failure here is a refusal.
+    /// Checks, backups and a rollback's gated return of the configuration. They leave the package alone, so a failure here is a refusal.
     pub prepare: Vec<Step>,
     /// Goes into the journal before the first forward step. The steps never do, so that another
     /// release can finish the work. `None` if a rerun needs no record.
