@@ -4,7 +4,7 @@
 
 use crate::agent::engine::access;
 use crate::agent::{config, packets, topology};
-use crate::diagnose::{explain, port, storage};
+use crate::diagnose::{doctor, explain, port, storage};
 use crate::installer::{package, repo};
 use crate::{fleet, host, script_import, sys, types};
 use std::net::Ipv4Addr;
@@ -26,6 +26,7 @@ pub fn parse(target: &str, bytes: &[u8], empty_host: &Path) {
         "lldp" => lldp(bytes),
         "netlink" => netlink(bytes),
         "answers" => answers(&text),
+        "excerpts" => excerpts(&text),
         "audit" => saved_audit(&text),
         "channel" => channel(&text),
         other => panic!("there is no target called {other}"),
@@ -130,6 +131,12 @@ fn lldp(bytes: &[u8]) {
     }
 }
 
+/// What a support bundle keeps of another program's file. The first line is its path.
+fn excerpts(text: &str) {
+    let (path, content) = text.split_once('\n').unwrap_or_default();
+    doctor::excerpt::of(Path::new(path), content);
+}
+
 fn netlink(bytes: &[u8]) {
     use sys::netlink::{dcb, link, neighbour, nexthop, route, rule};
     dcb::parse(bytes);
@@ -158,6 +165,13 @@ fn answers(text: &str) {
     host::pci::parse_speed(text);
     package::dpkg::parse(text, || Ok(text.into()));
     package::rpm_database::parse(text);
+    for (_, pins, _) in package::version_locks::LOCKS {
+        pins(text);
+    }
+    crate::installer::download::http::pause_in(text);
+    host::nccl::assigned_values(text, "NCCL_IB_GID_INDEX");
+    text.parse::<fleet::Target>();
+    text.parse::<repo::channel::ChannelName>();
     port::fabric::Fabric::parse(text);
     sys::credentials::masked_list(text);
     text.parse::<types::Version>();

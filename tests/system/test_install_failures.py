@@ -73,6 +73,15 @@ def test_a_rollback_that_the_package_manager_refuses_keeps_the_present_configura
     assert node.sh("cat /sys/class/net/eth1/mtu") == "4200" and "4200" in node.sh(f"cat {CONFIG}")
 
 
+def test_a_first_install_enables_no_service_before_its_configuration_is_there(debian):
+    debian.write("/etc/dpkg/dpkg.cfg.d/cut", 'post-invoke="pkill -KILL -f /in/rdma-agen[t]"\n')
+    assert debian.agent("install --recipe lossy", None).code != 0
+    assert debian.version() == VERSION_LISTED and debian.unit() == "inactive (dead) disabled"
+    debian.sh("rm /etc/dpkg/dpkg.cfg.d/cut")
+    debian.agent("install --recipe lossy")
+    debian.assert_runs(VERSION_LISTED)
+
+
 def test_a_running_service_is_never_stopped_for_good(debian):
     debian.agent("install")
     debian.write("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", "755")

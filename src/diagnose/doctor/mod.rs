@@ -3,7 +3,7 @@
 
 pub mod bundle;
 mod checks;
-mod excerpt;
+pub mod excerpt;
 mod facts;
 pub mod fix;
 mod read;

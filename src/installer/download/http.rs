@@ -367,7 +367,7 @@ impl Resolve for HostResolver {
 }
 
 /// `Retry-After` holds a number of seconds, or a date.
-fn pause_in(value: &str) -> Option<Duration> {
+pub fn pause_in(value: &str) -> Option<Duration> {
     let seconds = value.trim().parse::<u32>().ok().or_else(|| {
         let until = jiff::fmt::rfc2822::DateTimeParser::new()
             .parse_timestamp(value)

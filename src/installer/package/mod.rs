@@ -19,7 +19,7 @@ mod rpm;
 pub mod rpm_database;
 mod tarball;
 mod verified;
-mod version_locks;
+pub mod version_locks;
 
 pub use contents::MAX_SIZE;
 pub use dpkg::Dpkg;

@@ -3,10 +3,10 @@
 use crate::sys::Root;
 use crate::types::paths::PACKAGE;
 
-type Pins = fn(&str) -> bool;
+pub type Pins = fn(&str) -> bool;
 
 /// Each tool's file, how to read it, and the command that lifts a lock.
-const LOCKS: [(&str, Pins, &str); 4] = [
+pub const LOCKS: [(&str, Pins, &str); 4] = [
     (
         "/etc/dnf/plugins/versionlock.list",
         list_pins,

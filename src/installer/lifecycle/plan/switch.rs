@@ -135,7 +135,8 @@ impl Switch {
             // A first service starts only once its configuration has been judged.
             unit: UnitState {
                 active: unit.active && !(is_first && configure.is_some()),
-                ..unit
+                // After a power cut it would start with the defaults, on NICs that its file excludes.
+                enabled: unit.enabled && (self.previous.is_some() || first_config.is_none()),
             },
             on_incomplete: if only_ours {
                 OnIncomplete::Retry
