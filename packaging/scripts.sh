@@ -59,7 +59,9 @@ forget_unit_state() {
 
 # For an upgrade, before our files are there. On a VM, only the vendor's file pairs GPUs with NICs.
 note_vendor() {
-    [ ! -e /usr/bin/rdma-agent ] && systemd_runs || return 0
+    systemd_runs || return 0
+    rm -f "$vendor_note" || true
+    [ ! -e /usr/bin/rdma-agent ] || return 0
     : >"$vendor_note" || true
     if [ -s "$topology" ] && ! grep -qs 'Written by rdma-agent' "$topology"; then
         install -D -m 644 "$topology" "$state/vendor-topology.xml" || true
@@ -68,7 +70,7 @@ note_vendor() {
 
 # The next boot would lose what the vendor's agent has set. A command of ours sees to that itself.
 keep_vendors_settings() {
-    systemd_runs && [ -e "$vendor_note" ] || return 0
+    [ -e "$vendor_note" ] && systemd_runs || return 0
     rm -f "$vendor_note" || true
     [ -z "${RDMA_AGENT_UNIT_STATE:-}" ] && [ ! -e "$config" ] || return 0
     { mkdir -p "${config%/*}" && timeout 120 /usr/bin/rdma-agent config capture --out "$config"; } || true
