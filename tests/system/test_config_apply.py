@@ -125,16 +125,16 @@ def test_a_reboot_before_the_confirmation_reverts(vm):
 
 
 def test_a_change_that_cuts_the_operators_ssh_connection_is_undone(debian):
-    """A host that answers no ARP request passes every gate, and is lost once the office asks again."""
+    """A host that answers ARP only within its subnet passes every gate, and is lost once the office asks again."""
     add_rails(debian).sh("""
         ip netns add office; ip link set peer0 netns office; ip -n office link set peer0 up
-        ip -n office addr add 192.168.0.1/24 dev peer0
-        ip neigh replace 192.168.0.1 dev eth0 lladdr $(ip -n office -br link show peer0 | awk '{ print $3 }')
+        ip -n office addr add 192.168.9.1/16 dev peer0; ip route add 192.168.9.1 dev eth0
+        ip neigh replace 192.168.9.1 dev eth0 lladdr $(ip -n office -br link show peer0 | awk '{ print $3 }')
         ssh-keygen -qN '' -t ed25519 -f /tmp/key; install -Dm600 /tmp/key.pub /root/.ssh/authorized_keys
         systemctl start ssh
     """)
     debian.agent("install")
-    debian.write("/tmp/cut.toml", "[arp]\nignore = 8\n")
+    debian.write("/tmp/cut.toml", "[arp]\nignore = 2\n")
     ssh = "nsenter --net=/run/netns/office ssh -i /tmp/key -o StrictHostKeyChecking=no -o ConnectTimeout=3 192.168.0.2"
     debian.sh(f"{ssh} rdma-agent config apply /tmp/cut.toml --confirm-within 15s; ip -n office neigh flush all")
     debian.run(f"{ssh} rdma-agent config confirm", 255)
