@@ -2,11 +2,11 @@
 //!
 //! To add a rule, write a function and list it in `RULES`.
 
-use super::schema::{NicSettings, Qos};
+use super::schema::NicSettings;
 use super::setting::SettingId;
-use super::values::{DcbxOwner, Gateway, Number, Scheduling, Trust};
+use super::values::{DcbxOwner, Gateway, Scheduling, Trust};
 use crate::host::rdma::{ROCE_HEADER_BYTES, rdma_mtu};
-use crate::types::{Dscp, Priority, text, usual_priority};
+use crate::types::{Priority, text, usual_priority};
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
@@ -49,19 +49,13 @@ pub fn of(settings: &NicSettings) -> Vec<Doubt> {
         .collect()
 }
 
-/// The priority that `dscp_map` gives a DSCP. It outranks every other key.
-fn mapped_priority(qos: &Qos, dscp: Dscp) -> Option<u8> {
-    let priority = qos.dscp_map.get(&Number(dscp.byte().into()))?;
-    Some(priority.byte())
-}
-
 /// The priority that congestion notices end up on, if the configuration decides that.
 fn cnp_priority(settings: &NicSettings) -> Option<u8> {
     let named = settings.congestion.cnp_priority.map(Priority::byte);
     let Some(dscp) = settings.congestion.cnp_dscp else {
         return named;
     };
-    let mapped = mapped_priority(&settings.qos, dscp);
+    let mapped = settings.qos.mapped_priority(dscp);
     Some(mapped.or(named).unwrap_or(usual_priority(dscp.byte())))
 }
 
@@ -102,7 +96,7 @@ fn pfc_misses_roce(settings: &NicSettings) -> Option<Doubt> {
 
 fn map_overrides_roce(settings: &NicSettings) -> Option<Doubt> {
     let dscp = settings.qos.dscp?;
-    let mapped = mapped_priority(&settings.qos, dscp)?;
+    let mapped = settings.qos.mapped_priority(dscp)?;
     let meant = settings.qos.roce_priority()?;
     if mapped == meant {
         return None;
@@ -119,7 +113,7 @@ fn map_overrides_roce(settings: &NicSettings) -> Option<Doubt> {
 
 fn map_overrides_cnps(settings: &NicSettings) -> Option<Doubt> {
     let dscp = settings.congestion.cnp_dscp?;
-    let mapped = mapped_priority(&settings.qos, dscp)?;
+    let mapped = settings.qos.mapped_priority(dscp)?;
     let meant = settings.congestion.cnp_priority?.byte();
     if mapped == meant {
         return None;

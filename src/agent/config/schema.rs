@@ -276,15 +276,18 @@ impl Qos {
         Some(priorities.iter().map(|priority| 1 << priority.byte()).sum())
     }
 
-    /// The priority that RoCE traffic ends up on, since `dscp_map` outranks every other key.
+    /// The priority that `dscp_map` gives a DSCP. It outranks every other key.
+    pub fn mapped_priority(&self, dscp: Dscp) -> Option<u8> {
+        let priority = self
+            .dscp_map
+            .get(&super::values::Number(dscp.byte().into()))?;
+        Some(priority.byte())
+    }
+
+    /// The priority that RoCE traffic ends up on.
     pub fn mapped_roce_priority(&self) -> Option<u8> {
-        let mapped = self.dscp.and_then(|dscp| {
-            self.dscp_map
-                .get(&super::values::Number(dscp.byte().into()))
-        });
-        mapped
-            .map(|priority| priority.byte())
-            .or(self.roce_priority())
+        let mapped = self.dscp.and_then(|dscp| self.mapped_priority(dscp));
+        mapped.or(self.roce_priority())
     }
 
     /// The priority that is meant for RoCE traffic.

@@ -2,6 +2,7 @@
 //! ConfigMap, and the folders that are mounted from the host. This module only reads.
 
 use crate::agent::config::MAX_FILE;
+use crate::host::processes;
 use crate::sys::{Root, files};
 use crate::types::{Error, Result, paths};
 use std::os::unix::fs::MetadataExt;
@@ -52,17 +53,17 @@ pub fn require_host_folders() -> Result<()> {
 
 /// Whether the host's unit runs a program that is not ours, and so takes none of our locks.
 pub fn vendors_agent_runs(root: &Root) -> bool {
-    let is_in_unit = |pid: &String| {
+    let is_in_unit = |pid: &u32| {
         let groups = root.text(format!("/proc/{pid}/cgroup")).unwrap_or_default();
         groups
             .lines()
             .any(|line| line.ends_with(&format!("/{}", paths::UNIT)))
     };
-    let is_ours = |pid: &String| {
+    let is_ours = |pid: &u32| {
         root.text(format!("/proc/{pid}/cmdline"))
             .is_some_and(|words| words.starts_with(&format!("{}\0run", paths::BINARY)))
     };
-    let members = Vec::from_iter(root.list("/proc").into_iter().filter(is_in_unit));
+    let members = Vec::from_iter(processes(root).map(|(pid, _)| pid).filter(is_in_unit));
     !members.is_empty() && !members.iter().any(is_ours)
 }
 

@@ -4,6 +4,7 @@ use super::role::Role;
 use crate::types::{Progress, Span, text};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use tough::schema::RoleType;
 
 /// How long newly signed metadata stays valid.
 #[derive(Clone, Copy)]
@@ -69,11 +70,7 @@ impl Expiry {
 
     pub(super) fn describe(&self) -> String {
         let Self { role, expires } = self;
-        let remedy = if *role == Role::Root {
-            "rotate"
-        } else {
-            "refresh"
-        };
+        let remedy = renewing_command(role.in_tough());
         let verb = if *expires < text::now() {
             "expired"
         } else {
@@ -82,5 +79,14 @@ impl Expiry {
         format!(
             "the repository's {role} metadata {verb} at {expires}; its publisher renews it with `rdma-agent repo {remedy}`"
         )
+    }
+}
+
+/// The `repo` command that renews a role's metadata.
+pub(super) fn renewing_command(role: RoleType) -> &'static str {
+    if role == RoleType::Root {
+        "rotate"
+    } else {
+        "refresh"
     }
 }

@@ -98,11 +98,7 @@ fn explain(mirror: &Url, refusal: &Refusal, fetch_failure: Option<Error>) -> Err
         |cause: String| Error::untrusted(format!("{} is refused: {cause}", shown(mirror)));
     match refusal {
         Refusal::ExpiredMetadata { role, .. } => {
-            let remedy = if *role == tough::schema::RoleType::Root {
-                "rotate"
-            } else {
-                "refresh"
-            };
+            let remedy = super::expiry::renewing_command(*role);
             refused(format!("its {role} metadata has expired")).hint(format!(
                 "ask its publisher to run `rdma-agent repo {remedy}`; also check this host's \
                  clock, which reads {}",
