@@ -5,10 +5,10 @@ use super::install::HostArgs;
 use super::page::{Cell, row};
 use super::source::SourceArgs;
 use super::{outcome, report};
-use crate::agent::change;
+use crate::agent::change::{self, Request};
 use crate::agent::packets::Peer;
 use crate::host;
-use crate::installer::lifecycle::configure::{self, ApplyRequest, Configured, Revert};
+use crate::installer::lifecycle::configure::{self, Configured};
 use crate::types::{Result, SHORT_DIGEST, Span, text};
 use serde_json::json;
 use std::path::PathBuf;
@@ -78,32 +78,31 @@ fn reply(context: &Context, configured: &Configured) -> Result<Reply> {
 
 pub fn apply(context: &Context, args: ApplyArgs) -> Result<Reply> {
     let options = args.host.options(context, NO_SETTLING)?;
-    let mut verify = None;
-    if let Some(peers) = args.verify {
-        verify = Some(Peer::resolve_all(&[peers])?);
-    }
-    let request = ApplyRequest {
-        verify,
-        file: &args.file,
-        source: args.source.into_flags()?,
+    let peers = args.verify.map(|peers| Peer::resolve_all(&[peers]));
+    let (peers, source) = (peers.transpose()?, args.source.into_flags()?);
+    let request = Request {
+        verify: peers.as_deref(),
         disrupt: args.disrupt,
         confirm_within: args.confirm_within,
+        ..configure::request(options)?
     };
-    reply(context, &configure::apply(&request, options)?)
+    let configured = configure::apply(&args.file, &source, request, options)?;
+    reply(context, &configured)
 }
 
 pub fn confirm(context: &Context, host: &HostArgs) -> Result<Reply> {
-    let options = host.options(context, NO_SETTLING)?;
-    reply(context, &configure::confirm(options)?)
+    let request = configure::request(host.options(context, NO_SETTLING)?)?;
+    reply(context, &configure::confirm(request)?)
 }
 
 pub fn revert(context: &Context, args: &RevertArgs) -> Result<Reply> {
     let options = args.host.options(context, NO_SETTLING)?;
-    let request = Revert {
-        generation: args.generation,
+    let request = Request {
         disrupt: args.disrupt,
+        ..configure::request(options)?
     };
-    reply(context, &configure::revert(&request, options)?)
+    let configured = configure::revert(args.generation, request, options)?;
+    reply(context, &configured)
 }
 
 pub fn generations(context: &Context) -> Result<Reply> {

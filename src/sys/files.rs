@@ -13,6 +13,10 @@ pub const PUBLIC: u32 = 0o644;
 pub const PRIVATE: u32 = 0o600;
 pub const EXECUTABLE: u32 = 0o755;
 
+pub fn mode(is_private: bool) -> u32 {
+    if is_private { PRIVATE } else { PUBLIC }
+}
+
 pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }

@@ -11,4 +11,11 @@ pub trait Progress: Sync {
     fn advance(&self, label: &str, done: u64, total: Option<u64>);
     /// Removes the progress bar.
     fn finish(&self);
+
+    /// For a failure that must not stop the work.
+    fn warn_of(&self, result: super::error::Result<()>) {
+        if let Err(error) = result {
+            self.warn(&error.message);
+        }
+    }
 }

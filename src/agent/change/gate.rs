@@ -1,10 +1,10 @@
 //! Looks at the host before and after a change, and waits for what needs time to come back.
 
+use super::generations::{Generation, NOTHING};
 use super::health::{Cause, Health, Regression, regressions};
 use crate::agent::config::Config;
-use crate::agent::engine::options::Options;
-use crate::agent::engine::{pass, rails};
-use crate::agent::packets::{PathOutcome, Peer, Proof};
+use crate::agent::engine::{Options, pass, rails};
+use crate::agent::packets::{Path, PathOutcome, Peer, Proof, Rail};
 use crate::sys::Root;
 use crate::types::{Error, Result, text};
 use std::time::{Duration, Instant};
@@ -16,154 +16,126 @@ const LINK_PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(250);
 const FAULTS_NAMED: usize = 3;
 
-/// The pings that judge a change to `new`, with nothing sent yet. `peers` is what `--verify` has named.
-pub fn pings(of: &Config, new: &Config, peers: Option<&[Peer]>) -> Result<Proof> {
-    if !new.file.verify.gateways && peers.is_none() {
-        return Ok(Proof::default());
-    }
-    Ok(Proof::plan(rails(of)?, peers.unwrap_or_default()))
-}
-
-/// The host before any write, with the pings yet to be sent. `old` is `None` before the first configuration.
-pub fn baseline(old: Option<&Config>, new: &Config, peers: Option<&[Peer]>) -> Result<Health> {
-    let look = |config| -> Result<Health> {
-        let options = Options {
-            ask_gateways: true,
-            may_create_folders: true,
-            ..Options::default()
-        };
-        let outcomes = pass::look(&Root::live(), config, options)?.outcomes;
-        Ok(Health {
-            pings: pings(config, new, peers)?,
-            ..Health::of(&outcomes)
-        })
-    };
-    // A rail that only the new configuration manages may work by the host's own routes, or be dead.
-    let unconfigured = new.with_same_nics(&[])?;
-    let mut as_it_is = look(&unconfigured)?;
-    let Some(old) = old else {
-        // NICs can appear late at a first boot.
-        as_it_is
-            .faults
-            .retain(|fault| !matches!(fault.cause, Cause::Unwritten(_)));
-        return Ok(as_it_is);
-    };
-    let mut before = look(old)?;
-    before.faults.extend(
-        as_it_is
-            .faults
-            .into_iter()
-            .filter(|fault| fault.cause == Cause::Link),
-    );
-    before.faults.append(&mut before.deferred);
-    before.answering.extend(as_it_is.answering);
-    as_it_is
-        .pings
-        .paths
-        .retain(|path| before.pings.paths.iter().all(|known| known.nic != path.nic));
-    before.pings.paths.extend(as_it_is.pings.paths);
-    before.pings.rails.extend(as_it_is.pings.rails);
-    Ok(before)
-}
-
 pub struct Gate<'a> {
+    /// The new one.
+    pub config: Config,
     pub before: Health,
-    pub peers: Option<&'a [Peer]>,
+    /// Those that `--verify` has named.
+    peers: Option<&'a [Peer]>,
 }
 
-fn require_none(worse: &[Regression]) -> Result<()> {
-    if worse.is_empty() {
-        return Ok(());
+fn rejection(worse: Vec<Regression>) -> Error {
+    let sentences = Vec::from_iter(worse.into_iter().map(|one| one.sentence));
+    Error::failed(text::join_first(&sentences, FAULTS_NAMED, "; "))
+}
+
+impl<'a> Gate<'a> {
+    /// One that has seen nothing of the host yet.
+    pub fn blind(config: Config, peers: Option<&'a [Peer]>) -> Self {
+        Self {
+            config,
+            before: Health::default(),
+            peers,
+        }
     }
-    let sentences = Vec::from_iter(worse.iter().map(|one| one.sentence.clone()));
-    Err(Error::failed(text::join_first(
-        &sentences,
-        FAULTS_NAMED,
-        "; ",
-    )))
-}
 
-impl Gate<'_> {
-    /// The error says what got worse. `pass_again` repairs what a link has lost meanwhile, and looks again.
-    pub fn judge(
-        &self,
-        new: &Config,
-        mut after: Health,
-        mut pass_again: impl FnMut() -> Result<Health>,
-    ) -> Result<Health> {
-        let started = Instant::now();
-        loop {
-            let worse = regressions(&self.before, &after);
-            let has = |cause: fn(&Cause) -> bool| worse.iter().any(|one| cause(&one.cause));
-            let patience = if has(|cause| *cause == Cause::Link) {
-                LINK_PATIENCE
-            } else {
-                PATIENCE
-            };
-            // A write that was refused or undone would only do its harm again.
-            if worse.is_empty()
-                || has(|cause| matches!(cause, Cause::Refused(_)))
-                || started.elapsed() >= patience
-            {
-                require_none(&worse)?;
-                break;
+    /// Looks at the host before any write. Its pings are yet to be sent.
+    pub fn new(old: Option<&Config>, config: Config, peers: Option<&'a [Peer]>) -> Result<Self> {
+        // A rail that only the new configuration manages may work by the host's own routes, or be dead.
+        let (unconfigured, mut gate) = (config.with_same_nics(&[])?, Self::blind(config, peers));
+        let mut as_it_is = gate.look(&unconfigured)?;
+        gate.before = match old {
+            Some(old) => gate.look(old)?.with_further_rails(as_it_is),
+            None => {
+                // NICs can appear late at a first boot.
+                let faults = &mut as_it_is.faults;
+                faults.retain(|fault| !matches!(fault.cause, Cause::Unwritten(_)));
+                as_it_is
             }
-            std::thread::sleep(POLL);
-            after = pass_again()?;
-        }
-        after.pings = self.ping(new)?;
-        // A link that has only just come up may lose its first packets.
-        if !regressions(&self.before, &after).is_empty() {
-            after.pings = self.ping(new)?;
-        }
-        require_none(&regressions(&self.before, &after)).map(|()| after)
+        };
+        Ok(gate)
     }
 
-    fn ping(&self, new: &Config) -> Result<Proof> {
-        if !new.file.verify.gateways && self.peers.is_none() {
+    pub fn between(old: &Generation, new: Config, peers: Option<&'a [Peer]>) -> Result<Self> {
+        let old = (old.number != NOTHING).then(|| old.config());
+        Self::new(old.transpose()?.as_ref(), new, peers)
+    }
+
+    fn look(&self, config: &Config) -> Result<Health> {
+        let mut options = Options::default();
+        (options.ask_gateways, options.may_create_folders) = (true, true);
+        let mut health = Health::of(&pass::look(&Root::live(), config, options)?.outcomes);
+        health.pings = self.plan_pings(config)?;
+        Ok(health)
+    }
+
+    pub fn plan_pings(&self, config: &Config) -> Result<Proof> {
+        if !self.config.file.verify.gateways && self.peers.is_none() {
             return Ok(Proof::default());
         }
-        let mut rails = rails(new)?;
+        let mut rails = rails(config)?;
         // A change that drops a gateway must not thereby drop the test of its MTU.
-        for old in self
-            .before
-            .pings
-            .rails
-            .iter()
-            .filter(|old| !old.gateways.is_empty())
-        {
-            if let Some(rail) = rails
-                .iter_mut()
-                .find(|rail| rail.nic == old.nic && rail.gateways.is_empty())
-            {
+        for rail in rails.iter_mut().filter(|rail| rail.gateways.is_empty()) {
+            let is_same = |old: &&Rail| old.nic == rail.nic && !old.gateways.is_empty();
+            if let Some(old) = self.before.pings.rails.iter().find(is_same) {
                 rail.gateways.clone_from(&old.gateways);
             }
         }
-        Ok(Proof::plan(rails, self.peers.unwrap_or_default()).run())
+        Ok(Proof::plan(rails, self.peers.unwrap_or_default()))
+    }
+
+    /// The error says what got worse. `again` repairs what a link has lost meanwhile, and looks anew.
+    pub fn judge(
+        &self,
+        first: Health,
+        mut again: impl FnMut() -> Result<Health>,
+    ) -> Result<Health> {
+        let (started, mut after) = (Instant::now(), first);
+        loop {
+            let worse = regressions(&self.before, &after);
+            if worse.is_empty() {
+                // A link that has only just come up may lose its first packets.
+                let first = self.judge_pings(after.clone());
+                return first.or_else(|_| self.judge_pings(after));
+            }
+            let patience = |one: &Regression| match one.cause {
+                Cause::Link => LINK_PATIENCE,
+                _ => PATIENCE,
+            };
+            // A write that was refused or undone would only do its harm again.
+            let is_refused = |one: &Regression| matches!(one.cause, Cause::Refused(_));
+            let is_late = worse.iter().all(|one| started.elapsed() >= patience(one));
+            if is_late || worse.iter().any(is_refused) {
+                return Err(rejection(worse));
+            }
+            std::thread::sleep(POLL);
+            after = again()?;
+        }
+    }
+
+    pub fn judge_pings(&self, mut after: Health) -> Result<Health> {
+        after.pings = self.plan_pings(&self.config)?.run();
+        match regressions(&self.before, &after) {
+            worse if worse.is_empty() => Ok(after),
+            worse => Err(rejection(worse)),
+        }
     }
 
     /// What the pings have shown. A test that could not be made is never called passed.
-    pub fn note(&self, after: &Health) -> Option<String> {
-        let mut untested = Vec::new();
-        for rail in after
-            .pings
-            .rails
-            .iter()
-            .filter(|rail| !rail.addresses.is_empty())
-        {
-            let mut own = after.pings.paths.iter().filter(|path| path.nic == rail.nic);
-            if own.all(|path| path.is_silent() || path.outcome == PathOutcome::Untried) {
-                untested.push(&rail.nic);
-            }
-        }
-        if untested.is_empty() {
-            return self
-                .peers
-                .map(|_| "The pings of --verify found no path worse than before.".into());
+    pub fn note(&self, Health { pings, .. }: &Health) -> Option<String> {
+        let is_untested = |rail: &&Rail| {
+            let is_mute = |path: &Path| path.is_silent() || path.outcome == PathOutcome::Untried;
+            let mut own = pings.paths.iter().filter(|path| path.nic == rail.nic);
+            !rail.addresses.is_empty() && own.all(is_mute)
+        };
+        let untested = pings.rails.iter().filter(is_untested);
+        let nics = text::join(untested.map(|rail| &rail.nic), ", ");
+        if nics.is_empty() {
+            let passed = "The pings of --verify found no path worse than before.";
+            return self.peers.map(|_| passed.into());
         }
         Some(format!(
-            "Full-size packets were not tested on {}: nothing there answers a ping.",
-            text::join(untested, ", ")
+            "Full-size packets were not tested on {nics}: nothing there answers a ping."
         ))
     }
 }

@@ -3,8 +3,8 @@
 
 use crate::agent::config::Config;
 use crate::agent::config::setting::SettingName;
-use crate::agent::engine::overwritten::Overwritten;
-use crate::types::{Result, Sha256, Span, paths};
+use crate::agent::engine::Overwritten;
+use crate::types::{Error, Result, Sha256, Span, paths};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ pub const NOTHING: u32 = 0;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Clock {
-    pub now: Timestamp,
+    pub time: Timestamp,
     pub boot_id: String,
     pub uptime_seconds: u64,
 }
@@ -56,6 +56,10 @@ impl Generation {
             Some(stored) => Config::parse_with(&self.text, origin, Some(stored)),
             None => Config::parse_as_of_2_1(&self.text, origin),
         }
+    }
+
+    pub fn parent_or_nothing(&self) -> u32 {
+        self.parent.unwrap_or(NOTHING)
     }
 
     pub fn says_the_same(&self, file: &Config) -> bool {
@@ -116,6 +120,27 @@ pub struct Pending {
 }
 
 impl Pending {
+    /// A trial that leaves the file alone.
+    pub fn new(origin: Origin, old: Generation, new: Generation, boot_id: String) -> Self {
+        Self {
+            phase: Phase::Trying,
+            origin,
+            confirm_within: None,
+            boot_id,
+            new,
+            old,
+            old_file: FileContent::LeftAlone,
+            checkpoints: Vec::new(),
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Timestamp> {
+        match self.phase {
+            Phase::Unconfirmed { until, .. } => Some(until),
+            _ => None,
+        }
+    }
+
     /// Why it must be taken back, given that no command is working on it.
     pub fn why_over(&self, clock: &Clock) -> Option<String> {
         match &self.phase {
@@ -123,11 +148,18 @@ impl Pending {
             _ if self.boot_id != clock.boot_id => Some("the host restarted first".into()),
             Phase::Trying => Some("the command was interrupted".into()),
             Phase::Unconfirmed {
-                until_uptime_seconds,
+                until_uptime_seconds: end,
                 ..
-            } => (clock.uptime_seconds >= *until_uptime_seconds)
-                .then(|| "it was not confirmed in time".into()),
+            } => (clock.uptime_seconds >= *end).then(|| "it was not confirmed in time".into()),
         }
+    }
+
+    /// For whatever has to wait until it has ended.
+    pub fn refusal(&self) -> Error {
+        let old = self.old.number;
+        Error::temporary(self.describe()).hint(format!(
+            "run `rdma-agent config confirm` to keep it, or `rdma-agent config revert {old}` to undo it"
+        ))
     }
 
     pub fn describe(&self) -> String {
@@ -181,21 +213,32 @@ impl Generations {
 
     /// Like `current`, but a change that is under way counts.
     pub fn in_force(&self, boot_id: &str) -> Option<&Generation> {
-        let Some(pending) = &self.pending else {
+        let Some(change) = &self.pending else {
             return self.current();
         };
-        let is_over =
-            pending.boot_id != boot_id || matches!(pending.phase, Phase::GoingBack { .. });
-        Some(if is_over { &pending.old } else { &pending.new })
+        let is_over = change.boot_id != boot_id || matches!(change.phase, Phase::GoingBack { .. });
+        Some(if is_over { &change.old } else { &change.new })
+    }
+
+    /// Those that are kept, and the one that is being tried.
+    pub fn known(&self) -> impl Iterator<Item = &Generation> {
+        let tried = self.pending.iter().map(|change| &change.new);
+        self.kept.iter().chain(tried)
+    }
+
+    pub fn require_settled(&self) -> Result<()> {
+        let refuse = |change: &Pending| Err(change.refusal());
+        self.pending.as_ref().map_or(Ok(()), refuse)
+    }
+
+    pub fn is_revert_to(&self, number: u32) -> bool {
+        self.find(number).is_some() && self.current != Some(number)
     }
 
     pub fn next_generation(&self, config: &Config, time: Timestamp) -> Generation {
+        let last = self.kept.last().map_or(NOTHING, |last| last.number);
         Generation {
-            number: self
-                .kept
-                .last()
-                .map_or(0, |last| last.number)
-                .saturating_add(1),
+            number: last.saturating_add(1),
             digest: config.digest(),
             time,
             source: config.origin.clone().unwrap_or("the defaults".into()),
@@ -209,44 +252,28 @@ impl Generations {
     }
 
     /// That generation, or else the one that leaves alone the NICs of `first`.
-    pub fn or_nothing(
-        &self,
-        number: Option<u32>,
-        first: &Config,
-        time: Timestamp,
-    ) -> Result<Generation> {
-        if let Some(found) = number
-            .filter(|number| *number != NOTHING)
-            .and_then(|number| self.find(number))
-        {
+    pub fn or_nothing(&self, number: Option<u32>, first: &Generation) -> Result<Generation> {
+        let number = number.filter(|number| *number != NOTHING);
+        if let Some(found) = number.and_then(|number| self.find(number)) {
             return Ok(found.clone());
         }
-        let idle = self.next_generation(&first.with_same_nics(&SettingName::groups())?, time);
-        Ok(Generation {
-            number: NOTHING,
-            parent: None,
-            ..idle
-        })
+        let idle = first.config()?.with_same_nics(&SettingName::groups())?;
+        let mut nothing = self.next_generation(&idle, first.time);
+        (nothing.number, nothing.parent) = (NOTHING, None);
+        Ok(nothing)
     }
 
     /// Makes it the current generation, and ends whatever was under way.
     pub fn commit(&mut self, generation: Generation) {
-        let mut lineage = Vec::from_iter(self.lineage(generation.parent).map(|kept| kept.number));
-        lineage.push(generation.number);
-        self.unproven.take_if(|number| !lineage.contains(number));
-        let needed = [
-            Some(generation.number),
-            generation.parent,
-            self.unproven,
-            self.last_proven(),
-        ];
-        self.current = Some(generation.number);
-        self.pending = None;
-        self.kept
-            .retain(|kept| kept.number != generation.number && kept.number != NOTHING);
+        let (number, parent) = (generation.number, generation.parent);
+        let replaced = [number, NOTHING];
+        self.kept.retain(|kept| !replaced.contains(&kept.number));
         self.kept.push(generation);
         self.kept.sort_by_key(|kept| kept.number);
+        (self.current, self.pending) = (Some(number), None);
+        self.unproven = self.unproven.filter(|old| self.descends(number, *old));
         // After a revert to the oldest generation, that is the one which the next revert needs.
+        let needed = [self.current, parent, self.unproven, self.last_proven()];
         let is_spare = |kept: &Generation| !needed.contains(&Some(kept.number));
         while self.kept.len() > KEPT
             && let Some(oldest) = self.kept.iter().position(is_spare)
@@ -268,46 +295,25 @@ impl Generations {
         })
     }
 
-    /// The generations that a return to `target` leaves behind.
-    pub fn left_for(&self, target: &Generation) -> Vec<u32> {
-        let mut shared = Vec::from_iter(self.lineage(target.parent).map(|kept| kept.number));
-        shared.push(target.number);
-        let mut left = Vec::from_iter(self.lineage(self.current).map(|kept| kept.number));
-        // A reinstall starts a new lineage, on top of what the earlier ones have written.
-        let is_of_earlier_install = target.number != NOTHING
-            && self.find(target.number).is_some()
-            && !left.iter().any(|number| shared.contains(number));
-        if is_of_earlier_install {
-            left = self.kept.iter().rev().map(|kept| kept.number).collect();
-        }
-        left.retain(|number| *number != NOTHING && !shared.contains(number));
-        left
+    pub fn descends(&self, number: u32, from: u32) -> bool {
+        self.lineage(Some(number)).any(|kept| kept.number == from)
     }
 
     /// The generation that has this text, the nearest in the lineage first.
     pub fn with_text(&self, text: &str, likeliest: Option<u32>) -> Option<&Generation> {
-        likeliest
-            .and_then(|number| self.find(number))
-            .into_iter()
-            .chain(self.lineage(self.current))
-            .chain(self.kept.iter().rev())
-            .find(|kept| kept.text == text)
+        let nearest = self.lineage(likeliest).take(1);
+        let nearest = nearest.chain(self.lineage(self.current));
+        let mut all = nearest.chain(self.kept.iter().rev());
+        all.find(|kept| kept.text == text)
     }
 
     /// Follows last-good.toml, which a rollback by any release restores, and which is all that 2.0.0 kept.
     pub fn catch_up(&mut self, last_good: &Config, time: Timestamp) {
-        let mut found = match self
-            .current()
-            .filter(|current| current.says_the_same(last_good))
-            .or(self.with_text(&last_good.text, None))
-        {
-            Some(known) => known.clone(),
-            None => self.next_generation(last_good, time),
-        };
+        let same = self.current().filter(|kept| kept.says_the_same(last_good));
+        let known = same.or(self.with_text(&last_good.text, None)).cloned();
+        let mut found = known.unwrap_or_else(|| self.next_generation(last_good, time));
         found.text.clone_from(&last_good.text);
-        found.digest = found
-            .config()
-            .map_or(found.digest, |config| config.digest());
+        found.digest = found.config().map_or(found.digest, |read| read.digest());
         self.commit(found);
     }
 }

@@ -2,10 +2,9 @@
 
 use crate::agent::config::setting::Nature;
 use crate::agent::engine::plan::{Detail, Verdict};
-use crate::agent::engine::report::Item;
-use crate::agent::engine::verify::Outcome;
+use crate::agent::engine::{Item, Outcome};
 use crate::agent::packets::{Proof, worse};
-use crate::types::Status;
+use crate::types::{Status, text};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -82,87 +81,86 @@ impl Fault {
     }
 }
 
+impl From<&Outcome> for Fault {
+    fn from(outcome: &Outcome) -> Self {
+        let (decision, item) = (&outcome.decision, Item::from(outcome));
+        let mut fault = Self::new(item.nic.clone(), &item.setting, item.status);
+        fault.cause = match (decision.subject.setting.nature(), decision.detail) {
+            _ if outcome.failure().is_some() => Cause::Refused(decision.wanted.clone()),
+            _ if decision.change().is_some() => Cause::Unwritten(decision.wanted.clone()),
+            (_, Some(Detail::WorkingRails(count))) => Cause::WorkingRails(count),
+            (Nature::Inventory, _) => Cause::Inventory,
+            (Nature::Link, _) => Cause::Link,
+            (Nature::Gateway, _) if item.status != Status::Unknown => Cause::SilentGateway,
+            _ => Cause::Other,
+        };
+        fault.complaint = Some(match (item.status, &item.note) {
+            // No packet can show this in time, since the neighbours still know our link address.
+            (Status::Pass, _) if decision.detail == Some(Detail::CutsOffLater) => {
+                fault.status = Status::Fail;
+                format!("{} = {} would cut the host off", item.label(), item.found)
+            }
+            (Status::Fail, Some(note)) => format!("{} ({note})", item.complaint()),
+            _ => item.complaint(),
+        });
+        fault
+    }
+}
+
 impl Health {
     pub fn of(outcomes: &[Outcome]) -> Self {
         let mut health = Self::default();
         for outcome in outcomes {
-            let (decision, item) = (&outcome.decision, Item::from(outcome));
-            let mut fault = Fault::new(item.nic.clone(), &item.setting, item.status);
-            fault.cause = match (decision.subject.setting.nature(), decision.detail) {
-                _ if outcome.failure().is_some() => Cause::Refused(decision.wanted.clone()),
-                _ if decision.change().is_some() => Cause::Unwritten(decision.wanted.clone()),
-                (_, Some(Detail::WorkingRails(count))) => Cause::WorkingRails(count),
-                (Nature::Inventory, _) => Cause::Inventory,
-                (Nature::Link, _) => Cause::Link,
-                (Nature::Gateway, _) if item.status != Status::Unknown => Cause::SilentGateway,
-                _ => Cause::Other,
-            };
-            let complaint = item.complaint();
-            fault.complaint = Some(match &item.note {
-                Some(note) if item.status == Status::Fail => format!("{complaint} ({note})"),
-                _ => complaint,
-            });
-            // No packet can show this in time, since the neighbours still know our link address.
-            if decision.detail == Some(Detail::CutsOffLater) && item.status == Status::Pass {
-                fault.status = Status::Fail;
-                fault.complaint = Some(format!(
-                    "{} = {} would cut the host off",
-                    item.label(),
-                    item.found
-                ));
-            }
+            let fault = Fault::from(outcome);
+            let is_deferred = matches!(outcome.decision.verdict, Verdict::Deferred(_));
             match (&fault.cause, fault.status) {
-                (Cause::Unwritten(_), _) if matches!(decision.verdict, Verdict::Deferred(_)) => {
-                    health.deferred.push(fault)
-                }
+                (Cause::Unwritten(_), _) if is_deferred => health.deferred.push(fault),
                 (Cause::SilentGateway, Status::Pass) => health.answering.push(fault),
-                (Cause::SilentGateway, Status::Warn) | (_, Status::Unknown | Status::Fail) => {
-                    health.faults.push(fault)
-                }
+                (Cause::SilentGateway, Status::Warn) => health.faults.push(fault),
+                (_, Status::Unknown | Status::Fail) => health.faults.push(fault),
                 _ => {}
             }
         }
         health
     }
 
+    /// Adds the links, gateways and pings of the rails that only `other` has.
+    pub fn with_further_rails(mut self, mut other: Self) -> Self {
+        other.faults.retain(|fault| fault.cause == Cause::Link);
+        self.faults.extend(other.faults);
+        self.faults.append(&mut self.deferred);
+        self.answering.extend(other.answering);
+        let (paths, mut further) = (&mut self.pings.paths, other.pings.paths);
+        further.retain(|path| paths.iter().all(|known| known.nic != path.nic));
+        paths.extend(further);
+        self.pings.rails.extend(other.pings.rails);
+        self
+    }
+
     /// Whether a NIC, a link, an address or a gateway that worked before the boot is still missing.
     pub fn is_still_starting(&self) -> bool {
-        let is_missing = |fault: &Fault| {
-            !matches!(
-                fault.cause,
-                Cause::Other | Cause::Unwritten(_) | Cause::Refused(_)
-            )
-        };
-        self.faults
-            .iter()
-            .any(|fault| is_missing(fault) && fault.status >= Status::Unknown)
+        self.faults.iter().any(|fault| match fault.cause {
+            Cause::Other | Cause::Unwritten(_) | Cause::Refused(_) => false,
+            _ => fault.status >= Status::Unknown,
+        })
     }
 }
 
 pub fn regressions(before: &Health, after: &Health) -> Vec<Regression> {
-    let mut found = Vec::new();
-    for fault in &after.faults {
-        let is_worse = match fault.cause {
-            Cause::SilentGateway => before
-                .answering
-                .iter()
-                .any(|old| old.is_same_setting(fault)),
-            _ => !before.faults.iter().any(|old| old.excuses(fault)),
-        };
-        if is_worse {
-            let label = [fault.nic.clone().unwrap_or_default(), fault.setting.clone()].join(" ");
-            found.push(Regression {
-                cause: fault.cause.clone(),
-                sentence: fault.complaint.clone().unwrap_or(label.trim().into()),
-            });
-        }
-    }
-    let paths = worse::what_got_worse(&before.pings, &after.pings);
-    found.extend(paths.into_iter().map(|sentence| Regression {
-        cause: Cause::Other,
-        sentence,
-    }));
-    found
+    let is_worse = |new: &&Fault| match new.cause {
+        Cause::SilentGateway => before.answering.iter().any(|old| old.is_same_setting(new)),
+        _ => !before.faults.iter().any(|old| old.excuses(new)),
+    };
+    let faults = after.faults.iter().filter(is_worse).map(|fault| {
+        let label = text::join(fault.nic.iter().chain([&fault.setting]), " ");
+        (
+            fault.cause.clone(),
+            fault.complaint.clone().unwrap_or(label),
+        )
+    });
+    let paths = worse::what_got_worse(&before.pings, &after.pings).into_iter();
+    let all = faults.chain(paths.map(|sentence| (Cause::Other, sentence)));
+    Vec::from_iter(all.map(|(cause, sentence)| Regression { cause, sentence }))
 }
 
 #[cfg(test)]

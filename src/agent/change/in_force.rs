@@ -1,6 +1,6 @@
 //! Which configuration is in force, and how config.toml stands to it. This module only reads.
 
-use super::generations::{Clock, Generation, Generations, NOTHING, Phase};
+use super::generations::{Generation, Generations, NOTHING, Pending, Phase};
 use super::record;
 use crate::agent::config::Config;
 use crate::agent::engine::report::{Item, Published};
@@ -26,56 +26,58 @@ pub struct InForce {
     pub record: Generations,
 }
 
-fn state_of(file: &Result<Config>, in_force: &Generation, all: &Generations) -> FileState {
-    let file = match file {
-        Ok(file) => file,
-        Err(error) => return FileState::Refused(error.message.clone()),
-    };
-    let is_changing = all
-        .pending
-        .as_ref()
-        .is_some_and(|pending| pending.phase == Phase::Trying || pending.new.says_the_same(file));
-    if in_force.says_the_same(file) || is_changing {
+fn state_of(file: &Config, in_force: &Generation, all: &Generations) -> FileState {
+    let brings = |change: &Pending| change.phase == Phase::Trying || change.new.says_the_same(file);
+    if in_force.says_the_same(file) || all.pending.as_ref().is_some_and(brings) {
         return FileState::InForce;
     }
     match &all.rejected {
-        Some(rejected) if rejected.digest == file.digest() => {
-            FileState::Refused(rejected.reason.clone())
-        }
+        Some(old) if old.digest == file.digest() => FileState::Refused(old.reason.clone()),
         _ => FileState::Unread,
     }
 }
 
 fn item(status: Status, found: &str, note: String) -> Item {
     let wanted = "the one that was asked for";
-    let found = if status == Status::Fail {
-        format!("{found} ({note})")
-    } else {
-        found.into()
-    };
-    Item {
-        status,
-        action: None,
-        note: Some(note),
-        ..Item::to_change(None, "service.configuration", &found, wanted)
+    let mut item = Item::to_change(None, "service.configuration", found, wanted);
+    if status == Status::Fail {
+        item.found = format!("{found} ({note})");
     }
+    (item.status, item.action, item.note) = (status, None, Some(note));
+    item
+}
+
+fn item_of_change(change: &Pending, root: &Root) -> Item {
+    let mut clock = record::clock(root);
+    clock.uptime_seconds = clock.uptime_seconds.saturating_sub(GRACE_SECONDS);
+    // Only root can see who holds the lock.
+    let is_unattended = sys::is_root() && lock::holder(paths::CONFIG_LOCK).is_none();
+    let is_ownerless = is_unattended || change.deadline().is_some();
+    // After a boot the old configuration is in force already.
+    let is_due = root.is_live() && is_ownerless && change.boot_id == clock.boot_id;
+    let Some(why) = change.why_over(&clock).filter(|_| is_due) else {
+        return item(Status::Warn, "pending", change.describe());
+    };
+    let note = format!(
+        "{why}; run `rdma-agent config revert {}`",
+        change.old.number
+    );
+    item(Status::Fail, "overdue for a revert", note)
 }
 
 impl InForce {
     pub fn for_service(root: &Root) -> Result<Self> {
         let (record, file) = (record::recover(root), Config::load(root, None));
-        let Some(in_force) = record.in_force(&crate::host::boot_id(root)) else {
-            return Ok(Self {
-                config: file?,
-                generation: None,
-                file: FileState::InForce,
-                record,
-            });
+        let in_force = record.in_force(&crate::host::boot_id(root));
+        let (config, file) = match (in_force, file) {
+            (None, file) => (file?, FileState::InForce),
+            (Some(kept), Ok(file)) => (kept.config()?, state_of(&file, kept, &record)),
+            (Some(kept), Err(error)) => (kept.config()?, FileState::Refused(error.message)),
         };
         Ok(Self {
-            config: in_force.config()?,
-            generation: Some(in_force.number),
-            file: state_of(&file, in_force, &record),
+            config,
+            generation: in_force.map(|kept| kept.number),
+            file,
             record,
         })
     }
@@ -90,8 +92,8 @@ impl InForce {
         };
         match service {
             // The host's own file is not the pod's.
-            Some(service) if service.in_pod => {
-                found.file = service
+            Some(pod) if pod.in_pod => {
+                found.file = pod
                     .config_error
                     .map_or(FileState::InForce, FileState::Refused)
             }
@@ -131,40 +133,14 @@ impl InForce {
 
     /// What `check` says of the configuration itself.
     pub fn items(&self, root: &Root) -> Vec<Item> {
-        let status = if self.is_nothing() {
-            Status::Fail
-        } else {
-            Status::Warn
-        };
-        let found = if self.file == FileState::Unread {
-            "another"
-        } else {
-            "rejected"
-        };
-        let mut items = Vec::from_iter(self.difference().map(|why| item(status, found, why)));
-        if let Some(pending) = &self.record.pending {
-            let mut clock: Clock = record::clock(root);
-            clock.uptime_seconds = clock.uptime_seconds.saturating_sub(GRACE_SECONDS);
-            // Only root can see who holds the lock. After a boot the old configuration is in force already.
-            let is_unattended = sys::is_root() && lock::holder(paths::CONFIG_LOCK).is_none();
-            let is_ownerless = is_unattended || matches!(pending.phase, Phase::Unconfirmed { .. });
-            items.push(
-                match pending
-                    .why_over(&clock)
-                    .filter(|_| root.is_live() && is_ownerless && pending.boot_id == clock.boot_id)
-                {
-                    Some(why) => item(
-                        Status::Fail,
-                        "overdue for a revert",
-                        format!(
-                            "{why}; run `rdma-agent config revert {}`",
-                            pending.old.number
-                        ),
-                    ),
-                    None => item(Status::Warn, "pending", pending.describe()),
-                },
-            );
-        }
+        let mut items = Vec::from_iter(self.difference().map(|why| match self.file {
+            FileState::Unread if self.is_nothing() => item(Status::Fail, "another", why),
+            FileState::Unread => item(Status::Warn, "another", why),
+            _ if self.is_nothing() => item(Status::Fail, "rejected", why),
+            _ => item(Status::Warn, "rejected", why),
+        }));
+        let pending = self.record.pending.as_ref();
+        items.extend(pending.map(|change| item_of_change(change, root)));
         for line in &self.record.owed {
             let note = format!(
                 "{} {} goes back to {} once its pod, guest or job lets go of the NIC",
@@ -173,7 +149,11 @@ impl InForce {
             items.push(item(Status::Warn, "not wholly reverted", note));
         }
         for path in state_file::damaged_files(root) {
-            items.push(item(Status::Warn, "damaged", format!("a state file could not be read, and is kept as {}; delete it once you have looked at it", path.display())));
+            let note = format!(
+                "a state file could not be read, and is kept as {}; delete it once you have looked at it",
+                path.display()
+            );
+            items.push(item(Status::Warn, "damaged", note));
         }
         items
     }

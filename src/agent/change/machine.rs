@@ -1,7 +1,6 @@
 //! Decides every change of the configuration. This module is pure; docs/architecture.md has its table.
 
 use super::generations::{Clock, FileContent, Generations, Origin, Pending, Phase, Rejected};
-use crate::agent::history::{Entry, Kind};
 use crate::types::{Error, Result, Sha256, paths};
 
 pub const REVERTED: &str = "reverted";
@@ -21,10 +20,10 @@ pub enum Event {
     Confirm,
     /// Nobody is at work on the change: its owner has died, time has passed, or the host has booted.
     Tick,
-    /// `file` is the digest of what config.toml holds now.
+    /// `file` is the digest of what config.toml holds now. `failures` is empty if all is back.
     WentBack {
         file: Option<Sha256>,
-        failures: Vec<String>,
+        failures: String,
     },
 }
 
@@ -32,138 +31,96 @@ pub enum Event {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     StartWatchdog,
-    /// Takes the lanes' locks, and gives the undo log's open lines to this generation.
-    CloseLog(u32),
+    /// Takes the lanes' locks, and marks in the undo log that this generation is left.
+    MarkLog(u32),
     /// The next state holds once this has worked.
     Save,
     SaveAtLeastUntilBoot,
     WriteFile,
+    /// Writes the NICs, and has the service follow.
     Apply,
-    SwitchService,
     /// Answered with `Event::Passed` or `Event::Failed`.
     Judge,
-    /// Drops the lines that a revert has undone, and gives its target the others of these generations.
-    MergeLog(Vec<u32>),
+    /// Drops from the undo log what the revert to this generation has put back.
+    ForgetUndone(u32),
     /// Restores the file and the values. Answered with `Event::WentBack`.
-    GoBack,
-    Record(Entry),
+    GoBack(Box<Pending>),
+    /// In the history: from which generation to which, the outcome, and a note.
+    Record([u32; 2], &'static str, String),
     TellService,
 }
 
-pub fn pending_error(pending: &Pending) -> Error {
-    Error::temporary(pending.describe()).hint(format!(
-        "run `rdma-agent config confirm` to keep it, or `rdma-agent config revert {}` to undo it",
-        pending.old.number
-    ))
-}
-
-pub fn next(
-    state: &Generations,
-    event: Event,
-    clock: &Clock,
-) -> Result<(Generations, Vec<Effect>)> {
+pub fn next(state: &Generations, event: Event, now: &Clock) -> Result<(Generations, Vec<Effect>)> {
     let mut all = state.clone();
     let effects = match (all.pending.clone(), event) {
-        (None, Event::Propose(change)) => propose(&mut all, *change, clock),
+        (None, Event::Propose(change)) => propose(&mut all, *change, now),
         (None, Event::Passed { is_whole }) => {
             all.unproven.take_if(|_| is_whole);
             vec![Effect::Save]
         }
         (None, Event::Failed(reason)) => return Err(Error::failed(reason)),
-        (None, Event::Confirm) => {
-            return Err(Error::failed("no configuration waits to be confirmed"));
-        }
+        (None, Event::Confirm) => return Err(Error::failed("nothing waits to be confirmed")),
         (None, Event::Tick | Event::WentBack { .. }) => Vec::new(),
         (Some(change), Event::Passed { is_whole }) if change.phase == Phase::Trying => {
-            pass(&mut all, change, is_whole, clock)
+            pass(&mut all, change, is_whole, now)
         }
         (Some(change), Event::Failed(reason)) => go_back(&mut all, change, reason),
-        (Some(change), event @ (Event::Tick | Event::Confirm)) => match change.why_over(clock) {
+        (Some(change), event @ (Event::Tick | Event::Confirm)) => match change.why_over(now) {
             Some(reason) => go_back(&mut all, change, reason),
-            None if matches!(event, Event::Confirm) => keep(&mut all, change, true, clock),
+            None if matches!(event, Event::Confirm) => keep(&mut all, change, true, now),
             None => Vec::new(),
         },
-        (Some(change), Event::WentBack { file, failures }) => match change.phase.clone() {
-            Phase::GoingBack { reason } => {
-                finish(&mut all, change, &reason, file, &failures, clock)
-            }
-            _ => return Err(pending_error(&change)),
-        },
-        (Some(change), Event::Propose(_) | Event::Passed { .. }) => {
-            return Err(pending_error(&change));
+        (Some(change), Event::WentBack { file, failures }) => {
+            finish(&mut all, change, file, &failures, now)?
         }
+        (Some(change), Event::Propose(_) | Event::Passed { .. }) => return Err(change.refusal()),
     };
     Ok((all, effects))
 }
 
-fn propose(all: &mut Generations, change: Pending, clock: &Clock) -> Vec<Effect> {
+fn propose(all: &mut Generations, change: Pending, now: &Clock) -> Vec<Effect> {
+    use Effect::{Apply, Judge, MarkLog, Save, StartWatchdog, WriteFile};
     if let Phase::GoingBack { reason } = change.phase.clone() {
         return go_back(all, change, reason);
     }
-    let close_log = Effect::CloseLog(change.old.number);
+    let mark = MarkLog(change.old.number);
     // The first pass of a boot is the one moment when no job is in the way, and nothing works yet that could get worse.
     if change.origin == Origin::Boot {
-        return [vec![close_log], keep(all, change, false, clock)].concat();
+        // The defaults on a new host have nothing to be judged against.
+        let is_proven = all.current.is_none() && change.new.text.is_empty();
+        return [vec![mark], keep(all, change, is_proven, now)].concat();
     }
     all.pending = Some(change);
-    vec![
-        Effect::StartWatchdog,
-        close_log,
-        Effect::Save,
-        Effect::WriteFile,
-        Effect::Apply,
-        Effect::SwitchService,
-        Effect::Judge,
-    ]
+    vec![StartWatchdog, mark, Save, WriteFile, Apply, Judge]
 }
 
-fn pass(all: &mut Generations, mut change: Pending, is_whole: bool, clock: &Clock) -> Vec<Effect> {
-    let Some(within) = change.confirm_within else {
-        return keep(all, change, is_whole, clock);
+fn pass(all: &mut Generations, mut change: Pending, is_whole: bool, now: &Clock) -> Vec<Effect> {
+    let Some(within) = change.confirm_within.map(|span| span.0) else {
+        return keep(all, change, is_whole, now);
     };
     change.phase = Phase::Unconfirmed {
-        until: clock.now.saturating_add(within.0).unwrap_or(clock.now),
+        until: now.time.saturating_add(within).unwrap_or(now.time),
         // The uptime is rounded down, and the operator must get the whole time.
-        until_uptime_seconds: clock
-            .uptime_seconds
-            .saturating_add(within.0.as_secs())
-            .saturating_add(1),
+        until_uptime_seconds: now.uptime_seconds.saturating_add(within.as_secs() + 1),
     };
     all.pending = Some(change);
     vec![Effect::Save, Effect::TellService]
 }
 
-fn entry(numbers: [u32; 2], outcome: &str, note: &str, clock: &Clock) -> Effect {
-    let [from, to] = numbers.map(|number| format!("generation {number}"));
-    let (what, note) = ("config".into(), Some(note.into()));
-    Effect::Record(Entry {
-        time: clock.now,
-        kind: Kind::Configuration,
-        nic: None,
-        what,
-        from,
-        to,
-        outcome: outcome.into(),
-        note,
-        by: None,
-    })
-}
-
-fn keep(all: &mut Generations, change: Pending, is_proven: bool, clock: &Clock) -> Vec<Effect> {
-    let numbers = [change.old.number, change.new.number];
-    let left = all.left_for(&change.new);
+fn keep(all: &mut Generations, change: Pending, is_proven: bool, now: &Clock) -> Vec<Effect> {
+    let (numbers, new) = ([change.old.number, change.new.number], change.new);
+    let is_revert = all.is_revert_to(new.number);
     let mut effects = vec![Effect::Save];
-    if !left.is_empty() && change.origin == Origin::Command {
-        all.reverted_at = Some(clock.now);
-        effects.push(entry(numbers, REVERTED, ASKED_FOR, clock));
+    if is_revert && change.origin == Origin::Command {
+        all.reverted_at = Some(now.time);
+        effects.push(Effect::Record(numbers, REVERTED, ASKED_FOR.into()));
     } else {
-        effects.push(entry(numbers, "done", &change.new.source, clock));
+        effects.push(Effect::Record(numbers, "done", new.source.clone()));
     }
-    effects.extend((!left.is_empty()).then_some(Effect::MergeLog(left)));
+    effects.extend(is_revert.then_some(Effect::ForgetUndone(new.number)));
     effects.extend((change.origin != Origin::Boot).then_some(Effect::TellService));
-    all.rejected
-        .take_if(|rejected| rejected.digest == change.new.digest);
-    all.commit(change.new);
+    all.rejected.take_if(|file| file.digest == new.digest);
+    all.commit(new);
     if !is_proven {
         all.unproven = all.unproven.or(all.current);
     }
@@ -172,43 +129,38 @@ fn keep(all: &mut Generations, change: Pending, is_proven: bool, clock: &Clock) 
 
 fn go_back(all: &mut Generations, mut change: Pending, reason: String) -> Vec<Effect> {
     change.phase = Phase::GoingBack { reason };
-    all.pending = Some(change);
-    vec![Effect::SaveAtLeastUntilBoot, Effect::GoBack]
+    all.pending = Some(change.clone());
+    vec![Effect::SaveAtLeastUntilBoot, Effect::GoBack(change.into())]
 }
 
 fn finish(
     all: &mut Generations,
     change: Pending,
-    reason: &str,
     file: Option<Sha256>,
-    failures: &[String],
-    clock: &Clock,
-) -> Vec<Effect> {
+    failures: &str,
+    now: &Clock,
+) -> Result<Vec<Effect>> {
+    use Effect::{Record, SaveAtLeastUntilBoot, TellService};
+    let Phase::GoingBack { reason } = &change.phase else {
+        return Err(change.refusal());
+    };
     let is_an_edit = change.old_file == FileContent::LeftAlone;
     if file == Some(change.new.digest) && change.new.digest != change.old.digest {
-        let reason = format!("{} was tried and taken back: {reason}", paths::CONFIG);
         all.rejected = Some(Rejected {
             digest: change.new.digest,
-            reason,
+            reason: format!("{} was tried and taken back: {reason}", paths::CONFIG),
             is_final: !is_an_edit,
         });
     }
     if change.origin == Origin::Command && !is_an_edit {
-        all.reverted_at = Some(clock.now);
+        all.reverted_at = Some(now.time);
     }
     let numbers = [change.new.number, change.old.number];
+    let incomplete = format!("{reason}; the return is incomplete: {failures}");
     let record = match failures {
-        [] => entry(numbers, REVERTED, reason, clock),
-        _ => entry(
-            numbers,
-            "failed",
-            &format!(
-                "{reason}; the return is incomplete: {}",
-                failures.join("; ")
-            ),
-            clock,
-        ),
+        "" => Record(numbers, REVERTED, reason.clone()),
+        _ => Record(numbers, "failed", incomplete),
     };
     all.commit(change.old);
-    vec![Effect::SaveAtLeastUntilBoot, record, Effect::TellService]
+    Ok(vec![SaveAtLeastUntilBoot, record, TellService])
 }

@@ -1,118 +1,72 @@
-//! Says which lines of the undo log belong to which generation. This module is pure.
+//! Keeps a mark in the undo log wherever a generation was left. The lines after its mark lead back
+//! to that generation. This module is pure.
 
-use super::generations::{Checkpoint, Generations};
-use crate::agent::engine::overwritten::{Key, Overwritten};
+use super::generations::{Generation, Generations, NOTHING};
+use crate::agent::engine::Overwritten;
+use std::collections::HashSet;
 
-/// Release 2.1.0 wrote no generation on a line, but noted the log's length at each change.
-fn with_owners(all: &Generations, mut log: Vec<Overwritten>) -> Vec<Overwritten> {
-    let kept = all.kept.iter().filter_map(|kept| {
-        Some((
-            kept.checkpoint.as_ref()?.originals_stored?,
-            Some(kept.number),
-        ))
+type Log = Vec<Overwritten>;
+
+/// Marks that `generation` is left now, and drops what neither a revert nor a removal can need.
+pub fn marked(all: &Generations, mut log: Log, generation: u32) -> Log {
+    let needs =
+        |left| move |kept: &Generation| left == kept.number || left == kept.parent_or_nothing();
+    let (mut originals, mut is_in_reach) = (HashSet::new(), false);
+    log.retain(|line| match line.left {
+        Some(left) => {
+            is_in_reach |= all.kept.iter().any(needs(left));
+            is_in_reach && left != generation
+        }
+        None if line.undo.is_some() => originals.insert(line.key()) || is_in_reach,
+        None => is_in_reach && !line.revert.is_empty(),
     });
-    let pending = all.pending.iter().flat_map(|pending| &pending.checkpoints);
-    let starts =
-        Vec::from_iter(kept.chain(pending.filter_map(|one| Some((one.originals_stored?, None)))));
-    for (index, line) in log
-        .iter_mut()
-        .filter(|line| line.undo.is_some())
-        .enumerate()
-    {
-        if line.boot_id.is_empty() && line.generation.is_none() {
-            let start = starts.iter().rfind(|(length, _)| *length <= index);
-            line.generation = start.map_or(Some(0), |(_, owner)| *owner);
+    // A first configuration also follows those of an earlier install.
+    for kept in all.kept.iter().filter(|_| generation == NOTHING) {
+        if log.iter().all(|line| line.left != Some(kept.number)) {
+            log.push(Overwritten::mark(kept.number));
         }
     }
+    log.push(Overwritten::mark(generation));
     log
 }
 
-fn lines_of(checkpoint: &Checkpoint) -> impl Iterator<Item = Overwritten> {
-    checkpoint.values.iter().map(|value| Overwritten {
-        boot_id: checkpoint.boot_id.clone(),
-        ..value.clone()
-    })
+/// The lines from before `target` was left, and those since.
+pub fn split(all: &Generations, mut log: Log, target: u32) -> (Log, Log) {
+    let mark = log.iter().rposition(|line| line.left == Some(target));
+    let mut start = mark.unwrap_or(log.len());
+    // Release 2.1.0 made no marks. Its checkpoints hold a change's lines, and say where they belong.
+    let is_later = |kept: &&Generation| !all.descends(target, kept.number);
+    let later = all.lineage(all.current).take_while(is_later);
+    let pending = all.pending.iter().flat_map(|change| &change.checkpoints);
+    for checkpoint in pending.chain(later.flat_map(|kept| &kept.checkpoint)) {
+        let ends = (1..=log.len()).filter(|end| log[end - 1].undo.is_some());
+        let count = checkpoint.originals_stored.unwrap_or(usize::MAX);
+        let place = ends.take(count).last().unwrap_or(0);
+        let lines = checkpoint.values.iter().map(|value| Overwritten {
+            boot_id: checkpoint.boot_id.clone(),
+            ..value.with_writes(value.writes())
+        });
+        log.splice(place..place, lines);
+        start = start.min(place);
+    }
+    let since = log.split_off(start);
+    (log, since)
 }
 
-/// What these generations have overwritten, in the order of writing. `None` stands for the open lines.
-pub fn written_by(
-    all: &Generations,
-    log: Vec<Overwritten>,
-    owners: &[Option<u32>],
-) -> Vec<Overwritten> {
-    let log = with_owners(all, log);
-    let mut lines = Vec::new();
-    for kept in all
-        .kept
-        .iter()
-        .filter(|kept| owners.contains(&Some(kept.number)))
-    {
-        lines.extend(kept.checkpoint.iter().flat_map(lines_of));
-        lines.extend(
-            log.iter()
-                .filter(|line| line.generation == Some(kept.number))
-                .cloned(),
-        );
-    }
-    if owners.contains(&None) {
-        lines.extend(
-            all.pending
-                .iter()
-                .flat_map(|pending| pending.checkpoints.iter().rev())
-                .flat_map(lines_of),
-        );
-        lines.extend(log.into_iter().filter(|line| line.generation.is_none()));
-    }
-    lines
+/// The lines that a revert adds, since what it puts back are writes too, which it may have to take back.
+pub fn reversed(lines: &[Overwritten]) -> Log {
+    let written = lines.iter().rev().filter(|line| !line.redo.is_empty());
+    written.map(Overwritten::reversed).collect()
 }
 
-/// Gives the open lines to `generation`, and drops what neither a revert nor a removal can need.
-pub fn closed(all: &Generations, log: Vec<Overwritten>, generation: u32) -> Vec<Overwritten> {
-    let mut needed: Vec<Overwritten> = Vec::new();
-    for mut line in with_owners(all, log)
-        .into_iter()
-        .filter(|line| !line.writes().is_empty())
-    {
-        let owner = *line.generation.get_or_insert(generation);
-        let is_original = line.undo.is_some()
-            && !needed
-                .iter()
-                .any(|older| older.undo.is_some() && older.key() == line.key());
-        if is_original || all.find(owner).is_some() {
-            needed.push(line);
+/// A line that was undone stays without its writes, so that no later drift is taken for its value.
+pub fn forgotten((mut log, since): (Log, Log), is_undone: impl Fn(&Overwritten) -> bool) -> Log {
+    for line in since {
+        if !is_undone(&line) {
+            log.push(line);
+        } else if !line.is_routing() {
+            log.push(line.with_writes(Vec::new()));
         }
-    }
-    needed
-}
-
-/// After a revert to `target`, which has undone those keys and now answers for the rest.
-pub fn merged(
-    mut log: Vec<Overwritten>,
-    left: &[u32],
-    undone: &[Key],
-    target: u32,
-) -> Vec<Overwritten> {
-    let is_left = |line: &Overwritten| line.generation.is_some_and(|owner| left.contains(&owner));
-    log.retain(|line| !is_left(line) || !undone.contains(&line.key()));
-    for line in log.iter_mut().filter(|line| is_left(line)) {
-        line.generation = Some(target);
-    }
-    log
-}
-
-/// After these owners' writes were taken back. An open line stays without its writes, as its value is right again.
-pub fn taken_back(
-    all: &Generations,
-    log: Vec<Overwritten>,
-    owners: &[Option<u32>],
-    failed: &[Key],
-) -> Vec<Overwritten> {
-    let mut log = with_owners(all, log);
-    let is_undone =
-        |line: &Overwritten| owners.contains(&line.generation) && !failed.contains(&line.key());
-    log.retain(|line| !is_undone(line) || (line.generation.is_none() && !line.is_routing()));
-    for line in log.iter_mut().filter(|line| is_undone(line)) {
-        *line = line.with_writes(Vec::new());
     }
     log
 }

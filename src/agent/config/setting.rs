@@ -117,6 +117,10 @@ impl SettingId {
         SettingName("qos").covers(self)
     }
 
+    pub fn is_arp(self) -> bool {
+        SettingName("arp").covers(self)
+    }
+
     pub fn is_routing(self) -> bool {
         SettingName("routing").covers(self)
     }

@@ -50,6 +50,10 @@ pub fn lock_if_possible(lane: Lane, progress: &dyn Progress) -> Option<Lock> {
     lock(lane, progress).inspect_err(warn).ok()
 }
 
+pub fn lock_both_if_possible(progress: &dyn Progress) -> [Option<Lock>; 2] {
+    [Lane::Tools, Lane::Kernel].map(|lane| lock_if_possible(lane, progress))
+}
+
 /// Makes each change in turn. A failure ends only its own setting.
 pub fn execute(due: &[&Decision], tool_timeout: Span) -> Vec<Attempt> {
     let mut attempts = Vec::new();

@@ -34,8 +34,9 @@ pub struct Overwritten {
     pub lane: Lane,
     /// It is empty in a line of release 2.1.0 or older.
     pub boot_id: String,
-    /// `None` while the line is open: no change has been proposed since.
-    pub generation: Option<u32>,
+    /// Such a line is only a mark: this generation was left here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left: Option<u32>,
 }
 
 /// Routes hold interface indexes, which a reboot changes, so a removal clears our tables instead.
@@ -82,6 +83,13 @@ impl Overwritten {
         line
     }
 
+    pub fn mark(generation: u32) -> Self {
+        Self {
+            left: Some(generation),
+            ..Self::default()
+        }
+    }
+
     pub fn key(&self) -> Key {
         (self.nic.clone(), self.setting.clone())
     }
@@ -93,18 +101,14 @@ impl Overwritten {
 
     /// Such writes add and delete, where all others set a whole value.
     pub fn is_routing(&self) -> bool {
-        self.revert
-            .iter()
-            .chain(self.undo.iter().flatten())
-            .any(|write| {
-                matches!(
-                    write,
-                    Write::AddRoute(_)
-                        | Write::DeleteRoute(_)
-                        | Write::AddRule(_)
-                        | Write::DeleteRule(_)
-                )
-            })
+        use Write::{AddRoute, AddRule, DeleteRoute, DeleteRule};
+        let mut writes = self.writes().into_iter();
+        writes.any(|one| {
+            matches!(
+                one,
+                AddRoute(_) | DeleteRoute(_) | AddRule(_) | DeleteRule(_)
+            )
+        })
     }
 
     pub fn with_writes(&self, revert: Vec<Write>) -> Self {
@@ -142,10 +146,8 @@ impl Overwritten {
         if self.nic.is_empty() {
             return Some(Device::Host);
         }
-        selection
-            .target_with_id(&self.nic)
-            .cloned()
-            .map(Device::Nic)
+        let target = selection.target_with_id(&self.nic)?;
+        Some(Device::Nic(target.clone()))
     }
 }
 
@@ -163,13 +165,12 @@ pub fn plan_undo(lines: impl IntoIterator<Item = Overwritten>) -> Vec<Overwritte
 
 #[cfg(test)]
 impl Overwritten {
-    pub fn example(from: u32, to: u32, generation: Option<u32>) -> Self {
+    pub fn example(from: u32, to: u32) -> Self {
         Self {
             setting: "link.mtu".into(),
             undo: (from != to).then(|| vec![Write::Mtu(from)]),
             redo: vec![Write::Mtu(to)],
             boot_id: "boot".into(),
-            generation,
             ..Self::default()
         }
     }
@@ -177,8 +178,8 @@ impl Overwritten {
 
 #[test]
 fn a_value_goes_back_in_one_write_and_forward_again_in_one() {
-    let log = [(1400, 1400), (1500, 4200), (4200, 9000)]
-        .map(|(from, to)| Overwritten::example(from, to, None));
+    let log =
+        [(1400, 1400), (1500, 4200), (4200, 9000)].map(|(from, to)| Overwritten::example(from, to));
     let writes =
         |lines: Vec<Overwritten>| Vec::from_iter(lines.iter().flat_map(Overwritten::writes));
     assert_eq!(writes(plan_undo(log.clone())), [Write::Mtu(1500)]);

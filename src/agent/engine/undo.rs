@@ -1,18 +1,14 @@
 //! Puts back values from the undo log, and clears our routing tables. The caller holds the lanes' locks.
 
 use super::access::{hardware, routes};
-use super::device::Device;
-use super::options::{Lane, Options};
 use super::overwritten::{Overwritten, plan_undo};
-use super::plan::{self, Selection};
+use super::plan::{self, Nic, Selection};
 use super::report::{Action, Item};
 use super::snapshot::{Reading, Snapshot};
-use super::write::Write;
-use super::{execute, observe, undo_log};
-use crate::agent::config::Config;
-use crate::agent::config::setting::Nature;
+use super::{device::Device, execute, observe, options::Options, undo_log, write::Write};
+use crate::agent::config::{Config, setting::Nature};
 use crate::sys::Root;
-use crate::types::{Context, Progress, Result, Status};
+use crate::types::{Context, Error, Progress, Result, Status, text};
 
 pub struct Undo<'a> {
     config: &'a Config,
@@ -23,71 +19,63 @@ pub struct Undo<'a> {
 impl<'a> Undo<'a> {
     pub fn new(config: &'a Config) -> Result<Self> {
         let snapshot = observe::outline(&Root::live())?;
-        let selection = Selection::make(&snapshot, config, Options::default());
         Ok(Self {
             config,
+            selection: Selection::make(&snapshot, config, Options::default()),
             snapshot,
-            selection,
         })
     }
 
-    fn is_busy(&self, device: &Device) -> bool {
-        let nics: Vec<_> = self
-            .selection
-            .all_nics()
-            .filter(|nic| nic.has(device))
-            .collect();
+    /// Whether putting the line back would disturb a job.
+    pub fn must_wait(&self, line: &Overwritten) -> bool {
+        let can_disturb = Nature::of_stored(&line.setting) == Nature::DisturbingValue;
+        let Some(device) = line.device(&self.selection).filter(|_| can_disturb) else {
+            return false;
+        };
+        let nics = Vec::from_iter(self.selection.all_nics().filter(|nic| nic.has(&device)));
         let mut jobs = Snapshot::default();
         observe::jobs(&Root::live(), &nics, &mut jobs);
-        nics.iter()
-            .any(|nic| jobs.interface(nic.link.index).busy_queue_pairs != Reading::Value(0))
+        let busy = |nic: &&Nic| &jobs.interface(nic.link.index).busy_queue_pairs;
+        nics.iter().any(|nic| *busy(nic) != Reading::Value(0))
     }
 
-    /// What `put_back` would write, or `None` if the NIC is not here.
-    pub fn planned(&self, line: &Overwritten, may_disrupt: bool) -> Option<Item> {
-        let device = line.device(&self.selection)?;
-        let mut item = Item::to_change(device.name(), &line.setting, &line.written, &line.value);
-        if !may_disrupt
-            && Nature::of_stored(&line.setting) == Nature::DisturbingValue
-            && self.is_busy(&device)
-        {
-            item.action = Some(Action::Deferred);
-        }
-        Some(item)
+    /// What undoing these lines would write to the NICs that are here.
+    pub fn planned(&self, lines: Vec<Overwritten>, may_disrupt: bool) -> Vec<Item> {
+        let describe = |line: Overwritten| {
+            let mut item = item_of(line.device(&self.selection)?.name(), &line);
+            if !may_disrupt && self.must_wait(&line) {
+                item.action = Some(Action::Deferred);
+            }
+            Some(item)
+        };
+        plan_undo(lines).into_iter().filter_map(describe).collect()
     }
 
-    fn perform(&self, line: &Overwritten, device: &Device, write: Write) -> Result<()> {
-        let is_route = matches!(write, Write::AddRoute(_) | Write::DeleteRoute(_));
-        // Routes hold the interface indexes of their own boot.
-        if is_route && line.boot_id != self.snapshot.boot_id {
-            return Ok(());
-        }
-        let result = execute::perform_all(device, &[write], self.config.file.service.tool_timeout);
-        // A link or an address may have gone since. The next pass judges the routes.
-        if is_route { Ok(()) } else { result }
+    fn write(&self, device: &Device, writes: &[Write]) -> Result<()> {
+        execute::perform_all(device, writes, self.config.file.service.tool_timeout)
     }
 
     /// Writing a value that is already there is harmless. A NIC that is gone has nothing to put back.
-    pub fn put_back(&self, line: &Overwritten) -> Option<Item> {
+    pub fn put_back(&self, line: &Overwritten) -> Result<Option<Item>> {
+        if self.is_held(line) {
+            let held = Err(Error::failed("a pod or a guest holds the NIC"));
+            return made(item_of(Some(line.nic.clone()), line), held);
+        }
         let Some(device) = line.device(&self.selection) else {
-            let item = Item::to_change(
-                Some(line.nic.clone()),
-                &line.setting,
-                &line.written,
-                &line.value,
-            );
-            return self
-                .is_held(line)
-                .then(|| made(item, Err("a pod or a guest holds the NIC".into())));
+            return Ok(None);
         };
-        let result = line
-            .writes()
-            .into_iter()
-            .try_for_each(|write| self.perform(line, &device, write));
-        Some(made(
-            self.planned(line, true)?,
-            result.map_err(|error| error.message),
-        ))
+        let result = line.writes().into_iter().try_for_each(|write| {
+            if !matches!(write, Write::AddRoute(_) | Write::DeleteRoute(_)) {
+                return self.write(&device, &[write]);
+            }
+            // Routes hold the interface indexes of their own boot.
+            if line.boot_id == self.snapshot.boot_id {
+                // A link or an address may have gone since. The next pass judges the routes.
+                let _ = self.write(&device, &[write]);
+            }
+            Ok(())
+        });
+        made(item_of(device.name(), line), result)
     }
 
     /// The NIC and the MTU that it had, if the line is about that.
@@ -104,116 +92,97 @@ impl<'a> Undo<'a> {
     }
 
     /// The writes that empty our tables, or why they are not known.
-    fn clearing(&mut self) -> Option<(Item, Result<Vec<Write>, String>)> {
-        let mut clearing = Ok(Vec::new());
+    fn clearing(&mut self) -> Result<Vec<Write>> {
+        let mut writes = Vec::new();
         for record in plan::records(&self.snapshot, self.config, &self.snapshot.memory.slots) {
             routes::read_table(record.table, &mut self.snapshot);
             let change = plan::clearing(&self.snapshot, &record, &[]);
-            clearing = clearing.and_then(|writes| Ok([writes, change?.writes].concat()));
+            writes.extend(change.map_err(Error::failed)?.writes);
         }
-        let item = Item::to_change(None, "routing", "ours", "how it was without the agent");
-        (clearing != Ok(Vec::new())).then_some((item, clearing))
+        Ok(writes)
     }
 
-    pub fn clear_tables(&mut self) -> Option<Item> {
-        let (item, writes) = self.clearing()?;
-        let timeout = self.config.file.service.tool_timeout;
-        let result = writes.and_then(|writes| {
-            execute::perform_all(&Device::Host, &writes, timeout).map_err(|error| error.message)
-        });
-        Some(made(item, result))
+    pub fn clear_tables(&mut self) -> Result<Option<Item>> {
+        match self.clearing() {
+            Ok(writes) if writes.is_empty() => Ok(None),
+            writes => made(
+                tables(),
+                writes.and_then(|all| self.write(&Device::Host, &all)),
+            ),
+        }
     }
 
-    /// The values from before the agent's first write.
+    /// The lines that hold values from before the agent's first write.
     fn originals(&self) -> Vec<Overwritten> {
-        let mut lines = plan_undo(
-            undo_log::load()
-                .into_iter()
-                .filter(|line| line.undo.is_some()),
-        );
         // Whoever has put a shared address there since needs the host-wide values as they are.
-        if plan::shared_address_holder(&self.snapshot).is_some() {
-            lines.retain(|line| {
-                !line.nic.is_empty() || !matches!(line.writes()[..], [Write::Sysctl { .. }])
-            });
-        }
-        for line in &mut lines {
+        let is_shared = plan::shared_address_holder(&self.snapshot).is_some();
+        let mut lines = undo_log::load();
+        lines.retain_mut(|line| {
             line.add_forgotten_pause(&self.selection);
-        }
+            let is_sysctl = matches!(line.writes()[..], [Write::Sysctl { .. }]);
+            line.undo.is_some() && !(is_shared && is_sysctl && line.nic.is_empty())
+        });
         lines
     }
 }
 
-fn made(mut item: Item, result: Result<(), String>) -> Item {
-    if let Err(why) = result {
-        return Item {
-            action: Some(Action::Failed),
-            note: Some(why),
-            ..item
-        };
-    }
+fn item_of(nic: Option<String>, line: &Overwritten) -> Item {
+    Item::to_change(nic, &line.setting, &line.written, &line.value)
+}
+
+fn tables() -> Item {
+    Item::to_change(None, "routing", "ours", "how it was without the agent")
+}
+
+fn made(mut item: Item, result: Result<()>) -> Result<Option<Item>> {
+    result.map_err(|error| Error::failed(format!("{}: {}", item.label(), error.message)))?;
     item.was = Some(std::mem::replace(&mut item.found, item.wanted.clone()));
-    Item {
-        status: Status::Pass,
-        action: Some(Action::Changed),
-        ..item
-    }
+    (item.status, item.action) = (Status::Pass, Some(Action::Changed));
+    Ok(Some(item))
 }
 
 pub fn planned_restore(config: &Config) -> Result<Vec<Item>> {
     let mut undo = Undo::new(config)?;
-    let mut items = Vec::from_iter(
-        undo.originals()
-            .iter()
-            .filter_map(|line| undo.planned(line, true)),
-    );
-    items.extend(undo.clearing().map(|(item, _)| item));
+    let mut items = undo.planned(undo.originals(), true);
+    items.extend((!undo.clearing().is_ok_and(|writes| writes.is_empty())).then(tables));
     Ok(items)
 }
 
-/// Takes the locks, goes on past errors, and returns them. The log is deleted only if there was none.
+/// Takes the locks, and goes on past errors. The log is deleted only if there was none.
 /// The lines of a NIC that a pod holds stay for a later try.
-pub fn restore(config: &Config, progress: &dyn Progress) -> Result<Vec<String>> {
+pub fn restore(config: &Config, progress: &dyn Progress) -> Result<()> {
     undo_log::require_readable()?;
-    let _locks = [Lane::Tools, Lane::Kernel].map(|lane| execute::lock_if_possible(lane, progress));
+    let _locks = execute::lock_both_if_possible(progress);
     let mut undo = Undo::new(config)?;
-    let (mut held, here): (Vec<_>, Vec<_>) = undo
-        .originals()
-        .into_iter()
-        .partition(|line| undo.is_held(line));
-    let mut items = Vec::from_iter(here.iter().filter_map(|line| undo.put_back(line)));
-    items.extend(undo.clear_tables());
-    let mut failures = Vec::new();
-    for item in items {
-        match &item.note {
-            None => progress.step(&format!("{} is back to {}", item.label(), item.wanted)),
-            Some(why) => failures.push(format!("{}: {why}", item.label())),
-        }
+    let lines = plan_undo(undo.originals()).into_iter();
+    let (mut held, here): (Vec<_>, Vec<_>) = lines.partition(|line| undo.is_held(line));
+    let mut results = Vec::from_iter(here.iter().map(|line| undo.put_back(line)));
+    results.push(undo.clear_tables());
+    for item in results.iter().flatten().flatten() {
+        progress.step(&format!("{} is back to {}", item.label(), item.wanted));
     }
+    let failures = text::join(results.into_iter().filter_map(Result::err), "; ");
     if !failures.is_empty() {
-        return Ok(failures);
+        return Err(Error::failed(failures));
     }
     held.reverse();
     for line in &held {
-        progress.warn(&format!("{} {} stays as it is, since a pod or a guest holds that NIC; `uninstall --restore` puts it back to {} once it has returned", line.nic, line.setting, line.value));
+        let (nic, setting, value) = (&line.nic, &line.setting, &line.value);
+        progress.warn(&format!(
+            "{nic} {setting} stays as it is, since a pod or a guest holds that NIC; `uninstall --restore` puts it back to {value} once it has returned"
+        ));
     }
-    undo_log::replace(&held).map(|()| failures)
+    undo_log::replace(&held)
 }
 
 /// Deletes our rules but each address's last, for a release that would take them for another tool's.
 pub fn remove_rules_that_give_way(config: &Config) -> Result<()> {
     let snapshot = observe::outline(&Root::live())?;
     let records = plan::records(&snapshot, config, &snapshot.memory.slots);
-    let mut ours = snapshot
-        .network
-        .rules()
-        .iter()
-        .filter(|rule| records.iter().any(|record| record.owns_rule(rule)));
-    ours.try_for_each(|rule| {
-        if rule.takes_all() {
-            Ok(())
-        } else {
-            rule.delete().cannot(format_args!("delete the rule {rule}"))
+    for rule in snapshot.network.rules() {
+        if !rule.takes_all() && records.iter().any(|record| record.owns_rule(rule)) {
+            rule.delete().cannot(format!("delete the rule {rule}"))?;
         }
-    })
+    }
+    Ok(())
 }

@@ -31,19 +31,23 @@ pub fn require_readable() -> Result<()> {
 
 pub fn replace(lines: &[Overwritten]) -> Result<()> {
     require_readable()?;
-    if load() == lines && !lines.is_empty() {
-        return Ok(());
-    }
     if files::is_present(paths::STATE_DIR) {
         claim_state()?;
     }
     state_file::replace_records(paths::ORIGINALS, lines)
 }
 
+pub fn append(lines: &[Overwritten]) -> Result<()> {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    claim_state().and_then(|()| state_file::append_for_good(paths::ORIGINALS, lines))
+}
+
 /// Stores the values that the plan overwrites. Returns the changes that may go ahead, and the failures of the others.
 pub fn record(plan: &Plan, lane: Lane, options: Options) -> (Vec<&Decision>, Vec<Attempt>) {
-    let log = load();
-    let mut new = Vec::new();
+    let (log, mut new) = (load(), Vec::new());
+    let since_mark = || log.iter().rev().take_while(|old| old.left.is_none());
     for decision in &plan.decisions {
         let is_right = options.is_gated
             && decision.verdict == Verdict::Correct
@@ -53,19 +57,12 @@ pub fn record(plan: &Plan, lane: Lane, options: Options) -> (Vec<&Decision>, Vec
         }
         let line = Overwritten::of(decision, lane, &plan.memory.boot_id);
         // A repair adds nothing, so the log does not grow with drift.
-        let is_open = log.iter().any(|old| {
-            old.generation.is_none() && old.nic == line.nic && old.setting == line.setting
-        });
-        if !is_open || (options.is_gated && !is_right) {
+        let is_first = !since_mark().any(|old| old.nic == line.nic && old.setting == line.setting);
+        if is_first || (options.is_gated && !is_right) {
             new.push(line);
         }
     }
-    let stored = if new.is_empty() {
-        Ok(())
-    } else {
-        claim_state().and_then(|()| state_file::append_for_good(paths::ORIGINALS, &new))
-    };
-    let Err(error) = stored else {
+    let Err(error) = append(&new) else {
         return (plan.due().collect(), Vec::new());
     };
     // On a full disk a repair goes on, unless it would lose the value from before the agent.
@@ -73,11 +70,10 @@ pub fn record(plan: &Plan, lane: Lane, options: Options) -> (Vec<&Decision>, Vec
         options.is_gated || (line.undo.is_some() && log.iter().all(|old| old.key() != line.key()))
     });
     let (refused, allowed): (Vec<_>, Vec<_>) = plan.due().partition(|decision| {
-        new.iter()
-            .any(|line| line.key() == Overwritten::key_of(&decision.subject))
+        let key = Overwritten::key_of(&decision.subject);
+        new.iter().any(|line| line.key() == key)
     });
-    let why = format!(
-        "not written, because its present value could not be kept for `uninstall --restore`: {error}"
-    );
-    (allowed, Attempt::refused(&refused, &why))
+    let why = "not written, because its present value could not be kept for `uninstall --restore`";
+    let refused = Attempt::refused(&refused, &format!("{why}: {error}"));
+    (allowed, refused)
 }

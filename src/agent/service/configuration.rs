@@ -3,7 +3,7 @@
 //! The service judges no change itself, since a gate may wait for links and tools while routes need
 //! repair. It starts this program again for that, one helper at a time.
 
-use crate::agent::change::generations::Pending;
+use crate::agent::change::generations::Generations;
 use crate::agent::change::{self, FileState, InForce, Stamp};
 use crate::agent::config::Config;
 use crate::agent::engine::report::{Action, Item, Report};
@@ -27,10 +27,7 @@ pub struct Configuration<'a> {
     /// Of the record as it was read. A file that `--config` names is not the host's, so it has no record and no gate.
     pub stamp: Option<Stamp>,
     pub named: Option<&'a Path>,
-    pending: Option<Pending>,
-    is_unproven: bool,
-    /// A revert waits for a NIC that a pod or a guest holds.
-    owes_values: bool,
+    record: Generations,
     has_edit: bool,
     helper: Option<(&'static str, Child)>,
     next_helper: Instant,
@@ -46,9 +43,7 @@ impl<'a> Configuration<'a> {
             reloads: 0,
             stamp: None,
             named,
-            pending: None,
-            is_unproven: false,
-            owes_values: false,
+            record: Generations::default(),
             has_edit: false,
             helper: None,
             next_helper: Instant::now(),
@@ -56,10 +51,8 @@ impl<'a> Configuration<'a> {
         };
         if named.is_none() {
             // A full disk must not keep the service from its work.
-            let warn = |error: &crate::types::Error| progress.warn(&error.message);
-            configuration.has_edit = change::start_service(progress)
-                .inspect_err(warn)
-                .unwrap_or(false);
+            let started = change::start_service(progress);
+            progress.warn_of(started.map(|has_edit| configuration.has_edit = has_edit));
         }
         configuration.read()?;
         Ok(configuration)
@@ -77,25 +70,23 @@ impl<'a> Configuration<'a> {
             FileState::Refused(why) => Some(why.clone()),
             _ => None,
         };
-        if error.is_some() && error != self.error {
-            self.progress
-                .warn(&in_force.difference().unwrap_or_default());
+        let is_news = error.is_some() && error != self.error;
+        if let Some(difference) = in_force.difference().filter(|_| is_news) {
+            self.progress.warn(&difference);
         }
-        self.faults = in_force.items(&root);
-        self.faults
-            .retain(|item| in_force.is_nothing() && item.status == Status::Fail);
-        self.owes_values = !in_force.record.owed.is_empty();
-        self.is_unproven = in_force.record.unproven.is_some();
-        (self.current, self.error, self.pending) =
-            (Arc::new(in_force.config), error, in_force.record.pending);
+        let mut faults = in_force.items(&root);
+        faults.retain(|item| in_force.is_nothing() && item.status == Status::Fail);
+        (self.faults, self.error) = (faults, error);
+        (self.current, self.record) = (Arc::new(in_force.config), in_force.record);
+        // The texts of twenty generations are of no use here.
+        self.record.kept = Vec::new();
         Ok(())
     }
 
     pub fn read_again(&mut self) {
         if let Err(error) = self.read() {
-            self.progress.warn(&format!(
-                "{error}; the last good configuration stays in force"
-            ));
+            let warning = format!("{error}; the last good configuration stays in force");
+            self.progress.warn(&warning);
             self.error = Some(error.message);
         }
     }
@@ -121,27 +112,19 @@ impl<'a> Configuration<'a> {
     }
 
     pub fn is_judging_an_edit(&self) -> bool {
-        self.has_edit
-            || self
-                .helper
-                .as_ref()
-                .is_some_and(|(job, _)| *job == "reload")
+        self.has_edit || matches!(self.helper, Some(("reload", _)))
     }
 
     pub fn needs_polling(&self) -> bool {
-        self.has_edit
-            || self.helper.is_some()
-            || self.pending.is_some()
-            || self.is_unproven
-            || self.owes_values
+        let all = &self.record;
+        let is_open = all.pending.is_some() || all.unproven.is_some() || !all.owed.is_empty();
+        is_open || self.has_edit || self.helper.is_some()
     }
 
     /// Starts the helper that is due. `last_pass` tells whether writes still wait for jobs.
     pub fn tend(&mut self, last_pass: &Report) {
-        let is_over = self
-            .pending
-            .as_ref()
-            .is_some_and(|pending| pending.why_over(&change::clock(&Root::live())).is_some());
+        let (all, clock) = (&self.record, || change::clock(&Root::live()));
+        let is_over = all.pending.iter().any(|it| it.why_over(&clock()).is_some());
         let is_idle = || lock::holder(paths::CONFIG_LOCK).is_none();
         if let Some((job, child)) = &mut self.helper {
             // A judge that waits for the rails gives way. It starts again if it is still needed.
@@ -153,21 +136,14 @@ impl<'a> Configuration<'a> {
             }
             self.helper = None;
         }
-        let has_deferred = last_pass
-            .items
-            .iter()
-            .any(|item| item.action == Some(Action::Deferred));
-        let is_rested = Instant::now() >= self.next_helper;
-        let job = if std::mem::take(&mut self.has_edit) {
-            "reload"
-        } else if is_rested && is_over && is_idle() {
-            "guard"
-        } else if is_rested && self.is_unproven && self.pending.is_none() && !has_deferred {
-            "judge"
-        } else if is_rested && self.owes_values && self.pending.is_none() && is_idle() {
-            "guard"
-        } else {
-            return;
+        let waits = |item: &Item| item.action == Some(Action::Deferred);
+        let job = match all.pending {
+            _ if std::mem::take(&mut self.has_edit) => "reload",
+            _ if Instant::now() < self.next_helper => return,
+            Some(_) if is_over && is_idle() => "guard",
+            None if all.unproven.is_some() && !last_pass.items.iter().any(waits) => "judge",
+            None if !all.owed.is_empty() && is_idle() => "guard",
+            _ => return,
         };
         self.next_helper = Instant::now() + PAUSE_BETWEEN_HELPERS;
         match crate::sys::process::start_helper(&["config", job]) {

@@ -3,7 +3,6 @@
 
 use super::journal::RestorePoint;
 use crate::agent::change::health::{Fault, Health, regressions};
-use crate::agent::packets::Proof;
 use crate::types::{Span, Status, text};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -29,18 +28,6 @@ pub enum Complaint {
 /// Stands for every item, where a check failed and nothing could tell why.
 pub fn unexplained_fault() -> Fault {
     Fault::new(None, "check", Status::Fail)
-}
-
-/// Why a change must be taken back, if these pings do worse than those before it.
-pub fn what_pings_lost(before: &RestorePoint, pings: Proof) -> Option<String> {
-    let [before, after] = [before.pings_before.clone(), pings].map(|pings| Health {
-        pings,
-        ..Health::default()
-    });
-    regressions(&before, &after)
-        .into_iter()
-        .map(|worse| worse.sentence)
-        .next()
 }
 
 /// Why a change must be taken back, if the checker that says `summary` has found something new.

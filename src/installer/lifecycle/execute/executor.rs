@@ -3,7 +3,7 @@
 use super::unit::{self, Started};
 use super::{backup, gates, package, settings, trial_unit, update_timer};
 use crate::agent::change::generations::{Checkpoint, Origin};
-use crate::agent::change::{self, Changed, Terms};
+use crate::agent::change::{self, Changed, Request};
 use crate::agent::engine::{self, Item};
 use crate::installer::lifecycle::gate::Gate;
 use crate::installer::lifecycle::health::Health;
@@ -193,8 +193,8 @@ impl<'a> Executor<'a> {
             .ok_or_else(package::changed_meanwhile)
     }
 
-    fn terms(&self, origin: Origin) -> Terms<'a> {
-        Terms::of(origin, self.wait, self.progress)
+    fn request(&self, origin: Origin) -> Request<'a> {
+        Request::of(origin, self.wait, self.progress)
     }
 
     fn lock(&self) -> Result<&'a PackageLock<'a>> {
@@ -275,7 +275,7 @@ impl<'a> Executor<'a> {
             Step::ReturnToOldConfig => {
                 self.changed = settings::return_to_old_config(
                     self.restore_point()?,
-                    self.terms(Origin::Rollback),
+                    self.request(Origin::Rollback),
                 )?
             }
 
@@ -284,7 +284,7 @@ impl<'a> Executor<'a> {
             }
             Step::WriteFirstConfig(text) => settings::write_first(text, self.progress)?,
             Step::Configure(config, unit) => {
-                self.changed = settings::configure(config, *unit, self.terms(Origin::Package))?
+                self.changed = settings::configure(config, *unit, self.request(Origin::Package))?
             }
             Step::RememberManagementPath(text) => {
                 // The new release may read a configuration that this one cannot.
@@ -366,7 +366,7 @@ impl<'a> Executor<'a> {
                 settings::take_back(
                     self.restore_point()?,
                     self.checkpoint.clone(),
-                    self.terms(Origin::Package),
+                    self.request(Origin::Package),
                 )?;
             }
             Step::RestoreState => {

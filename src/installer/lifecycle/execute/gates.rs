@@ -1,13 +1,13 @@
 //! Watches the service and the checker after a change. It changes nothing.
 
 use super::unit;
-use crate::agent::change;
+use crate::agent::{change, packets::Proof};
 use crate::installer::lifecycle::health::Health;
 use crate::installer::lifecycle::journal::RestorePoint;
 use crate::installer::lifecycle::{gate, observe};
 use crate::installer::package::manager::Installed;
 use crate::sys::systemd::Unit;
-use crate::types::{Error, Result, Span, paths};
+use crate::types::{Error, Result, Span, paths::UNIT};
 use std::time::{Duration, Instant};
 
 const SERVICE_POLL: Duration = Duration::from_millis(100);
@@ -37,21 +37,13 @@ pub fn wait_for_check(package: &Installed, patience: Span) -> Result<Health> {
     }
 }
 
-fn lost_by_pings(before: &RestorePoint) -> Option<String> {
-    if before
-        .pings_before
-        .paths
-        .iter()
-        .all(|path| path.is_silent())
-    {
-        return None;
+fn require_pings_as_good(pings: &Proof) -> Result<()> {
+    if pings.paths.iter().all(|path| path.is_silent()) {
+        return Ok(());
     }
-    let pings =
-        observe::faults::own_view(None).and_then(|config| change::pings(&config, &config, None));
-    pings.map_or_else(
-        |error| Some(error.message),
-        |pings| gate::what_pings_lost(before, pings.run()),
-    )
+    let mut gate = change::Gate::blind(observe::faults::own_view(None)?, None);
+    gate.before.pings.clone_from(pings);
+    gate.judge_pings(Default::default()).map(drop)
 }
 
 pub fn require_nothing_worse(
@@ -65,14 +57,13 @@ pub fn require_nothing_worse(
         let by_checker = health.failed_check().and_then(|check| {
             gate::what_got_worse(before, &observe::faults::complaint(package), &check.summary)
         });
-        let Some(reason) = by_checker.or_else(|| lost_by_pings(before)) else {
+        let by_pings = || require_pings_as_good(&before.pings_before).err();
+        let Some(error) = by_checker.map(Error::failed).or_else(by_pings) else {
             return Ok(health);
         };
         if Instant::now() >= deadline {
-            return Err(Error::failed(reason).hint(format!(
-                "`journalctl -u {}` shows what that version said",
-                paths::UNIT
-            )));
+            let hint = format!("`journalctl -u {UNIT}` shows what that version said");
+            return Err(Error::failed(error.message).hint(hint));
         }
         std::thread::sleep(CHECK_POLL);
     }

@@ -58,7 +58,7 @@ fn by_own_check(backup: &Backup) -> Result<Health> {
         .as_deref()
         .map(|text| Config::parse(text, None))
         .transpose()?;
-    let mut health = change::baseline(Some(&old), new.as_ref().unwrap_or(&old), None)?;
+    let mut health = change::Gate::new(Some(&old), new.unwrap_or(old.clone()), None)?.before;
     health.faults = only_faults(health.faults);
     health.pings = health.pings.run();
     Ok(health)

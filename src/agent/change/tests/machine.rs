@@ -1,12 +1,10 @@
 //! The machine's table, and its properties on a simulated host that fails, dies and boots.
 
-use super::generations::{
-    Checkpoint, Clock, FileContent, Generation, Generations, Origin, Pending, Phase,
+use super::examples::{config, generation, with_generations};
+use crate::agent::change::generations::{
+    Clock, FileContent, Generation, Generations, Origin, Pending, Phase,
 };
-use super::machine::{Effect, Event, next};
-use super::undo;
-use crate::agent::config::Config;
-use crate::agent::engine::overwritten::{Overwritten, plan_undo};
+use crate::agent::change::machine::{Effect, Event, next};
 use crate::types::Span;
 use jiff::Timestamp;
 use proptest::prelude::*;
@@ -15,43 +13,19 @@ const CONFIRM_WITHIN: u64 = 60;
 
 fn clock(boot: u32, uptime_seconds: u64) -> Clock {
     Clock {
-        now: Timestamp::UNIX_EPOCH,
+        time: Timestamp::UNIX_EPOCH,
         boot_id: boot.to_string(),
         uptime_seconds,
     }
 }
 
-fn config(mtu: u32) -> Config {
-    Config::parse(&format!("link.mtu = {mtu}"), None).unwrap()
-}
-
-fn generation(all: &Generations, mtu: u32) -> Generation {
-    all.next_generation(&config(mtu), Timestamp::UNIX_EPOCH)
-}
-
-fn with_generations(count: u32) -> Generations {
-    let mut all = Generations::default();
-    for number in 0..count {
-        all.commit(generation(&all, 1500 + number));
-    }
-    all
-}
-
 fn change(all: &Generations, new: Generation, origin: Origin, clock: &Clock) -> Pending {
-    Pending {
-        phase: Phase::Trying,
-        origin,
-        confirm_within: None,
-        boot_id: clock.boot_id.clone(),
-        new,
-        old: all.current().unwrap().clone(),
-        old_file: if matches!(origin, Origin::Reload | Origin::Boot) {
-            FileContent::LeftAlone
-        } else {
-            FileContent::Absent
-        },
-        checkpoints: Vec::new(),
+    let old = all.current().unwrap().clone();
+    let mut change = Pending::new(origin, old, new, clock.boot_id.clone());
+    if !matches!(origin, Origin::Reload | Origin::Boot) {
+        change.old_file = FileContent::Absent;
     }
+    change
 }
 
 fn name_of(all: &Generations) -> String {
@@ -109,7 +83,7 @@ fn each_state_and_event_leads_where_the_table_says() {
         (Event::Tick,                    &now,    ["at 1",     "unproven", "back",     "back",    "waiting", "back"]),
         (Event::Tick,                    &late,   ["at 1",     "unproven", "back",     "back",    "back",    "back"]),
         (Event::Tick,                    &booted, ["at 1",     "unproven", "back",     "back",    "back",    "back"]),
-        (Event::WentBack { file: None, failures: vec![] }, &now, ["at 1", "unproven", "-", "-", "-", "at 1"]),
+        (Event::WentBack { file: None, failures: String::new() }, &now, ["at 1", "unproven", "-", "-", "-", "at 1"]),
     ];
     for (event, clock, expected) in table {
         let found = states.map(|state| {
@@ -129,7 +103,7 @@ fn a_file_that_stays_after_a_failure_is_rejected_and_for_good_if_a_command_tried
             Event::Tick,
             Event::WentBack {
                 file,
-                failures: Vec::new(),
+                failures: String::new(),
             },
         ];
         let end = events.into_iter().fold(settled.clone(), |all, event| {
@@ -183,11 +157,10 @@ impl Host {
                 let can_fail = matches!(
                     effect,
                     Effect::StartWatchdog
-                        | Effect::CloseLog(_)
+                        | Effect::MarkLog(_)
                         | Effect::Save
                         | Effect::WriteFile
                         | Effect::Apply
-                        | Effect::SwitchService
                         | Effect::Judge
                 );
                 match mishap.filter(|mishap| mishap.at == count) {
@@ -217,11 +190,11 @@ impl Host {
                 return Some(Event::Passed { is_whole: true });
             }
             Effect::Judge => return Some(Event::Failed("worse".into())),
-            Effect::GoBack => {
+            Effect::GoBack(_) => {
                 self.values = pending().old.text;
                 return Some(Event::WentBack {
                     file: None,
-                    failures: Vec::new(),
+                    failures: String::new(),
                 });
             }
             _ => {}
@@ -383,33 +356,6 @@ fn the_last_twenty_are_kept_and_the_one_to_go_back_to_however_old() {
 }
 
 #[test]
-fn the_way_back_skips_a_generation_that_was_already_left() {
-    let mut all = with_generations(3);
-    all.commit(all.find(2).unwrap().clone());
-    all.commit(generation(&all, 9000));
-    let left_for = |number| all.left_for(all.find(number).unwrap());
-    assert_eq!(
-        [1, 2, 3, 4].map(left_for),
-        [vec![4, 2], vec![4], vec![4], vec![]]
-    );
-}
-
-#[test]
-fn the_way_back_past_a_reinstall_leaves_the_later_generations_of_both_installs() {
-    let mut all = with_generations(3);
-    all.current = None;
-    all.commit(generation(&all, 9000));
-    assert_eq!(all.left_for(all.find(1).unwrap()), [4, 3, 2]);
-    let nothing = all
-        .or_nothing(None, &config(9000), Timestamp::UNIX_EPOCH)
-        .unwrap();
-    assert_eq!(all.left_for(&nothing), [4]);
-    // What follows a rejected first configuration is no revert.
-    all.commit(nothing);
-    assert!(all.left_for(&generation(&all, 4200)).is_empty());
-}
-
-#[test]
 fn a_file_that_a_rollback_restored_is_its_old_generation_again() {
     let mut all = with_generations(3);
     all.catch_up(&config(1501), Timestamp::UNIX_EPOCH);
@@ -420,45 +366,4 @@ fn a_file_that_a_rollback_restored_is_its_old_generation_again() {
             .map(|current| (current.number, current.parent)),
         Some((4, Some(2)))
     );
-}
-
-fn undone(all: &Generations, log: &[Overwritten], owners: &[Option<u32>]) -> String {
-    let lines = plan_undo(undo::written_by(all, log.into(), owners));
-    format!(
-        "{:?}",
-        Vec::from_iter(lines.iter().flat_map(Overwritten::writes))
-    )
-}
-
-#[test]
-fn a_value_keeps_its_origin_through_a_revert_and_the_loss_of_its_generation() {
-    let all = with_generations(3);
-    let log = undo::closed(&all, vec![Overwritten::example(1500, 4200, None)], 3);
-    assert_eq!(undone(&all, &log, &[Some(3)]), "[Mtu(1500)]");
-    assert_eq!(undo::merged(log.clone(), &[3], &[log[0].key()], 2), []);
-    let mut log = undo::merged(log, &[3], &[], 2);
-    log.push(Overwritten::example(4200, 9000, Some(2)));
-    assert_eq!(undone(&all, &log, &[Some(2)]), "[Mtu(1500)]");
-    assert_eq!(
-        undo::closed(&with_generations(25), log.clone(), 25),
-        log[..1]
-    );
-}
-
-#[test]
-fn the_checkpoints_and_later_writes_of_release_2_1_0_belong_to_their_generation() {
-    let old = |from, nic: &str| Overwritten {
-        nic: nic.into(),
-        boot_id: String::new(),
-        ..Overwritten::example(from, 9000, None)
-    };
-    let mut all = with_generations(2);
-    all.kept[1].checkpoint = Some(Checkpoint {
-        values: vec![old(4200, "a")],
-        originals_stored: Some(1),
-        ..Checkpoint::default()
-    });
-    let log = [old(1500, "a"), old(1400, "came later")];
-    assert_eq!(undone(&all, &log, &[Some(2)]), "[Mtu(1400), Mtu(4200)]");
-    assert_eq!(undone(&all, &log, &[None]), "[]");
 }

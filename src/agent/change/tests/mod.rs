@@ -1,0 +1,3 @@
+mod examples;
+mod machine;
+mod undo_log;
