@@ -72,10 +72,32 @@ def test_a_bad_first_configuration_leaves_the_host_as_it_was(debian, way):
             continue
         debian.sh(f"systemctl restart {UNIT}")
         assert debian.version() == VERSION_LISTED and debian.sh(SETTINGS) == before
-        assert cause in debian.agent("check", 1).out
+        assert cause in debian.agent("check", 1).out and cause in debian.agent("install", 4).err
         debian.agent("uninstall")
     debian.agent(f"{way} /in/good.toml")
     assert mtu(debian) == 4200 and debian.agent("check --json").json["status"] == "pass"
+
+
+def test_the_defaults_of_a_plain_install_pass_the_gate_too(debian):
+    add_narrow_switch(debian)
+    before = debian.sh(SETTINGS)
+    # No default is known to cut a rail. So the gateway goes as the watchdog starts, between the gate's two looks.
+    shim = "/usr/local/bin/systemd-run"
+    debian.write(shim, '#!/bin/sh\nip -n switch addr flush peer2\nexec /usr/bin/systemd-run "$@"\n')
+    debian.sh(f"chmod +x {shim}")
+    assert "10.2.0.1" in debian.agent("install", 4).err
+    assert debian.sh(SETTINGS) == before and not debian.exists(CONFIG)
+    assert "the default configuration was tried" in debian.agent("check", 1).out
+
+    debian.sh(f"rm {shim}; ip -n switch addr add 10.2.0.1/24 dev peer2")
+    debian.agent("install")
+    assert debian.sh(SETTINGS) != before and debian.agent("check --json").json["status"] == "pass"
+
+
+def test_a_default_that_cannot_be_written_does_not_cost_the_others(debian):
+    add_rails(debian).sh("f=/proc/sys/net/ipv4/conf/eth2/rp_filter; echo 1 >$f; mount -o bind,ro $f $f")
+    debian.agent("install")
+    assert "from 10.2.0.2" in debian.sh("ip rule") and "eth2 arp.rp_filter" in debian.agent("check --brief", 1).out
 
 
 def test_a_fault_that_was_there_neither_blocks_a_change_nor_hides_a_new_one(node):

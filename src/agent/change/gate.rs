@@ -46,6 +46,8 @@ impl<'a> Gate<'a> {
         let mut as_it_is = gate.look(&unconfigured)?;
         gate.before = match old {
             Some(old) => gate.look(old)?.with_further_rails(as_it_is),
+            // Nobody has asked for the defaults, so one that cannot be written spoils no install.
+            None if gate.config.text.is_empty() => as_it_is,
             None => {
                 // NICs can appear late at a first boot.
                 let faults = &mut as_it_is.faults;

@@ -120,7 +120,7 @@ impl InForce {
         Some(match &self.file {
             FileState::InForce => return None,
             FileState::Refused(why) if self.is_nothing() => format!(
-                "{why}; {stays}; correct the file, and run `rdma-agent config apply {file}`"
+                "{why}; {stays}; write or correct {file}, and run `rdma-agent config apply {file}`"
             ),
             FileState::Refused(why) => format!(
                 "{why}; {stays}; correct the file and reload, or run `rdma-agent config revert`"

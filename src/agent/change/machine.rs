@@ -146,9 +146,13 @@ fn finish(
     };
     let is_an_edit = change.old_file == FileContent::LeftAlone;
     if file == Some(change.new.digest) && change.new.digest != change.old.digest {
+        let what = match change.new.text.as_str() {
+            "" => "the default configuration",
+            _ => paths::CONFIG,
+        };
         all.rejected = Some(Rejected {
             digest: change.new.digest,
-            reason: format!("{} was tried and taken back: {reason}", paths::CONFIG),
+            reason: format!("{what} was tried and taken back: {reason}"),
             is_final: !is_an_edit,
         });
     }

@@ -85,7 +85,11 @@ pub enum ConfigFile {
 
 impl ConfigFile {
     pub fn holds(&self, text: &str) -> bool {
-        matches!(self, Self::Holds(bytes) if bytes == text.as_bytes())
+        match self {
+            Self::Absent => text.is_empty(),
+            Self::Unreadable => false,
+            Self::Holds(bytes) => bytes == text.as_bytes(),
+        }
     }
 }
 
@@ -98,6 +102,8 @@ pub struct HostState {
     pub config_file: ConfigFile,
     /// What the file stands for. It is read only where no package of ours is installed.
     pub own_config: Option<Config>,
+    /// The same, where a first configuration was taken back and none is in force.
+    pub rejected_config: Option<Config>,
     /// Where the configuration file points, if it is a link.
     pub config_link: Option<PathBuf>,
     /// The folders and files that a change of package writes, and that are read-only.

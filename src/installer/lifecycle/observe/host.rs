@@ -19,8 +19,12 @@ pub fn state(session: &Session) -> Result<HostState> {
     let present = package::present(session.manager)?;
     let service = present.as_ref().map(|present| &present.health.service);
     let is_first = present.as_ref().is_none_or(|present| !present.package.ours);
+    let is_failing = present.iter().any(|it| it.health.failed_check().is_some());
+    let manages_nothing = || InForce::read(&Root::live()).is_ok_and(|found| found.is_nothing());
+    let was_rejected = !is_first && is_failing && manages_nothing();
     Ok(HostState {
         own_config: is_first.then(own_config).flatten(),
+        rejected_config: was_rejected.then(own_config).flatten(),
         now: text::now(),
         runs_replaced_binary: service.is_some_and(|service| service.runs_replaced_binary()),
         read_only: read_only_paths(present.as_ref().map(|present| &present.package)),
@@ -56,13 +60,18 @@ pub fn read_only_paths(package: Option<&Installed>) -> Vec<PathBuf> {
 }
 
 fn own_config() -> Option<Config> {
+    if !files::is_present(paths::CONFIG) {
+        // The defaults write routes and ARP values too, wherever there is a rail.
+        let has_rails = systemd::is_running() && !RdmaDevice::all(&Root::live()).is_empty();
+        return Config::parse("", None).ok().filter(|_| has_rails);
+    }
     let in_force = InForce::read(&Root::live())
         .ok()
         .filter(|in_force| !in_force.is_nothing());
     let config = in_force
         .map(|in_force| in_force.config)
         .or_else(|| Config::load(&Root::live(), None).ok());
-    config.filter(|config| config.origin.is_some() && files::is_present(paths::CONFIG))
+    config.filter(|config| config.origin.is_some())
 }
 
 pub fn config_file() -> ConfigFile {

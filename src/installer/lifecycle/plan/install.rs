@@ -153,7 +153,7 @@ pub fn plan(
         config = config.or(carried);
     }
 
-    // A file that is there already takes effect for the first time.
+    // A file that is there already takes effect for the first time, or else the defaults do.
     if new.ours && matches!(action, Operation::Install | Operation::Migrate) {
         config = config.or(state.own_config.clone());
     }

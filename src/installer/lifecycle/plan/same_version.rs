@@ -64,7 +64,10 @@ pub fn plan(state: &HostState, present: &Present, choices: &Choices) -> Result<P
     if !plan.forward.is_empty() {
         plan.action = Operation::Start;
     }
-    let Some(config) = &choices.config else {
+    // A rerun gives a first configuration that was taken back another try.
+    let is_rerun = choices.command == Command::Install;
+    let rejected = state.rejected_config.as_ref().filter(|_| is_rerun);
+    let Some(config) = choices.config.as_ref().or(rejected) else {
         return Ok(plan);
     };
     let mut new = new_config(state, config);
