@@ -111,7 +111,7 @@ impl<'a> Runner<'a> {
         Ok(pending.filter(|_| self.all.pending.is_none()))
     }
 
-    /// Runs the machine until it rests. The error says whether the change was refused, or taken back, and how wholly.
+    /// Runs the machine until it rests.
     pub fn run(&mut self, first: Event, proposal: Option<&Proposal>) -> Result<Changed> {
         let (root, mut event, mut cause) = (Root::live(), Some(first), None);
         while let Some(now) = event.take() {
@@ -140,7 +140,13 @@ impl<'a> Runner<'a> {
         let in_force = self.all.in_force(&crate::host::boot_id(&root));
         changed.generation = in_force.map_or(NOTHING, |found| found.number);
         changed.confirm_by = self.all.pending.as_ref().and_then(Pending::deadline);
-        let target = match changed.generation {
+        self.require_success(cause, changed.generation, proposal.is_some())?;
+        Ok(changed)
+    }
+
+    /// The error says whether the change was refused, or taken back, and how wholly.
+    fn require_success(&mut self, cause: Option<Error>, now: u32, is_gated: bool) -> Result<()> {
+        let target = match now {
             NOTHING => "the settings that the host had".into(),
             number => format!("generation {number}"),
         };
@@ -152,9 +158,9 @@ impl<'a> Runner<'a> {
             return Err(Error::new(Exit::NeedsPerson, message).hint(hint));
         }
         let Some(cause) = cause else {
-            return Ok(changed);
+            return Ok(());
         };
-        if proposal.is_some() && self.writer.outcomes.is_empty() {
+        if is_gated && self.writer.outcomes.is_empty() {
             let hint = "nothing was changed; remove the cause and run the command again";
             return Err(cause.hint(hint));
         }

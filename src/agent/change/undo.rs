@@ -1,7 +1,7 @@
 //! Keeps a mark in the undo log wherever a generation was left. The lines after its mark lead back
 //! to that generation. This module is pure.
 
-use super::generations::{Generation, Generations, NOTHING};
+use super::generations::{Generation, Generations};
 use crate::agent::engine::Overwritten;
 use std::collections::HashSet;
 
@@ -20,25 +20,18 @@ pub fn marked(all: &Generations, mut log: Log, generation: u32) -> Log {
         None if line.undo.is_some() => originals.insert(line.key()) || is_in_reach,
         None => is_in_reach && !line.revert.is_empty(),
     });
-    // A first configuration also follows those of an earlier install.
-    for kept in all.kept.iter().filter(|_| generation == NOTHING) {
-        if log.iter().all(|line| line.left != Some(kept.number)) {
-            log.push(Overwritten::mark(kept.number));
-        }
-    }
     log.push(Overwritten::mark(generation));
     log
 }
 
-/// The lines from before `target` was left, and those since.
-pub fn split(all: &Generations, mut log: Log, target: u32) -> (Log, Log) {
-    let mark = log.iter().rposition(|line| line.left == Some(target));
-    let mut start = mark.unwrap_or(log.len());
-    // Release 2.1.0 made no marks. Its checkpoints hold a change's lines, and say where they belong.
+/// Release 2.1.0 made no marks. Its checkpoints hold a change's lines, and say where they belong.
+/// Returns the place of the oldest.
+fn insert_checkpoints(all: &Generations, log: &mut Log, target: u32) -> Option<usize> {
     let is_later = |kept: &&Generation| !all.descends(target, kept.number);
     let later = all.lineage(all.current).take_while(is_later);
     let pending = all.pending.iter().flat_map(|change| &change.checkpoints);
-    for checkpoint in pending.chain(later.flat_map(|kept| &kept.checkpoint)) {
+    let checkpoints = pending.chain(later.flat_map(|kept| &kept.checkpoint));
+    let places = checkpoints.map(|checkpoint| {
         let ends = (1..=log.len()).filter(|end| log[end - 1].undo.is_some());
         let count = checkpoint.originals_stored.unwrap_or(usize::MAX);
         let place = ends.take(count).last().unwrap_or(0);
@@ -47,9 +40,22 @@ pub fn split(all: &Generations, mut log: Log, target: u32) -> (Log, Log) {
             ..value.with_writes(value.writes())
         });
         log.splice(place..place, lines);
-        start = start.min(place);
-    }
-    let since = log.split_off(start);
+        place
+    });
+    places.min()
+}
+
+/// The lines from before `target` was left, and those since.
+pub fn split(all: &Generations, mut log: Log, target: u32) -> (Log, Log) {
+    let checkpoint = insert_checkpoints(all, &mut log, target);
+    let mark_of = |number| log.iter().rposition(|line| line.left == Some(number));
+    // One that was taken back or removed has no mark. Its own pass writes what it added to its parent.
+    let of_parent = || {
+        let mut lineage = all.lineage(Some(target));
+        lineage.find_map(|kept| mark_of(kept.parent_or_nothing()))
+    };
+    let start = checkpoint.into_iter().chain(mark_of(target)).min();
+    let since = log.split_off(start.or_else(of_parent).unwrap_or(log.len()));
     (log, since)
 }
 

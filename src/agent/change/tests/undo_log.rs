@@ -175,9 +175,21 @@ fn a_revert_reaches_past_a_reinstall_whether_or_not_the_removal_restored() {
         host.all.current = None;
         host.apply(1, 4000);
         let back_to = |target| host.after_undoing(host.since(target));
-        assert_eq!([back_to(2), back_to(NOTHING)], [at_removal; 2]);
-        assert_eq!(back_to(1)[0], if restores { 1500 } else { 2000 });
+        assert_eq!(back_to(NOTHING), at_removal);
+        assert_eq!(back_to(1), [if restores { 1500 } else { 2000 }, 1500, 1500]);
+        assert_eq!(back_to(2)[1], 1500);
     }
+}
+
+#[test]
+fn a_generation_that_was_taken_back_is_reached_by_its_parent() {
+    let mut host = Host::new();
+    host.apply(0, 2000);
+    host.apply(1, 3000);
+    host.all.commit(host.all.find(1).unwrap().clone());
+    host.go_back();
+    host.apply(2, 4000);
+    assert_eq!(host.after_undoing(host.since(2)), [2000, 1500, 1500]);
 }
 
 #[test]
