@@ -1,7 +1,7 @@
 //! Finds the host's cloud region and machine type: from the flag, then from cloud-init, then from the cloud's
 //! metadata service. The service is asked only if the cloud is known or its address was given.
 
-use super::download::http;
+use super::download::metadata_service;
 use crate::host::cloud::{self, Cloud};
 use crate::sys::Root;
 use crate::types::{Context, Error, Exit, Result};
@@ -245,5 +245,5 @@ fn request_token(base: &str, token_header: &str) -> Result<String> {
 
 fn ask(method: Method, base: &str, path: &str, headers: &[(&str, &str)]) -> Result<String> {
     let url = Url::parse(&format!("{base}{path}")).cannot("form the metadata URL")?;
-    http::ask_metadata(method, &url, headers, REQUEST_TIMEOUT)
+    metadata_service::ask(method, &url, headers, REQUEST_TIMEOUT)
 }

@@ -1,15 +1,12 @@
-//! The two HTTP clients: one for downloads, and one for a cloud's metadata service.
-//!
-//! Nothing else sends an HTTP request.
+//! The HTTP client for downloads, and the words for a request that fails.
 
 use super::credentials::Credentials;
 use super::pace::{self, Pace};
-use super::runtime::block_on;
 use super::{proxy, tls};
 use crate::sys::{credentials, resolver};
 use crate::types::{Context, Error, Result, Span, causes, text};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Client, ClientBuilder, Method, Response, StatusCode, header};
+use reqwest::{Client, ClientBuilder, Response, StatusCode, header};
 use reqwest::{header::HeaderMap, redirect::Policy};
 use rustls::CertificateError;
 use std::collections::HashMap;
@@ -20,7 +17,6 @@ use std::time::{Duration, Instant};
 use tokio::time::{timeout, timeout_at};
 use url::{Origin, Url};
 
-const MAX_METADATA_REPLY: usize = 1 << 20;
 /// This includes the lookup, which waits 5 s for each DNS server that is silent.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 50;
@@ -28,7 +24,7 @@ const MAX_REDIRECTS: usize = 50;
 const TOKEN_REUSE: Duration = Duration::from_secs(10);
 
 /// How errors name a URL.
-fn masked(url: &Url) -> String {
+pub(super) fn masked(url: &Url) -> String {
     credentials::masked(url.as_str())
 }
 
@@ -241,7 +237,7 @@ pub struct Body {
 }
 
 impl Body {
-    fn new(url: &Url, response: Response, start: u64) -> Self {
+    pub(super) fn new(url: &Url, response: Response, start: u64) -> Self {
         Self {
             url: url.clone(),
             response,
@@ -297,58 +293,7 @@ impl Body {
     }
 }
 
-/// Makes one short request to a cloud's metadata service, and returns the trimmed reply.
-///
-/// It is never proxied or redirected, since only this host may see the service's tokens.
-pub fn ask_metadata(
-    method: Method,
-    url: &Url,
-    headers: &[(&str, &str)],
-    time_limit: Duration,
-) -> Result<String> {
-    block_on(async {
-        let client = client_builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .redirect(Policy::none())
-            .timeout(time_limit)
-            .build()
-            .cannot("set up the HTTP client")?;
-        let mut request = client.request(method.clone(), url.clone());
-        if method == Method::PUT {
-            request = request.header(header::CONTENT_LENGTH, 0);
-        }
-        for (name, value) in headers {
-            request = request.header(*name, *value);
-        }
-        let sent = request.send().await;
-        let response = sent.map_err(|error| transport_error(url, error))?;
-        read_metadata_reply(url, response).await
-    })
-}
-
-async fn read_metadata_reply(url: &Url, response: Response) -> Result<String> {
-    let name = masked(url);
-    let status = response.status();
-    if !status.is_success() {
-        let message = format!("{name} answered {status}");
-        if is_temporary(status) {
-            return Err(Error::temporary(message));
-        }
-        return Err(Error::failed(message));
-    }
-    let mut body = Body::new(url, response, 0);
-    let mut bytes = Vec::new();
-    while let Some(chunk) = body.chunk().await? {
-        bytes.extend(chunk);
-        if bytes.len() > MAX_METADATA_REPLY {
-            return Err(Error::failed(format!("{name} sent an endless reply")));
-        }
-    }
-    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
-}
-
-fn client_builder() -> ClientBuilder {
+pub(super) fn client_builder() -> ClientBuilder {
     Client::builder()
         .dns_resolver(HostResolver)
         .user_agent(concat!("rdma-agent/", env!("CARGO_PKG_VERSION")))
@@ -392,7 +337,7 @@ fn certificate_error<'a>(
 }
 
 /// The error for a request that got no answer, or whose answer broke off.
-fn transport_error(url: &Url, error: reqwest::Error) -> Error {
+pub(super) fn transport_error(url: &Url, error: reqwest::Error) -> Error {
     // reqwest's own message would show the URL with its secrets.
     let error = error.without_url();
     let message = format!("cannot fetch {}: {}", masked(url), causes(&error));
@@ -429,7 +374,7 @@ fn status_error(url: &Url, status: StatusCode) -> Error {
 }
 
 /// Whether the server may answer otherwise in a moment.
-fn is_temporary(status: StatusCode) -> bool {
+pub(super) fn is_temporary(status: StatusCode) -> bool {
     let is_busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
     is_busy || (status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED)
 }

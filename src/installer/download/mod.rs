@@ -2,6 +2,7 @@
 
 pub mod credentials;
 pub mod http;
+pub mod metadata_service;
 pub mod pace;
 mod proxy;
 pub mod retry;

@@ -23,7 +23,7 @@ pub fn dcqcn_priorities(settings: &NicSettings) -> Vec<u8> {
     if settings.congestion.algorithm == Algorithm::Unmanaged {
         return Vec::new();
     }
-    Vec::from_iter(settings.qos.roce_priority())
+    Vec::from_iter(settings.qos.mapped_roce_priority())
 }
 
 /// OFED's files that turn it on, for the sending and the receiving side.
@@ -213,6 +213,13 @@ mod tests {
             writes(&snapshot, config, SettingId::DcqcnPriorities),
             [write]
         );
+    }
+
+    #[test]
+    fn it_is_turned_on_for_the_priority_that_the_map_gives_roce() {
+        let text = "congestion.algorithm = 'dcqcn'\nqos = { dscp = 26, dscp_map = { 26 = 5 } }";
+        let settings = Config::parse(text, None).unwrap().base;
+        assert_eq!(dcqcn_priorities(&settings), [5]);
     }
 
     #[test]
