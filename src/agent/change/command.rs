@@ -6,7 +6,7 @@ use super::machine::{ASKED_FOR, Event, REVERTED};
 use super::runner::{Changed, Request, Runner};
 use super::{file, propose::propose, record, writer};
 use crate::agent::config::Config;
-use crate::agent::engine::{Published, Undo};
+use crate::agent::engine::{Published, Undo, plan_undo};
 use crate::agent::history::{self, Entry, Kind};
 use crate::host::boot_id;
 use crate::sys::{Root, systemd};
@@ -97,7 +97,7 @@ pub fn revert(wanted: Option<u32>, request: Request) -> Result<Changed> {
     let mut items = Vec::new();
     if !request.may_write {
         let lines = writer::written_since(&runner.all, old.number);
-        items = Undo::new(&old.config()?)?.planned(lines, true);
+        items = Undo::new(&old.config()?)?.planned(plan_undo(lines), true);
     } else if runner.all.pending.is_some() {
         items = runner.run(Event::Failed(ASKED_FOR.into()), None)?.items;
     }

@@ -231,10 +231,6 @@ impl Generations {
         self.pending.as_ref().map_or(Ok(()), refuse)
     }
 
-    pub fn is_revert_to(&self, number: u32) -> bool {
-        self.find(number).is_some() && self.current != Some(number)
-    }
-
     pub fn next_generation(&self, config: &Config, time: Timestamp) -> Generation {
         let last = self.kept.last().map_or(NOTHING, |last| last.number);
         Generation {

@@ -41,8 +41,6 @@ pub enum Effect {
     Apply,
     /// Answered with `Event::Passed` or `Event::Failed`.
     Judge,
-    /// Drops from the undo log what the revert to this generation has put back.
-    ForgetUndone(u32),
     /// Restores the file and the values. Answered with `Event::WentBack`.
     GoBack(Box<Pending>),
     /// In the history: from which generation to which, the outcome, and a note.
@@ -109,15 +107,13 @@ fn pass(all: &mut Generations, mut change: Pending, is_whole: bool, now: &Clock)
 
 fn keep(all: &mut Generations, change: Pending, is_proven: bool, now: &Clock) -> Vec<Effect> {
     let (numbers, new) = ([change.old.number, change.new.number], change.new);
-    let is_revert = all.is_revert_to(new.number);
     let mut effects = vec![Effect::Save];
-    if is_revert && change.origin == Origin::Command {
+    if new.number < change.old.number && change.origin == Origin::Command {
         all.reverted_at = Some(now.time);
         effects.push(Effect::Record(numbers, REVERTED, ASKED_FOR.into()));
     } else {
         effects.push(Effect::Record(numbers, "done", new.source.clone()));
     }
-    effects.extend(is_revert.then_some(Effect::ForgetUndone(new.number)));
     effects.extend((change.origin != Origin::Boot).then_some(Effect::TellService));
     all.rejected.take_if(|file| file.digest == new.digest);
     all.commit(new);

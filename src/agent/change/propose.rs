@@ -5,7 +5,7 @@ use super::generations::{FileContent, Generation, NOTHING, Origin, Pending};
 use super::machine::Event;
 use super::runner::{Changed, Proposal, Runner};
 use super::{file, writer};
-use crate::agent::engine::{Action, Item, Options, Undo, pass};
+use crate::agent::engine::{Action, Item, Options, Undo, pass, plan_undo};
 use crate::host::boot_id;
 use crate::sys::Root;
 use crate::types::{Error, Result, paths, text};
@@ -44,9 +44,9 @@ pub fn propose(runner: &mut Runner, mut new: Generation) -> Result<Changed> {
         "write {} from {source}, as generation {number}",
         paths::CONFIG
     );
-    if all.is_revert_to(number) {
+    if number != old.number && all.find(number).is_some() {
         undo = writer::undecided(writer::written_since(all, number), &preview.outcomes);
-        items.extend(Undo::new(&config)?.planned(undo.clone(), options.disrupt));
+        items.extend(Undo::new(&config)?.planned(plan_undo(undo.clone()), options.disrupt));
         step = format!("go back to generation {number}");
     }
     let has_work = number != old.number || !file::holds(&new.text) || !items.is_empty();

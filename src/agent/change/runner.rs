@@ -4,7 +4,7 @@ use super::gate::Gate;
 use super::generations::{FileContent, Generations, NOTHING, Origin, Pending};
 use super::health::{Fault, Health};
 use super::machine::{self, Effect, Event};
-use super::{file, record, undo, writer::Writer};
+use super::{file, record, writer, writer::Writer};
 use crate::agent::config::Config;
 use crate::agent::engine::{self, Item, Options, Overwritten, Published, undo_log};
 use crate::agent::history::{self, Entry, Kind};
@@ -190,7 +190,7 @@ impl<'a> Runner<'a> {
             }
             (Effect::WriteFile, Some(proposal)) => file::put(&proposal.file, &self.all, progress)?,
             (Effect::Apply, Some(proposal)) => {
-                undo_log::append(&undo::reversed(&proposal.undo))?;
+                undo_log::append(&writer::reversals(&self.all, &proposal.undo)?)?;
                 self.pass(proposal, &proposal.undo)?;
                 let switched = Published::switch_service(Some(proposal.gate.config.digest()));
                 // A release that is being left may well be broken.
@@ -199,11 +199,6 @@ impl<'a> Runner<'a> {
                 }
             }
             (Effect::Judge, Some(proposal)) => return self.judge(proposal).map(Some),
-            (Effect::ForgetUndone(since), Some(proposal)) => {
-                let undone = [undo::reversed(&proposal.undo), proposal.undo.clone()].concat();
-                self.writer
-                    .forget(state, since, |line| undone.contains(line));
-            }
             (Effect::GoBack(change), _) => return Ok(Some(self.go_back(&change))),
             (Effect::Record(numbers, outcome, note), _) => {
                 let [from, to] = numbers.map(|number| format!("generation {number}"));
@@ -220,8 +215,8 @@ impl<'a> Runner<'a> {
     fn pass(&mut self, proposal: &Proposal, undo: &[Overwritten]) -> Result<Health> {
         let (writer, config) = (&mut self.writer, &proposal.gate.config);
         writer.outcomes.clear();
-        let mut failed = writer.enforce(config, proposal.options, || undo.into())?;
-        match failed.pop() {
+        let failed = writer.enforce(config, proposal.options, || undo.into())?;
+        match failed.into_iter().next() {
             Some((_, error)) => Err(error),
             None => Ok(Health::of(&writer.outcomes)),
         }

@@ -1,77 +1,86 @@
 //! Keeps a mark in the undo log wherever a generation was left. The lines after its mark lead back
 //! to that generation. This module is pure.
 
-use super::generations::{Generation, Generations};
-use crate::agent::engine::Overwritten;
-use std::collections::HashSet;
+use super::generations::{Checkpoint, Generation, Generations};
+use crate::agent::engine::{Overwritten, originals};
 
 type Log = Vec<Overwritten>;
 
-/// Marks that `generation` is left now, and drops what neither a revert nor a removal can need.
-pub fn marked(all: &Generations, mut log: Log, generation: u32) -> Log {
-    let needs =
-        |left| move |kept: &Generation| left == kept.number || left == kept.parent_or_nothing();
-    let (mut originals, mut is_in_reach) = (HashSet::new(), false);
-    log.retain(|line| match line.left {
-        Some(left) => {
-            is_in_reach |= all.kept.iter().any(needs(left));
-            is_in_reach && left != generation
-        }
-        None if line.undo.is_some() => originals.insert(line.key()) || is_in_reach,
-        None => is_in_reach && !line.revert.is_empty(),
-    });
-    log.push(Overwritten::mark(generation));
-    log
+fn mark_of(log: &Log, generation: u32) -> Option<usize> {
+    log.iter().rposition(|line| line.left == Some(generation))
 }
 
-/// Release 2.1.0 made no marks. Its checkpoints hold a change's lines, and say where they belong.
-/// Returns the place of the oldest.
-fn insert_checkpoints(all: &Generations, log: &mut Log, target: u32) -> Option<usize> {
-    let is_later = |kept: &&Generation| !all.descends(target, kept.number);
-    let later = all.lineage(all.current).take_while(is_later);
-    let pending = all.pending.iter().flat_map(|change| &change.checkpoints);
-    let checkpoints = pending.chain(later.flat_map(|kept| &kept.checkpoint));
-    let places = checkpoints.map(|checkpoint| {
-        let ends = (1..=log.len()).filter(|end| log[end - 1].undo.is_some());
-        let count = checkpoint.originals_stored.unwrap_or(usize::MAX);
-        let place = ends.take(count).last().unwrap_or(0);
-        let lines = checkpoint.values.iter().map(|value| Overwritten {
-            boot_id: checkpoint.boot_id.clone(),
-            ..value.with_writes(value.writes())
-        });
-        log.splice(place..place, lines);
-        place
-    });
-    places.min()
-}
-
-/// The lines from before `target` was left, and those since.
-pub fn split(all: &Generations, mut log: Log, target: u32) -> (Log, Log) {
-    let checkpoint = insert_checkpoints(all, &mut log, target);
-    let mark_of = |number| log.iter().rposition(|line| line.left == Some(number));
-    // One that was taken back or removed has no mark. Its own pass writes what it added to its parent.
-    let of_parent = || {
-        let mut lineage = all.lineage(Some(target));
-        lineage.find_map(|kept| mark_of(kept.parent_or_nothing()))
+/// Ends the log with this mark, in place of its generation's earlier one. Of the lines that no revert
+/// can reach, only the values from before the agent stay.
+pub fn marked(all: &Generations, mut log: Log, mark: Overwritten) -> Log {
+    let starts_of = |kept: &Generation| {
+        let marks = [kept.number, kept.parent_or_nothing()].map(|left| mark_of(&log, left));
+        // A checkpoint counts the lines from the first.
+        marks
+            .into_iter()
+            .flatten()
+            .chain(kept.checkpoint.as_ref().map(|_| 0))
     };
-    let start = checkpoint.into_iter().chain(mark_of(target)).min();
-    let since = log.split_off(start.or_else(of_parent).unwrap_or(log.len()));
-    (log, since)
+    let start = all.kept.iter().flat_map(starts_of).min();
+    let mut recent = log.split_off(start.unwrap_or(log.len()));
+    recent.retain(|line| line.left != mark.left && !line.is_blank());
+    let oldest = originals(log).into_iter().rev();
+    oldest.chain(recent).chain([mark]).collect()
 }
 
-/// The lines that a revert adds, since what it puts back are writes too, which it may have to take back.
-pub fn reversed(lines: &[Overwritten]) -> Log {
-    let written = lines.iter().rev().filter(|line| !line.redo.is_empty());
-    written.map(Overwritten::reversed).collect()
+/// Release 2.1.0 made no marks. Its checkpoints, the newest first, hold the lines of the changes since
+/// `left`. Returns those behind a mark, and their place in the log.
+fn lines_of(checkpoints: &[Checkpoint], left: u32, log: &Log) -> Option<(usize, Log)> {
+    let count = checkpoints.last()?.originals_stored.unwrap_or(usize::MAX);
+    let ends = (1..=log.len()).filter(|end| log[end - 1].undo.is_some());
+    let mut lines = vec![Overwritten::mark(left)];
+    for Checkpoint {
+        boot_id, values, ..
+    } in checkpoints.iter().rev()
+    {
+        for mut line in values.iter().cloned() {
+            line.boot_id.clone_from(boot_id);
+            lines.push(line);
+        }
+    }
+    Some((ends.take(count).last().unwrap_or(0), lines))
 }
 
-/// A line that was undone stays without its writes, so that no later drift is taken for its value.
-pub fn forgotten((mut log, since): (Log, Log), is_undone: impl Fn(&Overwritten) -> bool) -> Log {
-    for line in since {
-        if !is_undone(&line) {
+/// The mark of `target`, and the lines after it.
+pub fn since(all: &Generations, mut log: Log, target: u32) -> Log {
+    let kept = all
+        .kept
+        .iter()
+        .map(|kept| (kept.checkpoint.as_slice(), kept.parent_or_nothing()));
+    let pending = all
+        .pending
+        .iter()
+        .map(|change| (&change.checkpoints[..], change.old.number));
+    let older = kept
+        .chain(pending)
+        .filter_map(|(checkpoints, left)| lines_of(checkpoints, left, &log));
+    let mut older = Vec::from_iter(older);
+    older.sort_by_key(|(place, _)| *place);
+    for (place, lines) in older.into_iter().rev() {
+        log.splice(place..place, lines);
+    }
+    // One that was taken back or removed has no mark. Its own pass writes what it added to its parent.
+    let parents = all.lineage(Some(target)).map(Generation::parent_or_nothing);
+    let start = [target]
+        .into_iter()
+        .chain(parents)
+        .find_map(|left| mark_of(&log, left));
+    log.split_off(start.unwrap_or(log.len()))
+}
+
+/// After the lines since `target` were undone, all but the `failed` ones. A line stays without its
+/// writes, so that no later drift is taken for its value.
+pub fn forgotten(mut log: Log, target: u32, failed: &[Overwritten]) -> Log {
+    for line in log.split_off(mark_of(&log, target).unwrap_or(log.len())) {
+        if failed.iter().any(|other| other.key() == line.key()) {
             log.push(line);
         } else if !line.is_routing() {
-            log.push(line.with_writes(Vec::new()));
+            log.push(line.without_writes());
         }
     }
     log

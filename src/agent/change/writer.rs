@@ -2,34 +2,73 @@
 
 use super::generations::{Generations, NOTHING, Origin, Pending};
 use super::undo;
-use crate::agent::config::Config;
+use crate::agent::config::{Config, setting::SettingId};
 use crate::agent::engine::plan::{Detail, Verdict};
 use crate::agent::engine::report::congestion_log;
-use crate::agent::engine::{Item, Lane, Options, Outcome, Overwritten, Undo};
-use crate::agent::engine::{execute, pass, plan_undo, undo_log};
+use crate::agent::engine::{Item, Key, Lane, Options, Outcome, Overwritten, Undo};
+use crate::agent::engine::{execute, memory::Memory, pass, plan_undo, undo_log};
 use crate::host::boot_id;
 use crate::sys::{Root, lock::Lock};
 use crate::types::{Error, Progress, Result};
 
-/// What was written since that generation was left.
+/// That generation's mark, and what was written since.
 pub fn written_since(all: &Generations, target: u32) -> Vec<Overwritten> {
-    undo::split(all, undo_log::load(), target).1
+    undo::since(all, undo_log::load(), target)
 }
 
 /// Of those lines, the ones that a pass with these outcomes would leave as they are.
 pub fn undecided(mut lines: Vec<Overwritten>, outcomes: &[Outcome]) -> Vec<Overwritten> {
+    let mut routed_nics = vec![String::new()];
     for Outcome { decision, .. } in outcomes {
+        let (key, setting) = (
+            Overwritten::key_of(&decision.subject),
+            decision.subject.setting,
+        );
         // An ARP default accepts several values too.
-        let accepts_others =
-            decision.detail == Some(Detail::AcceptsOthers) || decision.subject.setting.is_arp();
-        if decision.verdict != Verdict::NotApplicable && !accepts_others {
-            let key = Overwritten::key_of(&decision.subject);
-            lines.retain(|line| line.key() != key);
+        let accepts_others = decision.detail == Some(Detail::AcceptsOthers) || setting.is_arp();
+        if setting == SettingId::Rules {
+            routed_nics.push(key.0);
+        } else if decision.verdict != Verdict::NotApplicable && !accepts_others {
+            lines.retain(|line| line.key() != key || line.is_routing());
         }
     }
-    // A pass also clears the tables that it has no use for.
-    lines.retain(|line| !(line.nic.is_empty() && line.is_routing()));
+    // One line can clear the tables of several NICs, so routing goes back as a whole or is left to the pass.
+    let had_tables = lines.iter().take(1).flat_map(|mark| &mark.tables);
+    let got_tables = lines.iter().filter(|line| line.is_routing());
+    let mut nics = had_tables
+        .map(|table| &table.nic)
+        .chain(got_tables.map(|line| &line.nic));
+    if nics.all(|nic| routed_nics.contains(nic)) {
+        lines.retain(|line| !line.is_routing());
+    }
     lines
+}
+
+/// What a revert logs before it puts these lines back, since it may have to take that back in turn.
+pub fn reversals(all: &Generations, lines: &[Overwritten]) -> Result<Vec<Overwritten>> {
+    let mut undone = plan_undo(lines.to_vec());
+    // A person or a boot may have changed an unmanaged value. Only a configuration that manages it can read it.
+    let target = lines
+        .first()
+        .and_then(|mark| mark.left)
+        .filter(|_| !undone.is_empty());
+    let is_left = |number| target.is_some_and(|target| !all.descends(target, number));
+    for kept in all
+        .lineage(all.current)
+        .take_while(|kept| is_left(kept.number))
+    {
+        let outcomes = pass::look(&Root::live(), &kept.config()?, Options::default())?.outcomes;
+        for Outcome { decision, .. } in outcomes {
+            let key = Overwritten::key_of(&decision.subject);
+            let line = undone
+                .iter_mut()
+                .find(|it| it.key() == key && !it.is_routing());
+            if let (Some(line), Some(change)) = (line, decision.change()) {
+                (line.written, line.redo) = (decision.found.clone(), change.undo.clone());
+            }
+        }
+    }
+    Ok(undone.iter().map(Overwritten::reversal).collect())
 }
 
 pub struct Writer<'a> {
@@ -37,8 +76,10 @@ pub struct Writer<'a> {
     pub items: Vec<Item>,
     /// Of the last gated pass.
     pub outcomes: Vec<Outcome>,
-    /// They keep the service from writing the new values first. The kernel's is the last.
+    /// They keep the service from writing the new values first. `enforce` takes the kernel's from the end.
     pub lane_locks: Vec<Lock>,
+    /// The gated writes that failed and left their value as it was, so that there is nothing to put back.
+    untouched: Vec<Key>,
     progress: &'a dyn Progress,
 }
 
@@ -48,6 +89,7 @@ impl<'a> Writer<'a> {
             items: Vec::new(),
             outcomes: Vec::new(),
             lane_locks: Vec::new(),
+            untouched: Vec::new(),
             progress,
         }
     }
@@ -56,22 +98,10 @@ impl<'a> Writer<'a> {
         for lane in [Lane::Tools, Lane::Kernel] {
             self.lane_locks.push(execute::lock(lane, self.progress)?);
         }
-        undo_log::replace(&undo::marked(all, undo_log::load(), generation))
-    }
-
-    pub fn forget(&self, all: &Generations, since: u32, is_undone: impl Fn(&Overwritten) -> bool) {
-        let _locks = execute::lock_both_if_possible(self.progress);
-        let log = undo::forgotten(undo::split(all, undo_log::load(), since), is_undone);
-        self.progress.warn_of(undo_log::replace(&log));
-    }
-
-    /// Whether the gated write failed and left the value as it was, so that there is nothing to put back.
-    fn is_untouched(&self, line: &Overwritten) -> bool {
-        self.outcomes.iter().any(|Outcome { decision, written }| {
-            let verdict = written.as_ref().map(|written| &written.before.verdict);
-            Overwritten::key_of(&decision.subject) == line.key()
-                && verdict == Some(&decision.verdict)
-        })
+        let mut mark = Overwritten::mark(generation);
+        mark.boot_id = boot_id(&Root::live());
+        mark.tables = Memory::load(&Root::live()).of_boot(&mark.boot_id).tables;
+        undo_log::replace(&undo::marked(all, undo_log::load(), mark))
     }
 
     /// In each lane, puts back its share of the lines and makes a pass. Returns the lines that failed.
@@ -88,11 +118,15 @@ impl<'a> Writer<'a> {
                 None if options.is_gated => Some(execute::lock(lane, progress)?),
                 held => held.or_else(|| execute::lock_if_possible(lane, progress)),
             };
-            let undo = Undo::new(config)?;
-            for line in plan_undo(lines().into_iter().filter(|line| line.lane == lane)) {
+            let (undo, mut lines) = (Undo::new(config)?, lines());
+            lines.retain(|line| line.lane == lane);
+            if lines.iter().any(Overwritten::is_routing) {
+                progress.warn_of(undo.claim_tables(&lines[0]));
+            }
+            for line in plan_undo(lines) {
                 match undo.put_back(&line) {
                     Ok(item) => self.items.extend(item),
-                    Err(_) if self.is_untouched(&line) => {}
+                    Err(_) if self.untouched.contains(&line.key()) => {}
                     Err(error) => failed.push((line, error)),
                 }
             }
@@ -108,6 +142,16 @@ impl<'a> Writer<'a> {
                 self.outcomes.extend(pass.outcomes);
             }
         }
+        if options.is_gated {
+            let refused = self
+                .outcomes
+                .iter()
+                .filter(|one| one.is_as_before_its_write());
+            self.untouched =
+                Vec::from_iter(refused.map(|one| Overwritten::key_of(&one.decision.subject)));
+            self.untouched
+                .extend(failed.iter().map(|(line, _)| line.key()));
+        }
         Ok(failed)
     }
 
@@ -121,18 +165,21 @@ impl<'a> Writer<'a> {
             ..Options::default()
         };
         let failed = self.enforce(&config, options, || written_since(all, old))?;
-        let (mut lines, mut failures): (Vec<_>, Vec<_>) = failed.into_iter().unzip();
+        let (failed, mut errors): (Vec<_>, Vec<_>) = failed.into_iter().unzip();
+        let _locks = execute::lock_both_if_possible(self.progress);
         // The service has followed addresses and routes since, and the log has only its first write of each.
         if old == NOTHING && all.current == Some(change.new.number) {
-            let _locks = execute::lock_both_if_possible(self.progress);
-            failures.extend(Undo::new(&change.new.config()?)?.clear_tables().err());
+            errors.extend(Undo::new(&change.new.config()?)?.clear_tables().err());
         }
-        let is_undone = |line: &Overwritten| lines.iter().all(|other| other.key() != line.key());
-        self.forget(all, old, is_undone);
+        // Release 2.1.0 made no mark for its change, so the one in the log is older.
+        if change.checkpoints.is_empty() {
+            let log = undo::forgotten(undo_log::load(), old, &failed);
+            self.progress.warn_of(undo_log::replace(&log));
+        }
         let undo = Undo::new(&config)?;
-        lines.retain(|line| undo.is_held(line));
-        all.owed.extend(lines);
-        Ok(failures)
+        all.owed
+            .extend(failed.into_iter().filter(|line| undo.is_held(line)));
+        Ok(errors)
     }
 
     /// Puts back what a revert could not, where the NIC has returned and no job is on it.
@@ -143,10 +190,12 @@ impl<'a> Writer<'a> {
         };
         let _locks = execute::lock_both_if_possible(self.progress);
         let (undo, boot_id) = (Undo::new(&config)?, boot_id(&Root::live()));
-        // A boot has reset the values.
-        all.owed.retain(|line| line.boot_id == boot_id);
-        let is_owed = |line: &Overwritten| undo.must_wait(line) || undo.put_back(line).is_err();
-        all.owed.retain(is_owed);
+        for line in std::mem::take(&mut all.owed) {
+            // A boot has reset the values.
+            if line.boot_id == boot_id && (undo.must_wait(&line) || undo.put_back(&line).is_err()) {
+                all.owed.push(line);
+            }
+        }
         Ok(())
     }
 }

@@ -33,5 +33,6 @@ pub use rails::rails;
 pub use report::{Action, Item, Published, Report};
 pub use survey::{PortUse, Survey, remember_management};
 pub use undo::{planned_restore, remove_rules_that_give_way, restore};
-pub(super) use {options::Lane, overwritten::Overwritten, overwritten::plan_undo};
-pub(super) use {undo::Undo, verify::Outcome};
+
+pub(super) use overwritten::{Key, Overwritten, originals, plan_undo};
+pub(super) use {options::Lane, undo::Undo, verify::Outcome};

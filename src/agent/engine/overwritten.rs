@@ -1,6 +1,7 @@
 //! One line of the undo log: a value that was written over. This module is pure.
 
 use super::device::{Device, Subject};
+use super::memory::TableRecord;
 use super::options::Lane;
 use super::plan::{Decision, Selection};
 use super::write::Write;
@@ -30,13 +31,20 @@ pub struct Overwritten {
     pub pause: Option<Pause>,
     /// What only a revert writes.
     pub revert: Vec<Write>,
+    /// The writes that were made. Releases before 2.2.0 did not store them.
     pub redo: Vec<Write>,
+    /// A revert made them, to put an earlier value back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_reversal: bool,
     pub lane: Lane,
     /// It is empty in a line of release 2.1.0 or older.
     pub boot_id: String,
     /// Such a line is only a mark: this generation was left here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub left: Option<u32>,
+    /// In a mark: the routing tables that were ours.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<TableRecord>,
 }
 
 /// Routes hold interface indexes, which a reboot changes, so a removal clears our tables instead.
@@ -111,23 +119,32 @@ impl Overwritten {
         })
     }
 
-    pub fn with_writes(&self, revert: Vec<Write>) -> Self {
+    pub fn is_blank(&self) -> bool {
+        self.left.is_none() && !self.is_reversal && self.writes().is_empty()
+    }
+
+    pub fn without_writes(self) -> Self {
         Self {
             undo: None,
             pause: None,
+            revert: Vec::new(),
             redo: Vec::new(),
-            revert,
-            ..self.clone()
+            is_reversal: false,
+            ..self
         }
     }
 
-    /// The line whose undo writes this one's value again.
-    pub fn reversed(&self) -> Self {
-        Self {
-            value: self.written.clone(),
-            written: self.value.clone(),
-            ..self.with_writes(self.redo.clone())
+    /// The line for putting this one back.
+    pub fn reversal(&self) -> Self {
+        let mut line = self.clone().without_writes();
+        std::mem::swap(&mut line.value, &mut line.written);
+        (line.redo, line.is_reversal) = (self.writes(), true);
+        if self.undo.is_some() && !self.is_routing() {
+            line.undo = Some(self.redo.clone());
+        } else {
+            line.revert.clone_from(&self.redo);
         }
+        line
     }
 
     /// Release 2.0.0 turned global pause off with PFC, and did not store it.
@@ -154,13 +171,26 @@ impl Overwritten {
 /// Of lines in the order of writing, those that lead back to the start, in the order of undoing.
 pub fn plan_undo(lines: impl IntoIterator<Item = Overwritten>) -> Vec<Overwritten> {
     let mut needed: Vec<Overwritten> = Vec::new();
-    for line in lines.into_iter().filter(|line| !line.writes().is_empty()) {
-        if line.is_routing() || needed.iter().all(|older| older.key() != line.key()) {
+    for line in lines.into_iter().filter(|line| !line.is_blank()) {
+        let is_same = |older: &Overwritten| older.key() == line.key();
+        let is_put_back = |older: &Overwritten| line.is_reversal && older.writes() == line.redo;
+        if let Some(index) = needed.iter().rposition(|it| is_same(it) && is_put_back(it)) {
+            // Whatever value it has since is not ours.
+            needed.remove(index);
+        } else if let Some(older) = needed.iter_mut().find(|it| is_same(it) && !it.is_routing()) {
+            (older.written, older.redo) = (line.written, line.redo);
+        } else if !line.writes().is_empty() {
             needed.push(line);
         }
     }
     needed.reverse();
     needed
+}
+
+/// The same for `uninstall --restore`.
+pub fn originals(mut log: Vec<Overwritten>) -> Vec<Overwritten> {
+    log.iter_mut().for_each(|line| line.revert.clear());
+    plan_undo(log)
 }
 
 #[cfg(test)]
@@ -183,10 +213,8 @@ fn a_value_goes_back_in_one_write_and_forward_again_in_one() {
     let writes =
         |lines: Vec<Overwritten>| Vec::from_iter(lines.iter().flat_map(Overwritten::writes));
     assert_eq!(writes(plan_undo(log.clone())), [Write::Mtu(1500)]);
-    assert_eq!(
-        writes(plan_undo(log.iter().rev().map(Overwritten::reversed))),
-        [Write::Mtu(9000)]
-    );
+    let net = plan_undo(log).remove(0);
+    assert_eq!(net.reversal().writes(), [Write::Mtu(9000)]);
 }
 
 #[test]

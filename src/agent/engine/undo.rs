@@ -1,7 +1,7 @@
 //! Puts back values from the undo log, and clears our routing tables. The caller holds the lanes' locks.
 
 use super::access::{hardware, routes};
-use super::overwritten::{Overwritten, plan_undo};
+use super::overwritten::{Overwritten, originals};
 use super::plan::{self, Nic, Selection};
 use super::report::{Action, Item};
 use super::snapshot::{Reading, Snapshot};
@@ -39,7 +39,7 @@ impl<'a> Undo<'a> {
         nics.iter().any(|nic| *busy(nic) != Reading::Value(0))
     }
 
-    /// What undoing these lines would write to the NICs that are here.
+    /// What putting these lines back would write to the NICs that are here.
     pub fn planned(&self, lines: Vec<Overwritten>, may_disrupt: bool) -> Vec<Item> {
         let describe = |line: Overwritten| {
             let mut item = item_of(line.device(&self.selection)?.name(), &line);
@@ -48,7 +48,7 @@ impl<'a> Undo<'a> {
             }
             Some(item)
         };
-        plan_undo(lines).into_iter().filter_map(describe).collect()
+        lines.into_iter().filter_map(describe).collect()
     }
 
     fn write(&self, device: &Device, writes: &[Write]) -> Result<()> {
@@ -76,6 +76,20 @@ impl<'a> Undo<'a> {
             Ok(())
         });
         made(item_of(device.name(), line), result)
+    }
+
+    /// Rules and routes that are put back are ours again, by what that mark says.
+    pub fn claim_tables(&self, mark: &Overwritten) -> Result<()> {
+        if mark.tables.is_empty() || mark.boot_id != self.snapshot.boot_id {
+            return Ok(());
+        }
+        let mut memory = self.snapshot.memory.clone();
+        let tables = &mut memory.this_boot.get_or_insert_default().tables;
+        for old in &mark.tables {
+            tables.retain(|now| (&now.nic, now.table) != (&old.nic, old.table));
+        }
+        tables.extend(mark.tables.clone());
+        memory.save()
     }
 
     /// The NIC and the MTU that it had, if the line is about that.
@@ -112,15 +126,15 @@ impl<'a> Undo<'a> {
         }
     }
 
-    /// The lines that hold values from before the agent's first write.
+    /// The values from before the agent's first write, in the order of undoing.
     fn originals(&self) -> Vec<Overwritten> {
         // Whoever has put a shared address there since needs the host-wide values as they are.
         let is_shared = plan::shared_address_holder(&self.snapshot).is_some();
-        let mut lines = undo_log::load();
+        let mut lines = originals(undo_log::load());
         lines.retain_mut(|line| {
             line.add_forgotten_pause(&self.selection);
             let is_sysctl = matches!(line.writes()[..], [Write::Sysctl { .. }]);
-            line.undo.is_some() && !(is_shared && is_sysctl && line.nic.is_empty())
+            !(is_shared && is_sysctl && line.nic.is_empty())
         });
         lines
     }
@@ -154,7 +168,7 @@ pub fn restore(config: &Config, progress: &dyn Progress) -> Result<()> {
     undo_log::require_readable()?;
     let _locks = execute::lock_both_if_possible(progress);
     let mut undo = Undo::new(config)?;
-    let lines = plan_undo(undo.originals()).into_iter();
+    let lines = undo.originals().into_iter();
     let (mut held, here): (Vec<_>, Vec<_>) = lines.partition(|line| undo.is_held(line));
     let mut results = Vec::from_iter(here.iter().map(|line| undo.put_back(line)));
     results.push(undo.clear_tables());

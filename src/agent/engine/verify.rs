@@ -28,6 +28,11 @@ impl From<Decision> for Outcome {
 }
 
 impl Outcome {
+    pub fn is_as_before_its_write(&self) -> bool {
+        let before = self.written.as_ref().map(|written| &written.before.verdict);
+        before == Some(&self.decision.verdict)
+    }
+
     pub fn failure(&self) -> Option<&String> {
         self.written.as_ref()?.failure.as_ref()
     }

@@ -2,8 +2,8 @@
 
 use super::examples::{generation, with_generations};
 use crate::agent::change::generations::{Checkpoint, Generations, NOTHING};
-use crate::agent::change::undo::{forgotten, marked, reversed, split};
-use crate::agent::engine::{Overwritten, plan_undo};
+use crate::agent::change::undo::{forgotten, marked, since};
+use crate::agent::engine::{Overwritten, originals, plan_undo};
 use proptest::prelude::*;
 use std::collections::BTreeMap;
 
@@ -39,7 +39,8 @@ impl Host {
     }
 
     fn leave(&mut self) {
-        self.log = marked(&self.all, self.log.clone(), self.current());
+        let mark = Overwritten::mark(self.current());
+        self.log = marked(&self.all, self.log.clone(), mark);
     }
 
     fn write(&mut self, nic: usize, value: u32) {
@@ -54,45 +55,36 @@ impl Host {
     }
 
     fn since(&self, target: u32) -> Vec<Overwritten> {
-        split(&self.all, self.log.clone(), target).1
+        plan_undo(since(&self.all, self.log.clone(), target))
     }
 
     fn after_undoing(&self, lines: Vec<Overwritten>) -> [u32; NICS] {
         let mut values = self.values;
-        for line in plan_undo(lines) {
+        for line in lines {
             values[line.nic.parse::<usize>().unwrap()] = line.value.parse().unwrap();
         }
         values
     }
 
-    fn forget(&mut self, target: u32, is_undone: impl Fn(&Overwritten) -> bool) {
-        self.log = forgotten(split(&self.all, self.log.clone(), target), is_undone);
-    }
-
     fn go_back(&mut self) {
         self.values = self.after_undoing(self.since(self.current()));
-        self.forget(self.current(), |_| true);
+        self.log = forgotten(self.log.clone(), self.current(), &[]);
     }
 
-    /// Returns the lines that it has put back.
-    fn try_revert(&mut self, target: u32) -> Vec<Overwritten> {
+    fn try_revert(&mut self, target: u32) {
         let undone = self.since(target);
         self.leave();
-        self.log.extend(reversed(&undone));
-        self.values = self.after_undoing(undone.clone());
-        undone
+        self.log.extend(undone.iter().map(Overwritten::reversal));
+        self.values = self.after_undoing(undone);
     }
 
     fn revert(&mut self, target: u32) {
-        let undone = self.try_revert(target);
+        self.try_revert(target);
         self.all.commit(self.all.find(target).unwrap().clone());
-        let undone = [reversed(&undone), undone].concat();
-        self.forget(target, |line| undone.contains(line));
     }
 
     fn after_a_restore(&self) -> [u32; NICS] {
-        let originals = self.log.iter().filter(|line| line.undo.is_some());
-        self.after_undoing(originals.cloned().collect())
+        self.after_undoing(originals(self.log.clone()))
     }
 }
 
@@ -104,30 +96,30 @@ enum Step {
     FailToRevert,
 }
 
-fn any_steps() -> impl Strategy<Value = Vec<(Step, usize, usize)>> {
+fn any_steps() -> impl Strategy<Value = Vec<(Step, usize, u32, usize)>> {
     use Step::{Apply, FailToApply, FailToRevert, Revert};
     let step =
         proptest::sample::select(&[Apply, Apply, Apply, FailToApply, Revert, FailToRevert][..]);
-    proptest::collection::vec((step, 0..NICS, 1..4usize), 1..90)
+    proptest::collection::vec((step, 0..NICS, 1500..1504u32, 0..20usize), 1..90)
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 40, rng_seed: proptest::test_runner::RngSeed::Fixed(25), ..ProptestConfig::default() })]
 
     #[test]
-    fn the_log_leads_back_to_each_earlier_generation_and_to_the_host_as_it_was(steps in any_steps()) {
+    fn the_log_leads_back_to_each_generation_and_to_the_host_as_it_was(steps in any_steps()) {
         let (mut host, mut had) = (Host::new(), BTreeMap::new());
-        for (value, (step, nic, distance)) in (2000..).zip(steps) {
+        for (step, nic, value, index) in steps {
             let before = host.values;
-            let earlier = host.all.lineage(host.all.current).nth(distance).map(|kept| kept.number);
-            match (step, earlier) {
+            let other = host.all.kept.get(index).map(|kept| kept.number).filter(|number| *number != host.current());
+            match (step, other) {
                 (Step::Revert, Some(target)) => host.revert(target),
                 (Step::FailToRevert, Some(target)) => { host.try_revert(target); host.go_back(); }
                 (Step::FailToApply, _) => { host.leave(); host.write(nic, value); host.go_back(); }
                 _ => { host.apply(nic, value); had.insert(host.current(), host.values); }
             }
             prop_assert_eq!(host.values, had.get(&host.current()).copied().unwrap_or(before));
-            for kept in host.all.lineage(host.all.current).skip(1) {
+            for kept in host.all.kept.iter().filter(|kept| kept.number != host.current()) {
                 prop_assert_eq!(host.after_undoing(host.since(kept.number)), had[&kept.number]);
             }
             prop_assert_eq!(host.after_a_restore(), AT_FIRST);

@@ -1,0 +1,123 @@
+"""A revert gives the host exactly the values that it had, however it got from there to here."""
+
+import random
+
+import pytest
+
+from lab.changes import GOOD, NETWORK, OLD, add_rails, apply, current, mtu, problems
+
+FILTER = OLD + "[arp]\nfilter = true\n"
+UNROUTED = "unmanaged = ['routing']\n"
+TABLES = OLD + "tables = [8000, 8100]\n"
+PRIORITIES = OLD + "priorities = [9000, 9100]\n"
+OWN_TABLE = OLD + "[nic.eth2.routing]\ntable = 200\npriority = 200\n"
+NEW_GATEWAY = OLD + "[nic.eth2.routing]\ngateway = '10.2.0.99'\n"
+ARP = "sysctl -a -r 'ipv4.conf.(all|eth[12]).(arp_|rp_filter)'"
+
+# A text is applied, a number is reverted to, and a list's text is applied and not confirmed.
+JOURNEYS = {
+    "the same write on two branches": [FILTER, 1, FILTER + "[link]\nmtu = 4200\n", 2, 1],
+    "forward to an inherited value": [GOOD, FILTER, 1, 3, 1],
+    "forward to tables that are no longer managed": [TABLES, UNROUTED, 1, 3, 1],
+    "back to tables that are no longer managed": [UNROUTED, OWN_TABLE, UNROUTED + "#\n", 2, PRIORITIES, 2, 1],
+    "after an unconfirmed range": [UNROUTED, [TABLES], 1],
+    "past an excluded rail": [TABLES, UNROUTED, OLD + "[nics]\nexclude = ['eth1']\n", 3, 2, 1],
+}
+
+
+def values(host):
+    return sorted(host.sh(f"{NETWORK}; {ARP}; grep -rl 1 /run/mlx/0* || true").splitlines())
+
+
+def travel(host, steps):
+    bare, had = values(add_rails(host)), {}
+    host.agent("install --config /in/old.toml")
+    for step in steps:
+        before = had[current(host)] = values(host)
+        if isinstance(step, str):
+            apply(host, step)
+        elif isinstance(step, int):
+            host.agent(f"config revert {step}")
+            assert values(host) == had[step], step
+        else:
+            apply(host, step[0], "--confirm-within 1h")
+            host.agent("config revert")
+            assert values(host) == before, step
+    host.agent("uninstall --restore")
+    assert values(host) == bare
+
+
+@pytest.mark.parametrize("journey", JOURNEYS)
+def test_each_generation_comes_back_as_it_was_left(debian, journey):
+    travel(debian, JOURNEYS[journey])
+
+
+def any_file(choose, number):
+    lines = [f"service.interval = '{60 + number}s'"]
+    routing = [
+        ["routing.gateway = 'none'", "routing.gateway = 'first-host'"],
+        ["", "", "routing.tables = [7001, 8100]", "routing.tables = [8000, 8100]"],
+        ["", "", "routing.priorities = [9000, 9100]"],
+        ["", "", "", "nic.eth2.routing = { table = 200, priority = 200 }"],
+    ]
+    others = [
+        ["", "", "", "nics.exclude = ['eth1']"],
+        ["", "", "link.mtu = 2000", "link.mtu = 4200"],
+        ["", "", "arp.filter = true"],
+        ["", "", "roce_accl.roce_tx_window_en = true", "roce_accl.roce_tx_window_en = false"],
+    ]
+    return "\n".join(lines + [choose(row) for row in choose([routing, routing, routing, [[UNROUTED]]]) + others])
+
+
+def test_so_does_it_on_a_random_journey(debian, request):
+    choose, steps, count = random.Random(request.config.getoption("--seed")).choice, [], 1
+    for number in range(30):
+        file = any_file(choose, number)
+        steps.append(choose([file, file, [file], choose(range(1, count + 1)), choose(range(1, count + 1))]))
+        count += isinstance(steps[-1], str)
+    print(*map(repr, steps), sep="\n")
+    travel(debian, steps)
+
+
+def test_a_revert_past_a_restore_loses_no_original(debian):
+    bare = values(add_rails(debian))
+    for command in ("install --config /in/old.toml", "uninstall --restore", "install --config /in/good.toml"):
+        debian.agent(command)
+    debian.agent("config revert 1")
+    debian.agent("uninstall --restore")
+    assert values(debian) == bare
+
+
+def test_a_revert_that_fails_leaves_the_value_that_a_person_has_set(node):
+    node.sh("ip -n switch addr add 10.2.0.99/24 dev peer2")
+    apply(node, GOOD)
+    apply(node, NEW_GATEWAY)
+    node.sh("ip -n switch addr flush peer2; ip -n switch addr add 10.2.0.99/24 dev peer2; ip link set eth1 mtu 3000")
+    node.agent("config revert 1", 4)
+    assert (mtu(node), mtu(node, "eth2")) == (3000, 4200)
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    ["f=/proc/sys/net/ipv4/conf/eth2/arp_filter; mount -o bind,ro $f $f", "ip netns add p; ip link set eth2 netns p"],
+    ids=["read-only", "pod"],
+)
+def test_a_revert_that_cannot_write_a_value_leaves_nothing_for_a_person(node, obstacle):
+    apply(node, FILTER + "[link]\nmtu = 4200\n")
+    node.sh(obstacle)
+    node.agent("config revert", 4)
+    assert (mtu(node), current(node)) == (4200, 2) and "goes back" not in problems(node)
+
+
+@pytest.mark.parametrize("reinstall", [False, True])
+def test_what_the_release_wrote_is_put_back_once(debian, released, reinstall):
+    old = released.on(add_rails(debian))
+    debian.sh(f"{old} install --config /in/old.toml; {old} config apply /in/good.toml")
+    for command in ["uninstall", "install"] if reinstall else ["upgrade --settle 0"]:
+        debian.agent(command)
+    debian.agent("config revert 1")
+    assert mtu(debian) == 1500
+    debian.sh("ip link set eth1 mtu 3000")
+    for command in ("config revert 2", "config revert 1", "uninstall --restore"):
+        debian.agent(command)
+    assert (mtu(debian), mtu(debian, "eth2")) == (3000, 1500)
