@@ -71,9 +71,9 @@ def any_file(choose, number):
 
 def test_so_does_it_on_a_random_journey(debian, request):
     choose, steps, count = random.Random(request.config.getoption("--seed")).choice, [], 1
-    for number in range(30):
-        file = any_file(choose, number)
-        steps.append(choose([file, file, [file], choose(range(1, count + 1)), choose(range(1, count + 1))]))
+    for number in range(50):
+        file, kept = any_file(choose, number), range(max(1, count - 15), count + 1)
+        steps.append(choose([file, file, [file], choose(kept), choose(kept)]))
         count += isinstance(steps[-1], str)
     print(*map(repr, steps), sep="\n")
     travel(debian, steps)
@@ -88,13 +88,17 @@ def test_a_revert_past_a_restore_loses_no_original(debian):
     assert values(debian) == bare
 
 
-def test_a_revert_that_fails_leaves_the_value_that_a_person_has_set(node):
-    node.sh("ip -n switch addr add 10.2.0.99/24 dev peer2")
-    apply(node, GOOD)
-    apply(node, NEW_GATEWAY)
-    node.sh("ip -n switch addr flush peer2; ip -n switch addr add 10.2.0.99/24 dev peer2; ip link set eth1 mtu 3000")
-    node.agent("config revert 1", 4)
-    assert (mtu(node), mtu(node, "eth2")) == (3000, 4200)
+@pytest.mark.parametrize("by_the_release", [False, True])
+def test_a_revert_that_fails_leaves_the_unmanaged_values_as_they_are(debian, released, by_the_release):
+    add_rails(debian).sh("ip -n switch addr add 10.2.0.99/24 dev peer2")
+    program = released.on(debian) if by_the_release else "/in/rdma-agent"
+    debian.write("/tmp/next.toml", NEW_GATEWAY)
+    for command in ("install --config /in/old.toml", "config apply /in/good.toml", "config apply /tmp/next.toml"):
+        debian.run(f"{program} {command}")
+    debian.agent("upgrade --settle 0")
+    debian.sh("ip -n switch addr flush peer2; ip -n switch addr add 10.2.0.99/24 dev peer2; ip link set eth1 mtu 3000")
+    debian.agent("config revert 1", 4)
+    assert (mtu(debian), mtu(debian, "eth2")) == (3000, 4200)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ use super::generations::{Checkpoint, FileContent, Generation, Generations};
 use super::generations::{NOTHING, Origin, Pending, Phase};
 use super::machine::{ASKED_FOR, Event, REVERTED};
 use super::runner::{Changed, Request, Runner};
-use super::{file, propose::propose, record, writer};
+use super::{file, propose::propose, record, way_back};
 use crate::agent::config::Config;
 use crate::agent::engine::{Published, Undo, plan_undo};
 use crate::agent::history::{self, Entry, Kind};
@@ -96,7 +96,7 @@ pub fn revert(wanted: Option<u32>, request: Request) -> Result<Changed> {
     // An unconfirmed change has no gate and waits for no job, since its watchdog would not either.
     let mut items = Vec::new();
     if !request.may_write {
-        let lines = writer::written_since(&runner.all, old.number);
+        let lines = way_back::written_since(&runner.all, old.number);
         items = Undo::new(&old.config()?)?.planned(plan_undo(lines), true);
     } else if runner.all.pending.is_some() {
         items = runner.run(Event::Failed(ASKED_FOR.into()), None)?.items;

@@ -18,6 +18,7 @@ mod runner;
 #[cfg(test)]
 mod tests;
 mod undo;
+mod way_back;
 mod writer;
 
 pub use command::{apply, confirm, refuse_while_pending, return_to, revert, take_back};

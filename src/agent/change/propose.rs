@@ -4,7 +4,7 @@ use super::gate::Gate;
 use super::generations::{FileContent, Generation, NOTHING, Origin, Pending};
 use super::machine::Event;
 use super::runner::{Changed, Proposal, Runner};
-use super::{file, writer};
+use super::{file, way_back};
 use crate::agent::engine::{Action, Item, Options, Undo, pass, plan_undo};
 use crate::host::boot_id;
 use crate::sys::Root;
@@ -45,7 +45,7 @@ pub fn propose(runner: &mut Runner, mut new: Generation) -> Result<Changed> {
         paths::CONFIG
     );
     if number != old.number && all.find(number).is_some() {
-        undo = writer::undecided(writer::written_since(all, number), &preview.outcomes);
+        undo = way_back::undecided(way_back::written_since(all, number), &preview.outcomes);
         items.extend(Undo::new(&config)?.planned(plan_undo(undo.clone()), options.disrupt));
         step = format!("go back to generation {number}");
     }

@@ -2,7 +2,7 @@
 
 use super::generations::{FileContent, Generation, Origin, Pending, Phase, Rejected};
 use super::runner::{Proposal, Request, Runner};
-use super::{file, gate::Gate, machine::Event, propose::propose, record, writer};
+use super::{file, gate::Gate, machine::Event, propose::propose, record, way_back};
 use crate::agent::engine::{Options, Published, Undo, memory::Memory, plan_undo};
 use crate::host::boot_id;
 use crate::sys::{Root, lock, signals, watchdog};
@@ -129,7 +129,7 @@ pub fn judge(progress: &dyn Progress) -> Result<()> {
     };
     // The pings of before have the size that the rails had.
     let undo = Undo::new(&gate.config)?;
-    let lines = plan_undo(writer::written_since(&runner.all, old.number));
+    let lines = plan_undo(way_back::written_since(&runner.all, old.number));
     for (nic, mtu) in lines.iter().filter_map(|line| undo.old_mtu(line)) {
         gate.before.pings.limit_size(&nic, mtu);
     }

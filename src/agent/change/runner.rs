@@ -4,9 +4,9 @@ use super::gate::Gate;
 use super::generations::{FileContent, Generations, NOTHING, Origin, Pending};
 use super::health::{Fault, Health};
 use super::machine::{self, Effect, Event};
-use super::{file, record, writer, writer::Writer};
+use super::{file, record, way_back, writer::Writer};
 use crate::agent::config::Config;
-use crate::agent::engine::{self, Item, Options, Overwritten, Published, undo_log};
+use crate::agent::engine::{self, Item, Options, Overwritten, Published};
 use crate::agent::history::{self, Entry, Kind};
 use crate::agent::packets::Peer;
 use crate::sys::{Root, lock::Lock, watchdog};
@@ -190,7 +190,7 @@ impl<'a> Runner<'a> {
             }
             (Effect::WriteFile, Some(proposal)) => file::put(&proposal.file, &self.all, progress)?,
             (Effect::Apply, Some(proposal)) => {
-                undo_log::append(&writer::reversals(&self.all, &proposal.undo)?)?;
+                way_back::log_reversals(&self.all, &proposal.undo)?;
                 self.pass(proposal, &proposal.undo)?;
                 let switched = Published::switch_service(Some(proposal.gate.config.digest()));
                 // A release that is being left may well be broken.

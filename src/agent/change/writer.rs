@@ -1,75 +1,14 @@
 //! Writes a generation's values to the NICs, and takes them back by the undo log.
 
 use super::generations::{Generations, NOTHING, Origin, Pending};
-use super::undo;
-use crate::agent::config::{Config, setting::SettingId};
-use crate::agent::engine::plan::{Detail, Verdict};
+use super::{undo, way_back};
+use crate::agent::config::Config;
 use crate::agent::engine::report::congestion_log;
 use crate::agent::engine::{Item, Key, Lane, Options, Outcome, Overwritten, Undo};
 use crate::agent::engine::{execute, memory::Memory, pass, plan_undo, undo_log};
 use crate::host::boot_id;
 use crate::sys::{Root, lock::Lock};
 use crate::types::{Error, Progress, Result};
-
-/// That generation's mark, and what was written since.
-pub fn written_since(all: &Generations, target: u32) -> Vec<Overwritten> {
-    undo::since(all, undo_log::load(), target)
-}
-
-/// Of those lines, the ones that a pass with these outcomes would leave as they are.
-pub fn undecided(mut lines: Vec<Overwritten>, outcomes: &[Outcome]) -> Vec<Overwritten> {
-    let mut routed_nics = vec![String::new()];
-    for Outcome { decision, .. } in outcomes {
-        let (key, setting) = (
-            Overwritten::key_of(&decision.subject),
-            decision.subject.setting,
-        );
-        // An ARP default accepts several values too.
-        let accepts_others = decision.detail == Some(Detail::AcceptsOthers) || setting.is_arp();
-        if setting == SettingId::Rules {
-            routed_nics.push(key.0);
-        } else if decision.verdict != Verdict::NotApplicable && !accepts_others {
-            lines.retain(|line| line.key() != key || line.is_routing());
-        }
-    }
-    // One line can clear the tables of several NICs, so routing goes back as a whole or is left to the pass.
-    let had_tables = lines.iter().take(1).flat_map(|mark| &mark.tables);
-    let got_tables = lines.iter().filter(|line| line.is_routing());
-    let mut nics = had_tables
-        .map(|table| &table.nic)
-        .chain(got_tables.map(|line| &line.nic));
-    if nics.all(|nic| routed_nics.contains(nic)) {
-        lines.retain(|line| !line.is_routing());
-    }
-    lines
-}
-
-/// What a revert logs before it puts these lines back, since it may have to take that back in turn.
-pub fn reversals(all: &Generations, lines: &[Overwritten]) -> Result<Vec<Overwritten>> {
-    let mut undone = plan_undo(lines.to_vec());
-    // A person or a boot may have changed an unmanaged value. Only a configuration that manages it can read it.
-    let target = lines
-        .first()
-        .and_then(|mark| mark.left)
-        .filter(|_| !undone.is_empty());
-    let is_left = |number| target.is_some_and(|target| !all.descends(target, number));
-    for kept in all
-        .lineage(all.current)
-        .take_while(|kept| is_left(kept.number))
-    {
-        let outcomes = pass::look(&Root::live(), &kept.config()?, Options::default())?.outcomes;
-        for Outcome { decision, .. } in outcomes {
-            let key = Overwritten::key_of(&decision.subject);
-            let line = undone
-                .iter_mut()
-                .find(|it| it.key() == key && !it.is_routing());
-            if let (Some(line), Some(change)) = (line, decision.change()) {
-                (line.written, line.redo) = (decision.found.clone(), change.undo.clone());
-            }
-        }
-    }
-    Ok(undone.iter().map(Overwritten::reversal).collect())
-}
 
 pub struct Writer<'a> {
     /// What was written.
@@ -164,7 +103,7 @@ impl<'a> Writer<'a> {
             unattended: change.origin == Origin::Boot || change.boot_id != boot_id(&Root::live()),
             ..Options::default()
         };
-        let failed = self.enforce(&config, options, || written_since(all, old))?;
+        let failed = self.enforce(&config, options, || way_back::of_change(all, change))?;
         let (failed, mut errors): (Vec<_>, Vec<_>) = failed.into_iter().unzip();
         let _locks = execute::lock_both_if_possible(self.progress);
         // The service has followed addresses and routes since, and the log has only its first write of each.

@@ -110,7 +110,12 @@ impl Overwritten {
     /// Such writes add and delete, where all others set a whole value.
     pub fn is_routing(&self) -> bool {
         use Write::{AddRoute, AddRule, DeleteRoute, DeleteRule};
-        let mut writes = self.writes().into_iter();
+        let mut writes = self
+            .undo
+            .iter()
+            .flatten()
+            .chain(&self.revert)
+            .chain(&self.redo);
         writes.any(|one| {
             matches!(
                 one,
@@ -132,6 +137,10 @@ impl Overwritten {
             is_reversal: false,
             ..self
         }
+    }
+
+    fn puts_back(&self, older: &Self) -> bool {
+        self.is_reversal && self.key() == older.key() && self.redo == older.writes()
     }
 
     /// The line for putting this one back.
@@ -172,13 +181,17 @@ impl Overwritten {
 pub fn plan_undo(lines: impl IntoIterator<Item = Overwritten>) -> Vec<Overwritten> {
     let mut needed: Vec<Overwritten> = Vec::new();
     for line in lines.into_iter().filter(|line| !line.is_blank()) {
-        let is_same = |older: &Overwritten| older.key() == line.key();
-        let is_put_back = |older: &Overwritten| line.is_reversal && older.writes() == line.redo;
-        if let Some(index) = needed.iter().rposition(|it| is_same(it) && is_put_back(it)) {
+        // Routing lines build on each other, whatever their NIC, so only the last can be put back.
+        let is_routing = line.is_routing();
+        let last = needed.iter().rposition(|older| match is_routing {
+            true => older.is_routing(),
+            false => older.key() == line.key(),
+        });
+        if let Some(index) = last.filter(|index| line.puts_back(&needed[*index])) {
             // Whatever value it has since is not ours.
             needed.remove(index);
-        } else if let Some(older) = needed.iter_mut().find(|it| is_same(it) && !it.is_routing()) {
-            (older.written, older.redo) = (line.written, line.redo);
+        } else if let Some(index) = last.filter(|_| !is_routing) {
+            (needed[index].written, needed[index].redo) = (line.written, line.redo);
         } else if !line.writes().is_empty() {
             needed.push(line);
         }
@@ -189,6 +202,7 @@ pub fn plan_undo(lines: impl IntoIterator<Item = Overwritten>) -> Vec<Overwritte
 
 /// The same for `uninstall --restore`.
 pub fn originals(mut log: Vec<Overwritten>) -> Vec<Overwritten> {
+    log.retain(|line| !line.is_routing());
     log.iter_mut().for_each(|line| line.revert.clear());
     plan_undo(log)
 }
@@ -215,6 +229,30 @@ fn a_value_goes_back_in_one_write_and_forward_again_in_one() {
     assert_eq!(writes(plan_undo(log.clone())), [Write::Mtu(1500)]);
     let net = plan_undo(log).remove(0);
     assert_eq!(net.reversal().writes(), [Write::Mtu(9000)]);
+}
+
+#[test]
+fn a_reversal_cancels_a_routing_line_only_with_nothing_between_them() {
+    use crate::sys::netlink::route::Route;
+    let add = |setting: &str, table| {
+        let route = Route::on_link(table, "10.1.0.0/24".parse().unwrap(), 1);
+        Overwritten {
+            setting: setting.into(),
+            revert: vec![Write::DeleteRoute(route.clone())],
+            redo: vec![Write::AddRoute(route)],
+            ..Overwritten::default()
+        }
+    };
+    let (outer, inner) = (add("routing.leftovers", 7000), add("routing.routes", 8000));
+    let lines = [outer.clone(), inner.clone()];
+    assert_eq!(
+        plan_undo([&lines[..], &[outer.reversal()]].concat()).len(),
+        3
+    );
+    assert_eq!(
+        plan_undo([lines, [inner.reversal(), outer.reversal()]].concat()),
+        []
+    );
 }
 
 #[test]

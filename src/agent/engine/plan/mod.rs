@@ -16,8 +16,8 @@ mod settings;
 mod unnumbered;
 
 #[cfg(test)]
-pub use decision::{Change, Expectation};
-pub use decision::{Decision, Detail, UNMATCHED, Verdict};
+pub use decision::Expectation;
+pub use decision::{Change, Decision, Detail, UNMATCHED, Verdict};
 pub use deferral::may_disrupt;
 pub use management::{Management, default_route_has_moved};
 pub use nic::{Nic, Port};

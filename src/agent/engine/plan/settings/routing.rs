@@ -102,6 +102,9 @@ fn plan_rules(input: Input, nic: &Nic, layout: &Layout) -> Decision {
 
 /// The records of the managed NICs. One whose routing is unmanaged keeps what it has.
 fn records_in_use(input: Input) -> Vec<TableRecord> {
+    let is_clear = |record| {
+        leftovers::clearing(input.snapshot, record, &[]).is_ok_and(|all| all.writes.is_empty())
+    };
     let mut records: Vec<_> = input
         .layouts
         .of_nic
@@ -119,7 +122,7 @@ fn records_in_use(input: Input) -> Vec<TableRecord> {
                 .layouts
                 .records
                 .iter()
-                .filter(|record| record.nic == nic.target.id)
+                .filter(|record| record.nic == nic.target.id && !is_clear(record))
                 .cloned(),
         );
     }
