@@ -191,6 +191,12 @@ pub fn append_bounded(path: impl AsRef<Path>, lines: &str, limit: u64) -> Result
     attempt().cannot(format_args!("write {}", path.display()))
 }
 
+pub fn truncate(path: &str, length: u64) -> Result<()> {
+    let file = File::options().write(true).open(path);
+    file.and_then(|file| file.set_len(length).and_then(|()| file.sync_all()))
+        .cannot(format_args!("write {path}"))
+}
+
 /// Counts from 1 until `name` gives a path at which there is nothing.
 pub fn first_free_name(name: impl Fn(u32) -> String) -> PathBuf {
     (1..)

@@ -66,6 +66,14 @@ pub fn save_with_mode(path: impl AsRef<Path>, mode: u32, content: &impl Serializ
     files::write(path, mode, text + "\n")
 }
 
+/// On a full disk it writes `unsaved`, which lasts until the next boot, and still returns the error.
+pub fn save_with_stand_in(path: &str, unsaved: &str, content: &impl Serialize) -> Result<()> {
+    match save(path, content) {
+        Ok(()) => files::remove(unsaved),
+        Err(error) => save(unsaved, content).and(Err(error)),
+    }
+}
+
 fn lines_of<T: Serialize>(records: &[T]) -> Result<String> {
     let line = |content| {
         serde_json::to_string(&Stamped {
@@ -117,10 +125,14 @@ pub fn damaged_files(root: &Root) -> Vec<PathBuf> {
 
 /// Makes the log hold just these records.
 pub fn replace_records<T: Serialize>(path: &str, records: &[T]) -> Result<()> {
+    let text = lines_of(records)?;
     if records.is_empty() {
         files::remove(path)?;
+    } else if std::fs::read(path).is_ok_and(|old| old.starts_with(text.as_bytes())) {
+        // This works on a full disk too.
+        files::truncate(path, text.len() as u64)?;
     } else {
-        files::write(path, files::PUBLIC, lines_of(records)?)?;
+        files::write(path, files::PUBLIC, text)?;
     }
     files::remove(files::rotated(path))
 }

@@ -107,6 +107,8 @@ pub const RUN_DIR: &str = "/run/rdma-agent";
 /// Holds the time until which a lost link is our own doing. Whoever updates `FLAPS` locks it.
 pub const OWN_BOUNCE: &str = "/run/rdma-agent/own-bounce";
 pub const STATUS: &str = "/run/rdma-agent/status.json";
+/// Stands in for `MEMORY` while that cannot be written.
+pub const UNSAVED_MEMORY: &str = "/run/rdma-agent/engine.json";
 /// Stands in for `GENERATIONS` while a change is pending, or that cannot be written.
 pub const UNSAVED_GENERATIONS: &str = "/run/rdma-agent/generations.json";
 pub const PASS_LOCK: &str = "/run/rdma-agent/pass.lock";

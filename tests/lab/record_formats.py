@@ -57,6 +57,8 @@ def record_changes(host, out):
     site = host.put(out / "published/site")
     host.agent("install --config /in/old.toml")
     host.agent(f"config apply 'repo:GPU Server 8/H100' --repo {site} --trust {site}/metadata/1.root.json")
+    for generation in (1, 2):
+        host.agent(f"config revert {generation}")
     host.sh(f"cp /in/bad.toml {CONFIG}; systemctl reload {UNIT}")
     eventually(lambda: "taken back" in host.sh(f"cat {STATE}/generations.json"))
     mlx5.set_firmware(host, 1, roce_tx_window_en=0)

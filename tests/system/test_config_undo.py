@@ -4,7 +4,9 @@ import random
 
 import pytest
 
-from lab.changes import GOOD, NETWORK, OLD, add_rails, apply, current, mtu, problems
+from lab import CONFIG, STATE, UNIT, mlx5
+from lab.changes import GOOD, NETWORK, OLD, add_rails, apply, current, is_settled, mtu, problems
+from lab.host import eventually
 
 FILTER = OLD + "[arp]\nfilter = true\n"
 UNROUTED = "unmanaged = ['routing']\n"
@@ -125,3 +127,57 @@ def test_what_the_release_wrote_is_put_back_once(debian, released, reinstall):
     for command in ("config revert 2", "config revert 1", "uninstall --restore"):
         debian.agent(command)
     assert (mtu(debian), mtu(debian, "eth2")) == (3000, 1500)
+
+
+@pytest.mark.parametrize("between", ["refused", "unconfirmed"])
+def test_a_write_that_waits_for_a_job_is_judged_although_another_change_was_taken_back(node, between):
+    guest = f"/sys/bus/pci/devices/{mlx5.address(1)}/virtfn0"
+    node.sh(f"ip -n switch link set peer1 mtu 1500; mkdir {guest} /run/vfio-pci; ln -s /run/vfio-pci {guest}/driver")
+    node.write(CONFIG, "service.interval = '1s'\n" + OLD + "[nic.eth1.link]\nmtu = 9000\n")
+    node.sh(f"systemctl reload {UNIT}")
+    if between == "refused":
+        node.agent(f"config apply {CONFIG} --disrupt", 4)
+    else:
+        apply(node, FILTER, "--confirm-within 2s")
+    node.sh(f"rm -r {guest}")
+    eventually(lambda: is_settled(node) and current(node) == 1, 30)
+    assert mtu(node) == 1500
+
+
+def test_a_nic_that_comes_during_an_unconfirmed_change_keeps_its_original(debian):
+    add_rails(debian, 3).sh("ip link set eth3 netns switch")
+    debian.agent("install --config /in/good.toml")
+    apply(debian, OLD + "[link]\nmtu = 9000\n", "--confirm-within 1h")
+    debian.sh("ip -n switch link set eth3 netns 1")
+    eventually(lambda: mtu(debian, "eth3") == 9000)
+    debian.agent("config revert")
+    assert mtu(debian, "eth3") == 4200
+    debian.agent("uninstall --restore")
+    assert mtu(debian, "eth3") == 1500
+
+
+@pytest.mark.parametrize("flags", ["", "--confirm-within 1h"], ids=["kept", "unconfirmed"])
+def test_the_rules_of_a_later_address_go_with_their_generation(debian, flags):
+    add_rails(debian).write("/tmp/first.toml", UNROUTED)
+    debian.agent("install --config /tmp/first.toml")
+    before = debian.sh("ip rule")
+    apply(debian, OLD, flags)
+    debian.sh("ip addr add 10.2.0.7/24 dev eth2")
+    eventually(lambda: "10.2.0.7" in debian.sh("ip rule"))
+    debian.agent("config revert")
+    assert debian.sh("ip rule") == before
+
+
+def test_a_deadline_on_a_full_disk_leaves_neither_rules_nor_lines_behind(debian):
+    add_rails(debian).sh(f"mkdir -p {STATE}; mount -t tmpfs -o size=100m small {STATE}")
+    debian.agent("install --config /in/old.toml")
+    apply(debian, FILTER)
+    before = values(debian)
+    apply(debian, TABLES + "[link]\nmtu = 4200\n", "--confirm-within 2s")
+    debian.sh(f"cat /dev/zero >{STATE}/filler || true")
+    eventually(lambda: is_settled(debian))
+    debian.agent("apply", None)
+    assert values(debian) == before
+    debian.sh(f"rm {STATE}/filler; ip link set eth1 mtu 3000")
+    debian.agent("config revert 1")
+    assert mtu(debian) == 3000

@@ -213,13 +213,9 @@ impl<'a> Runner<'a> {
     }
 
     fn pass(&mut self, proposal: &Proposal, undo: &[Overwritten]) -> Result<Health> {
-        let (writer, config) = (&mut self.writer, &proposal.gate.config);
-        writer.outcomes.clear();
-        let failed = writer.enforce(config, proposal.options, || undo.into())?;
-        match failed.into_iter().next() {
-            Some((_, error)) => Err(error),
-            None => Ok(Health::of(&writer.outcomes)),
-        }
+        let config = &proposal.gate.config;
+        self.writer.apply(config, proposal.options, undo)?;
+        Ok(Health::of(&self.writer.outcomes))
     }
 
     pub fn judge(&mut self, proposal: &Proposal) -> Result<Event> {

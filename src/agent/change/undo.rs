@@ -73,15 +73,9 @@ pub fn since(all: &Generations, mut log: Log, target: u32) -> Log {
     log.split_off(start.unwrap_or(log.len()))
 }
 
-/// After the lines since `target` were undone, all but the `failed` ones. A line stays without its
-/// writes, so that no later drift is taken for its value.
+/// After the lines since `target` were undone, all but the `failed` ones.
 pub fn forgotten(mut log: Log, target: u32, failed: &[Overwritten]) -> Log {
-    for line in log.split_off(mark_of(&log, target).unwrap_or(log.len())) {
-        if failed.iter().any(|other| other.key() == line.key()) {
-            log.push(line);
-        } else if !line.is_routing() {
-            log.push(line.without_writes());
-        }
-    }
-    log
+    let mut since = log.split_off(mark_of(&log, target).map_or(log.len(), |mark| mark + 1));
+    since.retain(|line| failed.iter().any(|other| other.key() == line.key()));
+    [log, since].concat()
 }

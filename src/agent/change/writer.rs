@@ -10,12 +10,14 @@ use crate::host::boot_id;
 use crate::sys::{Root, lock::Lock};
 use crate::types::{Error, Progress, Result};
 
+type Failed = Vec<(Overwritten, Error)>;
+
 pub struct Writer<'a> {
     /// What was written.
     pub items: Vec<Item>,
     /// Of the last gated pass.
     pub outcomes: Vec<Outcome>,
-    /// They keep the service from writing the new values first. `enforce` takes the kernel's from the end.
+    /// They keep the service from writing the new values first. `apply` takes the kernel's from the end.
     pub lane_locks: Vec<Lock>,
     /// The gated writes that failed and left their value as it was, so that there is nothing to put back.
     untouched: Vec<Key>,
@@ -43,70 +45,85 @@ impl<'a> Writer<'a> {
         undo_log::replace(&undo::marked(all, undo_log::load(), mark))
     }
 
-    /// In each lane, puts back its share of the lines and makes a pass. Returns the lines that failed.
-    pub fn enforce(
+    /// Puts back one lane's share of a mark's lines. Returns those that failed.
+    fn put_back(&mut self, undo: &Undo, lane: Lane, mut lines: Vec<Overwritten>) -> Failed {
+        lines.retain(|line| line.lane == lane);
+        let has_routing = lines.iter().any(Overwritten::is_routing);
+        let mark = lines.first().filter(|_| has_routing).cloned();
+        let mut failed = Vec::new();
+        for line in plan_undo(lines) {
+            match undo.put_back(&line) {
+                Ok(item) => self.items.extend(item),
+                Err(_) if self.untouched.contains(&line.key()) => {}
+                Err(error) => failed.push((line, error)),
+            }
+        }
+        if let Some(mark) = mark {
+            self.progress.warn_of(undo.return_to_tables_of(&mark));
+        }
+        failed
+    }
+
+    fn pass(&mut self, config: &Config, lane: Lane, options: Options) -> Result<Vec<Outcome>> {
+        let pass = pass::run(
+            config,
+            lane,
+            options,
+            &mut Default::default(),
+            self.progress,
+        )?;
+        let mut written = pass.report.items;
+        written.retain(|item| item.action.is_some());
+        congestion_log::record(written.iter(), self.progress);
+        let is_new = |old: &Item| written.iter().any(|new| new.is_same_setting(old));
+        self.items.retain(|old| !is_new(old));
+        self.items.extend(written);
+        Ok(pass.outcomes)
+    }
+
+    /// In each lane, puts back what a revert must and makes a gated pass.
+    pub fn apply(
         &mut self,
         config: &Config,
         mut options: Options,
-        lines: impl Fn() -> Vec<Overwritten>,
-    ) -> Result<Vec<(Overwritten, Error)>> {
-        let (progress, mut failed) = (self.progress, Vec::new());
+        lines: &[Overwritten],
+    ) -> Result<()> {
+        self.outcomes.clear();
+        self.untouched.clear();
         for lane in Lane::BOTH {
             // One lane at a time, so that repairs go on while a slow tool is waited for.
             let _lock = match self.lane_locks.pop() {
-                None if options.is_gated => Some(execute::lock(lane, progress)?),
-                held => held.or_else(|| execute::lock_if_possible(lane, progress)),
+                Some(lock) => lock,
+                None => execute::lock(lane, self.progress)?,
             };
-            let (undo, mut lines) = (Undo::new(config)?, lines());
-            lines.retain(|line| line.lane == lane);
-            if lines.iter().any(Overwritten::is_routing) {
-                progress.warn_of(undo.claim_tables(&lines[0]));
-            }
-            for line in plan_undo(lines) {
-                match undo.put_back(&line) {
-                    Ok(item) => self.items.extend(item),
-                    Err(_) if self.untouched.contains(&line.key()) => {}
-                    Err(error) => failed.push((line, error)),
-                }
-            }
-            options.ask_gateways = options.is_gated && lane == Lane::Kernel;
-            let pass = pass::run(config, lane, options, &mut Default::default(), progress)?;
-            let mut written = pass.report.items;
-            written.retain(|item| item.action.is_some());
-            congestion_log::record(written.iter(), progress);
-            let is_new = |old: &Item| written.iter().any(|new| new.is_same_setting(old));
-            self.items.retain(|old| !is_new(old));
-            self.items.extend(written);
-            if options.is_gated {
-                self.outcomes.extend(pass.outcomes);
-            }
-        }
-        if options.is_gated {
-            let refused = self
-                .outcomes
-                .iter()
-                .filter(|one| one.is_as_before_its_write());
-            self.untouched =
-                Vec::from_iter(refused.map(|one| Overwritten::key_of(&one.decision.subject)));
+            let failed = self.put_back(&Undo::new(config)?, lane, lines.into());
+            options.ask_gateways = lane == Lane::Kernel;
+            let outcomes = self.pass(config, lane, options)?;
+            let refused = outcomes.iter().filter(|one| one.is_as_before_its_write());
+            let refused = refused.map(|one| Overwritten::key_of(&one.decision.subject));
             self.untouched
-                .extend(failed.iter().map(|(line, _)| line.key()));
+                .extend(refused.chain(failed.iter().map(|(line, _)| line.key())));
+            self.outcomes.extend(outcomes);
+            if let Some((_, error)) = failed.into_iter().next() {
+                return Err(error);
+            }
         }
-        Ok(failed)
+        Ok(())
     }
 
     /// Returns what could not be put back. Every step is safe to repeat.
     pub fn go_back(&mut self, all: &mut Generations, change: &Pending) -> Result<Vec<Error>> {
         self.items.clear();
         let (config, old) = (change.old.config()?, change.old.number);
-        let options = Options {
-            // Soon after a boot, the only default route may be a rail's.
-            unattended: change.origin == Origin::Boot || change.boot_id != boot_id(&Root::live()),
-            ..Options::default()
-        };
-        let failed = self.enforce(&config, options, || way_back::of_change(all, change))?;
+        // The locks stay until the log is cut, so that it loses no write that was made meanwhile.
+        let (mut locks, mut failed) = (Vec::new(), Vec::new());
+        for lane in Lane::BOTH {
+            locks.push(execute::lock_if_possible(lane, self.progress));
+            let lines = way_back::of_change(all, change);
+            failed.extend(self.put_back(&Undo::new(&config)?, lane, lines));
+        }
         let (failed, mut errors): (Vec<_>, Vec<_>) = failed.into_iter().unzip();
-        let _locks = execute::lock_both_if_possible(self.progress);
-        // The service has followed addresses and routes since, and the log has only its first write of each.
+        // A first configuration may be older than the log's marks.
         if old == NOTHING && all.current == Some(change.new.number) {
             errors.extend(Undo::new(&change.new.config()?)?.clear_tables().err());
         }
@@ -118,6 +135,15 @@ impl<'a> Writer<'a> {
         let undo = Undo::new(&config)?;
         all.owed
             .extend(failed.into_iter().filter(|line| undo.is_held(line)));
+        let options = Options {
+            // Soon after a boot, the only default route may be a rail's.
+            unattended: change.origin == Origin::Boot || change.boot_id != boot_id(&Root::live()),
+            goes_back: true,
+            ..Options::default()
+        };
+        for (lane, _lock) in Lane::BOTH.into_iter().zip(locks) {
+            self.pass(&config, lane, options)?;
+        }
         Ok(errors)
     }
 

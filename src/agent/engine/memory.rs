@@ -116,7 +116,10 @@ impl Memory {
     /// Starts afresh if the file is damaged, or came in an image from another machine.
     pub fn load(root: &Root) -> Self {
         let machine_id = machine::id(root);
-        match state_file::load::<Self>(root, paths::MEMORY) {
+        let unsaved = state_file::load::<Self>(root, paths::UNSAVED_MEMORY)
+            .ok()
+            .flatten();
+        match unsaved.map_or_else(|| state_file::load(root, paths::MEMORY), |it| Ok(Some(it))) {
             Ok(Some(memory)) if memory.machine_id == machine_id => memory,
             _ => Self {
                 machine_id,
@@ -146,10 +149,11 @@ impl Memory {
         }
     }
 
+    /// On a full disk it lasts until the next boot, or each pass would take our new rules for another tool's.
     pub fn save(&self) -> Result<()> {
         claim_state()?;
         state_file::set_aside_if_damaged::<Self>(paths::MEMORY)?;
-        state_file::save(paths::MEMORY, self)
+        state_file::save_with_stand_in(paths::MEMORY, paths::UNSAVED_MEMORY, self)
     }
 
     /// What is remembered of the boot that has this id.

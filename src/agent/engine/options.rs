@@ -13,9 +13,16 @@ pub struct Options {
     pub may_create_folders: bool,
     /// The writes may have to be taken back, so none is made that the undo log lacks.
     pub is_gated: bool,
+    /// It follows the undo of a change.
+    pub goes_back: bool,
 }
 
 impl Options {
+    /// A generation's first pass notes the values that are right, so that no later drift is taken for them.
+    pub fn notes_right_values(self) -> bool {
+        self.is_gated || self.goes_back
+    }
+
     pub fn of_service() -> Self {
         Self {
             unattended: true,

@@ -128,32 +128,24 @@ impl Overwritten {
         self.left.is_none() && !self.is_reversal && self.writes().is_empty()
     }
 
-    pub fn without_writes(self) -> Self {
-        Self {
-            undo: None,
-            pause: None,
-            revert: Vec::new(),
-            redo: Vec::new(),
-            is_reversal: false,
-            ..self
-        }
-    }
-
     fn puts_back(&self, older: &Self) -> bool {
         self.is_reversal && self.key() == older.key() && self.redo == older.writes()
     }
 
     /// The line for putting this one back.
     pub fn reversal(&self) -> Self {
-        let mut line = self.clone().without_writes();
-        std::mem::swap(&mut line.value, &mut line.written);
-        (line.redo, line.is_reversal) = (self.writes(), true);
-        if self.undo.is_some() && !self.is_routing() {
-            line.undo = Some(self.redo.clone());
-        } else {
-            line.revert.clone_from(&self.redo);
+        let is_restored = self.undo.is_some() && !self.is_routing();
+        let mut revert = self.redo.clone();
+        Self {
+            value: self.written.clone(),
+            written: self.value.clone(),
+            undo: is_restored.then(|| std::mem::take(&mut revert)),
+            pause: None,
+            revert,
+            redo: self.writes(),
+            is_reversal: true,
+            ..self.clone()
         }
-        line
     }
 
     /// Release 2.0.0 turned global pause off with PFC, and did not store it.

@@ -129,7 +129,7 @@ pub fn run(
 
     let mut outcomes;
     if plan.due().next().is_none() && !ask_gateways {
-        if options.is_gated {
+        if options.notes_right_values() {
             undo_log::record(&plan, lane, options);
         }
         outcomes = std::mem::take(&mut plan.decisions)
@@ -178,7 +178,9 @@ pub fn run(
     let mut report = Report::of(&plan.selection, &outcomes);
     report.gateways = watch_gateways(&snapshot, &plan);
     if let Err(error) = remembered {
-        let note = format!("What this pass learnt of the host will be forgotten: {error}.");
+        let note = format!(
+            "What this pass learnt of the host will be forgotten at the next boot: {error}."
+        );
         report.notes.push(note);
     }
     Ok(Pass { report, outcomes })

@@ -6,7 +6,7 @@ use super::plan::{self, Nic, Selection};
 use super::report::{Action, Item};
 use super::snapshot::{Reading, Snapshot};
 use super::{device::Device, execute, observe, options::Options, undo_log, write::Write};
-use crate::agent::config::{Config, setting::Nature};
+use crate::agent::config::{Config, setting::Nature, setting::SettingId};
 use crate::sys::Root;
 use crate::types::{Context, Error, Progress, Result, Status, text};
 
@@ -65,31 +65,56 @@ impl<'a> Undo<'a> {
             return Ok(None);
         };
         let result = line.writes().into_iter().try_for_each(|write| {
-            if !matches!(write, Write::AddRoute(_) | Write::DeleteRoute(_)) {
-                return self.write(&device, &[write]);
+            let is_route = matches!(write, Write::AddRoute(_) | Write::DeleteRoute(_));
+            // A boot has emptied our tables, and routes hold the interface indexes of their own boot.
+            if line.boot_id != self.snapshot.boot_id
+                && (is_route || matches!(write, Write::AddRule(_)))
+            {
+                return Ok(());
             }
-            // Routes hold the interface indexes of their own boot.
-            if line.boot_id == self.snapshot.boot_id {
-                // A link or an address may have gone since. The next pass judges the routes.
-                let _ = self.write(&device, &[write]);
-            }
-            Ok(())
+            // A link or an address may have gone since. The next pass judges the routes.
+            self.write(&device, &[write])
+                .or_else(|error| if is_route { Ok(()) } else { Err(error) })
         });
         made(item_of(device.name(), line), result)
     }
 
-    /// Rules and routes that are put back are ours again, by what that mark says.
-    pub fn claim_tables(&self, mark: &Overwritten) -> Result<()> {
-        if mark.tables.is_empty() || mark.boot_id != self.snapshot.boot_id {
+    /// After the routing lines since that mark were put back: its tables are ours again, and the others go
+    /// where no pass would clear them. The log has only the service's first write to each.
+    pub fn return_to_tables_of(&self, mark: &Overwritten) -> Result<()> {
+        // Release 2.1.0 did not note them.
+        if mark.boot_id.is_empty() {
             return Ok(());
         }
-        let mut memory = self.snapshot.memory.clone();
-        let tables = &mut memory.this_boot.get_or_insert_default().tables;
-        for old in &mark.tables {
-            tables.retain(|now| (&now.nic, now.table) != (&old.nic, old.table));
+        let mut now = observe::outline(&Root::live())?;
+        let old = if mark.boot_id == now.boot_id {
+            &mark.tables[..]
+        } else {
+            &[]
+        };
+        let mut tables = now.memory.of_boot(&now.boot_id).tables;
+        tables.retain(|new| {
+            old.iter()
+                .all(|old| (&old.nic, old.table) != (&new.nic, new.table))
+        });
+        let routed = self
+            .selection
+            .managed
+            .iter()
+            .filter(|nic| nic.settings.manages(SettingId::Routes));
+        let routed = Vec::from_iter(routed.map(|nic| &nic.target.id));
+        let mut writes = Vec::new();
+        for record in tables.iter().filter(|new| !routed.contains(&&new.nic)) {
+            routes::read_table(record.table, &mut now);
+            writes.extend(
+                plan::clearing(&now, record, old)
+                    .map_err(Error::failed)?
+                    .writes,
+            );
         }
-        tables.extend(mark.tables.clone());
-        memory.save()
+        now.memory.this_boot.get_or_insert_default().tables = [old, &tables].concat();
+        let saved = now.memory.save();
+        self.write(&Device::Host, &writes).and(saved)
     }
 
     /// The NIC and the MTU that it had, if the line is about that.

@@ -49,7 +49,7 @@ pub fn record(plan: &Plan, lane: Lane, options: Options) -> (Vec<&Decision>, Vec
     let (log, mut new) = (load(), Vec::new());
     let since_mark = || log.iter().rev().take_while(|old| old.left.is_none());
     for decision in &plan.decisions {
-        let is_right = options.is_gated
+        let is_right = options.notes_right_values()
             && decision.verdict == Verdict::Correct
             && !decision.subject.setting.is_routing();
         if decision.due_change().is_none() && !is_right {

@@ -3,7 +3,7 @@
 //! Only a crash loop or a hang fails a trial. The rails are not looked at, so a pulled cable undoes nothing.
 
 use crate::agent::restarts::CRASH_LOOP;
-use crate::sys::{Root, files, state_file};
+use crate::sys::{Root, state_file};
 use crate::types::{Result, Span, Version, paths, text};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -76,10 +76,7 @@ impl Trial {
         self.until = text::now()
             .saturating_add(self.time_left())
             .unwrap_or_default();
-        if let Err(error) = state_file::save(paths::TRIAL, self) {
-            return state_file::save(paths::UNSAVED_TRIAL, self).and(Err(error));
-        }
-        files::remove(paths::UNSAVED_TRIAL)
+        state_file::save_with_stand_in(paths::TRIAL, paths::UNSAVED_TRIAL, self)
     }
 
     fn time_left(&self) -> Duration {

@@ -137,7 +137,7 @@ pub fn restore_state(point: &RestorePoint) -> Result<()> {
         outcome = outcome.and(files::remove(path));
     }
     files::remove_if_empty(&[paths::CONFIG_DIR]);
-    outcome
+    outcome.and(files::remove(paths::UNSAVED_MEMORY))
 }
 
 pub fn restore_files(point: &RestorePoint) -> Result<()> {
