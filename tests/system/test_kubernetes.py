@@ -71,7 +71,7 @@ def test_the_packaged_service_waits_for_a_pod_which_follows_its_file(debian):
 
     debian.agent("install")
     assert "a pod manages this host" in debian.sh(f"systemctl status {UNIT}") and mtu(debian) == "4200"
-    assert "pod manages this host" in debian.agent("status").out
+    assert "pod manages this host" in debian.agent("status").out and "9000" in debian.sh(f"cat {CONFIG}")
     for command in (f"config apply {CONFIG}", "config revert", "uninstall --restore", "uninstall --purge"):
         assert "pod manages this host" in debian.agent(command, 1).err
 
@@ -163,8 +163,10 @@ def network(host):
 def watch_network(host):
     """Returns a function that gives the kernel's announcements since this call."""
     host.sh("systemd-run -q --unit watch -p StandardOutput=truncate:/changes ip monitor link address route rule")
-    eventually(lambda: host.succeeds("ip rule add priority 9; ip rule del priority 9; grep -q Deleted /changes"))
-    return lambda: host.sh(r"systemctl stop watch; sed -E '/^(Deleted )?9:\sfrom all/d' /changes").splitlines()
+    # The agent would make way for a rule, but not for a route in a table that nothing uses.
+    probe = "unreachable 192.0.2.9 table 9"
+    eventually(lambda: host.succeeds(f"ip route add {probe}; ip route del {probe}; grep -q Deleted /changes"))
+    return lambda: host.sh(f"systemctl stop watch; sed '/{probe}/d' /changes").splitlines()
 
 
 def test_the_daemonset_keeps_the_rails(cluster):

@@ -1,8 +1,8 @@
 //! The one way in which a configuration reaches the host, by command, reload, boot or package.
 //!
-//! `machine` decides, `runner` carries out its effects, `gate` judges, and `writer` writes the NICs.
-//! Whoever proposes a change holds the configuration's lock and makes the writes. The service only
-//! follows the record.
+//! `machine` decides, `runner` carries out its effects, `gate` judges, `way_back` says what to put back,
+//! and `writer` writes the NICs. Whoever proposes a change holds the configuration's lock and makes the
+//! writes. The service only follows the record.
 
 mod command;
 mod file;

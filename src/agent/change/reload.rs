@@ -84,7 +84,11 @@ fn try_edit(runner: &mut Runner) -> Result<()> {
         Some(was) => format!("{}: {was} -> {}", item.label(), item.found),
         None => item.complaint(),
     });
-    for line in items.chain(changed.notes) {
+    let verdict = format!(
+        "reloaded the configuration, as generation {}",
+        changed.generation
+    );
+    for line in items.chain(changed.notes).chain([verdict]) {
         runner.request.progress.step(&line);
     }
     Ok(())

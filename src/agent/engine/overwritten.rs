@@ -192,7 +192,7 @@ pub fn plan_undo(lines: impl IntoIterator<Item = Overwritten>) -> Vec<Overwritte
     needed
 }
 
-/// The same for `uninstall --restore`.
+/// The lines that hold the values from before the agent, in the order of undoing.
 pub fn originals(mut log: Vec<Overwritten>) -> Vec<Overwritten> {
     log.retain(|line| !line.is_routing());
     log.iter_mut().for_each(|line| line.revert.clear());

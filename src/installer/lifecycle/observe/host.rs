@@ -65,9 +65,10 @@ fn own_config() -> Option<Config> {
         let has_rails = systemd::is_running() && !RdmaDevice::all(&Root::live()).is_empty();
         return Config::parse("", None).ok().filter(|_| has_rails);
     }
+    // What a pod has put in force is not this host's file.
     let in_force = InForce::read(&Root::live())
         .ok()
-        .filter(|in_force| !in_force.is_nothing());
+        .filter(|in_force| !in_force.is_nothing() && Published::of_running_pod().is_none());
     let config = in_force
         .map(|in_force| in_force.config)
         .or_else(|| Config::load(&Root::live(), None).ok());
