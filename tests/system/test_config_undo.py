@@ -181,3 +181,11 @@ def test_a_deadline_on_a_full_disk_leaves_neither_rules_nor_lines_behind(debian)
     debian.sh(f"rm {STATE}/filler; ip link set eth1 mtu 3000")
     debian.agent("config revert 1")
     assert mtu(debian) == 3000
+
+
+@pytest.mark.parametrize("removal", ["uninstall", "uninstall --purge"])
+def test_a_first_configuration_does_not_cut_a_rail_that_works_by_an_earlier_install(node, removal):
+    node.agent(removal)
+    before = values(node)
+    assert "10.2.0.99" in node.agent("install --config /in/bad.toml", 4).err
+    assert values(node) == before

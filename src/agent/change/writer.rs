@@ -48,18 +48,16 @@ impl<'a> Writer<'a> {
     /// Puts back one lane's share of a mark's lines. Returns those that failed.
     fn put_back(&mut self, undo: &Undo, lane: Lane, mut lines: Vec<Overwritten>) -> Failed {
         lines.retain(|line| line.lane == lane);
-        let has_routing = lines.iter().any(Overwritten::is_routing);
-        let mark = lines.first().filter(|_| has_routing).cloned();
         let mut failed = Vec::new();
-        for line in plan_undo(lines) {
+        for line in plan_undo(lines.clone()) {
             match undo.put_back(&line) {
                 Ok(item) => self.items.extend(item),
                 Err(_) if self.untouched.contains(&line.key()) => {}
                 Err(error) => failed.push((line, error)),
             }
         }
-        if let Some(mark) = mark {
-            self.progress.warn_of(undo.return_to_tables_of(&mark));
+        if lines.iter().any(Overwritten::is_routing) {
+            self.progress.warn_of(undo.return_to_tables(&lines));
         }
         failed
     }

@@ -124,6 +124,13 @@ impl Overwritten {
         })
     }
 
+    /// Whether it made the first rule that leads to that table. A rewrite deletes one too.
+    pub fn has_begun_table(&self, table: u32) -> bool {
+        let adds_rule =
+            |write: &Write| matches!(write, Write::AddRule(rule) if rule.table == table);
+        self.redo.iter().any(adds_rule) && !self.writes().iter().any(adds_rule)
+    }
+
     pub fn is_blank(&self) -> bool {
         self.left.is_none() && !self.is_reversal && self.writes().is_empty()
     }

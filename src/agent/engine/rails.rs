@@ -3,7 +3,7 @@
 use super::observe;
 use super::options::{Lane, Options};
 use super::plan::{self, Nic, Selection, SharedRoutes};
-use super::snapshot::Snapshot;
+use super::snapshot::{Reading, Snapshot};
 use crate::agent::config::Config;
 use crate::agent::packets::{Rail, RailState};
 use crate::sys::Root;
@@ -33,6 +33,15 @@ fn rail_of(snapshot: &Snapshot, shared: &SharedRoutes, nic: &Nic) -> Rail {
     if gateways.is_empty() {
         let known = plan::choose_gateways(snapshot, shared, nic);
         gateways.extend(known.iter().map(|gateway| gateway.address));
+    }
+    // So can one that works by the table which an earlier install has left.
+    if gateways.is_empty() {
+        let tables = snapshot.tables.values().filter_map(Reading::value);
+        for route in tables.flatten() {
+            if route.interface == nic.link.index && route.destination.prefix_len() == 0 {
+                gateways.extend(route.gateway.filter(|gateway| !gateways.contains(gateway)));
+            }
+        }
     }
     Rail {
         nic: nic.link.name.clone(),

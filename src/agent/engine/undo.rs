@@ -1,6 +1,7 @@
 //! Puts back values from the undo log, and clears our routing tables. The caller holds the lanes' locks.
 
 use super::access::{hardware, routes};
+use super::memory::TableRecord;
 use super::overwritten::{Overwritten, originals};
 use super::plan::{self, Nic, Selection};
 use super::report::{Action, Item};
@@ -79,40 +80,35 @@ impl<'a> Undo<'a> {
         made(item_of(device.name(), line), result)
     }
 
-    /// After the routing lines since that mark were put back: its tables are ours again, and the others go
-    /// where no pass would clear them. The log has only the service's first write to each.
-    pub fn return_to_tables_of(&self, mark: &Overwritten) -> Result<()> {
+    fn manages_routing_of(&self, id: &str) -> bool {
+        let mut nics = self.selection.managed.iter();
+        nics.any(|nic| nic.target.id == id && nic.settings.manages(SettingId::Routes))
+    }
+
+    /// After a mark's lines were put back: its tables are ours again. Those that were made since go where
+    /// no pass would clear them, as the log has only the service's first write to each.
+    pub fn return_to_tables(&self, lines: &[Overwritten]) -> Result<()> {
         // Release 2.1.0 did not note them.
-        if mark.boot_id.is_empty() {
+        let Some(mark) = lines.first().filter(|mark| !mark.boot_id.is_empty()) else {
             return Ok(());
-        }
-        let mut now = observe::outline(&Root::live())?;
-        let old = if mark.boot_id == now.boot_id {
-            &mark.tables[..]
-        } else {
-            &[]
         };
-        let mut tables = now.memory.of_boot(&now.boot_id).tables;
-        tables.retain(|new| {
-            old.iter()
-                .all(|old| (&old.nic, old.table) != (&new.nic, new.table))
-        });
-        let routed = self
-            .selection
-            .managed
-            .iter()
-            .filter(|nic| nic.settings.manages(SettingId::Routes));
-        let routed = Vec::from_iter(routed.map(|nic| &nic.target.id));
+        let mut now = observe::outline(&Root::live())?;
+        let mut old = mark.tables.clone();
+        old.retain(|_| mark.boot_id == now.boot_id);
+        let mut newer = now.memory.of_boot(&now.boot_id).tables;
+        let is_same = |a: &TableRecord, b: &TableRecord| a.nic == b.nic && a.table == b.table;
+        newer.retain(|record| !old.iter().any(|other| is_same(record, other)));
         let mut writes = Vec::new();
-        for record in tables.iter().filter(|new| !routed.contains(&&new.nic)) {
-            routes::read_table(record.table, &mut now);
-            writes.extend(
-                plan::clearing(&now, record, old)
-                    .map_err(Error::failed)?
-                    .writes,
-            );
+        for record in &newer {
+            // A purge leaves tables that work and have no record.
+            let was_made = lines.iter().any(|line| line.has_begun_table(record.table));
+            if was_made && !self.manages_routing_of(&record.nic) {
+                routes::read_table(record.table, &mut now);
+                let clearing = plan::clearing(&now, record, &old).map_err(Error::failed)?;
+                writes.extend(clearing.writes);
+            }
         }
-        now.memory.this_boot.get_or_insert_default().tables = [old, &tables].concat();
+        now.memory.this_boot.get_or_insert_default().tables = [old, newer].concat();
         let saved = now.memory.save();
         self.write(&Device::Host, &writes).and(saved)
     }
