@@ -64,8 +64,11 @@ impl<'a> Gate<'a> {
     }
 
     fn look(&self, config: &Config) -> Result<Health> {
-        let mut options = Options::default();
-        (options.ask_gateways, options.may_create_folders) = (true, true);
+        let options = Options {
+            ask_gateways: true,
+            may_create_folders: true,
+            ..Options::default()
+        };
         let mut health = Health::of(&pass::look(&Root::live(), config, options)?.outcomes);
         health.pings = self.plan_pings(config)?;
         Ok(health)

@@ -46,9 +46,18 @@ impl<'a> Writer<'a> {
     }
 
     /// Puts back one lane's share of a mark's lines. Returns those that failed.
-    fn put_back(&mut self, undo: &Undo, lane: Lane, mut lines: Vec<Overwritten>) -> Failed {
+    fn put_back(
+        &mut self,
+        config: &Config,
+        lane: Lane,
+        mut lines: Vec<Overwritten>,
+    ) -> Result<Failed> {
         lines.retain(|line| line.lane == lane);
         let mut failed = Vec::new();
+        if lines.is_empty() {
+            return Ok(failed);
+        }
+        let undo = Undo::new(config)?;
         for line in plan_undo(lines.clone()) {
             match undo.put_back(&line) {
                 Ok(item) => self.items.extend(item),
@@ -59,7 +68,7 @@ impl<'a> Writer<'a> {
         if lines.iter().any(Overwritten::is_routing) {
             self.progress.warn_of(undo.return_to_tables(&lines));
         }
-        failed
+        Ok(failed)
     }
 
     fn pass(&mut self, config: &Config, lane: Lane, options: Options) -> Result<Vec<Outcome>> {
@@ -94,7 +103,7 @@ impl<'a> Writer<'a> {
                 Some(lock) => lock,
                 None => execute::lock(lane, self.progress)?,
             };
-            let failed = self.put_back(&Undo::new(config)?, lane, lines.into());
+            let failed = self.put_back(config, lane, lines.into())?;
             options.ask_gateways = lane == Lane::Kernel;
             let outcomes = self.pass(config, lane, options)?;
             let refused = outcomes.iter().filter(|one| one.is_as_before_its_write());
@@ -118,7 +127,7 @@ impl<'a> Writer<'a> {
         for lane in Lane::BOTH {
             locks.push(execute::lock_if_possible(lane, self.progress));
             let lines = way_back::of_change(all, change);
-            failed.extend(self.put_back(&Undo::new(&config)?, lane, lines));
+            failed.extend(self.put_back(&config, lane, lines)?);
         }
         let (failed, mut errors): (Vec<_>, Vec<_>) = failed.into_iter().unzip();
         // A first configuration may be older than the log's marks.

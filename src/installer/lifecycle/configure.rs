@@ -70,12 +70,16 @@ pub fn apply(
     let (session, progress) = (Session::open(options)?, options.progress);
     let version = require_settled_package(&session)?;
     let config = match signed_config::name_in(file) {
-        None => Config::load(&Root::live(), Some(file)),
-        Some(name) if session.may_write() => {
-            signed_config::fetch(source, name, Remember::Repository, progress)
+        None => Config::load(&Root::live(), Some(file))?,
+        Some(name) => {
+            let remember = if session.may_write() {
+                Remember::Repository
+            } else {
+                Remember::Nothing
+            };
+            signed_config::fetch(source, name, remember, progress)?
         }
-        Some(name) => signed_config::fetch(source, name, Remember::Nothing, progress),
-    }?;
+    };
     for warning in crate::agent::config::warnings::of(&config) {
         progress.warn(&warning.to_string());
     }

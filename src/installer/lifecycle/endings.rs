@@ -76,9 +76,9 @@ pub fn close(session: &mut Session) -> Result<()> {
         // The host has changed, so this is not a refusal.
         return Err(error.with_exit(Exit::NeedsPerson));
     }
-    if let Err(error) = cache::prune(&session.journal, None) {
-        session.progress.warn(&error.message);
-    }
+    session
+        .progress
+        .warn_of(cache::prune(&session.journal, None));
     Ok(())
 }
 
@@ -127,9 +127,7 @@ pub fn commit(
 }
 
 fn end_trial(session: &Session) {
-    if let Err(error) = trial_unit::end() {
-        session.progress.warn(&error.message);
-    }
+    session.progress.warn_of(trial_unit::end());
 }
 
 fn note_return(journal: &mut Journal, transaction: &Transaction) {

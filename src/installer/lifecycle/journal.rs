@@ -204,15 +204,7 @@ impl Journal {
             .as_ref()
             .is_some_and(|pending| pending.config.is_some())
             && change::is_private();
-        state_file::save_with_mode(
-            paths::JOURNAL,
-            if is_private {
-                files::PRIVATE
-            } else {
-                files::PUBLIC
-            },
-            self,
-        )
+        state_file::save_with_mode(paths::JOURNAL, files::mode(is_private), self)
     }
 
     /// `current`, unless someone has installed another version since.

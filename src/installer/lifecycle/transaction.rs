@@ -98,9 +98,9 @@ fn finish(
     transaction.going_back = Some(error.to_string());
     transaction.blames_release = executor.blames_release;
     // On a full disk, going back matters more than having recorded it.
-    if let Err(error) = endings::begin(session, &transaction) {
-        session.progress.warn(&error.message);
-    }
+    session
+        .progress
+        .warn_of(endings::begin(session, &transaction));
     revert(session, executor, plan, &transaction, &error)
 }
 

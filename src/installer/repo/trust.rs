@@ -116,11 +116,7 @@ impl Trust {
     }
 
     pub fn save(&self) -> Result<()> {
-        let mode = if self.source.has_secrets() {
-            files::PRIVATE
-        } else {
-            files::PUBLIC
-        };
+        let mode = files::mode(self.source.has_secrets());
         let region_given_on = self
             .source
             .region

@@ -8,9 +8,7 @@ const LIMIT: u64 = 1 << 20;
 
 pub fn line(message: &str, progress: &dyn Progress) {
     let line = format!("{} {}\n", text::now(), text::printable(message));
-    if let Err(error) = files::append_bounded(paths::CONGESTION_LOG, &line, LIMIT) {
-        progress.warn(&error.message);
-    }
+    progress.warn_of(files::append_bounded(paths::CONGESTION_LOG, &line, LIMIT));
 }
 
 pub fn record<'a>(items: impl Iterator<Item = &'a Item>, progress: &dyn Progress) {

@@ -391,9 +391,10 @@ impl<'a> Executor<'a> {
             Step::KeepPackageFiles(found) => {
                 let plain = Vec::from_iter(found.iter().filter(|path| !path.is_dir()).cloned());
                 // A full /run must not keep the package on the host.
-                if let Err(error) = archive::back_up(paths::FILES_BEFORE_REMOVAL.as_ref(), &plain) {
-                    self.progress.warn(&error.message);
-                }
+                self.progress.warn_of(archive::back_up(
+                    paths::FILES_BEFORE_REMOVAL.as_ref(),
+                    &plain,
+                ));
             }
             Step::ReturnPackageFiles => {
                 backup::restore_missing(paths::FILES_BEFORE_REMOVAL.as_ref())?
